@@ -4,6 +4,17 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from skcl import (
+        _core,
+        datasets,
+        duct,
+        embedding,
+        model_selection,
+        persistence,
+        pipeline,
+        plotting,
+        rail,
+    )
     from skcl.duct import DUCTClassifier
     from skcl.persistence import load, save
     from skcl.rail import RAILDual, RAILFusion, RAILPrimal
@@ -29,7 +40,7 @@ _MODULES = {
 def __getattr__(name: str) -> _typing.Any:
     if name in _HOMES:
         return getattr(_importlib.import_module(f"skcl.{_HOMES[name]}"), name)
-    if name in _MODULES:
+    if name in _MODULES or name == "_core":
         return _importlib.import_module(f"skcl.{name}")
     raise AttributeError(f"module 'skcl' has no attribute {name!r}")
 

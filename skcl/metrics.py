@@ -4,13 +4,10 @@ Most are functions of the score matrix R, where ``R[i, j]`` is the accuracy on d
 learning domain i. A cell that was not evaluated is NaN, and so is any metric that needs it.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skcl._checks import check_integer
-from skcl._labels import Labels, check_labels, check_row_labels
+from skcl._core import Labels, check_integer, check_labels, check_row_labels
 
 __all__ = [
     "average_accuracy",
@@ -31,7 +28,7 @@ def _matrix(scores: ArrayLike) -> np.ndarray:
     return matrix
 
 
-def _mean(values: list[Any]) -> float:
+def _mean(values: list[float]) -> float:
     return float(np.mean(values)) if values else float("nan")
 
 

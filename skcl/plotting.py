@@ -4,16 +4,22 @@ Each ``plot`` draws on the given axes, or on new ones, and keeps ``ax_`` and ``f
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 
 from skcl import metrics
-from skcl._labels import Labels, check_row_labels
+from skcl._core import Data, Label, Labels, Seed, check_row_labels
+from skcl.duct import pretrained_features
 from skcl.model_selection import SequentialResult
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.typing import ColorType
 
 __all__ = [
     "AccuracyByStepDisplay",
@@ -33,26 +39,28 @@ def _axes(ax: Any, columns: int = 1, size: tuple[float, float] = (7, 6)) -> Any:
     return plt.subplots(1, columns, figsize=size, layout="constrained")[1]
 
 
-def _name_steps(ax: Any, names: Sequence[Any]) -> None:
-    slanted = {"rotation": 35, "ha": "right", "rotation_mode": "anchor", "parse_math": False}
-    ax.set_xticks(range(len(names)), map(str, names), **slanted)
+def _name_steps(ax: "Axes", names: Sequence[Label]) -> None:
+    places, labels = range(len(names)), map(str, names)
+    ax.set_xticks(places, labels, rotation=35, ha="right", rotation_mode="anchor", parse_math=False)
 
 
 class _MatrixDisplay:
-    domains: list[Any]
+    domains: list[Label]
 
-    def _draw(self, ax: Any, values: np.ndarray, form: str, bar: str, **colours: Any) -> None:
-        self.ax_ = ax = _axes(ax)
-        self.figure_, self.im_ = ax.figure, ax.imshow(values, **colours)
+    def _draw(
+        self, ax: "Axes | None", values: np.ndarray, form: str, bar: str, **colours: Any
+    ) -> None:
+        self.ax_ = _axes(ax)
+        self.figure_, self.im_ = self.ax_.figure, self.ax_.imshow(values, **colours)
         for (i, j), value in np.ndenumerate(values):
             *colour, opacity = self.im_.to_rgba(value)
             dark = opacity and np.dot(colour, (0.3, 0.59, 0.11)) < 0.5
             text = "-" if np.isnan(value) else format(value, form)
             style = {"color": "white" if dark else "black", "size": min(10, 90 / len(values))}
-            ax.text(j, i, text, ha="center", va="center", **style)
-        _name_steps(ax, self.domains)
-        ax.set_yticks(range(len(values)), map(str, self.domains), parse_math=False)
-        self.figure_.colorbar(self.im_, ax=ax, label=bar, shrink=0.8)
+            self.ax_.text(j, i, text, ha="center", va="center", **style)
+        _name_steps(self.ax_, self.domains)
+        self.ax_.set_yticks(range(len(values)), map(str, self.domains), parse_math=False)
+        self.figure_.colorbar(self.im_, ax=self.ax_, label=bar, shrink=0.8)
 
 
 class AccuracyMatrixDisplay(_MatrixDisplay):
@@ -74,17 +82,17 @@ class AccuracyMatrixDisplay(_MatrixDisplay):
     'Tested on'
     """
 
-    def __init__(self, scores: ArrayLike, domains: Sequence[Any]) -> None:
+    def __init__(self, scores: ArrayLike, domains: Sequence[Label]) -> None:
         self.scores, self.domains = np.asarray(scores, dtype=float), list(domains)
 
     @classmethod
     def from_result(
-        cls, result: SequentialResult, *, ax: Any = None, cmap: str = "viridis"
+        cls, result: SequentialResult, *, ax: "Axes | None" = None, cmap: str = "viridis"
     ) -> Self:
         """Draw the result of an evaluation."""
         return cls(result.scores, result.domains).plot(ax, cmap=cmap)
 
-    def plot(self, ax: Any = None, *, cmap: str = "viridis") -> Self:
+    def plot(self, ax: "Axes | None" = None, *, cmap: str = "viridis") -> Self:
         """Draw the matrix."""
         from matplotlib.patches import Rectangle
 
@@ -106,16 +114,22 @@ class DomainCorrelationDisplay(_MatrixDisplay):
         Their names.
     """
 
-    def __init__(self, correlation: ArrayLike, domains: Sequence[Any]) -> None:
+    def __init__(self, correlation: ArrayLike, domains: Sequence[Label]) -> None:
         self.correlation, self.domains = np.asarray(correlation, dtype=float), list(domains)
 
     @classmethod
-    def from_weights(cls, weights: ArrayLike, class_domains: Any, *, ax: Any = None) -> Self:
+    def from_weights(
+        cls,
+        weights: ArrayLike,
+        class_domains: Sequence[Label] | np.ndarray,
+        *,
+        ax: "Axes | None" = None,
+    ) -> Self:
         """Compute :func:`skcl.metrics.domain_correlation`, and draw it."""
         correlation = metrics.domain_correlation(weights, class_domains)
         return cls(correlation, list(dict.fromkeys(class_domains))).plot(ax)
 
-    def plot(self, ax: Any = None, *, cmap: str = "RdBu_r") -> Self:
+    def plot(self, ax: "Axes | None" = None, *, cmap: str = "RdBu_r") -> Self:
         """Draw the matrix."""
         self._draw(ax, self.correlation, "z.2f", "Pearson correlation", cmap=cmap, vmin=-1, vmax=1)
         return self
@@ -137,7 +151,7 @@ class AccuracyByStepDisplay:
     def __init__(
         self,
         accuracies: Mapping[str, ArrayLike],
-        domains: Sequence[Any],
+        domains: Sequence[Label],
         *,
         subject: str = "the domains so far",
     ) -> None:
@@ -146,7 +160,11 @@ class AccuracyByStepDisplay:
 
     @classmethod
     def from_results(
-        cls, results: Mapping[str, SequentialResult], *, domain: Any = None, ax: Any = None
+        cls,
+        results: Mapping[str, SequentialResult],
+        *,
+        domain: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw each result's accuracy on the pooled domains so far, or on one `domain`."""
         orders = {tuple(result.domains) for result in results.values()}
@@ -163,7 +181,7 @@ class AccuracyByStepDisplay:
         one = {name: result.scores[:, domains.index(domain)] for name, result in results.items()}
         return cls(one, domains, subject=str(domain)).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the lines, and keep them as ``lines_``."""
         self.ax_ = ax = _axes(ax, size=(7.5, 4.2))
         self.figure_, self.lines_ = ax.figure, []
@@ -189,22 +207,29 @@ class FeatureDisplay:
         Their domains.
     """
 
-    def __init__(self, before: ArrayLike, after: ArrayLike, y: Any, groups: Any) -> None:
+    def __init__(self, before: ArrayLike, after: ArrayLike, y: Data, groups: Data) -> None:
         self.before, self.after = np.asarray(before, dtype=float), np.asarray(after, dtype=float)
         self.y = check_row_labels(y, len(self.before))
         self.groups = check_row_labels(groups, len(self.before), "groups")
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: Any, groups: Any, *, ax: Any = None, random_state: Any = 0
+        cls,
+        estimator: BaseEstimator,
+        X: Data,
+        y: Data,
+        groups: Data,
+        *,
+        ax: "Sequence[Axes] | None" = None,
+        random_state: Seed = 0,
     ) -> Self:
         """Draw t-SNE maps of the features of a fitted `DUCTClassifier`, and of its backbone's."""
-        spaces = (estimator._pretrained_features(X), estimator.transform(X))
+        spaces = (pretrained_features(estimator, X), estimator.transform(X))
         tsne = TSNE(perplexity=min(30, (len(spaces[0]) - 1) / 3), random_state=random_state)
         before, after = (tsne.fit_transform(normalize(features)) for features in spaces)
         return cls(before, after, y, groups).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Sequence[Axes] | None" = None) -> Self:
         """Draw on a pair of axes."""
         from matplotlib import colormaps
         from matplotlib.lines import Line2D
@@ -227,7 +252,7 @@ class FeatureDisplay:
                     *points[rows].T, 18, palette(target[rows]), marker=marker, alpha=0.7, lw=0
                 )
             panel.set(title=f"{title} DUCT", xticks=[], yticks=[])
-        keys: list[Any] = [
+        keys: list[tuple[object, ColorType, str]] = [
             (name, palette(i), "o") for i, name in enumerate(classes) if len(classes) <= 10
         ]
         keys += [(name, "grey", marker) for name, marker in markers.items()]

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from skcl._images import Picture
 from skcl._linalg import cholesky, moments
 from tests import helpers
 
@@ -40,6 +41,14 @@ def small_strips(monkeypatch):
     monkeypatch.setattr(moments, "CHUNK_ROWS", 11)
 
 
+@pytest.fixture
+def decoded(monkeypatch):
+    """The source of each image that is decoded."""
+    sources, pixels = [], Picture.pixels
+    monkeypatch.setattr(Picture, "pixels", lambda p, *a: sources.append(p.source) or pixels(p, *a))
+    return sources
+
+
 @pytest.fixture(scope="session")
 def data():
     if "SKCL_TEST_DATA" not in os.environ:
@@ -60,6 +69,16 @@ def other_vit(tmp_path_factory):
 @pytest.fixture(scope="session")
 def clip(tmp_path_factory):
     return helpers.build_clip(tmp_path_factory.mktemp("clip"))
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    return helpers.build_two_towers(tmp_path_factory.mktemp("siglip"), "Siglip")
+
+
+@pytest.fixture(scope="session")
+def hub_clip(tmp_path_factory):
+    return helpers.build_two_towers(tmp_path_factory.mktemp("hub_clip"), "CLIP")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Data, tiny encoders and independent answers that several test modules use."""
 
 import json
+import string
 import subprocess
 import sys
 from collections import Counter
@@ -85,6 +86,48 @@ def build_vit(folder, seed=0):
     config = transformers.ViTConfig(num_hidden_layers=3, num_attention_heads=2, **sizes)
     _fill(transformers.ViTModel(config, add_pooling_layer=False), seed).save_pretrained(folder)
     transformers.ViTImageProcessor(size={"height": 16, "width": 16}).save_pretrained(folder)
+    return str(folder)
+
+
+def save_tiny(model, folder, side):
+    """Give a transformers model seeded weights, and a processor for squares of `side`."""
+    import transformers
+
+    _fill(model, 0).save_pretrained(folder)
+    transformers.ViTImageProcessor(size={"height": side, "width": side}).save_pretrained(folder)
+    return str(folder)
+
+
+def build_two_towers(folder, family):
+    """A SigLIP or a CLIP in transformers' format, whose tokens are single characters."""
+    import tokenizers
+    import transformers
+
+    symbols = ["<pad>", "<unk>", *string.printable[:95], "<eos>"]
+    vocabulary = {symbol: i for i, symbol in enumerate(symbols)}
+    splitter = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], unk_token="<unk>"))
+    splitter.post_processor = tokenizers.processors.TemplateProcessing(
+        single="$A <eos>", special_tokens=[("<eos>", vocabulary["<eos>"])]
+    )
+    special = {"pad_token": "<pad>", "unk_token": "<unk>", "eos_token": "<eos>"}
+    transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, **special).save_pretrained(
+        folder
+    )
+    sizes = dict(hidden_size=16, intermediate_size=24, num_hidden_layers=2, num_attention_heads=2)  # noqa: C408
+    tokens = {"pad_token_id": 0, "bos_token_id": 0, "eos_token_id": vocabulary["<eos>"]}
+    config = getattr(transformers, f"{family}Config")(
+        text_config=sizes | tokens | {"vocab_size": len(symbols), "max_position_embeddings": 40},
+        vision_config=sizes | {"image_size": 16, "patch_size": 8},
+        **({"projection_dim": 12} if family == "CLIP" else {}),
+    )
+    _fill(getattr(transformers, f"{family}Model")(config), 0).save_pretrained(folder)
+    square = {"height": 16, "width": 16}
+    steps = (
+        {"size": {"shortest_edge": 16}, "crop_size": square}
+        if family == "CLIP"
+        else {"size": square}
+    )
+    getattr(transformers, f"{family}ImageProcessor")(**steps).save_pretrained(folder)
     return str(folder)
 
 

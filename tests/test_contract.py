@@ -10,10 +10,14 @@ import pytest
 import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import check_is_fitted
 
 import skcl
 from skcl import DUCTClassifier, RAILDual, RAILFusion, RAILPrimal
+from skcl._core import check_labels, first_features
+from skcl.pipeline import make_pipeline
 from tests.helpers import ADAPTERS, assert_same_model, blobs, python
 
 X, Y = blobs()
@@ -27,6 +31,44 @@ def model(request, device):
     if request.param == "duct":
         return DUCTClassifier(epochs=2, random_state=0, device=device)
     return ADAPTERS[request.param](device=device)
+
+
+class FusionOfItsData(RAILFusion):
+    """The checks choose their own labels and widths, so this takes its vocabulary from them."""
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = True
+        return tags
+
+    def __getattribute__(self, name):
+        known = (
+            super().__getattribute__("__dict__").get("vocabulary_")
+            if name == "class_embeddings"
+            else None
+        )
+        return known or super().__getattribute__(name)
+
+    def get_params(self, deep=True):
+        return super().get_params(deep) | {"class_embeddings": vars(self)["class_embeddings"]}
+
+    def _describe(self, X, y, classes):
+        width = first_features(X)[0].shape[1]
+        labels = check_labels(y if classes is None else classes).tolist()
+        self.vocabulary_ = dict.fromkeys(labels, np.ones(width))
+
+    def fit(self, X, y, sample_weight=None):
+        self._describe(X, y, None)
+        return super().fit(X, y, sample_weight)
+
+    def partial_fit(self, X, y, classes=None, sample_weight=None):
+        if not hasattr(self, "state_"):
+            self._describe(X, y, classes)
+        return super().partial_fit(X, y, classes, sample_weight)
+
+    def _parts(self):
+        check_is_fitted(self)
+        return super()._parts()
 
 
 def expected_failures(estimator):
@@ -45,6 +87,8 @@ def expected_failures(estimator):
         RAILPrimal(n_components=200),
         RAILPrimal(n_components=200, buffer_size=0),
         DUCTClassifier(epochs=3, random_state=0),
+        FusionOfItsData(RAILDual(), {}),
+        make_pipeline(StandardScaler(), RAILDual()),
     ],
     expected_failed_checks=expected_failures,
 )
@@ -195,7 +239,7 @@ def test_absent_device_is_a_clear_error(kind, name):
 
 
 def test_auto_picks_cuda_where_there_is_one(monkeypatch):
-    from skcl._tensors import resolve_device
+    from skcl._core import resolve_device
 
     for name, value in (("is_available", True), ("device_count", 2), ("current_device", 1)):
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)

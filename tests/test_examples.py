@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from skcl import load
-from skcl.embedding import CLIPEmbedder, ViTEmbedder, _base
+from skcl.embedding import CLIPEmbedder, ViTEmbedder
 from tests.helpers import ROOT, python, write_picture
 
 EXAMPLES = ROOT / "examples"
@@ -103,7 +103,7 @@ def test_rail_paper_on_a_miniature_tree(run, clip, tmp_path, monkeypatch):
         "sun397",
     ]
     assert re.search(r"MTIL dual .* 100\.0 \(77\.9\)", printed)
-    monkeypatch.setattr(_base, "read_rgb", lambda *_: pytest.fail("embedded again"))
+    monkeypatch.setattr("skcl._images.Picture.pixels", lambda *_: pytest.fail("embedded again"))
     assert run(*arguments) == printed
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+from collections import defaultdict
 
 import pytest
 
@@ -9,29 +10,71 @@ from tests.helpers import ROOT
 
 # A module may import only from its own layer and those before it.
 LAYERS = [
+    ["_core"],
     ["_linalg"],
-    ["_tensors", "_checks", "_labels", "_calibration", "_progress", "_parallel", "_base"],
-    ["embedding", "rail", "metrics"],
-    ["duct", "datasets", "_record"],
+    ["_images"],
+    ["datasets"],
+    ["embedding"],
+    ["rail", "duct", "metrics"],
     ["pipeline"],
     ["model_selection", "persistence"],
     ["plotting"],
     ["cli", "__init__", "__main__"],
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
+PACKAGE = ROOT / "skcl"
+MODULES = {
+    path: (path.relative_to(PACKAGE).parts[0].removesuffix(".py"), ast.parse(path.read_text()))
+    for path in PACKAGE.rglob("*.py")
+}
+
+
+def imported(tree):
+    """Yield the parts of each dotted name that a module imports."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{name.name}".split(".") for name in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (name.name.split(".") for name in node.names)
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
 
 
 def test_imports_run_one_way():
-    for path in (ROOT / "skcl").rglob("*.py"):
-        own = path.relative_to(ROOT / "skcl").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if not isinstance(node, ast.ImportFrom):
-                continue
-            for name in node.names:
-                package, part, *_ = f"{node.module}.{name.name}".split(".")
-                assert not (package == "sklearn" and own == "_linalg"), path
-                if package == "skcl" and part != "__version__":
-                    assert LEVEL[part] <= LEVEL[own], f"{path} imports {part}"
+    for path, (own, tree) in MODULES.items():
+        for top, *parts in imported(tree):
+            assert not (top == "sklearn" and own == "_linalg"), path
+            if top == "skcl" and parts:
+                assert LEVEL[parts[0]] <= LEVEL[own], f"{path} imports {parts[0]}"
+
+
+def test_a_package_is_used_only_through_its_init():
+    for path, (own, tree) in MODULES.items():
+        for top, *parts in imported(tree):
+            if top != "skcl":
+                assert not any(map(is_private, parts)), f"{path} imports {top}.{'.'.join(parts)}"
+            elif parts[1:] and parts[0] != own:
+                assert len(parts) == 2, f"{path} imports from {parts[0]}.{parts[1]}"
+                assert not is_private(parts[1]), f"{path} imports {parts[0]}.{parts[1]}"
+
+
+def test_no_module_reads_another_packages_private_attributes():
+    defined = defaultdict(set)
+    for own, tree in MODULES.values():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.FunctionDef):
+                defined[own].add(node.name)
+            elif isinstance(getattr(node, "ctx", None), ast.Store):
+                defined[own].add(getattr(node, "attr", getattr(node, "id", None)))
+    allowed = {"_replace", "_asdict", *LEVEL}  # those of named tuples, and skcl's own packages
+    for path, (own, tree) in MODULES.items():
+        for node in ast.walk(tree):
+            name = node.attr if isinstance(node, ast.Attribute) else ""
+            if isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "hasattr"):
+                name = ast.unparse(node.args[1]).strip("'")
+            assert not is_private(name) or name in defined[own] | allowed, f"{path} reads {name}"
 
 
 @pytest.mark.parametrize("name", [name for name in LEVEL if name[0] != "_" and name != "cli"])
@@ -39,4 +82,4 @@ def test_every_public_name_is_in_the_reference(name):
     reference = (ROOT / "docs" / "api.md").read_text().split()
     for public in importlib.import_module(f"skcl.{name}").__all__:
         assert {f"skcl.{name}.{public}", f"skcl.{public}"} & set(reference)
-    assert all(path.name[0] == "_" for path in (ROOT / "skcl" / name).glob("*.py"))
+    assert all(path.name[0] == "_" for path in (PACKAGE / name).glob("*.py"))

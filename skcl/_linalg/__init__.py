@@ -3,3 +3,15 @@
 Every solver is immutable. An update returns a new solver that shares its unchanged parts with the
 old one, so an update that fails is simply dropped.
 """
+
+from skcl._linalg.cholesky import Strip
+from skcl._linalg.dual import DualSolver
+from skcl._linalg.holdout import LeftOut, Sample, draw_sample, left_out_scores
+from skcl._linalg.kernel_ridge import Panel
+from skcl._linalg.kernels import Kernel, KernelFunction, unit_rows
+from skcl._linalg.memory import empty, require_memory
+from skcl._linalg.moments import Moments, expand
+from skcl._linalg.primal import Folded, PrimalSolver
+from skcl._linalg.rows import NO_WEIGHT, Rows, subtract
+from skcl._linalg.solution import DualSolution, PrimalSolution, Solution
+from skcl._linalg.solver import SavedSolver, Scorer, Solver

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from skcl._core import Frozen
 from skcl._linalg.memory import copy_of, stack_rows
-from skcl._linalg.state import State
 
 STRIP_ROWS = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Strip(State):
+class Strip(Frozen):
     """Consecutive rows of a triangular or symmetric matrix, up to the diagonal."""
 
     left: Tensor  # (rows, index of the first row)

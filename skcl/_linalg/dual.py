@@ -1,15 +1,18 @@
 """The dual solver: kernel ridge regression on every row."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from torch import Tensor
 
+from skcl._core import spans
 from skcl._linalg import cholesky
 from skcl._linalg.kernel_ridge import KernelRidge, block_rows
 from skcl._linalg.kernels import Kernel
-from skcl._linalg.memory import require_memory, spans, stack_rows
+from skcl._linalg.memory import require_memory, stack_rows
 from skcl._linalg.rows import Rows
+from skcl._linalg.solution import DualSolution
 from skcl._linalg.solver import Solver
 
 
@@ -29,9 +32,10 @@ class DualSolver(Solver):
         x = stack_rows([self.no_x, *(panel.x for panel in self.system.panels)])
         return Rows(x, self.targets, self.weights)
 
-    def require_room(self, n_rows: int) -> None:
-        """Raise MemoryError if `n_rows` more rows cannot be learned."""
-        old, new = len(self.system), len(self.system) + n_rows
+    def require_room(self, n_rows: int, held: int | None = None) -> None:
+        """Raise MemoryError if `n_rows` cannot follow the `held` ones, by default ours."""
+        old = len(self.system) if held is None else held
+        new = old + n_rows
         require_memory(
             self.no_x,
             (new**2 - old**2) / 2
@@ -50,6 +54,12 @@ class DualSolver(Solver):
     def _ridge(self, weights: Tensor) -> Tensor:
         return self.alpha / weights
 
-    def _scores(self, x: Tensor, by_solve: bool) -> Tensor:
-        add = self.system.add_scores_by_solve_ if by_solve else self.system.add_scores_
-        return add(x, x.new_zeros((len(x), self.n_targets)))
+    def scores_by_solve(self, x: Tensor) -> Tensor:
+        return self.system.add_scores_by_solve_(x, x.new_zeros((len(x), self.n_targets)))
+
+    @cached_property
+    def solution(self) -> DualSolution:
+        a = self.system.coefficients if self.system.panels else self.no_x.new_zeros((0, 0))
+        if len(a) < self.n_targets:
+            a = stack_rows([a, a.new_zeros((self.n_targets - len(a), a.shape[1]))])
+        return DualSolution(self.system.kernel, tuple(p.x for p in self.system.panels), a)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._linalg.memory import spans
+from skcl._core import spans
 from skcl._linalg.rows import NO_WEIGHT, Rows, distances
 
 
@@ -19,12 +19,27 @@ class Sample:
     copies_weight: Tensor
     copies_target: Tensor
 
+    def counts_without(self, counts: Tensor) -> Tensor:
+        """Return, for each row, what is left of `counts` without it and its copies."""
+        left = counts - self.copies_weight[:, None] * self.copies_target
+        return left.masked_fill_(left <= NO_WEIGHT * counts, 0)
 
-def draw_sample(rows: Rows, counts: Tensor, size: int) -> Sample:
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Rows, each with the scores and the target weights of a model that never had it."""
+
+    index: Tensor  # among the held rows
+    rows: Rows
+    scores: Tensor
+    counts: Tensor
+
+
+def draw_sample(rows: Rows, counts: Tensor, size: int, lone_rows: bool = False) -> Sample:
     """Choose at most `size` of `rows`, by their content and so whatever their order.
 
     `counts` is the weight of each target in the whole model. A row that takes all of its target's
-    weight with it says nothing about accuracy, and is not chosen.
+    weight with it says nothing about accuracy, and is chosen only with `lone_rows`.
     """
     directions = np.random.RandomState(0).standard_normal((rows.x.shape[1], 16))
     sketch = rows.x.double() @ rows.weights.new_tensor(directions)
@@ -37,6 +52,7 @@ def draw_sample(rows: Rows, counts: Tensor, size: int) -> Sample:
         totals[span].index_add_(1, rows.targets, same * rows.weights)
     targets = rows.targets[index]
     keep = totals.gather(1, targets[:, None])[:, 0] < counts[targets] * (1 - NO_WEIGHT)
+    keep |= lone_rows
     weight = totals[keep].sum(dim=1)
     return Sample(index[keep], rows[index[keep]], weight, totals[keep] / weight[:, None])
 
@@ -50,20 +66,3 @@ def left_out_scores(sample: Sample, residuals: Tensor, slack: Tensor) -> Tensor:
     slack = ((1 - share) + share * slack).clamp_min(1e-12)
     fitted = sample.rows.one_hot(residuals.shape[1]).double() - residuals
     return sample.copies_target + (fitted - sample.copies_target) / slack[:, None]
-
-
-def margins(scores: Tensor) -> Tensor:
-    """Return the gap between the two best scores of each row."""
-    best = scores.topk(min(2, scores.shape[1]), dim=1).values
-    return best[:, 0] - best[:, -1]
-
-
-def outcomes(scores: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """Reduce held-out scores to what calibration needs: rows of (margin, correct, weight)."""
-    if scores.shape[1] < 2:
-        return weights.new_zeros((0, 3))
-    scores = scores.double()
-    # Tied classes share the credit, so that the order of the columns does not matter.
-    best = scores >= scores.amax(dim=1, keepdim=True) - 1e-9
-    correct = best.gather(1, targets[:, None])[:, 0].double() / best.sum(dim=1)
-    return torch.stack([margins(scores), correct, weights], dim=1)

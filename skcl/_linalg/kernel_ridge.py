@@ -1,4 +1,8 @@
-"""Kernel ridge regression that grows by rows: ``A = (K + diag(ridge))^-1 Y``."""
+"""Kernel ridge regression that grows by rows: ``A = (K + diag(ridge))^-1 Y``.
+
+It keeps the Cholesky factor L and ``Z = L^-1 Y``. The docstring of `skcl.RAILDual` derives the
+recursion by which both grow, and `KernelRidge._next_panels` computes it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -7,12 +11,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from skcl._core import Frozen, spans
 from skcl._linalg import cholesky
 from skcl._linalg.cholesky import Strip, next_strip_, solve_backward_, solve_forward_
 from skcl._linalg.kernels import Kernel
-from skcl._linalg.memory import copy_of, empty, spans, stack_rows
+from skcl._linalg.memory import copy_of, empty, stack_rows
 from skcl._linalg.rows import retargeted_columns
-from skcl._linalg.state import State
 
 
 def block_rows() -> int:
@@ -21,7 +25,7 @@ def block_rows() -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Panel(State):
+class Panel(Frozen):
     """Consecutive rows, with their part of the factor L and of ``Z = L^-1 Y``.
 
     `z` has no columns for targets that came later: they are zero, as L is triangular.
@@ -43,7 +47,7 @@ class Panel(State):
 
 
 @dataclass(frozen=True, eq=False)
-class KernelRidge(State):
+class KernelRidge(Frozen):
     """The factorised system, as panels that are never changed once they are made."""
 
     kernel: Kernel
@@ -66,7 +70,12 @@ class KernelRidge(State):
         return model
 
     def _next_panels(self, x: Tensor, y: Tensor, ridge: Tensor) -> tuple[Panel, ...]:
-        # The old panels act on the whole block; only the new ones go strip by strip.
+        """Return the new rows ``[B, D]`` of L and ``Z2`` of Z, from::
+
+            B = K21 L11^-T,    D D' = K22 + diag(ridge) - B B',    Z2 = D^-1 (Y2 - B Z1)
+
+        The old panels act on the whole block; only the new ones go strip by strip.
+        """
         solved = solve_forward_(self.factor, self._against_rows(x))
         self._add_z_(solved, y, sign=-1)
         new = KernelRidge(self.kernel)
@@ -107,6 +116,15 @@ class KernelRidge(State):
         panels = (replace(p, z=retargeted_columns(p.z, mapping, n_targets)) for p in self.panels)
         return replace(self, panels=tuple(panels))
 
+    def with_targets_added(self, columns: Tensor, change: Tensor, n_targets: int) -> "KernelRidge":
+        """Add each row of `change` to one of the `columns` of Y, and so ``L^-1`` of it to Z."""
+        solved = solve_forward_(self.factor, change.to(self.panels[0].z.dtype, copy=True))
+        panels = []
+        for panel in self.panels:
+            z = stack_rows([panel.z], n_targets)
+            panels.append(replace(panel, z=z.index_add_(1, columns, solved[:, panel.strip.span].T)))
+        return replace(self, panels=tuple(panels))
+
     def _against_rows(self, x: Tensor, columns: int = 0) -> Tensor:
         out = empty(x, len(x), max(columns, len(self)))
         for panel in self.panels:
@@ -126,14 +144,6 @@ class KernelRidge(State):
     def add_scores_by_solve_(self, x: Tensor, out: Tensor) -> Tensor:
         """Add the scores of `x` to `out` by a forward solve, which suits a few rows."""
         return self._add_z_(solve_forward_(self.factor, self._against_rows(x)), out)
-
-    def add_scores_(self, x: Tensor, out: Tensor) -> Tensor:
-        """Add the scores of `x` to `out` through the coefficients, which suits many rows."""
-        work = empty(x, len(x), max(len(panel) for panel in self.panels))
-        for panel in self.panels:
-            block = self.kernel(x, panel.x, work[:, : len(panel)])
-            out[:, : len(self.coefficients)].addmm_(block, self.coefficients[:, panel.strip.span].T)
-        return out
 
     def residuals_and_slack(
         self, index: Tensor, ridge: Tensor, n_targets: int

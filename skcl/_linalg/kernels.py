@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
+
+KernelFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def unit_rows(x: Tensor) -> Tensor:
@@ -19,7 +22,7 @@ def unit_rows(x: Tensor) -> Tensor:
 class Kernel:
     """``rbf``, ``linear``, ``poly`` or a function of two NumPy matrices."""
 
-    kind: str | Callable[[np.ndarray, np.ndarray], np.ndarray] = "linear"
+    kind: str | KernelFunction = "linear"
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 1.0

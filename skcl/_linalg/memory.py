@@ -1,6 +1,6 @@
 """Allocating large matrices, and refusing those that cannot fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +13,6 @@ _CGROUP_FILES = (
     ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon"),
     ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "rss"),
 )
-
-
-def spans(size: int, step: int) -> Iterator[slice]:
-    """Cut ``range(size)`` into slices of at most `step`."""
-    return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
 def empty(like: Tensor, rows: int, columns: int) -> Tensor:
@@ -43,13 +38,6 @@ def stack_rows(matrices: Sequence[Tensor], columns: int | None = None) -> Tensor
 def copy_of(matrix: Tensor) -> Tensor:
     """Return a contiguous copy."""
     return stack_rows([matrix])
-
-
-def from_host(array: np.ndarray) -> Tensor:
-    """Wrap an array that is ours to keep, copying it if it is read-only or maps a file."""
-    if isinstance(array, np.memmap) or not array.flags.writeable:
-        array = np.array(array)
-    return torch.from_numpy(array)
 
 
 def available_bytes(device: torch.device) -> int:

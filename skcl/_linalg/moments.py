@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from skcl._core import Frozen, spans
 from skcl._linalg import cholesky
 from skcl._linalg.cholesky import Strip
-from skcl._linalg.memory import copy_of, empty, spans
+from skcl._linalg.memory import copy_of, empty
 from skcl._linalg.rows import Rows, retargeted_columns
-from skcl._linalg.state import State
 
 CHUNK_ROWS = 2048
 GRAM_ROWS = 512  # part of the file format: sums are added strip by strip
@@ -24,7 +24,7 @@ def expand(x: Tensor, layer: Tensor | None) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Moments(State):
+class Moments(Frozen):
     """Weighted sums. Methods that end in an underscore are for sums that no solver holds yet."""
 
     gram: tuple[Strip, ...]  # the lower blocks of F'F

@@ -17,16 +17,17 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from skcl._core import Frozen, outcomes, spans
 from skcl._linalg import cholesky
 from skcl._linalg.cholesky import Strip, solve_backward_, solve_forward_
-from skcl._linalg.holdout import draw_sample, left_out_scores, outcomes
+from skcl._linalg.holdout import draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge, block_rows
 from skcl._linalg.kernels import Kernel
-from skcl._linalg.memory import copy_of, empty, require_memory, spans, stack_rows
+from skcl._linalg.memory import copy_of, empty, require_memory, stack_rows
 from skcl._linalg.moments import CHUNK_ROWS, Moments, expand
 from skcl._linalg.rows import Rows, retargeted_columns
+from skcl._linalg.solution import PrimalSolution
 from skcl._linalg.solver import Solver
-from skcl._linalg.state import State
 
 _OUTCOMES_PER_FOLD = 512
 _OUTCOMES_KEPT = 4096
@@ -34,13 +35,19 @@ _ADVICE = 'Lower n_components or buffer_size, or use dtype="float32".'
 
 
 @dataclass(frozen=True, eq=False)
-class Folded(State):
+class Folded(Frozen):
     """What remains of the rows that are no longer held."""
 
     moments: Moments
     factor: tuple[Strip, ...]
     z: Tensor  # the transpose of Z
     outcomes: Tensor
+
+    @classmethod
+    def of(cls, moments: Moments, alpha: float, outcomes: Tensor) -> "Folded":
+        """Factorise `moments`."""
+        factor = moments.factorised(alpha)
+        return cls(moments, factor, solve_forward_(factor, copy_of(moments.cross)), outcomes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,9 +142,7 @@ class PrimalSolver(Solver):
         The leave-one-out outcomes of a sample of `leaving`, rows that are part of `moments`, join
         the `past` ones: this is the last moment at which they can be computed.
         """
-        factor = moments.factorised(self.alpha)
-        z = solve_forward_(factor, copy_of(moments.cross))
-        folded = Folded(moments, factor, z, past)
+        folded = Folded.of(moments, self.alpha, past)
         solver = replace(self.head(0), folded=folded)
         sample = draw_sample(leaving, moments.counts, _OUTCOMES_PER_FOLD)
         u, fitted = solver.whitened(sample.rows.x)
@@ -147,21 +152,18 @@ class PrimalSolver(Solver):
         return replace(solver, folded=replace(folded, outcomes=known[-_OUTCOMES_KEPT:].clone()))
 
     @cached_property
-    def coefficients(self) -> Tensor:
-        """The transpose of W."""
+    def solution(self) -> PrimalSolution:
         w = empty(self.x, self.n_targets, self.width).zero_()
         for panel in self.system.panels:
             a = self.system.coefficients[:, panel.strip.span]
             w[: len(a)].addmm_(a, panel.x)
         if self.folded is None:
-            return w.mul_(self.alpha**-0.5)
+            return PrimalSolution(self.layer, w.mul_(self.alpha**-0.5))
         w[: len(self.folded.z)] += self.folded.z
-        return solve_backward_(self.folded.factor, w)
+        return PrimalSolution(self.layer, solve_backward_(self.folded.factor, w))
+
+    def scores_by_solve(self, x: Tensor) -> Tensor:
+        return self.system.add_scores_by_solve_(*self.whitened(x))
 
     def _ridge(self, weights: Tensor) -> Tensor:
         return 1 / weights  # alpha is already in the whitening
-
-    def _scores(self, x: Tensor, by_solve: bool) -> Tensor:
-        if by_solve:
-            return self.system.add_scores_by_solve_(*self.whitened(x))
-        return expand(x, self.layer) @ self.coefficients.T

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._linalg.memory import spans, stack_rows
-from skcl._linalg.state import State
+from skcl._core import Frozen, spans
+from skcl._linalg.memory import stack_rows
 
 SAME_ROW = 1e-4  # distance relative to length: above the noise of embedding an image twice
 NO_WEIGHT = 1e-9  # what is left of a weight, relative to it, after subtracting it in parts
 
 
 @dataclass(frozen=True, eq=False)
-class Rows(State):
+class Rows(Frozen):
     """Rows with the index of the target that is 1 for each, and a positive weight."""
 
     x: Tensor

@@ -1,6 +1,7 @@
 """What the dual and the primal solver have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,17 +9,17 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from skcl._linalg.holdout import draw_sample, left_out_scores
+from skcl._core import Frozen
+from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge
 from skcl._linalg.rows import Rows
-from skcl._linalg.state import State
+from skcl._linalg.solution import Solution
 
-_HELD_OUT_ROWS = 2048
-_SMALLEST_SOLVE = 8  # fewer rows cost as much, because a solve has to read the whole factor
+_CALIBRATION_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Solver(State, ABC):
+class Solver(Frozen, ABC):
     """Weighted ridge regression on 0/1 targets, which holds some or all of its rows."""
 
     alpha: float
@@ -36,6 +37,15 @@ class Solver(State, ABC):
     def held(self) -> Rows:
         """The rows that are held, in the order of `system`."""
 
+    @property
+    @abstractmethod
+    def solution(self) -> Solution:
+        """The coefficients, which cost as much as `scores_by_solve` for `n_targets` rows."""
+
+    @abstractmethod
+    def scores_by_solve(self, x: Tensor) -> Tensor:
+        """Return the scores of a few rows by a forward solve, without the coefficients."""
+
     @abstractmethod
     def appended(self, rows: Rows) -> Self:
         """Learn `rows` and hold a copy of them."""
@@ -44,8 +54,9 @@ class Solver(State, ABC):
     def _ridge(self, weights: Tensor) -> Tensor:
         """Return what `system` adds to its diagonal for rows with these weights."""
 
-    @abstractmethod
-    def _scores(self, x: Tensor, by_solve: bool) -> Tensor: ...
+    def opened(self) -> Self:
+        """Return the solver itself, as `SavedSolver.opened` returns one."""
+        return self
 
     def widened(self, n_targets: int) -> Self:
         """Return the solver with room for more targets."""
@@ -80,6 +91,16 @@ class Solver(State, ABC):
         rest = replace(self.held, weights=weights)[first:]
         return self.head(first).appended(rest[rest.weights > 0])
 
+    def relabelled(self, targets: Tensor) -> Self:
+        """Give the held rows new targets. The factor does not depend on them, and is kept."""
+        changed = targets != self.targets
+        if not changed.any():
+            return self
+        columns = torch.cat([self.targets[changed], targets[changed]]).unique()
+        before, after = (columns[:, None] == some for some in (self.targets, targets))
+        system = self.system.with_targets_added(columns, after.int() - before.int(), self.n_targets)
+        return replace(self, system=system, targets=targets)
+
     def retargeted(self, mapping: Tensor, n_targets: int) -> Self:
         """Give target ``t`` the index ``mapping[t]``. `n_targets` drops a target with no rows."""
         system = self.system.retargeted(mapping, n_targets)
@@ -89,30 +110,78 @@ class Solver(State, ABC):
         """Return the total weight of each target."""
         return self.weights.new_zeros(self.n_targets).index_add_(0, self.targets, self.weights)
 
-    def scores(self, x: Tensor, n_wanted: int) -> Tensor:
-        """Return the scores of `x`, which is part of a request for `n_wanted` rows.
-
-        The coefficients cost as much as a forward solve for `n_targets` rows. They are computed
-        once that many rows have been asked for, so at most half of the work is ever wasted.
-        """
-        asked = self.__dict__.get("_asked", 0)
-        by_solve = asked + max(n_wanted, _SMALLEST_SOLVE) < self.n_targets
-        self.__dict__["_asked"] = (
-            asked + max(len(x), _SMALLEST_SOLVE) if by_solve else self.n_targets
-        )
-        return self._scores(x, by_solve)
+    def left_out(self, size: int, lone_rows: bool = False) -> LeftOut:
+        """Return the leave-one-out scores of the held rows that `draw_sample` chooses."""
+        counts = self.counts()
+        sample = draw_sample(self.held, counts, size, lone_rows)
+        scores = self.weights.new_zeros((0, self.n_targets))
+        if len(sample.rows):
+            ridge = self._ridge(sample.rows.weights)
+            fit = self.system.residuals_and_slack(sample.index, ridge, self.n_targets)
+            scores = left_out_scores(sample, *fit)
+        return LeftOut(sample.index, sample.rows, scores, sample.counts_without(counts))
 
     @cached_property
-    def held_out(self) -> tuple[Rows, Tensor]:
-        """A sample of the held rows, and their leave-one-out scores."""
-        sample = draw_sample(self.held, self.counts(), _HELD_OUT_ROWS)
-        if len(sample.rows) == 0:
-            return sample.rows, self.weights.new_zeros((0, self.n_targets))
-        ridge = self._ridge(sample.rows.weights)
-        fit = self.system.residuals_and_slack(sample.index, ridge, self.n_targets)
-        return sample.rows, left_out_scores(sample, *fit)
+    def left_out_sample(self) -> LeftOut:
+        """As many leave-one-out scores as calibration needs."""
+        return self.left_out(_CALIBRATION_ROWS)
 
     @property
     def past_outcomes(self) -> Tensor:
         """The leave-one-out `outcomes` of rows that are no longer held."""
         return self.weights.new_zeros((0, 3))
+
+
+@dataclass(frozen=True, eq=False)
+class SavedSolver(Frozen):
+    """What a file gives at once: enough to predict. The factor is read when it is first needed."""
+
+    held: Rows
+    target_weights: Tensor
+    solution: Solution
+    read: Callable[[], Solver]
+
+    @property
+    def device(self) -> torch.device:
+        return self.target_weights.device
+
+    @property
+    def targets(self) -> Tensor:
+        return self.held.targets
+
+    @property
+    def weights(self) -> Tensor:
+        return self.held.weights
+
+    def counts(self) -> Tensor:
+        """Return the total weight of each target."""
+        return self.target_weights.clone()
+
+    @cached_property
+    def _solver(self) -> Solver:
+        return self.read().to(self.device)
+
+    def opened(self) -> Solver:
+        """Return the whole solver."""
+        return self._solver
+
+
+class Scorer:
+    """Scores rows in whichever of the solver's two ways costs less over all requests so far.
+
+    It solves for each row until as many rows have been asked for as the coefficients would have
+    cost, and computes those then. So at most half of the work is ever wasted.
+    """
+
+    _SMALLEST_SOLVE = 8  # fewer rows cost as much, because a solve has to read the whole factor
+
+    def __init__(self, solver: Solver | SavedSolver) -> None:
+        self._solver = solver
+        self._budget = solver.n_targets if isinstance(solver, Solver) else 0  # in rows
+
+    def for_request(self, n_rows: int) -> Callable[[Tensor], Tensor]:
+        """Return the function with which to score `n_rows` rows, in any number of parts."""
+        self._budget -= max(n_rows, self._SMALLEST_SOLVE)
+        if self._budget > 0:
+            return self._solver.opened().scores_by_solve
+        return self._solver.solution.scores

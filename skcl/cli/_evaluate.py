@@ -1,39 +1,82 @@
 """``skcl evaluate``."""
 
+from __future__ import annotations
+
 import json
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.linear_model import SGDClassifier
 
-from skcl import model_selection
-from skcl.cli._main import say
-from skcl.cli._models import new_classifier, new_model, read_source, reading_images
-from skcl.datasets import ImageSet, load_digit_domains
-from skcl.datasets._imageset import plain_name
-from skcl.model_selection import OrdersResult, SequentialDomainSplit, SequentialResult, xtail_order
-from skcl.rail import RAILFusion
+import skcl
+from skcl.cli._models import (
+    domains_of,
+    hint_at_text_tower,
+    new_classifier,
+    new_model,
+    prompts_for,
+    read_source,
+    reading_images,
+)
+from skcl.cli._options import add_json, add_training, positive
+from skcl.cli._output import say
 
-_PROTOCOLS: dict[str, Any] = {
-    "sequential": model_selection.evaluate_sequential,
-    "xtail": model_selection.evaluate_xtail,
-    "mtil": model_selection.evaluate_mtil,
-    "dil": model_selection.evaluate_orders,
-}
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from sklearn.base import BaseEstimator
 
-Result = SequentialResult | OrdersResult
+    from skcl._core import Data, Label
+    from skcl.datasets import ImageSet
+    from skcl.embedding import Prompts
+    from skcl.model_selection import OrdersResult, SequentialDomainSplit, SequentialResult
+    from skcl.pipeline import IncrementalPipeline
+
+    Result = SequentialResult | OrdersResult
+
+SUMMARY = "learn one domain at a time, and print the accuracy matrix"
 
 
-def _splitter(args: Namespace, groups: np.ndarray, mask: Any = None) -> Any:
+def add_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "folder",
+        nargs="?",
+        metavar="FOLDER",
+        help="images by domain and class, or a manifest (default: bundled digits)",
+    )
+    add_training(command)
+    add("--shots", type=positive, metavar="N", help="training images for each class and domain")
+    add(
+        "--protocol",
+        choices=("sequential", "xtail", "mtil", "dil"),
+        default="sequential",
+        help="sequential: domains share labels (default); xtail: each has its own; mtil: with the "
+        "domain given at test time; dil: sequential over five orders",
+    )
+    add("--order", help="the domains separated by commas, or I or II for X-TAIL's orders")
+    add("--seed", type=int, default=0, help="seed of the split and of training (default: 0)")
+    add("--plot", metavar="FILE", help="write the accuracy matrix as a picture")
+    add_json(command)
+
+
+def _evaluate(
+    model: BaseEstimator, X: Data, y: Data, groups: Data, cv: SequentialDomainSplit, args: Namespace
+) -> Result:
+    name = "orders" if args.protocol == "dil" else args.protocol
+    return getattr(skcl.model_selection, f"evaluate_{name}")(model, X, y, groups, cv)
+
+
+def _splitter(
+    args: Namespace, groups: np.ndarray, mask: np.ndarray | None = None
+) -> SequentialDomainSplit:
     """Return the splitter that the options ask for."""
     order = None
     if args.order is not None:
-        order = [plain_name(name.strip()) for name in args.order.split(",")]
+        order = [skcl.datasets.plain_name(name.strip()) for name in args.order.split(",")]
         if args.order in ("I", "II") and args.order not in groups:
-            order = xtail_order(groups.tolist(), args.order)
-    return SequentialDomainSplit(
+            order = skcl.model_selection.xtail_order(groups.tolist(), args.order)
+    return skcl.model_selection.SequentialDomainSplit(
         order=order, test_mask=mask, n_shots=args.shots, random_state=args.seed
     )
 
@@ -51,7 +94,7 @@ def _with_test_rows(images: ImageSet, seed: int) -> tuple[ImageSet, np.ndarray |
         elif "val" in splits:
             test[rows] = splits == "val"
         else:
-            cv = SequentialDomainSplit(random_state=seed)
+            cv = skcl.model_selection.SequentialDomainSplit(random_state=seed)
             test[rows[next(cv.split(rows, images.labels[rows], images.domains[rows]))[1]]] = True
     if not used.all():
         say(f"{np.sum(~used)} validation images are not used")
@@ -59,20 +102,35 @@ def _with_test_rows(images: ImageSet, seed: int) -> tuple[ImageSet, np.ndarray |
 
 
 def _on_digits(args: Namespace) -> dict[str, Result]:
-    if args.encoder is not None or args.trainable_blocks is not None:
-        raise ValueError("--encoder and --trainable-blocks need a FOLDER of images.")
-    X, y, groups = load_digit_domains()
+    from sklearn.linear_model import SGDClassifier
+
+    if any((args.encoder, args.trainable_blocks, args.template, args.templates)):
+        raise ValueError("--encoder, --trainable-blocks and templates need a FOLDER of images.")
+    X, y, groups = skcl.datasets.load_digit_domains()
     classifier = new_classifier(args, args.seed)
     models = {type(classifier).__name__: classifier}
     if not args.json:
         models["SGDClassifier.partial_fit"] = SGDClassifier(random_state=args.seed)
-    cv, evaluate = _splitter(args, groups), _PROTOCOLS[args.protocol]
-    return {f"{name} on digits": evaluate(m, X, y, groups, cv) for name, m in models.items()}
+    cv = _splitter(args, groups)
+    return {f"{name} on digits": _evaluate(m, X, y, groups, cv, args) for name, m in models.items()}
+
+
+def _add_vocabulary(
+    model: IncrementalPipeline, images: ImageSet, prompts: Prompts, args: Namespace
+) -> None:
+    labels: list[Label] = images.labels.tolist()
+    domains = domains_of(images, args.folder, prompts, args)
+    if prompts.by_domain and args.protocol in ("xtail", "mtil"):  # each has labels of its own
+        keys: list[Label] = [f"{d}/{label}" for d, label in zip(domains, labels, strict=True)]
+        texts = {key: prompts.texts(label) for key, label in zip(keys, labels, strict=True)}
+        labels, prompts = keys, prompts.updated(descriptions=texts)
+    prompts = prompts.seen_in(zip(labels, domains, strict=True))
+    skcl.pipeline.use_prompts(model, prompts, sorted(set(labels)))
 
 
 def _on_images(args: Namespace) -> dict[str, Result]:
     model = new_model(args, args.seed)
-    images = read_source(args.folder, args, layout=args.layout)
+    prompts, images = prompts_for(model, args), read_source(args.folder, args)
     if not any(images.domains):
         images = images.assign(domain=Path(args.folder).resolve().stem)
     images, test = _with_test_rows(images, args.seed)
@@ -80,16 +138,17 @@ def _on_images(args: Namespace) -> dict[str, Result]:
     # Splitting here also refuses a bad split before the encoder is loaded.
     *_, (train_rows, test_rows) = cv.split(images.paths, images.labels, images.domains)
     say(f"{len(train_rows)} training and {len(test_rows)} test images")
-    with reading_images(model, args) as embedder:
-        name = type(model[-1]).__name__
-        if isinstance(model[-1], RAILFusion):
-            model.add_classes(embedder.embed_classes(np.unique(images.labels)))
-            name = f"{type(model[-1].estimator).__name__} with zero-shot fusion"
-        result = _PROTOCOLS[args.protocol](model, images.paths, images.labels, images.domains, cv)
+    with reading_images(model, args):
+        hint_at_text_tower(model)
+        name = type(skcl.pipeline.learner_of(model)).__name__
+        if isinstance(model[-1], skcl.RAILFusion):
+            _add_vocabulary(model, images, prompts, args)
+            name += " with zero-shot fusion"
+        result = _evaluate(model, images.paths, images.labels, images.domains, cv, args)
     return {f"{name} on {args.folder}": result}
 
 
-def _figure_for(path: str) -> Any:
+def _figure_for(path: str) -> Figure:
     """Return an empty figure, having checked before any long work that it can be written."""
     from matplotlib.figure import Figure
 
@@ -110,13 +169,11 @@ def run(args: Namespace) -> None:
     else:
         blocks = []
         for name, result in results.items():
-            tables = [*result.results, result] if isinstance(result, OrdersResult) else [result]
+            tables = [*result.results, result] if hasattr(result, "results") else [result]
             blocks.append(f"{name}, accuracy (%)\n" + "\n\n".join(map(str, tables)))
         print("\n\n".join(blocks))
     if figure is not None:
-        from skcl.plotting import AccuracyMatrixDisplay
-
-        first = main.results[0] if isinstance(main, OrdersResult) else main
-        display = AccuracyMatrixDisplay.from_result(first, ax=figure.subplots())
+        first = main.results[0] if hasattr(main, "results") else main
+        display = skcl.plotting.AccuracyMatrixDisplay.from_result(first, ax=figure.subplots())
         display.ax_.set_title(title, parse_math=False, wrap=True)
         figure.savefig(args.plot)

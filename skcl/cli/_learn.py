@@ -1,35 +1,53 @@
 """``skcl learn``."""
 
-from argparse import Namespace
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skcl._checks import some_of
-from skcl._labels import Labels, check_labels, learned_labels
-from skcl._record import entries_of
-from skcl.cli._main import say
+import skcl
 from skcl.cli._models import (
     as_labels,
-    learner_of,
-    method_of,
+    domains_of,
+    hint_at_text_tower,
     new_model,
+    prompts_for,
     read_source,
     reading_images,
+    require_classifier,
+    require_names,
 )
-from skcl.cli._parser import DEFAULT_ENCODER
-from skcl.datasets import ImageSet
-from skcl.embedding import CLIPEmbedder
-from skcl.persistence import load, save
-from skcl.persistence._atomic import locked
-from skcl.pipeline import IncrementalPipeline, make_pipeline
-from skcl.rail import RAILFusion
+from skcl.cli._options import DEFAULT_ENCODER, add_model, add_training
+from skcl.cli._output import counted, say, some_of
+
+if TYPE_CHECKING:
+    from skcl.datasets import ImageSet
+    from skcl.pipeline import Changes, IncrementalPipeline
+
+SUMMARY = "create or update a model; images it has already learned are passed over"
 
 
-def _refuse_other_options(model: Any, args: Namespace) -> None:
-    stored, learner = {"method": method_of(model)}, learner_of(model)
-    if stored["method"] == "duct":
+def add_options(command: ArgumentParser) -> None:
+    add_model(command)
+    add = command.add_argument
+    add("source", nargs="?", metavar="SOURCE", help="a folder of class folders, or a manifest")
+    add("--classes", metavar="FILE", help="class names to predict zero-shot, with any descriptions")
+    add_training(command)
+    add("--compact", action="store_true", help="from now on, save only what cannot be rebuilt")
+    add(
+        "--trust-encoder",
+        action="store_true",
+        help="accept the encoder, if an old model file does not know it after an upgrade",
+    )
+
+
+def _refuse_other_options(model: IncrementalPipeline, args: Namespace) -> None:
+    require_classifier(model)
+    stored: dict[str, object] = {"method": skcl.pipeline.method_of(model)}
+    if isinstance(learner := skcl.pipeline.learner_of(model), skcl.DUCTClassifier):
         stored["epochs"] = learner.epochs
         if learner.backbone is not None:
             stored["trainable_blocks"] = learner.trainable_blocks or "all"
@@ -42,32 +60,8 @@ def _refuse_other_options(model: Any, args: Namespace) -> None:
             )
 
 
-def _learn_new_images(model: IncrementalPipeline, embedder: Any, images: ImageSet) -> int:
-    """Learn the images that the model has no record of, and return their number."""
-    labels = check_labels(as_labels(model, images.labels.tolist()))
-    model._trim_record()
-    first_rows: dict[Any, int] = {}
-    for row, entry in enumerate(entries_of(images.paths, labels)):
-        if entry not in model._record.weights:
-            first_rows.setdefault(entry, row)
-    if not first_rows:
-        return 0
-    rows = np.array(list(first_rows.values()))
-    images, labels = images[rows], labels[rows]
-
-    if isinstance(model[-1], RAILFusion) and isinstance(embedder, CLIPEmbedder):
-        unknown = sorted(set(labels.tolist()).difference(model[-1].class_embeddings))
-        model.add_classes(embedder.embed_classes(unknown))
-    domains = images.domains if method_of(model) == "duct" else np.zeros(len(images))
-    for domain in Labels.of(domains).values:
-        model.partial_fit(images.paths[domains == domain], labels[domains == domain])
-    return len(rows)
-
-
-def run(args: Namespace) -> None:
-    if Path(args.model).is_dir():
-        raise ValueError(f"{args.model} is a folder. Give the model file first, then the images.")
-    images = read_source(args.source, args, layout=args.layout)
+def _training_images(args: Namespace) -> ImageSet:
+    images = read_source(args.source, args)
     held_out = np.isin(images.splits, ("val", "test"))
     if held_out.all():
         raise ValueError(
@@ -75,24 +69,81 @@ def run(args: Namespace) -> None:
         )
     if held_out.any():
         say(f"{held_out.sum()} images marked val or test are not learned")
-    images = images[~held_out]
+    return images[~held_out]
 
-    with locked(args.model) as path:
-        if path.exists():
-            model = load(path, args.device)
+
+def _update(model: IncrementalPipeline, images: ImageSet | None, args: Namespace) -> Changes:
+    prompts, named = prompts_for(model, args), []
+    if args.classes is not None:
+        require_names(model, "--classes")
+        classes = skcl.datasets.read_classes(Path(args.classes).expanduser(), args.encoding)
+        named = as_labels(model, list(classes))
+        described = zip(named, classes.values(), strict=True)
+        prompts = prompts.updated(
+            descriptions={label: texts for label, texts in described if texts}
+        )
+    if images is None:
+        skcl.pipeline.use_prompts(model, prompts, named)
+        return skcl.pipeline.Changes()
+    labels = as_labels(model, images.labels.tolist())
+    domains = domains_of(images, args.source, prompts, args)
+    if prompts.by_domain:
+        prompts = prompts.seen_in(zip(labels, domains, strict=True))
+    return skcl.pipeline.learn_images(
+        model, images.paths, np.array(labels), images.domains, prompts, named
+    )
+
+
+def _report(changes: Changes, images: ImageSet) -> None:
+    for row in list(changes.moved)[:20]:
+        old, new = changes.former[row], str(images.labels[row])
+        kept = " The model keeps no rows, so it has both." if row in changes.still_learned else ""
+        print(f"Relabelled {images.paths[row]}, which moved from {old!r} to {new!r}.{kept}")
+    if len(changes.moved) > 20:
+        print(f"Relabelled {len(changes.moved) - 20} more that moved.")
+    if changes.corrected:
+        paths = images.paths[changes.corrected].tolist()
+        print(f"Kept the corrected label of {counted(len(paths), 'image')}: {some_of(paths)}.")
+    if changes.tied:
+        print(f"Tied {counted(changes.tied, 'row')} of an older file to their images.")
+
+
+def run(args: Namespace) -> None:
+    if Path(args.model).is_dir():
+        raise ValueError(f"{args.model} is a folder. Give the model file first, then the images.")
+    edits = args.classes, args.template, args.templates, args.compact, args.trust_encoder
+    if args.source is None and not (any(edits) if Path(args.model).exists() else args.classes):
+        raise ValueError("Give a SOURCE of images, or class names with --classes FILE.")
+    images = None if args.source is None else _training_images(args)
+
+    with skcl.persistence.locked(args.model) as path:
+        if exists := path.exists():
+            model = skcl.pipeline.as_pipeline(skcl.load(path, args.device))
         else:
             say(f"creating {args.model} with the encoder {args.encoder or DEFAULT_ENCODER}")
             model = new_model(args)
-        model = model if isinstance(model, IncrementalPipeline) else make_pipeline(model)
         _refuse_other_options(model, args)
-        before = set(learned_labels(model[-1]))
-        with reading_images(model, args) as embedder:
-            n_new = _learn_new_images(model, embedder, images)
-        if n_new or args.encoder is not None:
-            save(model, path)
-    print(
-        f"Learned {n_new} new image{'s' * (n_new != 1)} and passed over {len(images) - n_new} "
-        f"already learned. Classes in {args.model}: {len(model.classes_)}."
-    )
-    if added := [label for label in learned_labels(model[-1]).tolist() if label not in before]:
+        learned = set(skcl._core.learned_labels(model[-1]).tolist())
+        known = set(getattr(model[-1], "classes_", np.empty(0)).tolist())
+        with reading_images(model, args):
+            if args.trust_encoder:
+                model.trust_encoder()
+            changes = _update(model, images, args)
+            if not exists:
+                hint_at_text_tower(model)
+        if changes or any(edits) or args.encoder is not None:
+            compact = args.compact or (exists and skcl.persistence.is_compact(path))
+            skcl.save(model, path, compact=compact)
+
+    classes, now = model.classes_.tolist(), skcl._core.learned_labels(model[-1]).tolist()
+    if images is not None:
+        n_passed = len(images) - len(changes.new) - len(changes.moved)
+        n_new = counted(len(changes.new), "new image")
+        print(f"Learned {n_new} and passed over {n_passed} already learned. ", end="")
+    print(f"Classes in {args.model}: {len(classes)}.")
+    if added := [label for label in now if label not in learned]:
         print(f"New classes: {some_of(added, 20)}.")
+    if named := [label for label in classes if label not in known.union(now)]:
+        print(f"New names, predicted zero-shot: {some_of(named, 20)}.")
+    if images is not None:
+        _report(changes, images)

@@ -1,36 +1,66 @@
-"""Running a command, and turning its errors into one message."""
+"""Choosing a command, running it, and turning its errors into one message.
 
-import importlib
+Each command is a module with ``SUMMARY``, ``add_options`` and ``run``. All are imported for
+``--help``, so they reach the rest of the package through ``skcl``'s lazy attributes.
+"""
+
+import argparse
+import io
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
-from skcl.cli._parser import build_parser
+import skcl
+from skcl.cli import _evaluate, _forget, _info, _learn, _predict
+from skcl.cli._output import say
+
+_COMMANDS = {
+    "evaluate": _evaluate,
+    "learn": _learn,
+    "predict": _predict,
+    "info": _info,
+    "forget": _forget,
+}
 
 
-def say(message: object) -> None:
-    """Tell the user something, keeping standard output for results."""
-    print(f"skcl: {message}", file=sys.stderr)
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    # No abbreviations: a new option must not break a script that used one.
+    parser = argparse.ArgumentParser(
+        prog="skcl",
+        description="Keep an image classifier up to date as classes and domains arrive.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"skcl {skcl.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        summary = module.SUMMARY
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.set_defaults(run=module.run)
+        module.add_options(command)
+    args, rest = parser.parse_known_args(argv)
+    # An optional argument that comes after an option is found only by the second kind of parsing.
+    return commands.choices[args.command].parse_intermixed_args(argv[1:]) if rest else args
 
 
-def _show_warning(message: object, *details: Any, **more: Any) -> None:
+def _show_warning(message: object, *details: object, **more: object) -> None:
     say(f"warning: {message}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on `argv`, and return its exit status."""
-    args = build_parser().parse_args(argv)
+    args = _parse(sys.argv[1:] if argv is None else argv)
+    if argv is None and isinstance(sys.stdout, io.TextIOWrapper):
+        # The same bytes under any locale, with a file name that is not UTF-8 as it is on the disk.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     disabled = logging.root.manager.disable
     try:
         # Libraries log a failure and then raise it; the user should read it once.
         logging.disable(logging.ERROR)
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            # Imported only now, so that --help does not wait for torch.
-            importlib.import_module(f"skcl.cli._{args.command}").run(args)
+            status = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has what it wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -43,4 +73,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         logging.disable(disabled)
-    return 0
+    return status or 0

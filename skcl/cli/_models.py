@@ -1,113 +1,151 @@
-"""Building a model from options, and finding the parts of a saved one."""
+"""Building a model from options, and opening a saved one."""
+
+from __future__ import annotations
 
 import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-from sklearn.pipeline import Pipeline
+import skcl
+from skcl.cli._options import DEFAULT_ENCODER
+from skcl.cli._output import say, some_of
 
-from skcl._checks import some_of
-from skcl.cli._main import say
-from skcl.cli._parser import DEFAULT_ENCODER
-from skcl.datasets import ImageSet, load_images
-from skcl.datasets._imageset import plain_name
-from skcl.duct import DUCTClassifier
-from skcl.embedding import CLIPEmbedder, ViTEmbedder, make_embedder
-from skcl.embedding._base import OTHER_ENCODER, Embedder
-from skcl.pipeline import IncrementalPipeline, make_pipeline
-from skcl.rail import RAILDual, RAILFusion, RAILPrimal
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
-METHODS: dict[str, Any] = {"dual": RAILDual, "primal": RAILPrimal, "duct": DUCTClassifier}
+    from skcl._core import Label
+    from skcl.datasets import ImageSet
+    from skcl.embedding import Embedder, Prompts
+    from skcl.pipeline import IncrementalPipeline
 
 
-def read_source(source: str, args: Namespace, **options: Any) -> ImageSet:
-    images = load_images(source, skip_unreadable=args.skip_unreadable, **options)
+def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet:
+    images = skcl.datasets.load_images(
+        source,
+        layout=getattr(args, "layout", "auto"),
+        labelled=labelled,
+        skip_unreadable=args.skip_unreadable,
+    )
     for problem in images.skipped:
         say(f"skipped: {problem}")
     return images
 
 
-def new_classifier(args: Namespace, seed: int) -> Any:
+def new_classifier(args: Namespace, seed: int) -> BaseEstimator:
     if args.method == "duct":
         epochs = {} if args.epochs is None else {"epochs": args.epochs}
-        return DUCTClassifier(random_state=seed, device=args.device, **epochs)
+        return skcl.DUCTClassifier(random_state=seed, device=args.device, **epochs)
     if args.epochs is not None or args.trainable_blocks is not None:
         raise ValueError("--epochs and --trainable-blocks are for --method duct.")
-    return METHODS[args.method or "dual"](device=args.device)
+    return (skcl.RAILPrimal if args.method == "primal" else skcl.RAILDual)(device=args.device)
 
 
 def new_model(args: Namespace, seed: int = 0) -> IncrementalPipeline:
     """Return an unfitted pipeline. Under fusion its vocabulary is still empty."""
-    classifier = new_classifier(args, seed)
-    embedder = make_embedder(
-        DEFAULT_ENCODER if args.encoder is None else args.encoder, device=args.device
-    )
+    classifier, make_pipeline = new_classifier(args, seed), skcl.pipeline.make_pipeline
+    name = DEFAULT_ENCODER if args.encoder is None else args.encoder
+    embedder = skcl.embedding.make_embedder(name, device=args.device)
     if args.trainable_blocks is not None:
         blocks = None if args.trainable_blocks == "all" else args.trainable_blocks
         return make_pipeline(classifier.set_params(backbone=embedder, trainable_blocks=blocks))
-    if isinstance(embedder, CLIPEmbedder) and args.method != "duct":
-        classifier = RAILFusion(classifier, {})
+    if skcl.embedding.embeds_classes(embedder) and args.method != "duct":
+        classifier = skcl.RAILFusion(classifier, {})
     return make_pipeline(embedder, classifier)
 
 
-def classifier_of(model: Any) -> Any:
-    return model[-1] if isinstance(model, Pipeline) else model
+def hint_at_text_tower(model: IncrementalPipeline) -> None:
+    """Point out a text tower that a new model leaves unused."""
+    embedder = skcl.pipeline.embedder_of(model)
+    if isinstance(model[-1], skcl.DUCTClassifier | skcl.RAILFusion) or embedder is None:
+        return
+    if skcl.embedding.encoder_of(embedder).two_towers:
+        name = skcl.embedding.name_of(embedder)
+        say(f"{name} also embeds text; --encoder vlm:{name} would use the class names too")
 
 
-def learner_of(model: Any) -> Any:
-    """Return the adapter or DUCT classifier inside any fusion and pipeline."""
-    classifier = classifier_of(model)
-    return classifier.estimator if isinstance(classifier, RAILFusion) else classifier
+def uses_names(model: IncrementalPipeline) -> bool:
+    """Say whether the model can turn class names into class embeddings."""
+    embeds = skcl.embedding.embeds_classes(skcl.pipeline.embedder_of(model))
+    return embeds and isinstance(model[-1], skcl.RAILFusion)
 
 
-def method_of(model: Any) -> str:
-    learner = learner_of(model)
-    for name, kind in METHODS.items():
-        if isinstance(learner, kind):
-            return name
-    raise ValueError(f"The file holds a {type(learner).__name__}, which is not a classifier.")
+def require_names(model: IncrementalPipeline, option: str) -> None:
+    if not uses_names(model):
+        raise ValueError(
+            f"{option} needs a RAIL model on an encoder that embeds text, such as --encoder "
+            "siglip2 or --encoder vlm:NAME."
+        )
 
 
-def embedder_of(model: Any) -> CLIPEmbedder | ViTEmbedder | None:
-    first = model[0] if isinstance(model, Pipeline) else model
-    first = first.backbone if isinstance(first, DUCTClassifier) else first
-    return first if isinstance(first, CLIPEmbedder | ViTEmbedder) else None
+def prompts_for(model: IncrementalPipeline, args: Namespace) -> Prompts:
+    """Return the model's prompts, with the templates that the options give."""
+    prompts = model.state_.prompts
+    if args.templates is not None:
+        require_names(model, "--templates")
+        by_domain = skcl.datasets.read_templates(Path(args.templates).expanduser(), args.encoding)
+        prompts = replace(prompts, templates=by_domain.pop("", prompts.templates))
+        prompts = prompts.updated(by_domain=by_domain)
+    if args.template is not None:
+        require_names(model, "--template")
+        prompts = replace(prompts, templates=skcl.embedding.check_templates(args.template))
+    return prompts
 
 
-def identity_of(model: Any) -> str | None:
-    """Return the identity of the encoder that a model was made with, without loading it."""
-    recorded = getattr(model, "_encoders", None)
-    origin = getattr(classifier_of(model), "_origin", None)
-    return recorded[0] if recorded else getattr(origin, "identity", None)
+def domains_of(images: ImageSet, source: str, prompts: Prompts, args: Namespace) -> list[str]:
+    """Return each image's domain, or else the source's name, and warn of any without templates."""
+    domains = [domain or Path(source).resolve().stem for domain in images.domains.tolist()]
+    missing = sorted(set(domains).difference(prompts.by_domain))
+    if args.templates is not None and missing and prompts.by_domain:
+        say(f"{args.templates} has none for {some_of(missing)}; using {prompts.templates[0]!r}")
+    return domains
+
+
+def require_classifier(model: BaseEstimator) -> None:
+    learner = skcl.pipeline.learner_of(model)
+    if not isinstance(learner, skcl.rail.RAILAdapter | skcl.DUCTClassifier):
+        raise ValueError(f"The file holds a {type(learner).__name__}, which is not a classifier.")
+
+
+def _point_at(embedder: Embedder, model: BaseEstimator, name: str, trusted: bool) -> None:
+    """Give `embedder` the weights `name`, if they are the model's own in another place."""
+    embedding, known = skcl.embedding, skcl.pipeline.fingerprint_of(model)
+    named = embedding.make_embedder(name)
+    if type(named) is not type(embedder):
+        raise ValueError(embedding.OTHER_ENCODER.format(name))
+    source = embedding.source_of(named)
+    if source["model"] == embedding.source_of(embedder)["model"]:  # keep its revision
+        source = {key: value for key, value in source.items() if value and key != "revision"}
+    embedder.set_params(**source)
+    if known is not None and not trusted:
+        known.check(embedding.encoder_of(embedder), name)
 
 
 @contextmanager
-def reading_images(model: Any, args: Namespace) -> Iterator[Any]:
+def reading_images(model: BaseEstimator, args: Namespace) -> Iterator[Embedder]:
     """Yield a model's embedder under ``--encoder`` and, for this run only, ``--cache-dir``."""
-    embedder = embedder_of(model)
+    embedder = skcl.pipeline.embedder_of(model)
     if embedder is None:
         raise ValueError(
             "The model takes features, not images. Save a pipeline that starts with an embedder."
         )
     if args.encoder is not None:
-        named: Embedder = make_embedder(args.encoder, device=args.device)
-        if type(named) is not type(embedder) or identity_of(model) not in (None, named.identity()):
-            raise ValueError(OTHER_ENCODER.format(args.encoder))
-        embedder.set_params(**named._source())
+        _point_at(embedder, model, args.encoder, getattr(args, "trust_encoder", False))
     stored = embedder.cache_dir
     embedder.cache_dir = stored if args.cache_dir is None else args.cache_dir
     yield embedder
     embedder.cache_dir = stored
 
 
-def as_labels(model: Any, names: list[str]) -> list[Any]:
+def as_labels(model: BaseEstimator, names: list[str]) -> list[Label]:
     """Return the model's labels for names typed or read as text. New ones take their type."""
-    classes = getattr(classifier_of(model), "classes_", np.empty(0, str))
-    known = {plain_name(str(label)): label.item() for label in classes}
-    if len(classes) and classes.dtype.kind != "U":
+    classes = getattr(skcl.pipeline.classifier_of(model), "classes_", None)
+    labels, plain_name = [] if classes is None else classes.tolist(), skcl.datasets.plain_name
+    known = {plain_name(str(label)): label for label in labels}
+    if labels and not isinstance(labels[0], str):
         new = [name for name in dict.fromkeys(names) if name not in known]
         if text := [name for name in new if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name)]:
             raise ValueError(
@@ -115,4 +153,4 @@ def as_labels(model: Any, names: list[str]) -> list[Any]:
                 "Use numbers, or give the model names with rename_classes."
             )
         known |= {name: int(name) for name in new}
-    return [known.get(plain_name(name), name) for name in names]
+    return [known.get(plain_name(name), plain_name(name)) for name in names]

@@ -1,37 +1,51 @@
 """``skcl predict``."""
 
-import csv
+from __future__ import annotations
+
 import json
-import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
+import skcl
+from skcl.cli._models import read_source, reading_images, require_classifier
+from skcl.cli._options import add_encoder, add_json, add_model, add_reading, positive
+from skcl.cli._output import print_csv
 
-from skcl._linalg.memory import spans
-from skcl.cli._models import method_of, read_source, reading_images
-from skcl.datasets._manifest import as_spreadsheet_text
-from skcl.persistence import load
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
+    from skcl._core import Label
+
+SUMMARY = "label images, as CSV"
 _IMAGES_AT_ONCE = 8192
 
 
-def _ranked(model: Any, paths: np.ndarray, k: int) -> Iterator[list[tuple[Any, float]]]:
+def add_options(command: ArgumentParser) -> None:
+    add_model(command)
+    add = command.add_argument
+    add("source", metavar="SOURCE", help="a folder, a CSV manifest or one image")
+    add("--top-k", type=positive, default=1, metavar="K", help="labels for each image")
+    add_json(command, "a JSON list instead")
+    add_encoder(command)
+    add_reading(command, labelled=False)
+
+
+def _ranked(model: BaseEstimator, paths: list[str], k: int) -> Iterator[list[tuple[Label, float]]]:
     """Yield the best `k` labels of each image, with their probabilities."""
     classes = model.classes_.tolist() if hasattr(model, "classes_") else []
-    for span in spans(len(paths), _IMAGES_AT_ONCE):
+    for span in skcl._core.spans(len(paths), _IMAGES_AT_ONCE):
         for row in model.predict_proba(paths[span]):
-            yield [(classes[i], float(row[i])) for i in np.argsort(-row, kind="stable")[:k]]
+            yield [(classes[i], float(row[i])) for i in (-row).argsort(kind="stable")[:k]]
 
 
 def run(args: Namespace) -> None:
-    model = load(args.model, args.device)
-    method_of(model)
-    paths = read_source(args.source, args, labelled=False).paths
+    model = skcl.load(args.model, args.device)
+    require_classifier(model)
+    paths = read_source(args.source, args, labelled=False).paths.tolist()
     with reading_images(model, args):
         # All at once, so that a failure prints no partial table.
-        results = list(zip(paths.tolist(), _ranked(model, paths, args.top_k), strict=True))
+        results = list(zip(paths, _ranked(model, paths, args.top_k), strict=True))
 
     if args.json:
         objects = []
@@ -40,9 +54,8 @@ def run(args: Namespace) -> None:
             objects.append({"path": path, **top[0], "top": top})
         print(json.dumps(objects))
         return
-    writer = csv.writer(sys.stdout, lineterminator="\n")
     suffixes = ["", *(f"_{rank}" for rank in range(2, len(results[0][1]) + 1))]
-    writer.writerow(["path", *(name + s for s in suffixes for name in ("label", "confidence"))])
-    for path, ranked in results:
-        cells = [cell for label, confidence in ranked for cell in (str(label), f"{confidence:.4f}")]
-        writer.writerow(map(as_spreadsheet_text, [path, *cells]))
+    print_csv(
+        ["path", *(name + suffix for suffix in suffixes for name in ("label", "confidence"))],
+        ([path, *(c for label, p in ranked for c in (str(label), p))] for path, ranked in results),
+    )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from skcl._checks import some_of
+from skcl._core import some_of
 from skcl.datasets._imageset import SPLITS, ImageSet, Item, image_set
 
 Parts = tuple[str, ...]

@@ -54,7 +54,7 @@ class ImageSet:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, index: Any) -> "ImageSet":
+    def __getitem__(self, index: np.ndarray | slice) -> "ImageSet":
         paths, labels, domains, splits = (column[index] for column in self._columns())
         return ImageSet(paths, labels, domains, splits, self.skipped)
 
@@ -99,21 +99,3 @@ def listed_path(root: Path, written: str) -> str:
         return path
     forms = (unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
     return next(filter(os.path.isfile, (os.path.join(root, written), *forms)), path)
-
-
-def read_text(path: Path) -> str:
-    """Decode a text file as editors and spreadsheets save it."""
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    content = path.read_bytes()
-    encodings = (
-        ("utf-16",) if content[:2] in (b"\xff\xfe", b"\xfe\xff") else ("utf-8-sig", "cp1252")
-    )
-    for encoding in encodings:
-        try:
-            text = content.decode(encoding)
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            return text.removesuffix("\x1a")
-    raise ValueError(f"{path} is not a text file. Save it as CSV or text in UTF-8.")

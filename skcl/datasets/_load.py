@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from skcl._checks import some_of
-from skcl._linalg.memory import spans
+from skcl._core import map_in_threads, some_of
+from skcl._images import read_rgb
 from skcl.datasets._folders import IMAGE_NAME, find_images, read_folder
 from skcl.datasets._imageset import ImageSet, Item, image_set
 from skcl.datasets._manifest import NoHeader, read_manifest
 from skcl.datasets._splitfiles import load_coop_split, load_list_file, read_split_files
-from skcl.embedding._images import map_ahead, read_rgb
 
 
 def _read(source: Path, layout: str, labelled: bool) -> ImageSet:
@@ -99,8 +98,7 @@ def load_images(
         if missing := [path for path in paths if not os.path.isfile(path)]:
             raise FileNotFoundError(f"{source} lists images that do not exist: {some_of(missing)}.")
         return images
-    batches = map_ahead(_problem, (paths[span] for span in spans(len(paths), 64)))
-    problems = [problem for batch in batches for problem in batch]
+    problems = map_in_threads(_problem, paths)
     if all(problems):
         raise ValueError(f"No image in {source} can be read. {problems[0]}")
     kept = images[np.array([problem is None for problem in problems])]

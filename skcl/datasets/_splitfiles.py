@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from skcl.datasets._imageset import SPLITS, ImageSet, Item, image_set, listed_path, read_text
+from skcl.datasets._imageset import SPLITS, ImageSet, Item, image_set, listed_path
+from skcl.datasets._tables import read_text
 
 # Where CoOp's instructions put the images, beside the split file.
 _COOP_IMAGE_FOLDERS = ("images", "101_ObjectCategories", "jpg", "2750", "SUN397", ".")

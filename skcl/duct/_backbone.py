@@ -1,23 +1,22 @@
 """The pretrained network phi_0, of whichever kind, and copies of it with other weights."""
 
 import copy
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from skcl._linalg.memory import spans
+from skcl._core import spans
 from skcl.duct._blocks import Back, Front, cuts_cleanly, last_blocks
 from skcl.duct._inputs import ArraySource, ImageSource, Source, SpilledSource
-from skcl.embedding._encoder import tensor_digest
+from skcl.duct._keys import keys_of, rearranged
 
 Weights = Mapping[str, Tensor]
+Inputs = np.ndarray | list[object]  # checked arrays, or images
 
 
 class ResidualMap(nn.Module):
@@ -31,7 +30,7 @@ class ResidualMap(nn.Module):
         return torch.addmm(x, x, self.D)
 
 
-def as_features(output: Any) -> Tensor:
+def as_features(output: object) -> Tensor:
     """Return a network's output as one vector for each row."""
     if not isinstance(output, Tensor) or output.ndim < 2:
         raise ValueError(
@@ -56,33 +55,29 @@ class Backbone:
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        """Map a key for each trainable parameter to its name.
-
-        The key is a hash of the pretrained values, as libraries rename parameters between releases.
-        """
+        """Map the key of each trainable parameter to its name."""
         everything = list(self.network.parameters())
         if self.trainable_blocks is not None:
             everything = list(last_blocks(self.network, self.trainable_blocks))
         # What the caller froze stays frozen, unless that is all of it.
         chosen = {id(p) for p in [p for p in everything if p.requires_grad] or everything}
-        names, seen = {}, Counter[str]()
-        for name, parameter in self.network.named_parameters():
-            if id(parameter) in chosen:
-                digest = tensor_digest(parameter)[:16]
-                names[f"{digest}-{seen[digest]}"] = name
-                seen[digest] += 1
-        return names
+        names = [name for name, p in self.network.named_parameters() if id(p) in chosen]
+        return dict(zip(keys_of(map(self.network.get_parameter, names)), names, strict=True))
 
     def weights_of(self, network: nn.Module) -> dict[str, Tensor]:
         """Return the trainable parameters of phi_0 or of a copy."""
         return {key: network.get_parameter(name) for key, name in self._names.items()}
 
+    def aligned(self, offset: Weights) -> dict[str, Tensor]:
+        """Return an offset that may have been saved under another release of a library."""
+        same = not offset or offset.keys() == self._names.keys()
+        return dict(offset) if same else rearranged(offset, self.weights_of(self.network))
+
     def shifted(self, offset: Weights) -> nn.Module:
         """Return a new network ``phi_0 + offset`` that shares the frozen parameters."""
         start = self.weights_of(self.network)
-        if offset and offset.keys() != start.keys():
-            raise ValueError("The backbone does not have the parameters that were trained.")
-        replacements: dict[int, Any] = {
+        offset = self.aligned(offset)
+        replacements = {
             id(p): nn.Parameter(p.detach(), requires_grad=False) for p in self.network.parameters()
         }
         for key, p in start.items():
@@ -97,12 +92,12 @@ class Backbone:
             return 1024
         return 8 if self.device.type == "cpu" else 64
 
-    def source(self, X: Any) -> Source:
+    def source(self, X: Inputs) -> Source:
         """Wrap checked input."""
         dtype = next((p.dtype for p in self.network.parameters()), torch.float32)
         if self.preprocess is None:
-            return ArraySource(X, self.device, dtype)
-        return ImageSource(X, self.preprocess, self.device, dtype)
+            return ArraySource(np.asarray(X), self.device, dtype)
+        return ImageSource(list(X), self.preprocess, self.device, dtype)
 
     def outputs(
         self, network: nn.Module, source: Source, rows: np.ndarray | None = None

@@ -1,8 +1,8 @@
 """The scikit-learn face of DUCT."""
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn, Self
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NoReturn, Self
 
 import numpy as np
 import torch
@@ -12,25 +12,37 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted
 from torch import Tensor, nn
 
-from skcl._base import (
+from skcl._core import (
+    NO_LABELS,
     SETTINGS_CHANGED,
+    ByLabel,
+    Columns,
     ContinualClassifier,
-    Memo,
-    all_or_nothing,
+    Data,
+    Label,
+    Labels,
+    Seed,
+    check_features,
+    check_labels,
+    check_row_labels,
+    collect,
+    first_features,
+    progress_bar,
     refuse_differences,
+    resolve_device,
+    take,
+    to_numpy,
+    to_tensor,
 )
-from skcl._calibration import Calibration
-from skcl._checks import check_features, take
-from skcl._labels import NO_LABELS, Labels, check_labels, check_row_labels
-from skcl._progress import progress_bar
-from skcl._tensors import CPU, resolve_device, to_numpy, to_tensor
-from skcl.duct._backbone import Backbone, as_features, ticking
-from skcl.duct._consolidation import Learned, Update
+from skcl._images import as_images
+from skcl.duct._backbone import Inputs, as_features, ticking
+from skcl.duct._consolidation import Learned
+from skcl.duct._domain import learn_domain
 from skcl.duct._heads import best_over_heads
 from skcl.duct._origin import Origin
-from skcl.duct._recipe import Plan, Recipe, lasting_settings
-from skcl.embedding._base import Embedder
-from skcl.embedding._images import as_images
+from skcl.duct._recipe import lasting_settings
+from skcl.duct._state import DUCTState
+from skcl.embedding import Embedder
 
 
 class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ContinualClassifier):
@@ -126,11 +138,7 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
-    _learned: Learned
-    _labels: Labels
-    _settings: dict[str, Any]
-    _origin: Origin
-    _seed: int
+    state_: DUCTState
 
     def __init__(
         self,
@@ -153,7 +161,7 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         logit_scale: float = 16.0,
         augment: bool | str = "auto",
         preprocess: Callable[[Image.Image], Tensor] | None = None,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         device: str = "auto",
         progress: bool | str = "auto",
     ) -> None:
@@ -179,52 +187,53 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         self.device = device
         self.progress = progress
 
-    def _checked_settings(self) -> dict[str, Any]:
-        return lasting_settings(self)
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, sorted."""
+        return self.state_.labels.values[self.state_.labels.order]
 
     @property
-    def _takes_images(self) -> bool:
-        return isinstance(self.backbone, Embedder) or self.preprocess is not None
+    def class_count_(self) -> np.ndarray:
+        """Number of rows learned for each label."""
+        return self.state_.counts[self.state_.labels.order]
 
-    def _check_input(self, X: Any, reset: bool) -> Any:
-        if self._takes_images:
+    @property
+    def similarities_(self) -> np.ndarray:
+        """The similarity weight of each domain."""
+        return np.array(self.state_.learned.similarities)
+
+    def _columns(self) -> Columns:
+        if self.state_.columns is None:
+            raise AttributeError("The model does not take features.")
+        return self.state_.columns
+
+    def _check_input(self, X: Data) -> Inputs:
+        if isinstance(self.backbone, Embedder) or self.preprocess is not None:
             return as_images(X)
         if self.backbone is None:
-            return check_features(self, X, reset=reset)
+            return check_features(self, X)
         X = [to_numpy(row) for row in X] if isinstance(X, list | tuple) else to_numpy(X)
         return check_array(X, allow_nd=True, dtype=[np.float32, np.float64], input_name="X")
 
-    def _networks(self, updating: bool = False) -> tuple[Backbone, nn.Module]:
-        """Return phi_0 and phi on the device, which are built once for each state."""
-        self._origin.check(self, updating)
+    def _start(self, X: Data) -> tuple[DUCTState, Inputs]:
+        params = self.get_params(deep=False)
+        settings, seed = lasting_settings(params), check_random_state(self.random_state)
+        inputs, columns = (
+            first_features(X) if self.backbone is None else (self._check_input(X), None)
+        )
+        nothing = Learned(to_tensor(np.empty((0, 3)), resolve_device(self.device)))
+        start = settings, Origin.of(params), int(seed.randint(2**31)), columns
+        return DUCTState(*start, NO_LABELS, np.empty(0), nothing), inputs
+
+    def _placed_state(self) -> DUCTState:
+        check_is_fitted(self)
         device = resolve_device(self.device)
+        if self.state_.learned.outcomes.device != device:
+            with torch.inference_mode(False):
+                self.state_ = self.state_.to(device)
+        return self.state_
 
-        def build() -> tuple[Backbone, nn.Module]:
-            backbone = self._origin.backbone(self, self._settings["trainable_blocks"], device)
-            return backbone, backbone.shifted(self._learned.offset)
-
-        with torch.inference_mode(False):  # a later update trains with what is made here
-            if self._learned.outcomes.device != device:
-                self._learned = self._learned.to(device)
-            return self._memo.get(device, build)
-
-    def _commit(self, learned: Learned, labels: Labels, counts: np.ndarray) -> None:
-        """Store a new state; `counts` follows `labels`."""
-        self._learned, self._labels, self._memo = learned, labels, Memo()
-        self.classes_ = labels.values[labels.order]
-        self.class_count_ = counts[labels.order]
-        self.similarities_ = np.array(learned.similarities)
-
-    def _counts(self) -> np.ndarray:
-        return self.class_count_[np.argsort(self._labels.order)]
-
-    def _start(self) -> None:
-        self._settings = self._checked_settings()
-        self._origin = Origin.of(self)
-        self._seed = int(check_random_state(self.random_state).randint(2**31))
-        self._commit(Learned(to_tensor(np.empty((0, 3)), CPU)), NO_LABELS, np.empty(0))
-
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Data, y: Data, groups: Data | None = None) -> Self:
         """Start again, and learn the domains in order of first appearance.
 
         Parameters
@@ -241,19 +250,20 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         self : object
             The fitted model.
         """
-        with all_or_nothing(self):
-            self._discard_fit()
-            self._start()
-            X = self._check_input(X, reset=True)
-            y = check_row_labels(y, len(X))
-            groups = np.zeros(len(X)) if groups is None else groups
-            groups = check_row_labels(groups, len(X), "groups")
-            for domain in Labels.of(groups).values:
-                rows = np.flatnonzero(groups == domain)
-                self._learn(take(X, rows), y[rows], y[:0])
+        state, inputs = self._start(X)
+        labels = check_row_labels(y, len(inputs))
+        groups = np.zeros(len(inputs)) if groups is None else groups
+        domains, params = (
+            check_row_labels(groups, len(inputs), "groups"),
+            self.get_params(deep=False),
+        )
+        for domain in Labels.of(domains).values:
+            rows = np.flatnonzero(domains == domain)
+            state = learn_domain(state, params, take(inputs, rows), labels[rows], labels[:0])
+        self.state_ = state
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Data, y: Data, classes: Data | None = None) -> Self:
         """Learn one more domain.
 
         Parameters
@@ -270,53 +280,27 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         self : object
             The updated model.
         """
-        with all_or_nothing(self):
-            first = not hasattr(self, "classes_")
-            if first:
-                self._start()
-            refuse_differences(self._settings, self._checked_settings(), SETTINGS_CHANGED)
-            X = self._check_input(X, reset=first)
-            classes = check_labels([] if classes is None else classes, "classes")
-            self._learn(X, check_row_labels(y, len(X)), classes)
+        params = self.get_params(deep=False)
+        if hasattr(self, "state_"):
+            refuse_differences(self.state_.settings, lasting_settings(params), SETTINGS_CHANGED)
+            state, inputs = self._placed_state(), self._check_input(X)
+        else:
+            state, inputs = self._start(X)
+        declared = check_labels([] if classes is None else classes, "classes")
+        self.state_ = learn_domain(
+            state, params, inputs, check_row_labels(y, len(inputs)), declared
+        )
         return self
 
-    def _learn(self, X: Any, y: np.ndarray, declared: np.ndarray) -> None:
-        plan, recipe = Plan.of(self), Recipe.of(self, len(X), self._takes_images)
-        labels = self._labels.extended(y).extended(declared)
-        targets = labels.encode(y)
-        counts = np.bincount(targets, minlength=len(labels)).astype(float)
-        n_classes = int(np.count_nonzero(counts))
-        if n_classes == 1 or len(X) < max(10, 2 * n_classes):
-            warnings.warn(
-                f"DUCT treats each call as a whole domain, and this one has {len(X)} row(s) of "
-                f"{n_classes} class(es). For small updates, use RAILDual or RAILPrimal.",
-                stacklevel=3,
-            )
-        counts[: len(self._labels)] += self._counts()
-        random = np.random.RandomState([self._seed, len(self.similarities_)])
-        trains = plan.use_merging or plan.method == "finetune"
-        total = len(X) * (recipe.epochs + 5 if trains else 2)
-        name = f"Domain {len(self.similarities_) + 1}"
-        with (
-            progress_bar(self.progress, name, total, "row") as bar,
-            torch.inference_mode(False),
-            torch.enable_grad(),
-        ):
-            backbone, current = self._networks(updating=True)
-            update = Update(backbone, backbone.source(X), targets, recipe, random, bar.update)
-            learned = update.learn(self._learned, current, plan, len(labels))
-        self._commit(learned, labels, counts)
-
-    def _feature_chunks(self, X: Any, pretrained: bool = False) -> Iterator[Tensor]:
-        check_is_fitted(self)
-        backbone, merged = self._networks()
+    def _feature_chunks(self, X: Data, pretrained: bool = False) -> Iterator[Tensor]:
+        backbone, merged = self._placed_state().networks(self.get_params(deep=False))
         network = backbone.network if pretrained else merged
-        source = backbone.source(self._check_input(X, reset=False))
+        source = backbone.source(self._check_input(X))
         with progress_bar(self.progress, "Embedding", len(source), "row") as bar:
             for output in ticking(backbone.outputs(network, source), bar.update):
                 yield as_features(output)
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Data) -> np.ndarray:
         """Return the features of the consolidated backbone.
 
         Parameters
@@ -329,24 +313,23 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         features : ndarray of shape (n_samples, n_features)
             Not normalised.
         """
-        return self._collect(self._feature_chunks(X))
-
-    def _pretrained_features(self, X: Any) -> np.ndarray:
-        return self._collect(self._feature_chunks(X, pretrained=True))
+        return collect(self._feature_chunks(X))
 
     @property
     def _n_features_out(self) -> int:
-        return self._learned.heads[0].weights.shape[1]
+        return self.state_.learned.heads[0].weights.shape[1]
 
-    def _score_chunks(self, X: Any) -> Iterator[Tensor]:
+    def _score_chunks(self, X: Data) -> Iterator[Tensor]:
         for features in self._feature_chunks(X):
-            scores = best_over_heads(features, self._learned.heads, len(self._labels))
-            yield scores[:, to_tensor(self._labels.order, scores.device, torch.int64)]
+            labels = self.state_.labels
+            scores = best_over_heads(features, self.state_.learned.heads, len(labels))
+            yield scores[:, to_tensor(labels.order, scores.device, torch.int64)]
 
-    def _calibration(self) -> Calibration:
-        return Calibration.fit(self._learned.outcomes, len(self._labels), self.logit_scale)
+    def _probability_chunks(self, X: Data) -> Iterator[Tensor]:
+        calibration = self._placed_state().calibration(self.get_params(deep=False))
+        return map(calibration.probabilities, self._score_chunks(X))
 
-    def rename_classes(self, mapping: Mapping[Any, Any]) -> Self:
+    def rename_classes(self, mapping: ByLabel[Label]) -> Self:
         """Change labels. Joining two classes into one is refused, as it would not be exact.
 
         Parameters
@@ -360,11 +343,10 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
             The corrected model.
         """
         check_is_fitted(self)
-        labels, _ = self._labels.renamed(mapping)
-        if len(labels) < len(self._labels):
+        labels, _ = self.state_.labels.renamed(mapping)
+        if len(labels) < len(self.state_.labels):
             self._refuse("join two classes")
-        with all_or_nothing(self):
-            self._commit(self._learned, labels, self._counts())
+        self.state_ = replace(self.state_, labels=labels)
         return self
 
     def _refuse(self, action: str) -> NoReturn:
@@ -373,14 +355,19 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
             "keeps none. Fit it again, or use RAILDual."
         )
 
-    def forget(self, X: Any, y: Any, sample_weight: Any = None) -> NoReturn:
+    def forget(self, X: Data, y: Data, sample_weight: Data | None = None) -> NoReturn:
         """Refuse, because gradient training cannot be undone exactly."""
         self._refuse("forget rows")
 
-    def forget_classes(self, labels: Any) -> NoReturn:
+    def forget_classes(self, labels: Data) -> NoReturn:
         """Refuse, because dropping a class's scores would leave it in the backbone."""
         self._refuse("forget a class")
 
-    def merge(self, other: Any) -> NoReturn:
+    def merge(self, other: object) -> NoReturn:
         """Refuse, because each head was trained on its own model's backbone."""
         self._refuse("merge with another model")
+
+
+def pretrained_features(model: DUCTClassifier, X: Data) -> np.ndarray:
+    """Return the features of phi_0, where ``transform`` gives those of phi."""
+    return collect(model._feature_chunks(X, pretrained=True))

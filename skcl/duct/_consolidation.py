@@ -9,9 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from skcl._linalg.holdout import outcomes
-from skcl._linalg.state import State
-from skcl._tensors import to_tensor
+from skcl._core import Frozen, outcomes, to_tensor
 from skcl.duct._backbone import Backbone, as_features, ticking
 from skcl.duct._heads import Head, best_over_heads, class_centres
 from skcl.duct._inputs import Source
@@ -25,7 +23,7 @@ _OUTCOMES_KEPT = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Learned(State):
+class Learned(Frozen):
     """All that is kept. Only the heads grow with the number of domains."""
 
     outcomes: Tensor  # for calibration
@@ -69,7 +67,8 @@ class Update:
     def learn(self, before: Learned, current: nn.Module, plan: Plan, n_labels: int) -> Learned:
         """Return the state after this domain. `current` is the backbone of `before`."""
         known = self._outcomes_before(before, current, n_labels)
-        before = replace(before, outcomes=torch.cat([before.outcomes, known])[-_OUTCOMES_KEPT:])
+        known = torch.cat([before.outcomes, known])[-_OUTCOMES_KEPT:]
+        before = replace(before, outcomes=known, offset=self.backbone.aligned(before.offset))
         if plan.method == "finetune":
             return self._continue_training(before)
         return self._consolidate(before, plan)

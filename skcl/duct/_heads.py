@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from skcl._linalg.state import State
+from skcl._core import Frozen
 
 
 @dataclass(frozen=True, eq=False)
-class Head(State):
+class Head(Frozen):
     """One domain's classifier, with one row for each class that the domain has."""
 
     classes: Tensor  # indices of labels

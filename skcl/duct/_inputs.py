@@ -3,7 +3,7 @@
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -11,8 +11,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from skcl._tensors import to_tensor
-from skcl.embedding._images import map_ahead, read_rgb
+from skcl._core import map_ahead, to_tensor
+from skcl._images import as_pictures
 
 
 class Source(Protocol):
@@ -41,20 +41,26 @@ class ImageSource:
 
     def __init__(
         self,
-        images: list[Any],
+        images: list[object],
         preprocess: Callable[[Image.Image], Tensor],
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
-        self._images, self._preprocess = images, preprocess
+        self._images, self._preprocess = as_pictures(images), preprocess
         self._device, self._dtype = device, dtype
 
     def __len__(self) -> int:
         return len(self._images)
 
+    def _pixels(self, index: int) -> Tensor:
+        picture = self._images[index]
+        if picture.known_digest is None:
+            picture.read()  # a pipeline will ask for it
+        return self._preprocess(picture.pixels())
+
     def read(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
         lists = (index.tolist() for index in batches)
-        for pixels in map_ahead(lambda i: self._preprocess(read_rgb(self._images[i])), lists):
+        for pixels in map_ahead(self._pixels, lists):
             yield torch.stack(pixels).to(self._device, self._dtype)
 
 

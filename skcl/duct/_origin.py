@@ -4,62 +4,66 @@ import copy
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from skcl._base import SETTINGS_CHANGED, refuse_differences
+from skcl._core import SETTINGS_CHANGED, Params, refuse_differences
 from skcl.duct._backbone import Backbone, ResidualMap
-from skcl.embedding._base import OTHER_ENCODER, Embedder
-from skcl.embedding._encoder import Encoder, tensor_digest
+from skcl.embedding import OTHER_ENCODER, Embedder, Encoder, Fingerprint, encoder_of, tensor_digest
 
 
-def _encoder(model: Any) -> Encoder:
-    return copy.copy(model.backbone).set_params(device=model.device)._encoder()
+def encoder_in(params: Params) -> Encoder:
+    """Return the network of a backbone that is an embedder, on the classifier's device."""
+    return encoder_of(params["backbone"], params["device"])
 
 
-def _identity(model: Any) -> str | None:
-    if not isinstance(model.backbone, nn.Module):
-        return None if model.backbone is None else _encoder(model).identity
-    tensors = (*model.backbone.parameters(), *model.backbone.buffers())
+def _module_digest(module: nn.Module) -> str:
+    tensors = (*module.parameters(), *module.buffers())
     return hashlib.sha256("".join(map(tensor_digest, tensors)).encode()).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """phi_0 as a `DUCTClassifier`, the `model` of these methods, had it at its first domain."""
+    """phi_0 as a `DUCTClassifier`, whose `params` these methods take, had it at first."""
 
     kind: str
-    identity: str | None
+    encoder: Fingerprint | None = None
     module: nn.Module | None = None  # our copy of a module, on the CPU
     preprocess: Callable[[Image.Image], Tensor] | None = None
 
     @classmethod
-    def of(cls, model: Any) -> "Origin":
-        module = None
-        if isinstance(model.backbone, nn.Module):
-            with torch.inference_mode(False):
-                module = copy.deepcopy(model.backbone).cpu().eval()
-        return cls(type(model.backbone).__name__, _identity(model), module, model.preprocess)
+    def of(cls, params: Params) -> Self:
+        backbone, kind = params["backbone"], type(params["backbone"]).__name__
+        if isinstance(backbone, Embedder):
+            return cls(kind, Fingerprint.of(encoder_in(params)))
+        with torch.inference_mode(False):
+            module = None if backbone is None else copy.deepcopy(backbone).cpu().eval()
+        return cls(kind, None, module, params["preprocess"])
 
-    def check(self, model: Any, updating: bool) -> None:
+    def check(self, params: Params, updating: bool) -> None:
         """Refuse another backbone. Predictions use our copy of a module, and need not hash it."""
+        backbone = params["backbone"]
         refuse_differences(
             {"backbone": self.kind, "preprocess": self.preprocess},
-            {"backbone": type(model.backbone).__name__, "preprocess": model.preprocess},
+            {"backbone": type(backbone).__name__, "preprocess": params["preprocess"]},
             SETTINGS_CHANGED,
         )
-        if (updating or self.module is None) and _identity(model) != self.identity:
-            named = model.backbone if self.module is None else self.kind
-            raise ValueError(OTHER_ENCODER.format(named))
+        if self.encoder is not None:
+            self.encoder.check(encoder_in(params), backbone)
+        module = self.module
+        if updating and module is not None and _module_digest(backbone) != _module_digest(module):
+            raise ValueError(OTHER_ENCODER.format(self.kind))
 
-    def backbone(self, model: Any, blocks: int | None, device: torch.device) -> Backbone:
-        """Return phi_0 on `device`."""
-        if isinstance(model.backbone, Embedder):
-            encoder = _encoder(model)
+    def backbone(
+        self, params: Params, width: int, blocks: int | None, device: torch.device
+    ) -> Backbone:
+        """Return phi_0 on `device`. `width` is that of features, if the input is features."""
+        if self.encoder is not None:
+            encoder = encoder_in(params)
             return Backbone(encoder.network, encoder.preprocess, blocks, device)
         if self.module is None:
-            return Backbone(ResidualMap(model.n_features_in_, device), None, blocks, device)
+            return Backbone(ResidualMap(width, device), None, blocks, device)
         return Backbone(copy.deepcopy(self.module).to(device), self.preprocess, blocks, device)

@@ -1,12 +1,11 @@
 """The checked parameters of DUCT, with the defaults for each kind of backbone."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from torch import nn
 
-from skcl._checks import check_choice, check_integer, check_number
-from skcl.embedding._base import Embedder
+from skcl._core import Params, Record, check_choice, check_integer, check_number
+from skcl.embedding import Embedder
 
 _SWITCHES = ("use_merging", "use_similarity", "use_retraining", "use_transport")
 
@@ -24,30 +23,30 @@ class Plan:
     use_transport: bool
 
     @classmethod
-    def of(cls, model: Any) -> "Plan":
+    def of(cls, params: Params) -> "Plan":
         """Read the parameters of a `DUCTClassifier`."""
-        method = check_choice("method", model.method, ("duct", "finetune", "class_means"))
-        on = [check_choice(name, getattr(model, name), (True, False)) for name in _SWITCHES]
+        method = check_choice("method", params["method"], ("duct", "finetune", "class_means"))
+        on = [check_choice(name, params[name], (True, False)) for name in _SWITCHES]
         return cls(
             method,
-            check_number("alpha_phi", model.alpha_phi),
-            check_number("alpha_w", model.alpha_w, 0, 1),
+            check_number("alpha_phi", params["alpha_phi"]),
+            check_number("alpha_w", params["alpha_w"], 0, 1),
             *(bool(switch) and method == "duct" for switch in on),
         )
 
 
-def lasting_settings(model: Any) -> dict[str, Any]:
+def lasting_settings(params: Params) -> Record:
     """Return the parameters of a `DUCTClassifier` that may not change between domains."""
-    backbone, blocks = model.backbone, model.trainable_blocks
+    backbone, blocks = params["backbone"], params["trainable_blocks"]
     if not (backbone is None or isinstance(backbone, Embedder | nn.Module)):
         raise ValueError(f"backbone must be None, an embedder or a torch module; got {backbone!r}.")
-    if model.preprocess is not None and not isinstance(backbone, nn.Module):
+    if params["preprocess"] is not None and not isinstance(backbone, nn.Module):
         raise ValueError("preprocess is only for a backbone that is a torch module.")
     if blocks is not None:
         if backbone is None:
             raise ValueError("trainable_blocks needs a transformer as the backbone.")
         blocks = check_integer("trainable_blocks", blocks)
-    return asdict(Plan.of(model)) | {
+    return asdict(Plan.of(params)) | {
         "backbone": type(backbone).__name__,
         "trainable_blocks": blocks,
     }
@@ -67,24 +66,24 @@ class Recipe:
     augment: bool
 
     @classmethod
-    def of(cls, model: Any, n_rows: int, images: bool) -> "Recipe":
+    def of(cls, params: Params, n_rows: int, images: bool) -> "Recipe":
         """Read the parameters of a `DUCTClassifier` for a domain of `n_rows`."""
-        on_features = model.backbone is None
+        on_features = params["backbone"] is None
 
-        def chosen(name: str, default: Any) -> tuple[str, Any]:
-            value = getattr(model, name)
+        def chosen(name: str, default: object) -> tuple[str, object]:
+            value = params[name]
             return name, default if isinstance(value, str) and value == "auto" else value
 
         # The paper's batches of 128 would leave a small domain only a step or two an epoch.
         batch_size = 32 if on_features else min(128, max(16, n_rows // 16))
-        augment = images and model.trainable_blocks is None
+        augment = images and params["trainable_blocks"] is None
         return cls(
-            check_integer("epochs", model.epochs, 0),
-            check_integer("retrain_epochs", model.retrain_epochs, 0),
+            check_integer("epochs", params["epochs"], 0),
+            check_integer("retrain_epochs", params["retrain_epochs"], 0),
             check_integer(*chosen("batch_size", batch_size)),
             check_number(*chosen("learning_rate", 0.01 if on_features else 0.001)),
             check_number(*chosen("head_learning_rate", 0.01 if on_features else 0.1)),
-            check_number("weight_decay", model.weight_decay),
-            check_number("logit_scale", model.logit_scale, strict=True),
+            check_number("weight_decay", params["weight_decay"]),
+            check_number("logit_scale", params["logit_scale"], strict=True),
             bool(check_choice(*chosen("augment", augment), (True, False))),
         )

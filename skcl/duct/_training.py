@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from skcl._linalg.memory import spans
-from skcl._tensors import to_tensor
+from skcl._core import spans, to_tensor
 from skcl.duct._backbone import as_features
 from skcl.duct._heads import cosines
 from skcl.duct._inputs import Source, crop_and_flip

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._tensors import to_numpy, to_tensor
+from skcl._core import to_numpy, to_tensor
 from skcl.duct._heads import Head
 
 

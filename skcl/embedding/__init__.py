@@ -1,7 +1,13 @@
 """Stateless transformers that turn images into the features of a pretrained encoder."""
 
+from skcl.embedding._base import Embedder, encoder_of, source_of
 from skcl.embedding._clip import CLIPEmbedder
-from skcl.embedding._spec import make_embedder
+from skcl.embedding._encoder import Encoder, tensor_digest
+from skcl.embedding._identity import OTHER_ENCODER, Fingerprint
+from skcl.embedding._prompts import Prompts
+from skcl.embedding._spec import make_embedder, name_of
+from skcl.embedding._text import check_templates, embeds_classes
 from skcl.embedding._vit import ViTEmbedder
+from skcl.embedding._vlm import VisionLanguageEmbedder
 
-__all__ = ["CLIPEmbedder", "ViTEmbedder", "make_embedder"]
+__all__ = ["CLIPEmbedder", "ViTEmbedder", "VisionLanguageEmbedder", "make_embedder"]

@@ -19,13 +19,13 @@ class EmbeddingCache:
         self._identity = identity.encode()
         self._folder = Path(folder).expanduser() / identity[:32]
 
-    def _path(self, key: bytes) -> Path:
-        return self._folder / key[:1].hex() / key[1:].hex()
+    def _path(self, key: str) -> Path:
+        return self._folder / key[:2] / key[2:]
 
-    def _checksum(self, key: bytes, payload: bytes) -> bytes:
-        return hashlib.sha256(self._identity + key + payload).digest()
+    def _checksum(self, key: str, payload: bytes) -> bytes:
+        return hashlib.sha256(self._identity + key.encode() + payload).digest()
 
-    def get(self, key: bytes) -> np.ndarray | None:
+    def get(self, key: str) -> np.ndarray | None:
         try:
             entry = self._path(key).read_bytes()
         except OSError:
@@ -33,7 +33,7 @@ class EmbeddingCache:
         checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
         return np.frombuffer(payload, "<f4") if checksum == self._checksum(key, payload) else None
 
-    def put(self, key: bytes, vector: np.ndarray) -> None:
+    def put(self, key: str, vector: np.ndarray) -> None:
         path, payload = self._path(key), vector.astype("<f4").tobytes()
         partial = path.with_suffix(f".{uuid.uuid4().hex}")
         try:

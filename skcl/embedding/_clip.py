@@ -1,29 +1,30 @@
 """Image and text features from open_clip."""
 
+import json
 import os
-import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skcl._checks import some_of
-from skcl._labels import check_labels
-from skcl._linalg.kernels import unit_rows
-from skcl._linalg.memory import spans
-from skcl._linalg.precision import full_precision
-from skcl._progress import progress_bar
-from skcl._tensors import resolve_device, to_numpy
-from skcl.embedding._base import Embedder
-from skcl.embedding._encoder import Encoder, first_line, shared_encoder
+from skcl._core import FilePath, Record, resolve_device
+from skcl.embedding._encoder import (
+    Encoder,
+    first_line,
+    identity_of,
+    shared_encoder,
+    tensor_digest,
+)
+from skcl.embedding._hub import Pin, pin, pinned_revision
+from skcl.embedding._text import TextEmbedder, TextTower
 
-LOCAL_DIR = "local-dir:"
-SCHEMES = (LOCAL_DIR, "hf-hub:")
+LOCAL_DIR, HUB = SCHEMES = ("local-dir:", "hf-hub:")
+_CONFIG = "open_clip_config.json"
+_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 _PREPROCESSING_SETTINGS = ("size", "mean", "std", "interpolation", "resize_mode", "fill_color")
 
 
@@ -37,50 +38,135 @@ class _ImageTower(nn.Module):
         return output[0] if isinstance(output, tuple) else output  # CoCa also returns its tokens
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _CLIPEncoder(Encoder):
-    name: str
+    text_digests: list[str]  # the text tower is not kept, and is part of the identity
 
-    @cached_property
-    def tokenizer(self) -> Callable[[list[str]], Tensor]:
-        import open_clip
+    def digests(self) -> list[str]:
+        return super().digests() + self.text_digests
 
-        return open_clip.get_tokenizer(self.name)
+    def former_identities(self) -> Iterator[str]:
+        """Releases give a square's size as one number or as two."""
+        size = self.settings["size"]
+        side = size[0] if isinstance(size, list | tuple) else size
+        digests = self.digests()
+        return (identity_of(digests, self.settings | {"size": s}) for s in (side, [side, side]))
 
 
-def _load(name: str, pretrained: str | None) -> _CLIPEncoder:
+def _tag_config(name: str, tag: str | None) -> Record:
     import open_clip
 
-    try:
-        # open_clip only warns when weights that were trained with QuickGELU get plain GELU.
-        known = (
-            open_clip.get_pretrained_cfg(name.replace("/", "-"), pretrained) if pretrained else {}
-        )
-        # Unlike create_model, this refuses to return random weights.
-        model, preprocess = open_clip.create_model_from_pretrained(
-            name, pretrained, force_quick_gelu=known.get("quick_gelu", False)
-        )
-    except Exception as error:
-        called = name if pretrained is None else f"{name}/{pretrained}"
-        raise OSError(
-            f"Cannot load the weights of the CLIP model {called!r}: "
-            f"{first_line(error)}. To work offline, put "
-            "open_clip_config.json and the weights in a folder and give model='local-dir:PATH' "
-            "(--encoder clip:local-dir:PATH)."
-        ) from error
+    return open_clip.get_pretrained_cfg(name.replace("/", "-"), tag) if tag else {}
+
+
+def _options(config: Record) -> Record:
+    """Return open_clip's arguments for the activation and the preprocessing of a tag."""
+    steps = ("mean", "std", "interpolation", "resize_mode")
+    options = {f"image_{key}": config[key] for key in steps if config.get(key) is not None}
+    # open_clip only warns when weights that were trained with QuickGELU get plain GELU.
+    return options | {"force_quick_gelu": config.get("quick_gelu", False)}
+
+
+def _file_config(name: str, file: str, trained_as: str | None) -> Record:
+    """Return how a checkpoint file was trained, which the file itself does not say."""
+    import open_clip
+
+    tags, beside = open_clip.list_pretrained_tags_by_model(name), Path(file).with_name(_CONFIG)
+    if trained_as in (*tags, "defaults"):
+        return _tag_config(name, trained_as)
+    if trained_as is None and beside.is_file():
+        config = json.loads(beside.read_bytes())
+        quick_gelu = config.get("model_cfg", {}).get("quick_gelu", False)
+        return config.get("preprocess_cfg", {}) | {"quick_gelu": quick_gelu}
+    known = [_tag_config(name, tag) for tag in tags] or [{}]
+    if trained_as is None and all(_options(config) == _options(known[0]) for config in known):
+        return known[0]
+    raise ValueError(
+        f"{file} does not say which activation and preprocessing it was trained with. Give "
+        f"trained_as (--encoder clip:{name}/FILE@TAG): one of {', '.join([*tags, 'defaults'])}."
+    )
+
+
+@dataclass(frozen=True)
+class _Weights:
+    """An architecture and its weights, in any of the ways that open_clip takes them."""
+
+    name: str
+    pretrained: str | None
+    trained_as: str | None
+    revision: str | None
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            called = self.name if self.pretrained is None else f"{self.name}/{self.pretrained}"
+            raise OSError(
+                f"Cannot load the weights of the CLIP model {called!r}: {first_line(error)}. To "
+                f"work offline, put {_CONFIG} and the weights in a folder and give "
+                "model='local-dir:PATH' (--encoder clip:local-dir:PATH)."
+            ) from error
+
+    def repository(self) -> str | None:
+        """Return the hub repository that has the weights and their configuration, if any."""
+        if self.name.startswith(SCHEMES):
+            return self.name.removeprefix(HUB) if self.name.startswith(HUB) else None
+        place = _tag_config(self.name, self.pretrained).get("hf_hub", "")
+        return place.removesuffix("/") if place.endswith("/") else None
+
+    def _files(self, repository: str, found: Pin) -> tuple[Path, str]:
+        """Download a commit. Returns its folder, and the file that has the weights."""
+        from huggingface_hub import hf_hub_download
+
+        def download(filename: str) -> str:
+            return hf_hub_download(
+                repository, filename, revision=found.commit, local_files_only=found.offline
+            )
+
+        try:
+            file = download(_WEIGHTS[0])
+        except Exception:  # a missing file is one of several kinds of error
+            file = download(_WEIGHTS[1])
+        return Path(file).parent, file
+
+    def load(self) -> tuple[Any, Any]:
+        """Return the whole model and its preprocessing."""
+        import open_clip
+
+        name, pretrained, repository = self.name, self.pretrained, self.repository()
+        config = _tag_config(name, pretrained)
+        if not config and pretrained is not None and os.path.isfile(pretrained):
+            config = _file_config(name, pretrained, self.trained_as)
+        with self._loading():
+            marker = [_CONFIG] if name.startswith(HUB) else _WEIGHTS
+            if repository is not None and (found := pin(repository, marker, self.revision)).commit:
+                folder, file = self._files(repository, found)
+                name, pretrained = (f"{LOCAL_DIR}{folder}", None) if not config else (name, file)
+            # Unlike create_model, this refuses to return random weights.
+            return open_clip.create_model_from_pretrained(name, pretrained, **_options(config))
+
+
+def _load(weights: _Weights) -> Encoder:
+    import open_clip
+
+    model, preprocess = weights.load()
     steps, modules = open_clip.get_model_preprocess_cfg(model), list(model.modules())
     settings = {key: steps.get(key) for key in _PREPROCESSING_SETTINGS} | {
         "quick_gelu": any(type(module).__name__ == "QuickGELU" for module in modules),
         "heads": sorted({getattr(module, "num_heads", 0) for module in modules}),
     }
-    return _CLIPEncoder(_ImageTower(model.visual), preprocess, settings, model, name)
+    tensors = model.float().state_dict().items()
+    text = [tensor_digest(tensor) for key, tensor in tensors if not key.startswith("visual.")]
+    network = _ImageTower(model.visual)
+    return _CLIPEncoder(network, preprocess, settings, "open_clip_torch", True, text_digests=text)
 
 
-class CLIPEmbedder(Embedder):
+class CLIPEmbedder(TextEmbedder):
     """Image and class-name features from a CLIP model of open_clip.
 
-    The weights are loaded on first use, once in a process, and are neither copied by ``clone`` nor
-    pickled. Missing weights are an error, never a random model.
+    The image tower is loaded on first use, once in a process, and is neither copied by ``clone``
+    nor pickled. Missing weights are an error, never a random model.
 
     Parameters
     ----------
@@ -88,6 +174,12 @@ class CLIPEmbedder(Embedder):
         An open_clip architecture, ``"hf-hub:NAME"`` or ``"local-dir:PATH"``.
     pretrained : str, default="openai"
         A tag of the architecture, or a checkpoint file. Unused with the other two forms.
+    trained_as : str, default=None
+        For a checkpoint file: the tag whose activation and preprocessing it was trained with, or
+        ``"defaults"`` for open_clip's. It is needed if the architecture's tags differ in those,
+        unless ``open_clip_config.json`` lies beside the file.
+    revision : str, default=None
+        A branch, tag or commit of a hub repository. A saved model keeps the commit that was used.
     batch_size : int or "auto", default="auto"
         Images in one forward pass; ``"auto"`` is 8 on a CPU and 128 on CUDA.
     cache_dir : path, default=None
@@ -111,14 +203,18 @@ class CLIPEmbedder(Embedder):
         model: str = "ViT-B-16",
         pretrained: str | None = "openai",
         *,
+        trained_as: str | None = None,
+        revision: str | None = None,
         batch_size: int | str = "auto",
-        cache_dir: str | os.PathLike[str] | None = None,
+        cache_dir: FilePath | None = None,
         n_jobs: int | None = None,
         device: str = "auto",
         progress: bool | str = "auto",
     ) -> None:
         self.model = model
         self.pretrained = pretrained
+        self.trained_as = trained_as
+        self.revision = revision
         self.batch_size = batch_size
         self.cache_dir = cache_dir
         self.n_jobs = n_jobs
@@ -132,62 +228,31 @@ class CLIPEmbedder(Embedder):
             return os.path.abspath(self.pretrained)
         return None
 
-    def _source(self) -> dict[str, Any]:
-        local = self._local_path()
-        if self.model.startswith(LOCAL_DIR):
-            return {"model": f"{LOCAL_DIR}{local}", "pretrained": self.pretrained}
-        return {"model": self.model, "pretrained": self.pretrained if local is None else local}
+    def _weights(self) -> _Weights:
+        local, name = self._local_path(), self.model
+        if name.startswith(SCHEMES):
+            name = f"{LOCAL_DIR}{local}" if name.startswith(LOCAL_DIR) else name
+            return _Weights(name, None, None, self.revision)
+        return _Weights(name, local or self.pretrained, self.trained_as, self.revision)
 
-    def _encoder(self) -> Any:
-        name, pretrained = self._source().values()
-        names = (name, None if name.startswith(SCHEMES) else pretrained)
-        return shared_encoder(_load, names, resolve_device(self.device), self._local_path())
+    def _source(self) -> dict[str, str | None]:
+        weights = self._weights()
+        local = self._local_path() is not None
+        return {
+            "model": weights.name,
+            "pretrained": weights.pretrained or self.pretrained,
+            "trained_as": self.trained_as,
+            "revision": None if local else pinned_revision(weights.repository(), self.revision),
+        }
 
-    def embed_classes(
-        self,
-        names: Iterable[Any] | Mapping[Any, str],
-        templates: str | Sequence[str] = ("a photo of a {}.",),
-    ) -> dict[Any, np.ndarray]:
-        """Embed class names, for :class:`skcl.RAILFusion`.
+    def _encoder(self) -> Encoder:
+        device = resolve_device(self.device)
+        return shared_encoder(_load, (self._weights(),), device, self._local_path())
 
-        Parameters
-        ----------
-        names : iterable of labels, or mapping of label to text
-            A label's text is the label with underscores as spaces, unless a mapping gives it.
-        templates : str or sequence of str, default=("a photo of a {}.",)
-            Prompts with ``{}`` in place of the text. The embeddings of several are averaged.
+    def _text_tower(self, device: torch.device) -> TextTower:
+        import open_clip
 
-        Returns
-        -------
-        class_embeddings : dict of label to ndarray of shape (n_features,)
-            Unit vectors. Labels whose prompts tokenise alike are all kept, with a warning.
-        """
-        given = names if isinstance(names, Mapping) else {}
-        labels = check_labels(names, "names").tolist()
-        texts = {label: str(given.get(label, str(label).replace("_", " "))) for label in labels}
-        templates = [templates] if isinstance(templates, str) else list(templates)
-        if not templates or not all("{}" in template for template in templates):
-            raise ValueError(f"Each template must contain {{}}; got {templates!r}.")
-
-        encoder, device = self._encoder(), resolve_device(self.device)
-        labels, vectors, alike = list(texts), [], defaultdict(list)
-        with progress_bar(self.progress, "Embedding classes", len(labels), "class") as bar:
-            for span in spans(len(labels), max(1, 64 // len(templates))):
-                some = labels[span]
-                tokens = encoder.tokenizer(
-                    [t.replace("{}", texts[v]) for v in some for t in templates]
-                )
-                for label, row in zip(some, tokens.reshape(len(some), -1).tolist(), strict=True):
-                    alike[tuple(row)].append(label)
-                with torch.inference_mode(), full_precision():
-                    each = unit_rows(encoder.weights.encode_text(tokens.to(device)))
-                    mean = each.reshape(len(some), len(templates), -1).mean(dim=1)
-                    vectors.extend(to_numpy(unit_rows(mean)))
-                bar.update(len(some))
-        if clashes := [group for group in alike.values() if len(group) > 1]:
-            warnings.warn(
-                f"These labels have the same prompt after tokenising: {some_of(clashes)}. "
-                "Zero-shot cannot tell them apart; pass a mapping of label to text that does.",
-                stacklevel=2,
-            )
-        return dict(zip(labels, vectors, strict=True))
+        model = self._weights().load()[0]
+        model.visual = None
+        model.eval().to(device=device, dtype=torch.float32)
+        return TextTower(open_clip.get_tokenizer(self._weights().name), model.encode_text)

@@ -3,15 +3,20 @@
 import hashlib
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
+
+from skcl._core import full_precision, to_numpy
+from skcl._images import DECODING_VERSION
 
 _LOADING = threading.Lock()
 
@@ -27,25 +32,87 @@ def tensor_digest(tensor: Tensor) -> str:
     return hashlib.sha256(values.numpy().data).hexdigest()
 
 
+def identity_of(digests: Iterable[str], settings: Mapping[str, object]) -> str:
+    """Hash tensors' digests and settings. Names are left out, as the libraries change them."""
+    described = json.dumps([sorted(digests), settings], sort_keys=True, default=str)
+    return hashlib.sha256(described.encode()).hexdigest()
+
+
+def probe_images() -> list[Image.Image]:
+    """Return three fixed images. Saved models hold their features, so they must never change.
+
+    They are smooth, so that another resampling moves them little, and not square, so that another
+    crop moves them much.
+    """
+    random, images = np.random.RandomState(0), []
+    for height, width in ((240, 320), (360, 256), (288, 288)):
+        y, x = np.mgrid[:height, :width] / 256
+        waves = random.uniform(-1, 1, (3, 4, 3)) * (9, 9, np.pi)
+        planes = [sum(np.sin(a * x + b * y + phase) for a, b, phase in some) for some in waves]
+        images.append(Image.fromarray(np.rint(128 + 31 * np.dstack(planes)).astype(np.uint8)))
+    return images
+
+
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """A frozen network from preprocessed pixels to features. It must never be changed."""
 
     network: nn.Module
     preprocess: Callable[[Image.Image], Tensor]
-    settings: dict[str, Any]  # what decides the output, besides the weights
-    weights: nn.Module  # all that was loaded, which for CLIP includes the text tower
+    settings: dict[str, object]  # what decides the output, besides the weights
+    library: str
+    two_towers: bool = False  # whether the checkpoint also has a text tower
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def digests(self) -> list[str]:
+        """Return a hash of each tensor that the identity covers."""
+        return [tensor_digest(tensor) for tensor in self.network.state_dict().values()]
 
     @cached_property
     def identity(self) -> str:
         """A hash of the weights and the settings, wherever they were loaded from."""
-        # Without parameter names, which the libraries change between releases.
-        digests = sorted(map(tensor_digest, self.weights.state_dict().values()))
-        described = json.dumps([digests, self.settings], sort_keys=True, default=str)
-        return hashlib.sha256(described.encode()).hexdigest()
+        return identity_of(self.digests(), self.settings)
+
+    def former_identities(self) -> Iterator[str]:
+        """Yield what other releases of the library are known to make of the same checkpoint."""
+        yield from ()
+
+    @cached_property
+    def known_identities(self) -> frozenset[str]:
+        return frozenset(self.former_identities())
+
+    @cached_property
+    def cache_key(self) -> str:
+        """Stricter than the identity: it changes with any code that could move a feature."""
+        versions = [version(name) for name in (self.library, "torchvision", "pillow")]
+        return identity_of([self.identity], {"versions": [*versions, DECODING_VERSION]})
+
+    def features(self, pixels: Tensor) -> np.ndarray:
+        """Run the network on a batch, in float32."""
+        with torch.inference_mode(), full_precision(cudnn=self.device.type == "cuda"):
+            return to_numpy(self.network(pixels.to(self.device, torch.float32)))
+
+    @cached_property
+    def probe_pixels(self) -> Tensor:
+        return torch.stack([self.preprocess(image) for image in probe_images()])
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """The features of `probe_images`."""
+        return self.features(self.probe_pixels).copy()
 
 
-def _stamp(location: str | None) -> tuple[Any, ...]:
+@contextmanager
+def building_network() -> Iterator[None]:
+    """Keep the initial weights that a new network draws from moving the caller's generator."""
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+        yield
+
+
+def _stamp(location: str | None) -> tuple[object, ...]:
     if location is None:
         return ()
     path = Path(location)
@@ -56,17 +123,19 @@ def _stamp(location: str | None) -> tuple[Any, ...]:
 
 @lru_cache(maxsize=4)
 def _load(
-    loader: Callable[..., Encoder], names: tuple[Any, ...], device: torch.device, stamp: object
+    loader: Callable[..., Encoder], names: tuple[object, ...], device: torch.device, stamp: object
 ) -> Encoder:
-    # Building a network draws initial weights, which must not move the caller's generator.
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+    with building_network():
         encoder = loader(*names)
-        encoder.weights.eval().requires_grad_(False).to(device=device, dtype=torch.float32)
+        encoder.network.eval().requires_grad_(False).to(device=device, dtype=torch.float32)
     return encoder
 
 
 def shared_encoder(
-    loader: Callable[..., Encoder], names: tuple[Any, ...], device: torch.device, local: str | None
+    loader: Callable[..., Encoder],
+    names: tuple[object, ...],
+    device: torch.device,
+    local: str | None,
 ) -> Encoder:
     """Return ``loader(*names)`` on `device`, loading it again only if the `local` files changed."""
     with _LOADING:

@@ -1,25 +1,29 @@
 """Naming an encoder in one string."""
 
+import os
 from typing import Any
 
+from skcl.embedding._base import Embedder
 from skcl.embedding._clip import SCHEMES, CLIPEmbedder
 from skcl.embedding._vit import ViTEmbedder
+from skcl.embedding._vlm import SIGLIP2, VisionLanguageEmbedder
 
 
-def make_embedder(name: str, **params: Any) -> CLIPEmbedder | ViTEmbedder:
+def make_embedder(name: str, **params: Any) -> CLIPEmbedder | ViTEmbedder | VisionLanguageEmbedder:
     """Return the embedder for a name as ``--encoder`` takes it.
 
     Parameters
     ----------
     name : str
-        ``clip:ARCH/PRETRAINED``, ``clip:local-dir:PATH``, ``clip:hf-hub:NAME``, or a Hugging Face
-        name or folder.
+        A Hugging Face name or folder; ``vlm:`` before one, to use its text tower too; ``siglip2``;
+        or for open_clip, ``clip:ARCH/TAG``, ``clip:ARCH/FILE@TAG``, ``clip:local-dir:PATH`` or
+        ``clip:hf-hub:NAME``.
     **params : dict
         Other parameters of the embedder.
 
     Returns
     -------
-    embedder : CLIPEmbedder or ViTEmbedder
+    embedder : ViTEmbedder, VisionLanguageEmbedder or CLIPEmbedder
         Its weights are not loaded yet.
 
     Examples
@@ -28,6 +32,10 @@ def make_embedder(name: str, **params: Any) -> CLIPEmbedder | ViTEmbedder:
     >>> make_embedder("clip:ViT-B-32/openai", batch_size=4)
     CLIPEmbedder(batch_size=4, model='ViT-B-32')
     """
+    if name == "siglip2" and not os.path.isfile(os.path.join(name, "config.json")):
+        return VisionLanguageEmbedder(SIGLIP2, **params)
+    if name.startswith("vlm:"):
+        return VisionLanguageEmbedder(name.removeprefix("vlm:"), **params)
     if not name.startswith("clip:"):
         return ViTEmbedder(name, **params)
     clip = name.removeprefix("clip:")
@@ -39,12 +47,19 @@ def make_embedder(name: str, **params: Any) -> CLIPEmbedder | ViTEmbedder:
             f"A CLIP encoder is clip:ARCH/PRETRAINED, such as clip:ViT-B-16/openai, or "
             f"clip:local-dir:PATH; got {name!r}."
         )
+    file, _, tag = pretrained.rpartition("@")
+    if os.path.isfile(file):
+        pretrained, params = file, {"trained_as": tag} | params
     return CLIPEmbedder(architecture, pretrained, **params)
 
 
-def name_of(embedder: CLIPEmbedder | ViTEmbedder) -> str:
+def name_of(embedder: Embedder) -> str:
     """Return the name from which `make_embedder` makes `embedder`."""
-    if isinstance(embedder, ViTEmbedder):
-        return str(embedder.model)
-    tag = "" if embedder.model.startswith(SCHEMES) else f"/{embedder.pretrained}"
-    return f"clip:{embedder.model}{tag}"
+    source = embedder._source()
+    model = str(source["model"])
+    if not isinstance(embedder, CLIPEmbedder):
+        return f"vlm:{model}" if isinstance(embedder, VisionLanguageEmbedder) else model
+    if model.startswith(SCHEMES):
+        return f"clip:{model}"
+    tag = "" if embedder.trained_as is None else f"@{embedder.trained_as}"
+    return f"clip:{model}/{source['pretrained']}{tag}"

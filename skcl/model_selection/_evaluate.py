@@ -3,32 +3,45 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, check_random_state, get_tags
 
-from skcl._base import ContinualClassifier
-from skcl._checks import check_integer, take
-from skcl._labels import check_labels
+from skcl._core import (
+    ContinualClassifier,
+    Data,
+    Label,
+    Seed,
+    check_integer,
+    check_labels,
+    take,
+)
 from skcl.model_selection._results import OrdersResult, SequentialResult
 from skcl.model_selection._split import Domain, SequentialDomainSplit, in_order
+from skcl.rail import RAILFusion
 
 
 @dataclass(frozen=True)
 class Experiment:
     """An unfitted classifier, the transformers still before it, and the rows that will be used."""
 
-    transformers: list[Any]
-    classifier: Any
-    X: Any
+    transformers: list[BaseEstimator]
+    classifier: BaseEstimator
+    X: Data
     y: np.ndarray
     domains: list[Domain]
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, y: Any, groups: Any, cv: Any) -> "Experiment":
+    def of(
+        cls,
+        estimator: BaseEstimator,
+        X: Data,
+        y: Data,
+        groups: Data,
+        cv: SequentialDomainSplit | None,
+    ) -> "Experiment":
         """Split the rows, and apply the leading stateless steps of a pipeline to each used row."""
         cv = SequentialDomainSplit() if cv is None else cv
         if not isinstance(cv, SequentialDomainSplit):
@@ -60,37 +73,45 @@ class Experiment:
             X = clone(step).fit(take(X, first), self.y[first]).transform(X)
         return replace(self, transformers=[], X=X)
 
-    def learn(self, model: Any, rows: np.ndarray, classes: np.ndarray) -> Any:
+    def learn(self, model: BaseEstimator, rows: np.ndarray, classes: np.ndarray) -> BaseEstimator:
         """Update `model`. Only other packages' classifiers are told the labels in advance."""
         told = {} if isinstance(model, ContinualClassifier) else {"classes": classes}
         model.partial_fit(take(self.X, rows), self.y[rows], **told)
         return model
 
-    def predictions(self, model: Any, rows: np.ndarray) -> np.ndarray:
+    def predictions(self, model: BaseEstimator, rows: np.ndarray) -> np.ndarray:
         return np.asarray(model.predict(take(self.X, rows)))
 
-    def hits(self, model: Any, rows: np.ndarray) -> np.ndarray:
+    def hits(self, model: BaseEstimator, rows: np.ndarray) -> np.ndarray:
         """Return which of `rows` the model predicts correctly."""
         return self.predictions(model, rows) == self.y[rows]
 
-    def result(self, scores: Any) -> SequentialResult:
+    def result(self, scores: np.ndarray, zero_shot: np.ndarray | None) -> SequentialResult:
         sizes = np.array([len(domain.test) for domain in self.domains])
-        return SequentialResult([domain.name for domain in self.domains], np.array(scores), sizes)
+        return SequentialResult([domain.name for domain in self.domains], scores, sizes, zero_shot)
 
     def run(self) -> SequentialResult:
         """Evaluate one clone over the domains in order."""
         ready, model, classes = self.transformed(), clone(self.classifier), np.unique(self.y)
         test = np.concatenate([domain.test for domain in self.domains])
         edges = np.cumsum([len(domain.test) for domain in self.domains])[:-1]
-        scores = []
+
+        def accuracies() -> np.ndarray:
+            return np.array([part.mean() for part in np.split(ready.hits(model, test), edges)])
+
+        zero_shot, scores = accuracies() if isinstance(model, RAILFusion) else None, []
         for domain in self.domains:
-            hits = ready.hits(ready.learn(model, domain.train, classes), test)
-            scores.append([part.mean() for part in np.split(hits, edges)])
-        return self.result(scores)
+            ready.learn(model, domain.train, classes)
+            scores.append(accuracies())
+        return self.result(np.array(scores), zero_shot)
 
 
 def evaluate_sequential(
-    estimator: Any, X: Any, y: Any, groups: Any, cv: SequentialDomainSplit | None = None
+    estimator: BaseEstimator,
+    X: Data,
+    y: Data,
+    groups: Data,
+    cv: SequentialDomainSplit | None = None,
 ) -> SequentialResult:
     """Learn one domain at a time, and score every domain after every step.
 
@@ -128,14 +149,14 @@ def evaluate_sequential(
 
 
 def evaluate_orders(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    groups: Any,
+    estimator: BaseEstimator,
+    X: Data,
+    y: Data,
+    groups: Data,
     cv: SequentialDomainSplit | None = None,
     *,
-    orders: int | Sequence[Sequence[Any]] = 5,
-    random_state: int | np.random.RandomState | None = 0,
+    orders: int | Sequence[Sequence[Label]] = 5,
+    random_state: Seed = 0,
 ) -> OrdersResult:
     """Run `evaluate_sequential` over several orders of the domains, on the same test rows.
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
-from skcl._checks import check_choice, some_of
+from skcl._core import ByLabel, Data, Label, check_choice, some_of
 from skcl.model_selection._evaluate import Experiment
 from skcl.model_selection._results import SequentialResult
 from skcl.model_selection._split import SequentialDomainSplit
@@ -52,11 +52,11 @@ def xtail_order(domains: Sequence[str], order: str = "I") -> list[str]:
 
 
 def _kept_apart(
-    experiment: Experiment, embeddings: Mapping[Any, Any] | None
-) -> tuple[Experiment, dict[int, Any] | None]:
+    experiment: Experiment, embeddings: ByLabel[Data] | None
+) -> tuple[Experiment, dict[int, Data] | None]:
     """Number the labels domain by domain, and return the class embeddings under those numbers."""
     y = np.empty(len(experiment.y), np.int64)
-    pairs: list[tuple[Any, Any]] = []
+    pairs: list[tuple[Label, Label]] = []
     # By name, so that a tie between two domains' classes breaks the same way in every order.
     for domain in sorted(experiment.domains, key=lambda domain: domain.name):
         rows = np.concatenate([domain.train, domain.test])
@@ -70,16 +70,22 @@ def _kept_apart(
     vectors = [embeddings.get(f"{name}/{label}", embeddings.get(label)) for name, label in pairs]
     if missing := [pair for pair, vector in zip(pairs, vectors, strict=True) if vector is None]:
         raise ValueError(f"There is no class embedding for {some_of(missing)}.")
-    return replace(experiment, y=y), dict(enumerate(vectors))
+    return replace(experiment, y=y), {
+        i: vector for i, vector in enumerate(vectors) if vector is not None
+    }
 
 
-def _with_vocabulary(classifier: Any, embeddings: Mapping[int, Any] | None) -> Any:
+def _with_vocabulary(classifier: BaseEstimator, embeddings: Mapping[int, Data] | None) -> Any:
     model = clone(classifier)
     return model.set_params(class_embeddings=embeddings) if isinstance(model, RAILFusion) else model
 
 
 def evaluate_xtail(
-    estimator: Any, X: Any, y: Any, groups: Any, cv: SequentialDomainSplit | None = None
+    estimator: BaseEstimator,
+    X: Data,
+    y: Data,
+    groups: Data,
+    cv: SequentialDomainSplit | None = None,
 ) -> SequentialResult:
     """Evaluate with no domain hint: a prediction ranges over the labels of every domain.
 
@@ -109,13 +115,13 @@ def evaluate_xtail(
 
 
 def evaluate_mtil(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    groups: Any,
+    estimator: BaseEstimator,
+    X: Data,
+    y: Data,
+    groups: Data,
     cv: SequentialDomainSplit | None = None,
     *,
-    class_embeddings: Mapping[Any, Any] | None = None,
+    class_embeddings: ByLabel[Data] | None = None,
     hint: str = "given",
 ) -> SequentialResult:
     """Evaluate with a domain hint: one classifier for each domain, over its own labels.
@@ -153,6 +159,7 @@ def evaluate_mtil(
         raise ValueError('hint="zero-shot" needs class_embeddings, or a RAILFusion.')
 
     scores = np.full((len(experiment.domains),) * 2, np.nan)
+    zero_shot = np.zeros(len(scores))
     for j, domain in enumerate(experiment.domains):
         labels = np.unique(experiment.y[np.concatenate([domain.train, domain.test])])
         own, routed = None, np.ones(len(domain.test), bool)
@@ -162,7 +169,7 @@ def evaluate_mtil(
                 router = RAILFusion(RAILDual(), embeddings)
                 routed = np.isin(experiment.predictions(router, domain.test), labels)
             hits = experiment.hits(RAILFusion(RAILDual(), own), domain.test)
-            scores[:j, j] = np.mean(hits & routed)
+            scores[:j, j] = zero_shot[j] = np.mean(hits & routed)
         model = experiment.learn(_with_vocabulary(experiment.classifier, own), domain.train, labels)
         scores[j:, j] = np.mean(experiment.hits(model, domain.test) & routed)
-    return experiment.result(scores)
+    return experiment.result(scores, None if embeddings is None else zero_shot)

@@ -1,12 +1,13 @@
 """What an evaluation returns."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from skcl import metrics
+from skcl._core import Label, Record
 
 _RAIL_METRICS = ("transfer", "average", "last", "forgetting")
 _METRICS = (*_RAIL_METRICS, "a_bar", "a_b")
@@ -32,11 +33,14 @@ class SequentialResult:
         ``scores[i, j]`` is the accuracy on domain j after step i, as a fraction.
     n_test : ndarray of shape (n_domains,)
         Number of test rows in each domain.
+    zero_shot : ndarray of shape (n_domains,) or None
+        The accuracy on each domain before any step, for a model that has class embeddings.
     """
 
-    domains: list[Any]
+    domains: list[Label]
     scores: np.ndarray
     n_test: np.ndarray
+    zero_shot: np.ndarray | None = None
 
     @property
     def transfer(self) -> float:
@@ -68,14 +72,17 @@ class SequentialResult:
         """The accuracy on all test rows after the last step."""
         return float(metrics.pooled_accuracy(self.scores, self.n_test)[-1])
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """Return the domains, the scores and RAIL's four metrics for JSON, with None for NaN."""
         scores = [[_plain(score) for score in row] for row in self.scores]
         values = {name: _plain(getattr(self, name)) for name in _RAIL_METRICS}
-        return {"domains": list(self.domains), "scores": scores, **values}
+        extra = {} if self.zero_shot is None else {"zero_shot": self.zero_shot.tolist()}
+        return {"domains": list(self.domains), "scores": scores, **values, **extra}
 
     def __str__(self) -> str:
         table = [["after \\ on", *map(str, self.domains)]]
+        if self.zero_shot is not None:
+            table.append(["zero-shot", *map(_percent, self.zero_shot)])
         table += [
             [str(d), *map(_percent, row)] for d, row in zip(self.domains, self.scores, strict=True)
         ]
@@ -83,7 +90,9 @@ class SequentialResult:
         lines = [
             "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in table
         ]
-        summary = (f"{name.title()} {_percent(getattr(self, name))}" for name in _RAIL_METRICS)
+        summary = [f"{name.title()} {_percent(getattr(self, name))}" for name in _RAIL_METRICS]
+        if self.zero_shot is not None:
+            summary.append(f"Zero-shot {_percent(self.zero_shot.mean())}")
         return "\n".join([*lines, "   ".join(summary)])
 
 
@@ -99,7 +108,7 @@ class OrdersResult:
 
     results: list[SequentialResult]
 
-    def _over_orders(self, reduce: Any) -> dict[str, float]:
+    def _over_orders(self, reduce: Callable[[list[float]], float]) -> dict[str, float]:
         return {name: float(reduce([getattr(r, name) for r in self.results])) for name in _METRICS}
 
     @property
@@ -112,7 +121,7 @@ class OrdersResult:
         """The population standard deviation over the orders of each metric, by name."""
         return self._over_orders(np.std)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """Return ``orders``, ``mean`` and ``std`` for JSON, with None for NaN."""
         return {
             "orders": [result.to_dict() for result in self.results],

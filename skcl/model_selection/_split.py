@@ -3,21 +3,29 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
-from skcl._checks import check_integer, check_number, some_of
-from skcl._labels import Labels, check_labels, check_row_labels
+from skcl._core import (
+    Data,
+    Label,
+    Labels,
+    Seed,
+    check_integer,
+    check_labels,
+    check_number,
+    check_row_labels,
+    some_of,
+)
 
 
 @dataclass(frozen=True)
 class Domain:
     """The indices of one domain's rows."""
 
-    name: Any
+    name: Label
     train: np.ndarray
     test: np.ndarray
 
@@ -74,12 +82,12 @@ class SequentialDomainSplit(BaseCrossValidator):
     def __init__(
         self,
         *,
-        order: Sequence[Any] | None = None,
+        order: Sequence[Label] | None = None,
         test_size: float = 0.25,
-        test_mask: Any = None,
+        test_mask: Data | None = None,
         n_shots: int | None = None,
         cumulative: bool = True,
-        random_state: int | np.random.RandomState | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.order = order
         self.test_size = test_size
@@ -88,7 +96,7 @@ class SequentialDomainSplit(BaseCrossValidator):
         self.cumulative = cumulative
         self.random_state = random_state
 
-    def _domains(self, y: Any, groups: Any) -> list[Domain]:
+    def _domains(self, y: Data | None, groups: Data | None) -> list[Domain]:
         groups = check_labels(groups, "groups")
         y = np.zeros(len(groups)) if y is None else check_row_labels(y, len(groups))
         share = check_number("test_size", self.test_size, 0, 1, strict=True)
@@ -115,7 +123,7 @@ class SequentialDomainSplit(BaseCrossValidator):
         return domains if self.order is None else in_order(domains, self.order)
 
     def split(
-        self, X: Any, y: Any = None, groups: Any = None
+        self, X: Data, y: Data | None = None, groups: Data | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the indices of the training and the test rows of each split.
 
@@ -141,14 +149,16 @@ class SequentialDomainSplit(BaseCrossValidator):
             seen = domains[0 if self.cumulative else k : k + 1]
             yield np.concatenate([d.train for d in seen]), np.concatenate([d.test for d in seen])
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(
+        self, X: Data | None = None, y: Data | None = None, groups: Data | None = None
+    ) -> int:
         """Return the number of domains in `groups`, or in `order` if `groups` is None."""
         if groups is None and self.order is not None:
             return len(self.order)
         return len(Labels.of(check_labels(groups, "groups")))
 
 
-def in_order(domains: Sequence[Domain], order: Sequence[Any]) -> list[Domain]:
+def in_order(domains: Sequence[Domain], order: Sequence[Label]) -> list[Domain]:
     """Return `domains` as `order` names them."""
     by_name, names = {d.name: d for d in domains}, check_labels(order, "order").tolist()
     if len(names) != len(by_name) or set(names) != by_name.keys():

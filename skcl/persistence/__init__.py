@@ -1,6 +1,7 @@
 """Saving a model as one versioned, checksummed file that holds no code."""
 
-from skcl.persistence._api import editing, load, save
+from skcl.persistence._api import editing, is_compact, load, read_summary, save
+from skcl.persistence._atomic import locked, replace_file
 from skcl.persistence._container import ModelFileError
 
 __all__ = ["ModelFileError", "editing", "load", "save"]

@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from skcl._tensors import resolve_device
 from skcl.persistence._atomic import locked, replace_file
-from skcl.persistence._container import ModelFileError, read_file, write_file
-from skcl.persistence._models import describe, restore
-from skcl.persistence._values import Reader, Writer
+from skcl.persistence._container import ModelFile, ModelFileError, as_json, write_file
+
+# The modules that need torch are imported inside the functions, so that `read_summary` is quick.
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> None:
     """Write a model to one file, which every later release will open.
 
     The file is replaced atomically: after a crash or a full disk it is the old model or the new.
@@ -27,6 +26,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         as its name and identity, without its weights.
     path : path
         The file.
+    compact : bool, default=False
+        Leave out the factors and a seeded random layer, which are most of the file. The model
+        predicts as quickly, and its first update computes the factors again.
 
     Examples
     --------
@@ -38,9 +40,17 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     load(path).partial_fit([[0, 1]], ["b"]).classes_.tolist()
     ['a', 'b']
     """
-    out = Writer()
-    description = describe(model, out)
-    replace_file(path, lambda new: write_file(new, description, out.arrays))
+    from skcl.persistence._models import ModelReader, ModelWriter
+    from skcl.persistence._summary import summary_of
+
+    out = ModelWriter(compact)
+    record = as_json(out.estimator(model))
+    try:  # a model that would not load again must not replace one that does
+        again = ModelReader(out.arrays.__getitem__, str(path), "cpu").estimator(json.loads(record))
+        summary = as_json(summary_of(again) | {"compact": compact})
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"Cannot save this model, as it would not load again: {error}") from error
+    replace_file(path, lambda new: write_file(new, record, summary, out.arrays))
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
@@ -61,23 +71,42 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
     Raises
     ------
     ModelFileError
-        If the file is truncated, altered, not a model, or of a newer format.
+        If the file is truncated, altered, not a model, or of a newer format. The factors of a
+        large model are read, and so checked, when it is first updated.
     """
-    resolve_device(device)
-    description, arrays = read_file(Path(path).expanduser())
+    from skcl._core import check_device
+    from skcl.persistence._models import read_model
+
+    check_device(device)
+    return read_model(ModelFile(Path(path).expanduser()), device)
+
+
+def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return the facts about a saved model, from the header alone if it has them."""
+    file = ModelFile(Path(path).expanduser())
+    if file.version == 1:
+        from skcl.persistence._models import read_model
+        from skcl.persistence._summary import summary_of
+
+        return summary_of(read_model(file, "cpu"))
     try:
-        return restore(json.loads(description), Reader(arrays, device))
-    except MemoryError:
-        raise
-    except Exception as error:  # the checksum is right, so another program wrote this
+        return dict(json.loads(file.header["summary"]))
+    except (ValueError, TypeError, KeyError) as error:
         raise ModelFileError(f"{path} does not describe a valid model: {error!r}.") from error
+
+
+def is_compact(path: str | os.PathLike[str]) -> bool:
+    """Say whether a model was saved with ``compact=True``."""
+    file = ModelFile(Path(path).expanduser())
+    return file.version > 1 and bool(read_summary(path).get("compact"))
 
 
 @contextmanager
 def editing(path: str | os.PathLike[str], device: str = "auto") -> Iterator[Any]:
     """Load a model, and save it when the block ends without an error.
 
-    Other writers of the file wait in the meantime, so none of their updates is lost.
+    Other writers of the file wait in the meantime, so none of their updates is lost. A compact file
+    stays compact.
 
     Parameters
     ----------
@@ -105,6 +134,6 @@ def editing(path: str | os.PathLike[str], device: str = "auto") -> Iterator[Any]
     ['b']
     """
     with locked(path) as target:
-        model = load(target, device)
+        model, compact = load(target, device), is_compact(target)
         yield model
-        save(model, target)
+        save(model, target, compact=compact)

@@ -1,149 +1,154 @@
-"""Whole models, to and from the description: ``{"kind": ..., "params": ..., "state": ...}``."""
+"""Whole models, to and from their records: ``{"kind": ..., "params": ..., "state": ...}``."""
 
-from collections import defaultdict
+import json
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import TypeVar
 
 import numpy as np
 from sklearn import decomposition, preprocessing
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
-from skcl._record import DIGEST_BYTES, Entry, ImageRecord
-from skcl._tensors import resolve_dtype, to_numpy
-from skcl.duct import DUCTClassifier
-from skcl.embedding import CLIPEmbedder, ViTEmbedder
-from skcl.embedding._base import Embedder
-from skcl.persistence._duct import describe_duct, restore_duct
-from skcl.persistence._rail import describe_adapter, restore_adapter
-from skcl.persistence._values import Reader, Writer, require
-from skcl.pipeline import IncrementalPipeline
-from skcl.rail import RAILDual, RAILFusion, RAILPrimal
-from skcl.rail._zero_shot import read_vocabulary, vocabulary_labels
+from skcl._core import PartGone, Record, SavedState, dtype_name, require, to_numpy
+from skcl.duct import DUCTClassifier, DUCTState
+from skcl.embedding import CLIPEmbedder, Embedder, VisionLanguageEmbedder, ViTEmbedder, source_of
+from skcl.persistence._container import ModelFile, ModelFileError
+from skcl.persistence._migrations import from_version_1
+from skcl.persistence._values import ValueReader, ValueWriter
+from skcl.pipeline import IncrementalPipeline, PipelineState
+from skcl.rail import (
+    DualState,
+    FusionState,
+    PrimalState,
+    RAILDual,
+    RAILFusion,
+    RAILPrimal,
+    read_vocabulary,
+    vocabulary_labels,
+)
 
+T = TypeVar("T")
 
-def _describe_fusion(model: RAILFusion, out: Writer) -> dict[str, Any] | None:
-    return {"estimator": describe(model.estimator_, out)} if hasattr(model, "estimator_") else None
-
-
-def _restore_fusion(model: RAILFusion, state: dict[str, Any], file: Reader) -> None:
-    model._settings()
-    model._commit(restore(state["estimator"], file))
-    model._check_vocabulary(model.n_features_in_, model._learned())
-
-
-def _describe_pipeline(model: IncrementalPipeline, out: Writer) -> dict[str, Any]:
-    by_label = defaultdict(list)
-    for (label, digest), weight in sorted(model._record.weights.items()):
-        by_label[label].append((np.frombuffer(digest, np.uint8), weight))
-    encoders = model._checked_encoders() if model._encoders is None else model._encoders
-    images = [
-        [label, *(out.array(np.array(column)) for column in zip(*pairs, strict=True))]
-        for label, pairs in by_label.items()
-    ]
-    return {"encoders": list(encoders), "images": images}
-
-
-def _restore_pipeline(model: IncrementalPipeline, state: dict[str, Any], file: Reader) -> None:
-    require(model.steps, "the pipeline is empty")
-    model._encoders = tuple(state["encoders"])
-    record: dict[Entry, float] = {}
-    for label, digests, weights in state["images"]:
-        rows = file.array(digests, "uint8", [None, DIGEST_BYTES])
-        keys = [(label, row.tobytes()) for row in rows]
-        record.update(zip(keys, file.tensor(weights, "float64", [None]).tolist(), strict=True))
-    model._record = ImageRecord(record)
+# The only classes that a file can name, each with the class of its ``state_``.
+_STATES: dict[type[BaseEstimator], type[SavedState] | None] = {
+    RAILDual: DualState,
+    RAILPrimal: PrimalState,
+    RAILFusion: FusionState,
+    DUCTClassifier: DUCTState,
+    IncrementalPipeline: PipelineState,
+    CLIPEmbedder: None,
+    ViTEmbedder: None,
+    VisionLanguageEmbedder: None,
+    decomposition.PCA: None,
+    preprocessing.MaxAbsScaler: None,
+    preprocessing.MinMaxScaler: None,
+    preprocessing.Normalizer: None,
+    preprocessing.RobustScaler: None,
+    preprocessing.StandardScaler: None,
+}
+_KINDS = {cls.__name__: cls for cls in _STATES}
 
 
 def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def _describe_attributes(model: BaseEstimator, out: Writer) -> dict[str, Any] | None:
-    fitted = {k: v for k, v in vars(model).items() if _is_fitted_name(k)}
-    return {k: out.value(v, f"{type(model).__name__}'s {k}") for k, v in fitted.items()} or None
+def _output_of(model: BaseEstimator) -> str | None:
+    """Return what ``set_output`` was given. It has no getter, but a clone carries it."""
+    if not hasattr(model, "set_output") or isinstance(model, IncrementalPipeline):
+        return None
+    params = model.get_params(deep=False)
+    carried = (value for name, value in vars(clone(model)).items() if name not in params)
+    return next((v.get("transform") for v in carried if isinstance(v, dict)), None)
 
 
-def _restore_attributes(model: BaseEstimator, state: dict[str, Any], file: Reader) -> None:
-    require(all(map(_is_fitted_name, state)), "an attribute is not a fitted one")
-    vars(model).update({name: file.value(value) for name, value in state.items()})
+class ModelWriter(ValueWriter):
+    def _parameter(self, owner: str, name: str, value: object) -> object:
+        if isinstance(value, BaseEstimator):
+            return self.estimator(value)
+        if name == "steps" and isinstance(value, list | tuple):
+            return {"steps": [[k, self._parameter(owner, f"step {k!r}", v)] for k, v in value]}
+        if name == "class_embeddings" and isinstance(value, Mapping):
+            if len(vocabulary_labels(value)):
+                read_vocabulary(value)
+            vectors = self.array(np.array([np.asarray(to_numpy(v)) for v in value.values()]))
+            return {"vocabulary": [[self.value(label, name) for label in value], vectors]}
+        return dtype_name(value) if name == "dtype" else self.value(value, f"{owner}'s {name}")
+
+    def estimator(self, estimator: BaseEstimator) -> Record:
+        """Return the record of a model, or refuse by name the part that cannot be stored."""
+        kind = type(estimator).__name__
+        if type(estimator) not in _STATES:
+            raise ValueError(f"Cannot save a {kind}. A model file holds only: {', '.join(_KINDS)}.")
+        params = estimator.get_params(deep=False)
+        state: SavedState | None = getattr(estimator, "state_", None)
+        if state is not None:
+            params = state.params_in_use(params)
+        elif isinstance(estimator, Embedder):
+            params |= source_of(estimator)
+        described = {k: self._parameter(kind, k, v) for k, v in params.items() if k != "device"}
+        record = {"kind": kind, "params": described, "output": _output_of(estimator)}
+        if state is not None:
+            return record | {"state": state.to_record(self, params)}
+        fitted = {k: v for k, v in vars(estimator).items() if _is_fitted_name(k)}
+        learned = {k: self.value(v, f"{kind}'s {k}") for k, v in fitted.items()}
+        return record | {"state": learned or None}
 
 
-class _Kind(NamedTuple):
-    cls: Any
-    describe: Callable[[Any, Writer], Any] = _describe_attributes
-    restore: Callable[[Any, Any, Reader], None] = _restore_attributes
+class ModelReader(ValueReader):
+    def _parameter(self, described: object) -> object:
+        tags = described if isinstance(described, dict) else {}
+        if "kind" in tags:
+            return self.estimator(tags)
+        if "steps" in tags:
+            return [(name, self._parameter(step)) for name, step in tags["steps"]]
+        if "vocabulary" in tags:
+            labels, vectors = tags["vocabulary"]
+            return dict(zip(labels, self.array(vectors), strict=True))
+        return self.value(described)
+
+    def estimator(self, record: Record) -> BaseEstimator:
+        """Rebuild a model. A parameter that the record lacks takes its default."""
+        model = _KINDS[record["kind"]](
+            **{k: self._parameter(v) for k, v in record["params"].items()}
+        )
+        if "device" in model.get_params(deep=False):
+            model.device = self.device
+        if record.get("output") is not None:
+            model.set_output(transform=record["output"])
+        state, state_type = record["state"], _STATES[type(model)]
+        if state is not None and state_type is not None:
+            model.state_ = state_type.from_record(state, self, model.get_params(deep=False))
+        elif state is not None:
+            require(all(map(_is_fitted_name, state)), "an attribute is not a fitted one")
+            vars(model).update({name: self.value(value) for name, value in state.items()})
+        return model
+
+    def later(self, read: Callable[["ModelReader"], T]) -> Callable[[], T]:
+        return lambda: self.checked(lambda: read(self))
+
+    def checked(self, read: Callable[[], T]) -> T:
+        """Call `read`, and turn whatever a wrong record makes it raise into one kind of error."""
+        try:
+            return read()
+        except (MemoryError, ModelFileError):
+            raise
+        except PartGone as error:
+            raise ModelFileError(str(error)) from error
+        except Exception as error:  # the checksum is right, so another program wrote this
+            raise ModelFileError(
+                f"{self.name} does not describe a valid model: {error!r}."
+            ) from error
 
 
-# The only classes that a file can name.
-_KINDS = {
-    kind.cls.__name__: kind
-    for kind in (
-        _Kind(RAILDual, describe_adapter, restore_adapter),
-        _Kind(RAILPrimal, describe_adapter, restore_adapter),
-        _Kind(RAILFusion, _describe_fusion, _restore_fusion),
-        _Kind(DUCTClassifier, describe_duct, restore_duct),
-        _Kind(IncrementalPipeline, _describe_pipeline, _restore_pipeline),
-        _Kind(CLIPEmbedder),
-        _Kind(ViTEmbedder),
-        _Kind(decomposition.PCA),
-        _Kind(preprocessing.MaxAbsScaler),
-        _Kind(preprocessing.MinMaxScaler),
-        _Kind(preprocessing.Normalizer),
-        _Kind(preprocessing.RobustScaler),
-        _Kind(preprocessing.StandardScaler),
-    )
-}
+def read_model(file: ModelFile, device: str) -> BaseEstimator:
+    """Return the model in a file of any version. Its state moves to `device` when first used."""
+    reader = ModelReader(file.__getitem__, str(file.path), device)
 
+    def read() -> BaseEstimator:
+        file.read_whole_if_due()
+        record = json.loads(file.header["model"])
+        if file.version == 1:
+            from_version_1(record, file.arrays, file.header["sha256"][:16])
+        return reader.estimator(record)
 
-def _describe_parameter(owner: str, name: str, value: Any, out: Writer) -> Any:
-    if isinstance(value, BaseEstimator):
-        return describe(value, out)
-    if name == "steps":
-        return {"steps": [[k, _describe_parameter(owner, f"step {k!r}", v, out)] for k, v in value]}
-    if name == "class_embeddings":
-        vocabulary_labels(value)
-        if value:
-            read_vocabulary(value)
-        labels = [out.value(label, name) for label in value]
-        return {"vocabulary": [labels, out.array(np.array([to_numpy(v) for v in value.values()]))]}
-    if name == "dtype":
-        return str(resolve_dtype(value)).removeprefix("torch.")
-    return out.value(value, f"{owner}'s {name}")
-
-
-def _restore_parameter(described: Any, file: Reader) -> Any:
-    tags = described if isinstance(described, Mapping) else {}
-    if "kind" in tags:
-        return restore(described, file)
-    if "steps" in tags:
-        return [(name, _restore_parameter(step, file)) for name, step in described["steps"]]
-    if "vocabulary" in tags:
-        labels, vectors = described["vocabulary"]
-        return dict(zip(labels, file.array(vectors), strict=True))
-    return file.value(described)
-
-
-def describe(model: Any, out: Writer) -> dict[str, Any]:
-    """Describe a model, or refuse by name the part that cannot be stored."""
-    name = type(model).__name__
-    if name not in _KINDS or _KINDS[name].cls is not type(model):
-        raise ValueError(f"Cannot save a {name}. A model file holds only: {', '.join(_KINDS)}.")
-    params = model.get_params(deep=False) | (model._source() if isinstance(model, Embedder) else {})
-    return {
-        "kind": name,
-        "params": {
-            k: _describe_parameter(name, k, v, out) for k, v in params.items() if k != "device"
-        },
-        "state": _KINDS[name].describe(model, out),
-    }
-
-
-def restore(described: dict[str, Any], file: Reader) -> Any:
-    """Rebuild a model. Its state moves to the device when it is first used."""
-    kind = _KINDS[described["kind"]]
-    model = kind.cls(**{k: _restore_parameter(v, file) for k, v in described["params"].items()})
-    if "device" in model.get_params(deep=False):
-        model.device = file.device
-    if described["state"] is not None:
-        kind.restore(model, described["state"], file)
-    return model
+    return reader.checked(read)

@@ -1,36 +1,37 @@
-"""Arrays, labels and plain parameters, to and from the JSON description."""
+"""Arrays, tables and plain parameters, to and from a record."""
 
+import json
 import os
+from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._labels import Labels, check_labels
-from skcl._linalg.memory import from_host
-from skcl._tensors import to_numpy
+from skcl._core import PartGone, Shape, from_host, require, to_numpy
+from skcl.persistence._container import Overwritten, as_json
 
 
-def require(condition: Any, problem: str) -> None:
-    """Refuse a description that contradicts itself."""
-    if not condition:
-        raise ValueError(problem)
+class ValueWriter:
+    """Collects the arrays of a model, and gives back what stands for them in its record."""
 
-
-class Writer:
-    """Collects the arrays of a model, and gives back what stands for them in the description."""
-
-    def __init__(self) -> None:
+    def __init__(self, compact: bool) -> None:
         self.arrays: dict[str, np.ndarray] = {}
+        self.compact = compact
 
-    def array(self, value: Any) -> str:
+    def array(self, value: object) -> str:
         name = str(len(self.arrays))
         self.arrays[name] = np.ascontiguousarray(to_numpy(value))
         return name
 
-    def value(self, value: Any, name: str) -> Any:
+    def table(self, rows: Sequence[object]) -> str:
+        return self.array(np.frombuffer(as_json(rows).encode(), np.uint8))
+
+    def value(self, value: object, name: str) -> object:
         """Describe a parameter or attribute, or refuse it by `name`."""
+        value = value.value if isinstance(value, Enum) else value
         value = value.item() if isinstance(value, np.generic) else value
         if value is None or isinstance(value, bool | int | float | str):
             return value
@@ -51,15 +52,20 @@ class Writer:
         )
 
 
-class Reader:
-    """Hands out the arrays of a file, checked against what the description implies."""
+class ValueReader:
+    """Hands out the arrays of the file `name`, checked against what its record implies."""
 
-    def __init__(self, arrays: dict[str, np.ndarray], device: Any) -> None:
-        self._arrays, self.device = arrays, device
+    def __init__(self, read: Callable[[str], np.ndarray], name: str, device: str) -> None:
+        self._read, self.name, self.device = read, name, device
 
-    def array(self, name: str, dtype: str | None = None, shape: Any = None) -> np.ndarray:
-        """Return an array, once. None in `shape` allows any length."""
-        array = self._arrays.pop(name)
+    def table(self, name: str) -> list[Any]:
+        return list(json.loads(self.array(name, "uint8", [None]).tobytes()))
+
+    def array(self, name: str, dtype: str | None = None, shape: Shape | None = None) -> np.ndarray:
+        try:
+            array = self._read(name)
+        except Overwritten as error:
+            raise PartGone(str(error)) from error
         fits = shape is None or (
             array.ndim == len(shape)
             and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
@@ -67,7 +73,7 @@ class Reader:
         require(fits and dtype in (None, array.dtype.name), f"array {name} has the wrong form")
         return array
 
-    def tensor(self, name: str, dtype: str | None = None, shape: Any = None) -> Tensor:
+    def tensor(self, name: str, dtype: str, shape: Shape | None = None) -> Tensor:
         tensor = from_host(self.array(name, dtype, shape))
         extremes = torch.stack(tensor.aminmax()) if tensor.numel() else tensor
         require(extremes.isfinite().all(), f"array {name} is not finite")
@@ -78,7 +84,7 @@ class Reader:
         require(((index >= 0) & (index < limit)).all(), f"array {name} points past the labels")
         return index
 
-    def value(self, described: Any) -> Any:
+    def value(self, described: object) -> Any:
         if isinstance(described, list):
             return [self.value(item) for item in described]
         if not isinstance(described, dict):
@@ -92,39 +98,3 @@ class Reader:
             return np.array(content, dtype=object)
         require(tag in ("tuple", "array"), f"unknown value {tag!r}")
         return self.array(content) if tag == "array" else tuple(self.value(content))
-
-
-def describe_labels(labels: Labels) -> dict[str, Any]:
-    dtype = labels.values.dtype
-    return {"dtype": "str" if dtype.kind == "U" else dtype.name, "values": labels.values.tolist()}
-
-
-def restore_labels(described: dict[str, Any]) -> Labels:
-    values, dtype = check_labels(described["values"]), np.dtype(described["dtype"])
-    require(described["dtype"] == "str" or dtype.kind in "biuf", "unknown type of label")
-    labels = Labels.of(values.astype(dtype))
-    require(labels.values.tolist() == described["values"], "the labels are not distinct")
-    return labels
-
-
-def describe_columns(model: Any) -> dict[str, Any]:
-    names = getattr(model, "feature_names_in_", None)
-    return {
-        "n_features": getattr(model, "n_features_in_", None),
-        "feature_names": None if names is None else names.tolist(),
-    }
-
-
-def restore_columns(model: Any, state: dict[str, Any]) -> None:
-    if state["n_features"] is not None:
-        model.n_features_in_ = int(state["n_features"])
-    if state["feature_names"] is not None:
-        require(len(state["feature_names"]) == model.n_features_in_, "wrong number of column names")
-        model.feature_names_in_ = np.array(state["feature_names"], dtype=object)
-
-
-def restore_settings(model: Any, stored: dict[str, Any]) -> None:
-    """Check and set what the state was learned with, which may differ from the parameters."""
-    params = model.get_params(deep=False) | {k: v for k, v in stored.items() if k != "backbone"}
-    model._settings = type(model)(**params)._checked_settings()
-    require(model._settings == stored, "the settings are incomplete")

@@ -1,114 +1,140 @@
 """The labels, updates and corrections that the two RAIL adapters share."""
 
-from abc import abstractmethod
+import copy
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, Self
+from dataclasses import replace
+from typing import ClassVar, Self
 
 import numpy as np
-import torch
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from skcl._base import (
-    PREDICT_ROWS,
+from skcl._core import (
+    MERGE_SETTINGS,
     SETTINGS_CHANGED,
+    ByLabel,
+    Columns,
     ContinualClassifier,
-    Memo,
-    all_or_nothing,
+    Data,
+    Label,
+    check_features,
+    check_labels,
+    check_number,
+    check_row_labels,
+    check_weights,
+    first_features,
+    full_precision,
     refuse_differences,
+    resolve_device,
 )
-from skcl._calibration import Calibration
-from skcl._checks import check_choice, check_features, check_number, check_weights
-from skcl._labels import NO_LABELS, Labels, check_labels, check_row_labels
-from skcl._linalg.holdout import outcomes
-from skcl._linalg.memory import spans
-from skcl._linalg.precision import full_precision
-from skcl._linalg.rows import Rows, subtract
-from skcl._linalg.solver import Solver
-from skcl._tensors import resolve_device, resolve_dtype, to_numpy, to_tensor
-from skcl.rail._batch import Batch, RowFormat
+from skcl.rail import _updates
+from skcl.rail._batch import Batch
+from skcl.rail._ids import check_ids
+from skcl.rail._merging import merged
+from skcl.rail._settings import Settings, refuse_summaries
+from skcl.rail._state import AdapterState
 
-TYPICAL_SLOPE = 8.0  # log odds per unit of margin, for scores that estimate 0/1 targets
+
+def _batch(
+    state: AdapterState, X: np.ndarray, y: np.ndarray, weights: np.ndarray, ids: Data | None
+) -> tuple[Batch, list[str] | None]:
+    """Return the rows that have any weight, and their ids."""
+    batch = Batch(X, state.labels.encode(y), weights, state.row_format)
+    names = None if ids is None else check_ids(ids, len(X))
+    if weights.all():
+        return batch, names
+    used = np.flatnonzero(weights)
+    return batch[used], None if names is None else [names[i] for i in used]
 
 
 class RAILAdapter(ContinualClassifier):
-    """A classifier around a `Solver`, whose target ``t`` is the label ``_labels.values[t]``."""
+    """Checks what the caller gives, and leaves the work to `_updates` and the state."""
 
-    alpha: float
-    normalize: bool
+    __metadata_request__fit = {"ids": True}  # noqa: RUF012
+    __metadata_request__partial_fit = {"ids": True}  # noqa: RUF012
+    _state_type: ClassVar[type[AdapterState]]
+
     device: str
-    dtype: str
+    state_: AdapterState
 
-    _solver: Solver
-    _labels: Labels
-    _declared: frozenset[Any]  # labels that stay in classes_ without rows
-    _settings: dict[str, Any]
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, sorted."""
+        return self.state_.classes
 
-    def _checked_settings(self) -> dict[str, Any]:
-        """Check the parameters, and return those that the learned state depends on."""
-        return {
-            "alpha": check_number("alpha", self.alpha, strict=True),
-            "normalize": bool(check_choice("normalize", self.normalize, (True, False))),
-            "dtype": str(resolve_dtype(self.dtype)).removeprefix("torch."),
-        }
+    @property
+    def class_count_(self) -> np.ndarray:
+        """Total weight of each label's rows. A label is learned while this is positive."""
+        return self.state_.counts[self.state_.labels.order]
 
-    @abstractmethod
-    def _start(self, none: Rows) -> Solver:
-        """Return a solver that has learned nothing, for rows like `none`."""
+    @property
+    def ids_(self) -> np.ndarray:
+        """The id of each row that the model holds."""
+        return np.array(self.state_.ids.held, dtype=object)
 
-    @abstractmethod
-    def _learn(self, solver: Any, batch: Batch) -> Solver: ...
+    def _columns(self) -> Columns:
+        return self.state_.columns
 
-    @abstractmethod
-    def _unlearn(self, solver: Any, weights: Tensor, unheld: Rows) -> Solver:
-        """Give the held rows `weights`, and remove `unheld`, which match none of them."""
+    def _settings(self) -> Settings:
+        """Check the parameters."""
+        return self._state_type.settings_type.of(self.get_params(deep=False))
 
-    @abstractmethod
-    def _absorb(self, solver: Any, other: Any) -> Solver:
-        """Add the solver `other`, which has the same targets."""
+    def _balance(self) -> float:
+        return check_number("balance", self.get_params(deep=False)["balance"], 0, 1)
 
-    def _check_correction(self, name: str) -> None:
-        """Refuse the correction `name` if it would not equal a fresh fit."""
+    def _placed_state(self) -> AdapterState:
+        """Return the state, following the two parameters that take effect at once."""
+        check_is_fitted(self)
+        state, device, balance = self.state_, resolve_device(self.device), self._balance()
+        if state.solver.device != device:
+            state = self.state_ = state.to(device)
+        if state.settings.balance != balance:
+            state = self.state_ = replace(state, settings=replace(state.settings, balance=balance))
+        return state
 
-    def _placed_solver(self) -> Solver:
-        device = resolve_device(self.device)
-        if self._solver.device != device:
-            self._solver = self._solver.to(device)
-        return self._solver
+    def _state_to_update(self) -> AdapterState:
+        """Return the state, unless the parameters have changed since it was learned."""
+        state, settings = self._placed_state(), self._settings()
+        refuse_differences(state.settings.lasting(), settings.lasting(), SETTINGS_CHANGED)
+        return replace(state, settings=settings)
 
-    def _row_format(self) -> RowFormat:
-        dtype = resolve_dtype(self._settings["dtype"])
-        return RowFormat(self._settings["normalize"], resolve_device(self.device), dtype)
+    def _new_state(self, columns: Columns) -> AdapterState:
+        return self._state_type.start(self._settings(), columns, resolve_device(self.device))
 
-    @contextmanager
-    def _updating(self) -> Iterator[None]:
-        with all_or_nothing(self), full_precision():
-            settings = self._checked_settings()
-            if hasattr(self, "classes_"):
-                refuse_differences(self._settings, settings, SETTINGS_CHANGED)
-            self._settings = settings
-            yield
+    def _learned(self, state: AdapterState, batch: Batch, ids: list[str] | None) -> AdapterState:
+        return _updates.learned(state, batch, ids)
 
-    def _commit(self, solver: Solver, labels: Labels, declared: frozenset[Any]) -> None:
-        """Store a new state, without the labels that have no rows and were not declared."""
-        counts = to_numpy(solver.counts())
-        keep = counts > 0
-        keep[~keep] = [label in declared for label in labels.values[~keep].tolist()]
-        if not keep.all():
-            mapping = np.where(keep, keep.cumsum() - 1, keep.sum())
-            labels, counts = Labels(labels.values[keep]), counts[keep]
-            solver = solver.retargeted(to_tensor(mapping, solver.device, torch.int64), len(labels))
-        self._solver, self._labels, self._declared, self._memo = solver, labels, declared, Memo()
-        self.classes_ = labels.values[labels.order]
-        self.class_count_ = counts[labels.order]
+    def _after_learning(
+        self,
+        state: AdapterState | None,
+        X: Data,
+        y: Data,
+        classes: Data | None,
+        sample_weight: Data | None,
+        ids: Data | None,
+    ) -> AdapterState:
+        if state is None:
+            matrix, columns = first_features(X)
+        else:
+            matrix = check_features(self, X)
+        labels, weights = (
+            check_row_labels(y, len(matrix)),
+            check_weights(sample_weight, len(matrix)),
+        )
+        declared = check_labels([] if classes is None else classes, "classes")
+        with full_precision():
+            state = self._new_state(columns) if state is None else state
+            state = _updates.with_labels(state, labels, labels[weights == 0])
+            state = _updates.with_labels(state, declared, declared)
+            batch, names = _batch(state, matrix, labels, weights, ids)
+            if names is not None:
+                state.ids.check_new(names)
+            return self._learned(state, batch, names)
 
-    def _batch(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Batch:
-        batch = Batch(X, targets, weights, self._row_format())
-        return batch if weights.all() else batch[weights > 0]
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Data, y: Data, sample_weight: Data | None = None, *, ids: Data | None = None
+    ) -> Self:
         """Start again, and learn `X` and `y`.
 
         Parameters
@@ -119,20 +145,29 @@ class RAILAdapter(ContinualClassifier):
             Labels: strings or integers.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of 2 equals two copies of the row.
+        ids : array-like of str, default=None
+            A new id for each row, by which to correct it later. By default they are made up.
 
         Returns
         -------
         self : object
             The fitted model.
         """
-        with all_or_nothing(self):
-            self._discard_fit()
-            self.partial_fit(X, y, sample_weight=sample_weight)
-            if not self.class_count_.any():
-                raise ValueError("Every sample weight is zero, so there is nothing to learn.")
+        state = self._after_learning(None, X, y, None, sample_weight, ids)
+        if not state.counts.any():
+            raise ValueError("Every sample weight is zero, so there is nothing to learn.")
+        self.state_ = state
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Data,
+        y: Data,
+        classes: Data | None = None,
+        sample_weight: Data | None = None,
+        *,
+        ids: Data | None = None,
+    ) -> Self:
         """Learn more rows. The result equals one `fit` on all rows so far.
 
         Parameters
@@ -145,31 +180,21 @@ class RAILAdapter(ContinualClassifier):
             Labels to add to ``classes_`` before they have rows. Never required.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of 2 equals two copies of the row.
+        ids : array-like of str, default=None
+            A new id for each row, by which to correct it later. By default they are made up.
 
         Returns
         -------
         self : object
             The updated model.
         """
-        with self._updating():
-            first = not hasattr(self, "classes_")
-            X = check_features(self, X, reset=first)
-            y, weights = check_row_labels(y, len(X)), check_weights(sample_weight, len(X))
-            classes = check_labels([] if classes is None else classes, "classes")
-            if first:
-                self._labels, self._declared = NO_LABELS, frozenset()
-            labels = self._labels.extended(y).extended(classes)
-            batch = self._batch(X, labels.encode(y), weights)
-            solver = self._start(batch[:0].rows()) if first else self._placed_solver()
-            solver = solver.widened(len(labels))
-            self._commit(
-                self._learn(solver, batch) if len(batch) else solver,
-                labels,
-                self._declared.union(classes.tolist(), y[weights == 0].tolist()),
-            )
+        state = self._state_to_update() if hasattr(self, "state_") else None
+        self.state_ = self._after_learning(state, X, y, classes, sample_weight, ids)
         return self
 
-    def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def forget(
+        self, X: Data, y: Data, sample_weight: Data | None = None, *, ids: Data | None = None
+    ) -> Self:
         """Remove rows. The result equals a fresh fit on the rows that remain.
 
         A row matches a held one with its label if they differ by at most 1e-4 of its length.
@@ -185,34 +210,97 @@ class RAILAdapter(ContinualClassifier):
             unless it was declared.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight to remove from each row; 1 by default.
+        ids : array-like of str, default=None
+            A row whose id and label the model has is found by those, whatever its features.
 
         Returns
         -------
         self : object
             The corrected model.
         """
-        check_is_fitted(self)
-        with self._updating():
-            self._check_correction("forget")
-            X = check_features(self, X, reset=False)
-            targets = self._labels.encode(check_row_labels(y, len(X)))
-            rows = self._batch(X, targets, check_weights(sample_weight, len(X))).rows()
-            solver = self._placed_solver()
-            weights, unmatched = subtract(solver.held, rows)
-            unheld = Rows(rows.x, rows.targets, unmatched)[unmatched > 0]
-            self._commit(self._unlearn(solver, weights, unheld), self._labels, self._declared)
+        state, matrix = self._state_to_update(), check_features(self, X)
+        labels, weights = (
+            check_row_labels(y, len(matrix)),
+            check_weights(sample_weight, len(matrix)),
+        )
+        with full_precision():
+            self.state_ = _updates.forgotten(state, *_batch(state, matrix, labels, weights, ids))
         return self
 
-    def _not_held(self, rows: Rows) -> ValueError:
-        label = self._labels.values[int(rows.targets[0])].item()
-        return ValueError(
-            f"The model does not hold {len(rows)} of these rows (the first is labelled {label!r}), "
-            "or holds them with less weight. Pass the rows, labels and weights as they were "
-            "learned. Nothing was forgotten."
-        )
+    def forget_ids(self, ids: Data) -> Self:
+        """Remove rows by their ids. The result equals a fresh fit on the rows that remain.
 
-    def forget_classes(self, labels: Any) -> Self:
-        """Remove every row of some labels. Only `RAILDual` can; `RAILPrimal` refuses.
+        Parameters
+        ----------
+        ids : array-like of str
+            Values from ``ids_``.
+
+        Returns
+        -------
+        self : object
+            The corrected model.
+        """
+        state = self._state_to_update()
+        refuse_summaries(state.settings, "forget_ids")
+        with full_precision():
+            self.state_ = _updates.without_rows(state, state.ids.positions(check_ids(ids)))
+        return self
+
+    def relabel(self, ids: Data, labels: Data) -> Self:
+        """Give rows other labels. The result equals a fresh fit with those labels.
+
+        Parameters
+        ----------
+        ids : array-like of str
+            Values from ``ids_``.
+        labels : array-like
+            The right label of each, known or new.
+
+        Returns
+        -------
+        self : object
+            The corrected model.
+        """
+        state, names = self._state_to_update(), check_ids(ids)
+        y = check_row_labels(labels, len(names), "labels")
+        with full_precision():
+            self.state_ = _updates.relabelled(state, names, y)
+        return self
+
+    def rename_ids(self, mapping: Mapping[str, str]) -> Self:
+        """Give rows other ids, from a mapping of old id to new id, and return the model."""
+        check_is_fitted(self)
+        self.state_ = replace(self.state_, ids=self.state_.ids.renamed(mapping))
+        return self
+
+    def refit(self, **params: object) -> Self:
+        """Change parameters, and become the model that a fresh fit with them would give.
+
+        It needs no data, as it uses the rows that are held. A `RAILPrimal` that has folded rows in
+        can change only the parameters that its sums do not depend on, such as `alpha`.
+
+        Parameters
+        ----------
+        **params : dict
+            As for ``set_params``.
+
+        Returns
+        -------
+        self : object
+            The model, with the new parameters.
+        """
+        check_is_fitted(self)
+        trial = copy.copy(self).set_params(**params)
+        with full_precision():
+            state = trial._refitted()
+        self.set_params(**params).state_ = state
+        return self
+
+    def _refitted(self) -> AdapterState:
+        return _updates.refitted(self._placed_state(), self._settings())
+
+    def forget_classes(self, labels: Data) -> Self:
+        """Remove every row of some labels.
 
         Parameters
         ----------
@@ -224,18 +312,12 @@ class RAILAdapter(ContinualClassifier):
         self : object
             The model that a fresh fit without those labels would give.
         """
-        check_is_fitted(self)
-        with self._updating():
-            self._check_correction("forget_classes")
-            labels = check_labels(labels, "labels")
-            solver = self._placed_solver()
-            gone = to_tensor(self._labels.encode(labels), solver.device, torch.int64)
-            weights = solver.weights.masked_fill(torch.isin(solver.targets, gone), 0)
-            declared = self._declared.difference(labels.tolist())
-            self._commit(solver.reweighted(weights), self._labels, declared)
+        state = self._state_to_update()
+        with full_precision():
+            self.state_ = _updates.without_classes(state, check_labels(labels, "labels"))
         return self
 
-    def rename_classes(self, mapping: Mapping[Any, Any]) -> Self:
+    def rename_classes(self, mapping: ByLabel[Label]) -> Self:
         """Change labels, as if their rows had always had the new ones.
 
         Parameters
@@ -248,20 +330,14 @@ class RAILAdapter(ContinualClassifier):
         self : object
             The corrected model.
         """
-        check_is_fitted(self)
-        with self._updating():
-            labels, moves = self._labels.renamed(mapping)
-            solver = self._placed_solver()
-            learned = moves[to_numpy(solver.counts()) > 0]
-            if len(set(learned)) < len(learned):
-                self._check_correction("joining classes")
-            solver = solver.retargeted(to_tensor(moves, solver.device, torch.int64), len(labels))
-            declared = [label in self._declared for label in self._labels.values.tolist()]
-            self._commit(solver, labels, frozenset(labels.values[moves[declared]].tolist()))
+        self.state_ = _updates.renamed(self._state_to_update(), mapping)
         return self
 
     def merge(self, other: Self) -> Self:
         """Add a model that was trained elsewhere, as if its rows had been learned here.
+
+        An id that both models have counts once, so two copies of a model can be updated apart and
+        then merged. A row that only one of them forgot comes back.
 
         Parameters
         ----------
@@ -276,48 +352,26 @@ class RAILAdapter(ContinualClassifier):
         if type(other) is not type(self):
             raise ValueError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
         check_is_fitted(other)
-        with self._updating():
-            message = "Only models with the same settings can be merged: {}."
-            refuse_differences(self._settings, other._settings, message)
-            theirs = other._solver.to(resolve_device(self.device))
-            if not hasattr(self, "classes_"):
-                self._labels, self._declared = NO_LABELS, frozenset()
-                self._solver = self._start(Rows.joined([theirs.held[:0]]))
-                self.n_features_in_: int = other.n_features_in_
-                if hasattr(other, "feature_names_in_"):
-                    self.feature_names_in_: np.ndarray = other.feature_names_in_
-            names = [getattr(model, "feature_names_in_", None) for model in (self, other)]
-            if self.n_features_in_ != other.n_features_in_ or (
-                names[0] is not None and names[1] is not None and (names[0] != names[1]).any()
-            ):
-                raise ValueError("Only models with the same feature columns can be merged.")
-            labels = self._labels.extended(other._labels.values)
-            moves = to_tensor(labels.encode(other._labels.values), theirs.device, torch.int64)
-            solver = self._absorb(
-                self._placed_solver().widened(len(labels)), theirs.retargeted(moves, len(labels))
-            )
-            self._commit(solver, labels, self._declared | other._declared)
+        theirs = other.state_.to(resolve_device(self.device))
+        with full_precision():
+            fitted = hasattr(self, "state_")
+            ours = self._state_to_update() if fitted else self._new_state(theirs.columns)
+            self.state_ = self._merged(ours, theirs)
         return self
 
-    def _order(self) -> Tensor:
-        return to_tensor(self._labels.order, self._placed_solver().device, torch.int64)
+    def _merged(self, ours: AdapterState, theirs: AdapterState) -> AdapterState:
+        refuse_differences(ours.settings.lasting(), theirs.settings.lasting(), MERGE_SETTINGS)
+        return merged(ours, theirs)
 
-    def _score_chunks(self, X: Any) -> Iterator[Tensor]:
-        check_is_fitted(self)
-        if not self.class_count_.any():
+    def _state_with_rows(self) -> AdapterState:
+        state = self._placed_state()
+        if not state.counts.any():
             raise NotFittedError(f"This {type(self).__name__} has no rows. Call partial_fit.")
-        return self._scores_of(check_features(self, X, reset=False))
+        return state
 
-    def _scores_of(self, X: np.ndarray) -> Iterator[Tensor]:
-        solver, as_rows, order = self._placed_solver(), self._row_format(), self._order()
-        for span in spans(len(X), PREDICT_ROWS):
-            yield solver.scores(as_rows(X[span]), len(X))[:, order]
+    def _score_chunks(self, X: Data) -> Iterator[Tensor]:
+        return self._state_with_rows().score_chunks(check_features(self, X))
 
-    def _calibration(self) -> Calibration:
-        def fit() -> Calibration:
-            solver = self._placed_solver()
-            rows, scores = solver.held_out
-            known = torch.cat([solver.past_outcomes, outcomes(scores, rows.targets, rows.weights)])
-            return Calibration.fit(known, len(self.classes_), TYPICAL_SLOPE)
-
-        return self._memo.get(None, fit)
+    def _probability_chunks(self, X: Data) -> Iterator[Tensor]:
+        chunks = self._score_chunks(X)
+        return map(self.state_.calibration().probabilities, chunks)

@@ -7,10 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._linalg.kernels import unit_rows
-from skcl._linalg.memory import spans
-from skcl._linalg.rows import Rows
-from skcl._tensors import to_tensor
+from skcl._core import spans, to_tensor
+from skcl._linalg import Rows, unit_rows
 
 _PART_ELEMENTS = 1 << 22
 

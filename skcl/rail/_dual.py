@@ -1,24 +1,34 @@
 """Kernel ridge classification that learns incrementally."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
-from skcl._checks import check_choice, check_integer, check_number
-from skcl._linalg.dual import DualSolver
-from skcl._linalg.kernels import Kernel
-from skcl._linalg.precision import full_precision
-from skcl._linalg.rows import Rows
-from skcl._tensors import to_numpy
+from skcl._core import full_precision, to_numpy
+from skcl._linalg import KernelFunction
 from skcl.rail._adapter import RAILAdapter
-from skcl.rail._batch import Batch
-from skcl.rail._prototypes import summarise
+from skcl.rail._state import DualState
 
 
-class RAILDual(RAILAdapter):
+class DualAdapter(RAILAdapter):
+    """The fitted attributes of the dual."""
+
+    _state_type = DualState
+
+    @property
+    def X_fit_(self) -> np.ndarray:
+        """A copy of the rows or prototypes that are held, of shape (n_held, n_features)."""
+        check_is_fitted(self)
+        return to_numpy(self.state_.solver.held.x.clone())
+
+    @property
+    def dual_coef_(self) -> np.ndarray:
+        """A, of shape (n_held, n_classes), before `balance`; computed on request."""
+        check_is_fitted(self)
+        with full_precision():
+            return to_numpy(self.state_.solver.solution.coefficients)[self.state_.labels.order].T
+
+
+class RAILDual(DualAdapter):
     """Kernel ridge classifier whose updates equal one fit on all rows.
 
     Solves ``(K + alpha I) A = Y`` for one-hot targets Y, and scores a row by ``K(x, X) A``. New
@@ -40,6 +50,9 @@ class RAILDual(RAILAdapter):
         Degree of the poly kernel.
     coef0 : float, default=1.0
         Constant of the poly kernel.
+    balance : float, default=0.0
+        Evens out class sizes, from 0 to 1: the scores of a class with total weight ``n_c`` are
+        multiplied by ``(n_c / mean n) ** -balance``. A change takes effect at once.
     normalize : bool, default=True
         Scale each row to unit length.
     prototypes : {None, "kmeans", "gmm"}, default=None
@@ -58,10 +71,33 @@ class RAILDual(RAILAdapter):
         The labels, sorted.
     class_count_ : ndarray of shape (n_classes,)
         Total weight of each label's rows. A label is learned while this is positive.
+    ids_ : ndarray of shape (n_held,)
+        The id of each row that is held.
     n_features_in_ : int
         Number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
         Column names, if `X` had string names.
+
+    Notes
+    -----
+    The paper's dual adapter, with K the kernel between the rows X seen so far, is::
+
+        A = (K + alpha I)^-1 Y,        scores(x) = K(x, X) A.
+
+    The model keeps the Cholesky factor ``L L' = K + alpha I`` and ``Z = L^-1 Y``, so that
+    ``A = L'^-1 Z``. When rows 2 arrive after rows 1, write the larger system in blocks::
+
+        [K11 + alpha I   K12          ]   [L11  0] [L11'  B']        [L11  0] [Z1]   [Y1]
+        [K21             K22 + alpha I] = [B    D] [0     D'],       [B    D] [Z2] = [Y2].
+
+    The upper blocks are the old system, so L11 and Z1 stay. The lower ones give the recursion::
+
+        B = K21 L11'^-1,        D D' = K22 + alpha I - B B',        Z2 = D^-1 (Y2 - B Z1).
+
+    A positive definite matrix has only one Cholesky factor, so this is the factor that a joint fit
+    computes, and A is the same. A new label is a column of Y that is zero in the old rows, and so
+    in Z1. A row of weight w has ``alpha / w`` in place of alpha. The recursion's code is
+    ``KernelRidge._next_panels`` in ``skcl/_linalg/kernel_ridge.py``.
 
     References
     ----------
@@ -80,10 +116,11 @@ class RAILDual(RAILAdapter):
         self,
         *,
         alpha: float = 1e-3,
-        kernel: str | Callable[[np.ndarray, np.ndarray], np.ndarray] = "rbf",
+        kernel: str | KernelFunction = "rbf",
         gamma: float = 0.1,
         degree: int = 3,
         coef0: float = 1.0,
+        balance: float = 0.0,
         normalize: bool = True,
         prototypes: str | None = None,
         n_prototypes: int = 8,
@@ -95,66 +132,9 @@ class RAILDual(RAILAdapter):
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.balance = balance
         self.normalize = normalize
         self.prototypes = prototypes
         self.n_prototypes = n_prototypes
         self.device = device
         self.dtype = dtype
-
-    @property
-    def X_fit_(self) -> np.ndarray:
-        """A copy of the rows or prototypes that are held, of shape (n_held, n_features)."""
-        check_is_fitted(self)
-        return to_numpy(self._solver.held.x)
-
-    @property
-    def dual_coef_(self) -> np.ndarray:
-        """A, of shape (n_held, n_classes); computed on request."""
-        check_is_fitted(self)
-        system = self._solver.system
-        coefficients = np.zeros((len(self._labels), len(system)))
-        if len(system):
-            with full_precision():
-                coefficients[: len(system.coefficients)] = to_numpy(system.coefficients)
-        return coefficients[self._labels.order].T
-
-    def _checked_settings(self) -> dict[str, Any]:
-        if not callable(self.kernel):
-            check_choice("kernel", self.kernel, ("rbf", "linear", "poly"))
-        return super()._checked_settings() | {
-            "kernel": self.kernel,
-            "gamma": check_number("gamma", self.gamma, strict=True),
-            "degree": check_integer("degree", self.degree),
-            "coef0": check_number("coef0", self.coef0),
-            "prototypes": check_choice("prototypes", self.prototypes, (None, "kmeans", "gmm")),
-            "n_prototypes": check_integer("n_prototypes", self.n_prototypes),
-        }
-
-    def _start(self, none: Rows) -> DualSolver:
-        kernel = Kernel(*(self._settings[name] for name in ("kernel", "gamma", "degree", "coef0")))
-        return DualSolver.start(self._settings["alpha"], kernel, none)
-
-    def _learn(self, solver: DualSolver, batch: Batch) -> DualSolver:
-        if self.prototypes is not None:
-            batch = summarise(batch, self.prototypes, self.n_prototypes)
-        solver.require_room(len(batch))
-        return solver.appended(batch.rows())
-
-    def _check_correction(self, name: str) -> None:
-        if self.prototypes is not None and name != "forget_classes":
-            raise ValueError(
-                f"A RAILDual with prototypes holds summaries and not rows, so {name} would not be "
-                "exact. Use forget_classes and learn those classes again, or prototypes=None."
-            )
-
-    def _unlearn(self, solver: DualSolver, weights: Tensor, unheld: Rows) -> DualSolver:
-        if len(unheld):
-            raise self._not_held(unheld)
-        return solver.reweighted(weights)
-
-    def _absorb(self, solver: DualSolver, other: DualSolver) -> DualSolver:
-        if ((solver.counts() > 0) & (other.counts() > 0)).any():
-            self._check_correction("merging models that share a class")
-        if len(solver.system) < len(other.system):  # keep the larger factor
-            solver, other = other, solver
-        return solver.appended(other.held)

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 
-from skcl._tensors import to_numpy
+from skcl._core import to_numpy
 from skcl.rail._batch import Batch
 
 

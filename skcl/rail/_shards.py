@@ -5,11 +5,8 @@ from functools import partial
 from joblib import effective_n_jobs
 from torch import Tensor
 
-from skcl._linalg.memory import spans
-from skcl._linalg.moments import Moments
-from skcl._linalg.precision import full_precision
-from skcl._parallel import run_tasks
-from skcl._tensors import CPU, to_numpy, to_tensor
+from skcl._core import CPU, full_precision, run_tasks, spans, to_numpy, to_tensor
+from skcl._linalg import Moments
 from skcl.rail._batch import Batch
 
 _SHARD_BYTES = 1 << 28

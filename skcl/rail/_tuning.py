@@ -2,23 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
 from sklearn.base import clone
 from torch import Tensor
 
-from skcl._checks import check_features, check_number
-from skcl._labels import Labels, check_row_labels
-from skcl._linalg.holdout import Sample, draw_sample, left_out_scores
-from skcl._linalg.kernels import Kernel
-from skcl._linalg.memory import empty, require_memory
-from skcl._linalg.moments import expand
-from skcl._linalg.precision import full_precision
-from skcl._linalg.primal import PrimalSolver
-from skcl._linalg.rows import Rows
+from skcl._core import (
+    Data,
+    Labels,
+    check_number,
+    check_row_labels,
+    first_features,
+    full_precision,
+    resolve_device,
+)
+from skcl._linalg import (
+    Kernel,
+    PrimalSolver,
+    Sample,
+    draw_sample,
+    empty,
+    expand,
+    left_out_scores,
+    require_memory,
+)
 from skcl.rail._adapter import RAILAdapter
+from skcl.rail._batch import Batch, RowFormat
 
 _ALPHAS = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 _GAMMAS = (*_ALPHAS, 10.0)
@@ -57,8 +67,8 @@ def _errors(gram: Tensor, y: Tensor, sample: Sample, alphas: Sequence[float]) ->
 
 def tune_first_domain(
     estimator: RAILAdapter,
-    X: Any,
-    y: Any,
+    X: Data,
+    y: Data,
     *,
     alphas: Sequence[float] = _ALPHAS,
     gammas: Sequence[float] = _GAMMAS,
@@ -101,19 +111,19 @@ def tune_first_domain(
     gammas = [check_number("gammas", gamma, strict=True) for gamma in gammas]
     if not alphas or not gammas:
         raise ValueError("alphas and gammas must each have at least one value.")
-    probe = clone(estimator).set_params(dtype="float64")
-    probe._settings = probe._checked_settings()
-    X = check_features(probe, X, reset=True)
+    settings = clone(estimator).set_params(dtype="float64")._settings()
+    X = first_features(X)[0]
     y = check_row_labels(y, len(X))
     labels = Labels.of(y)
-    rows: Rows = probe._batch(X, labels.encode(y), np.ones(len(X))).rows()
+    form = RowFormat(settings.normalize, resolve_device(estimator.device), torch.float64)
+    rows = Batch(X, labels.encode(y), np.ones(len(X)), form).rows()
     require_memory(rows.x, 4 * len(X) ** 2, f"Tuning on {len(X):,} rows", "Pass fewer rows.")
 
     with full_precision():
         sample = draw_sample(rows, rows.counts(len(labels)), len(rows))
         if len(sample.rows) == 0:
             raise ValueError("Tuning needs a class with at least two different rows.")
-        solver = probe._start(rows[:0])
+        solver = settings.start(rows[:0])
         x = expand(rows.x, solver.layer) if isinstance(solver, PrimalSolver) else rows.x
         kernel: Kernel = solver.system.kernel
         uses_gamma = kernel.kind in ("rbf", "poly")

@@ -2,29 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._checks import some_of
-from skcl._labels import Labels, check_labels
-from skcl._linalg.kernels import unit_rows
-from skcl._tensors import to_numpy
+from skcl._core import ByLabel, Data, Labels, check_labels, some_of, to_numpy
+from skcl._linalg import unit_rows
+
+NO_EMBEDDING = "There is no class embedding for {}. Add it with add_classes first."
 
 
-def vocabulary_labels(class_embeddings: Any) -> Labels:
+def vocabulary_labels(class_embeddings: ByLabel[Data]) -> Labels:
     """Return the sorted labels of a mapping of label to vector."""
     if not isinstance(class_embeddings, Mapping):
         raise ValueError(
-            "class_embeddings must map each label to a vector, as CLIPEmbedder.embed_classes "
+            "class_embeddings must map each label to a vector, as an embedder's embed_classes "
             f"returns; got {type(class_embeddings).__name__}."
         )
     return Labels(np.sort(check_labels(list(class_embeddings), "class_embeddings")))
 
 
-def read_vocabulary(class_embeddings: Any) -> tuple[Labels, np.ndarray]:
+def read_vocabulary(class_embeddings: ByLabel[Data]) -> tuple[Labels, np.ndarray]:
     """Check a mapping of label to vector. Returns the sorted labels, and their vectors as rows."""
     labels = vocabulary_labels(class_embeddings)
     if len(labels) == 0:
@@ -40,6 +39,20 @@ def read_vocabulary(class_embeddings: Any) -> tuple[Labels, np.ndarray]:
     return labels, matrix
 
 
+def check_vocabulary(
+    class_embeddings: ByLabel[Data], n_features: int | None, *labels: np.ndarray
+) -> None:
+    """Refuse a vocabulary that lacks any of `labels`, or that has another width."""
+    vocabulary, vectors = read_vocabulary(class_embeddings)
+    for some in labels:
+        vocabulary.encode(some, NO_EMBEDDING)
+    if n_features not in (None, vectors.shape[1]):
+        raise ValueError(
+            f"X has {n_features} features, but the class embeddings have {vectors.shape[1]}. "
+            "Both must come from the same encoder."
+        )
+
+
 @dataclass(frozen=True)
 class Fuser:
     """The gate and the weighted sum, on one device."""
@@ -50,6 +63,7 @@ class Fuser:
     adapter_weight: float
     logit_scale: float
     targets: str
+    rule: str  # names all of the above, for the calibration
 
     def __call__(self, x: Tensor, scores: Tensor | None) -> tuple[Tensor, Tensor]:
         """Return the fused scores of `x`, and which rows the gate left to zero-shot."""

@@ -19,3 +19,8 @@ def skcl(capsys):
         return run.out
 
     return run
+
+
+@pytest.fixture
+def model(tmp_path):
+    return tmp_path / "model.skcl"

@@ -9,17 +9,12 @@ import pytest
 from sklearn.base import clone
 
 from skcl import RAILDual, load, save
+from skcl._images import read_rgb
 from skcl.datasets import load_images
 from skcl.embedding import ViTEmbedder
-from skcl.embedding._images import read_rgb
 from skcl.persistence import editing
 from skcl.pipeline import make_pipeline
 from tests.helpers import assert_same_model, python, write_picture
-
-
-@pytest.fixture
-def model(tmp_path):
-    return tmp_path / "model.skcl"
 
 
 def counts(skcl, model):
@@ -81,7 +76,8 @@ def test_record_follows_corrections(skcl, model, photos, vit):
     assert "Learned 32" in skcl("learn", model, photos)
     with editing(model) as pipeline:
         pipeline.forget([photos / "day/red/0.png"], ["red"]).rename_classes({"blue": "navy"})
-    assert "Learned 17" in skcl("learn", model, photos)
+    assert "Learned 1 new image " in skcl("learn", model, photos)
+    assert counts(skcl, model) == {"green": 16, "navy": 16, "red": 16}
 
 
 @pytest.mark.parametrize(

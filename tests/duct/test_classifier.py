@@ -131,7 +131,7 @@ def test_fine_tunes_a_copy_of_an_embedder(embedder, images, blocks, device):
 
 def test_only_the_last_blocks_change(vit, images):
     model = duct(ViTEmbedder(vit), trainable_blocks=1).fit(images.paths, images.labels)
-    backbone, merged = model._networks()
+    backbone, merged = model.state_.networks(model.get_params())
     pairs = zip(merged.named_parameters(), backbone.network.parameters(), strict=True)
     changed = [name for (name, new), old in pairs if not torch.equal(new, old)]
     assert changed
@@ -163,7 +163,7 @@ def test_any_module_with_its_buffers_left_alone(images):
     torch.testing.assert_close(network.state_dict(), before, atol=0, rtol=0)
     assert network.training
     assert all(parameter.grad is None for parameter in network.parameters())
-    merged = model._networks()[1].cpu().state_dict()
+    merged = model.state_.networks(model.get_params())[1].cpu().state_dict()
     assert torch.equal(merged["1.running_mean"], before["1.running_mean"])
     assert not torch.equal(merged["0.weight"], before["0.weight"])
 
@@ -172,7 +172,7 @@ def test_module_on_arrays_is_independent_of_the_callers_copy():
     network = nn.Linear(6, 8)
     network.bias.requires_grad_(False)
     model = duct(network).fit(torch.tensor(X), Y)
-    assert len(model._learned.offset) == 1
+    assert len(model.state_.learned.offset) == 1
     expected = model.decision_function(X)
     nn.init.zeros_(network.weight)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).decision_function(X), expected)

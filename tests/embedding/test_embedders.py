@@ -12,22 +12,17 @@ from safetensors.torch import load_file, save_file
 from sklearn.base import clone
 from sklearn.preprocessing import normalize
 
-from skcl.embedding import CLIPEmbedder, ViTEmbedder, _base, make_embedder
+from skcl.embedding import CLIPEmbedder, ViTEmbedder, make_embedder
+from skcl.embedding._hub import Pin
 from tests.helpers import TINY_CLIP, build_vit, picture, write_picture
 
 PICTURES = [picture(colour, i, (20 + 9 * i, 30)) for i, colour in enumerate(["red", "blue"] * 3)]
 
 
-@pytest.fixture(params=["vit", "clip"])
-def embedder(request, vit, clip, device):
-    return make_embedder(vit if request.param == "vit" else f"clip:{clip}", device=device)
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    calls, read = [], _base.read_rgb
-    monkeypatch.setattr(_base, "read_rgb", lambda *args: calls.append(args) or read(*args))
-    return calls
+@pytest.fixture(params=["vit", "clip", "siglip"])
+def embedder(request, vit, clip, siglip, device):
+    names = {"vit": vit, "clip": f"clip:{clip}", "siglip": f"vlm:{siglip}"}
+    return make_embedder(names[request.param], device=device)
 
 
 def test_vit_gives_the_class_token(vit):
@@ -95,8 +90,9 @@ def test_openai_weights_get_quick_gelu(clip, tmp_path, monkeypatch):
         "open_clip.factory.get_model_config", lambda name: json.loads(json.dumps(TINY_CLIP))
     )
     monkeypatch.setattr("open_clip.factory.download_pretrained", lambda *args, **kwargs: weights)
+    monkeypatch.setattr("skcl.embedding._clip.pin", lambda *args: Pin())
     try:
-        kinds = {type(module).__name__ for module in CLIPEmbedder()._encoder().weights.modules()}
+        kinds = {type(module).__name__ for module in CLIPEmbedder()._encoder().network.modules()}
     finally:
         from skcl.embedding._encoder import _load
 

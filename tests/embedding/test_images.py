@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from skcl.embedding._images import as_images, read_rgb
+from skcl._images import as_images, read_rgb
 from tests.helpers import picture
 
 PIXELS = np.asarray(picture("red", 0))

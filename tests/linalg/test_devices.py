@@ -4,10 +4,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from skcl._core import full_precision
 from skcl._linalg import cholesky
 from skcl._linalg.dual import DualSolver
 from skcl._linalg.kernels import Kernel
-from skcl._linalg.precision import full_precision
 from skcl._linalg.primal import PrimalSolver
 from skcl._linalg.rows import Rows
 from tests.helpers import blobs
@@ -35,8 +35,8 @@ def test_solvers_stay_on_their_device_and_never_read_a_value(kind, monkeypatch):
         else:
             solver = DualSolver.start(0.1, Kernel(kind), rows[:0])
         solver = solver.widened(30).appended(rows).appended(rows[:1])
-        assert solver.scores(x[:1], 1).shape == (1, 30)
-        assert solver.scores(x, 40).shape == (40, 30)
+        assert solver.scores_by_solve(x[:1]).shape == (1, 30)
+        assert solver.solution.scores(x).shape == (40, 30)
         if kind == "primal":
             assert sum(map(len, solver.moments().factorised(0.1))) == 50
     assert len(checks) == 2 + (kind == "primal")  # once an update, not once a strip

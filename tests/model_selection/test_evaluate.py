@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 from skcl import RAILDual, RAILFusion
 from skcl.datasets import load_digit_domains, load_images
-from skcl.embedding import ViTEmbedder, _base
+from skcl.embedding import ViTEmbedder
 from skcl.model_selection import (
     SequentialDomainSplit,
     evaluate_mtil,
@@ -58,9 +58,9 @@ def test_scaler_is_fitted_on_the_first_domain_only():
 
 @pytest.mark.parametrize("pipeline", [make_pipeline, make_plain_pipeline])
 @pytest.mark.parametrize("evaluate", [evaluate_sequential, evaluate_orders, evaluate_mtil])
-def test_each_used_image_is_embedded_once(pipeline, evaluate, vit, photos, monkeypatch):
-    images, reads, read = load_images(photos), [], _base.read_rgb
-    monkeypatch.setattr(_base, "read_rgb", lambda path, _: reads.append(path) or read(path))
+def test_each_used_image_is_embedded_once(pipeline, evaluate, vit, photos, decoded):
+    images, reads = load_images(photos), decoded
+
     model, cv = pipeline(ViTEmbedder(vit), RAILDual()), SequentialDomainSplit(n_shots=3)
     evaluate(model, images.paths.tolist(), images.labels, images.domains, cv)
     assert len(reads) == len(set(reads)) == 2 * 3 * (3 + 2)

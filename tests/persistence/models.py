@@ -17,7 +17,7 @@ ROWS = np.eye(3, 5)[np.arange(24) % 3] + 0.4 * _RANDOM.standard_normal((24, 5))
 IMAGES = [np.uint8(np.add(COLOURS[c], _RANDOM.randint(-30, 30, (16, 16, 3)))) for c in LABELS]
 FRAME = pd.DataFrame(ROWS, columns=list("abcde"))
 
-_VOCABULARY = dict(zip([*COLOURS, "grey"], np.eye(4, 5), strict=True))
+VOCABULARY = dict(zip([*COLOURS, "grey"], np.eye(4, 5), strict=True))
 _DUCT = {"epochs": 2, "random_state": 0}
 
 KINDS = {
@@ -28,7 +28,7 @@ KINDS = {
     ),
     "primal": (lambda vit, clip: RAILPrimal(n_components=40, random_state=None), ROWS),
     "folded": (lambda vit, clip: RAILPrimal(n_components=20, buffer_size=10), ROWS),
-    "fusion": (lambda vit, clip: RAILFusion(RAILPrimal(n_components=None), _VOCABULARY), ROWS),
+    "fusion": (lambda vit, clip: RAILFusion(RAILPrimal(n_components=None), VOCABULARY), ROWS),
     "duct": (lambda vit, clip: DUCTClassifier(**_DUCT), ROWS),
     "scaled": (lambda vit, clip: make_pipeline(StandardScaler(), PCA(4), RAILDual()), FRAME),
     "vit": (lambda vit, clip: make_pipeline(ViTEmbedder(vit), RAILDual()), IMAGES),

@@ -8,19 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
-from skcl import load
+from skcl import load, save
 from skcl.persistence import ModelFileError, _container
 from tests.helpers import assert_same_model
 from tests.persistence.models import ROWS
 from tests.persistence.test_round_trip import V1
 
-KINDS = st.sampled_from(["dual", "folded", "fusion", "duct"])
+NAMES = ["dual", "folded", "fusion", "duct"]
+KINDS = st.sampled_from(NAMES)
 
 
 @settings(max_examples=400)
-@given(KINDS, st.data())
-def test_damaged_bytes_give_the_model_or_a_refusal(tmp_path, kind, data):
-    whole = (V1 / f"{kind}.skcl").read_bytes()
+@given(KINDS, st.booleans(), st.data())
+def test_damaged_bytes_give_the_model_or_a_refusal(saved, tmp_path, kind, old, data):
+    folder = V1 if old else saved
+    whole = (folder / f"{kind}.skcl").read_bytes()
     start = data.draw(st.integers(0, 8) | st.integers(0, len(whole)))
     end = data.draw(st.sampled_from([start, start + 1, start + 4, len(whole)]))
     (tmp_path / "model").write_bytes(whole[:start] + data.draw(st.binary(max_size=4)) + whole[end:])
@@ -28,20 +30,29 @@ def test_damaged_bytes_give_the_model_or_a_refusal(tmp_path, kind, data):
         model = load(tmp_path / "model")
     except ModelFileError:
         return
-    assert_same_model(model, load(V1 / f"{kind}.skcl"), ROWS, atol=0)
+    assert_same_model(model, load(folder / f"{kind}.skcl"), ROWS, atol=0)
 
 
-def places(node):
+def places(node, trail=()):
+    """Yield every container, key and path of keys in a record."""
     items = (
-        node.items()
-        if isinstance(node, dict)
-        else enumerate(node)
-        if isinstance(node, list)
-        else ()
+        node.items() if isinstance(node, dict) else enumerate(node) if type(node) is list else ()
     )
     for key, value in items:
-        yield node, key
-        yield from places(value)
+        yield node, key, (*trail, key)
+        yield from places(value, (*trail, key))
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved")
+    for kind in NAMES:
+        save(load(V1 / f"{kind}.skcl"), folder / f"{kind}.skcl")
+    return folder
+
+
+# Changing one of these makes another valid model, so its scores may differ.
+MEANINGFUL = {"params", "rows", "coefficients", "weights", "layer", "values", "heads", "offset"}
 
 
 @settings(max_examples=400)
@@ -50,18 +61,21 @@ def places(node):
     st.data(),
     st.sampled_from([None, -1, 0, 10**12, 1e300, "0", "3", "os.system", [], {}, [[]]]),
 )
-def test_wrong_description_with_a_right_checksum_never_crashes(tmp_path, kind, data, value):
-    text, arrays = _container.read_file(V1 / f"{kind}.skcl")
-    description = json.loads(text)
-    options = list(places(description))
-    node, key = options[data.draw(st.integers(0, len(options) - 1))]
+def test_wrong_record_with_a_right_checksum_is_refused_or_harmless(
+    saved, tmp_path, kind, data, value
+):
+    file = _container.ModelFile(saved / f"{kind}.skcl")
+    file.read_whole_if_due()
+    record = json.loads(file.header["model"])
+    options = [place for place in places(record["state"]) if not MEANINGFUL & set(place[2])]
+    node, key, _ = options[data.draw(st.integers(0, len(options) - 1))]
     node[key] = value
-    _container.write_file(tmp_path / "model", description, arrays)
+    _container.write_file(tmp_path / "model", json.dumps(record), "{}", file.arrays)
     try:
-        scores = load(tmp_path / "model").decision_function(ROWS)
-    except ValueError:
+        model = load(tmp_path / "model")
+    except ModelFileError:
         return
-    assert len(scores) == len(ROWS)
+    assert_same_model(model, load(saved / f"{kind}.skcl"), ROWS, atol=1e-9)
 
 
 def test_foreign_files_are_refused_and_never_run(tmp_path):
@@ -80,6 +94,6 @@ def test_foreign_files_are_refused_and_never_run(tmp_path):
 
 
 def test_newer_format_asks_for_an_upgrade(tmp_path):
-    save_file({}, tmp_path / "model", {"format": "skcl", "version": "2"})
+    save_file({}, tmp_path / "model", {"format": "skcl", "version": "3"})
     with pytest.raises(ModelFileError, match="upgrade skcl"):
         load(tmp_path / "model")

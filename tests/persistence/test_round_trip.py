@@ -8,19 +8,21 @@ from sklearn.base import clone
 from sklearn.preprocessing import FunctionTransformer
 
 from skcl import DUCTClassifier, RAILDual, RAILFusion, RAILPrimal, load, save
-from skcl._record import entries_of
+from skcl._images import Picture
 from skcl.embedding import ViTEmbedder
+from skcl.persistence import read_summary
 from skcl.pipeline import make_pipeline
 from tests.helpers import assert_same_model
-from tests.persistence.models import IMAGES, KINDS, LABELS, ROWS, behaviour, trained
+from tests.persistence.models import IMAGES, KINDS, LABELS, ROWS, VOCABULARY, behaviour, trained
 
 V1 = Path(__file__).parent / "v1"
 
 
+@pytest.mark.parametrize("compact", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-def test_loaded_model_behaves_as_the_saved_one(kind, vit, clip, tmp_path):
+def test_loaded_model_behaves_as_the_saved_one(kind, compact, vit, clip, tmp_path):
     model = trained(kind, vit, clip)
-    save(model, tmp_path / "model")
+    save(model, tmp_path / "model", compact=compact)
     loaded = load(tmp_path / "model")
     assert type(loaded) is type(model)
     np.testing.assert_allclose(behaviour(loaded, kind), behaviour(model, kind), atol=1e-7)
@@ -35,7 +37,10 @@ def test_version_1_files_open_for_good(kind, vit, clip):
     moved = {"vitembedder__model": vit, "clipembedder__model": clip, "backbone__model": vit}
     model.set_params(**{k: v for k, v in moved.items() if k in model.get_params()})
     if kind == "vit":
-        assert model._record.weights == dict.fromkeys(entries_of(IMAGES, LABELS), 1)
+        known = {
+            i: (entry.label, entry.weight) for i, entry in model.state_.catalogue.entries.items()
+        }
+        assert known == {Picture(x).digest: (y, 1) for x, y in zip(IMAGES, LABELS, strict=True)}
     expected = json.loads((V1 / "expected.json").read_text())[kind]
     np.testing.assert_allclose(behaviour(model, kind), expected, atol=2e-3)
 
@@ -50,12 +55,15 @@ def test_labels_keep_their_type(labels, tmp_path):
     assert (predicted.tolist(), predicted.dtype) == (list(labels), model.classes_.dtype)
 
 
-def test_changed_parameter_is_still_refused_after_loading(tmp_path):
-    save(RAILDual().fit(ROWS, LABELS).set_params(gamma=3), tmp_path / "model")
-    loaded = load(tmp_path / "model")
-    assert_same_model(loaded, RAILDual().fit(ROWS, LABELS), ROWS)
-    with pytest.raises(ValueError, match="gamma"):
-        loaded.partial_fit(ROWS, LABELS)
+@pytest.mark.parametrize("wrap", [lambda m: m, lambda m: RAILFusion(m, VOCABULARY)])
+def test_the_file_has_the_parameters_in_use(wrap, tmp_path):
+    model = wrap(RAILDual(gamma=0.5)).fit(ROWS, LABELS)
+    getattr(model, "estimator", model).set_params(gamma=3, balance=0.5)
+    save(model, tmp_path / "model")
+    assert read_summary(tmp_path / "model")["estimator"] == "RAILDual(balance=0.5, gamma=0.5)"
+    expected = wrap(RAILDual(gamma=0.5, balance=0.5)).fit(ROWS, LABELS)
+    loaded = load(tmp_path / "model").partial_fit(ROWS[:2], LABELS[:2])
+    assert_same_model(loaded, expected.partial_fit(ROWS[:2], LABELS[:2]), ROWS)
 
 
 def test_random_state_object_and_empty_vocabulary(tmp_path):

@@ -5,7 +5,7 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from skcl import RAILDual, RAILPrimal
-from skcl._calibration import Calibration
+from skcl._core import Calibration
 from skcl._linalg.kernel_ridge import KernelRidge
 from skcl.metrics import expected_calibration_error
 from skcl.rail import tune_first_domain
@@ -27,9 +27,9 @@ def test_leave_one_out_equals_refitting(make):
     X, y = np.vstack([X, X[:3]]), np.array([*y, 0, 1, 0])
     w = np.random.default_rng(0).uniform(0.5, 3, 27)
     model = make().fit(X, y, w)
-    expected, solver = left_out(model, X, y, w), model._solver
+    expected, solver = left_out(model, X, y, w), model.state_.solver
     if len(solver.weights):
-        rows, scores = solver.held_out
+        rows, scores = solver.left_out_sample.rows, solver.left_out_sample.scores
         index = [np.flatnonzero(w == weight)[0] for weight in rows.weights.tolist()]
         np.testing.assert_allclose(scores.cpu(), expected[index], atol=1e-7)
     else:

@@ -106,7 +106,7 @@ def test_float32_is_close_and_fails_with_advice(make):
 
 
 def test_dual_probabilities_do_not_depend_on_the_split(monkeypatch):
-    monkeypatch.setattr("skcl._linalg.solver._HELD_OUT_ROWS", 30)
+    monkeypatch.setattr("skcl._linalg.solver._CALIBRATION_ROWS", 30)
     X, y = blobs(80, 4, noise=1)
     model = RAILDual().fit(X[50:], y[50:]).partial_fit(X[49::-1], y[49::-1])
     expected = RAILDual().fit(X, y).predict_proba(TEST)

@@ -7,8 +7,7 @@ import torch
 from sklearn.cluster import KMeans
 
 from skcl import RAILDual, RAILPrimal
-from skcl._linalg import cholesky, memory
-from skcl._linalg.solver import Solver
+from skcl._linalg import Scorer, cholesky, memory
 from tests.helpers import assert_same_model, blobs
 
 X, Y = blobs()
@@ -132,12 +131,17 @@ def test_one_row_calls_leave_few_panels():
     model = RAILDual()
     for row, label in zip(*blobs(200), strict=True):
         model.partial_fit([row], [label])
-    assert len(model._solver.system.panels) <= 200 / (cholesky.STRIP_ROWS // 2) + 2
+    assert len(model.state_.solver.system.panels) <= 200 / (cholesky.STRIP_ROWS // 2) + 2
 
 
 def test_prediction_runs_in_bounded_chunks(make, monkeypatch):
-    model, sizes, scores = make().fit(X, Y), [], Solver.scores
-    monkeypatch.setattr(Solver, "scores", lambda s, x, n: sizes.append(len(x)) or scores(s, x, n))
+    model, sizes, for_request = make().fit(X, Y), [], Scorer.for_request
+
+    def counting(scorer, n_rows):
+        score = for_request(scorer, n_rows)
+        return lambda x: sizes.append(len(x)) or score(x)
+
+    monkeypatch.setattr(Scorer, "for_request", counting)
     np.testing.assert_array_equal(model.predict(np.tile(X, (50, 1))), np.tile(model.predict(X), 50))
     assert max(sizes) <= 1024
 

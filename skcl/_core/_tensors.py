@@ -9,8 +9,8 @@ from torch import Tensor
 CPU = torch.device("cpu")
 
 
-def resolve_device(device: Any) -> torch.device:
-    """Return the device that a ``device`` parameter names, or explain why it cannot be used."""
+def check_device(device: object) -> torch.device:
+    """Return the device that a ``device`` parameter names, without starting CUDA."""
     if isinstance(device, str) and device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -27,11 +27,18 @@ def resolve_device(device: Any) -> torch.device:
             f"device={str(device)!r} is not available: torch sees {count} CUDA device(s) here. "
             'Use device="auto" or "cpu".'
         )
-    index = torch.cuda.current_device() if resolved.index is None else resolved.index
-    return torch.device("cuda", index)
+    return resolved
 
 
-def resolve_dtype(dtype: Any) -> torch.dtype:
+def resolve_device(device: object) -> torch.device:
+    """As `check_device`, with the index of the current GPU where none is given."""
+    resolved = check_device(device)
+    if resolved.type == "cuda" and resolved.index is None:
+        return torch.device("cuda", torch.cuda.current_device())
+    return resolved
+
+
+def resolve_dtype(dtype: object) -> torch.dtype:
     """Return the torch type that a ``dtype`` parameter names."""
     for name, kind in (("float64", torch.float64), ("float32", torch.float32)):
         if dtype is not None and dtype in (name, kind, getattr(np, name)):
@@ -39,12 +46,24 @@ def resolve_dtype(dtype: Any) -> torch.dtype:
     raise ValueError(f'dtype must be "float64" or "float32"; got {dtype!r}.')
 
 
-def to_tensor(array: Any, device: torch.device, dtype: torch.dtype = torch.float64) -> Tensor:
+def dtype_name(dtype: object) -> str:
+    """Return ``"float64"`` or ``"float32"`` for a ``dtype`` parameter."""
+    return str(resolve_dtype(dtype)).removeprefix("torch.")
+
+
+def from_host(array: np.ndarray) -> Tensor:
+    """Wrap an array that is ours to keep, copying it if it is read-only or maps a file."""
+    if isinstance(array, np.memmap) or not array.flags.writeable:
+        array = np.array(array)
+    return torch.from_numpy(array)
+
+
+def to_tensor(array: object, device: torch.device, dtype: torch.dtype = torch.float64) -> Tensor:
     """Copy an array to `device`. The result never shares memory with the caller's data."""
     return torch.from_numpy(np.array(array, order="C")).to(device=device, dtype=dtype)
 
 
-def to_numpy(value: Any) -> Any:
+def to_numpy(value: object) -> Any:
     """Return a tensor's values as an array, and anything else as it is."""
     if not isinstance(value, Tensor):
         return value

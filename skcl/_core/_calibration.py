@@ -13,10 +13,28 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor
 
-from skcl._linalg.holdout import margins
-from skcl._tensors import to_numpy
+from skcl._core._checks import check_number
+from skcl._core._tensors import to_numpy
+from skcl._core._types import Record
 
 _LARGEST_EXPONENT = 600.0  # beyond it the worst classes would all round to zero, and tie
+
+
+def margins(scores: Tensor) -> Tensor:
+    """Return the gap between the two best scores of each row."""
+    best = scores.topk(min(2, scores.shape[1]), dim=1).values
+    return best[:, 0] - best[:, -1]
+
+
+def outcomes(scores: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    """Reduce held-out scores to what calibration needs: rows of (margin, correct, weight)."""
+    if scores.shape[1] < 2:
+        return weights.new_zeros((0, 3))
+    scores = scores.double()
+    # Tied classes share the credit, so that the order of the columns does not matter.
+    best = scores >= scores.amax(dim=1, keepdim=True) - 1e-9
+    correct = best.gather(1, targets[:, None])[:, 0].double() / best.sum(dim=1)
+    return torch.stack([margins(scores), correct, weights], dim=1)
 
 
 @dataclass(frozen=True)
@@ -43,6 +61,14 @@ class Calibration:
         options = {"ftol": 1e-14, "gtol": 1e-9}
         theta = minimize(loss, np.zeros(2), jac=True, bounds=bounds, options=options).x
         return cls(typical_slope * float(np.exp(theta[0])), float(theta[1]))
+
+    def to_record(self) -> Record:
+        return {"slope": self.slope, "offset": self.offset}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Calibration":
+        slope = check_number("slope", record["slope"], strict=True)
+        return cls(slope, check_number("offset", record["offset"], -8, 0))
 
     def probabilities(self, scores: Tensor) -> Tensor:
         """Return rows that sum to one and are ordered like `scores`."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from enum import Enum
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -10,8 +11,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from skcl._checks import some_of
-from skcl._tensors import to_numpy
+from skcl._core._checks import some_of
+from skcl._core._records import require
+from skcl._core._tensors import to_numpy
+from skcl._core._types import ByLabel, Data, Label, Record
 
 
 def _from_objects(values: list[Any], name: str) -> np.ndarray:
@@ -26,21 +29,32 @@ def _from_objects(values: list[Any], name: str) -> np.ndarray:
     raise ValueError(f"Unknown label type: {name} must be all strings or all integers; {cause}.")
 
 
-def check_labels(y: Any, name: str = "y") -> np.ndarray:
-    """Return `y` as a vector of strings, booleans or whole numbers."""
-    if y is None:
+def _plain(value: object) -> object:
+    if isinstance(value, Enum):
+        return value.value
+    return to_numpy(value)[()] if hasattr(value, "detach") else value
+
+
+def _as_array(y: object) -> np.ndarray:
+    if hasattr(y, "__array__") or not isinstance(y, Iterable):
+        return np.asarray(y)
+    # As objects, because NumPy would quietly turn [1, "a"] or ["a", nan] into strings.
+    return np.array([_plain(value) for value in y], dtype=object)
+
+
+def check_labels(values: Data | None, name: str = "y") -> np.ndarray:
+    """Return `values` as a vector of strings, booleans or whole numbers."""
+    if values is None:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
-    if isinstance(y, str):
-        raise ValueError(f"{name} must be a list of labels; for one label, pass [{y!r}].")
-    y = to_numpy(y)
-    if not hasattr(y, "__array__") and isinstance(y, Iterable):
-        # As objects, because NumPy would quietly turn [1, "a"] or ["a", nan] into strings.
-        y = np.array([to_numpy(v)[()] if hasattr(v, "detach") else v for v in y], dtype=object)
-    y = np.asarray(y)
+    if isinstance(values, str):
+        raise ValueError(f"{name} must be a list of labels; for one label, pass [{values!r}].")
+    if name == "y" and isinstance(values, Mapping):
+        raise ValueError("y must be a list of labels, not a dictionary. Pass list(y.values()).")
+    y = _as_array(to_numpy(values))
     if y.ndim != 1:
         y = column_or_1d(y, warn=True)
     if y.dtype.kind in "OT":
-        y = _from_objects(y.tolist(), name)
+        y = _from_objects([_plain(value) for value in y.tolist()], name)
     if y.dtype.kind not in "Uiubf":
         raise ValueError(f"Unknown label type {y.dtype}: {name} must be strings or integers.")
     if y.dtype.kind == "f" and not np.isfinite(y).all():
@@ -50,7 +64,7 @@ def check_labels(y: Any, name: str = "y") -> np.ndarray:
     return y
 
 
-def check_row_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+def check_row_labels(y: Data | None, n_rows: int, name: str = "y") -> np.ndarray:
     """Return `y` as one label for each of `n_rows` rows."""
     y = check_labels(y, name)
     if len(y) != n_rows:
@@ -60,10 +74,11 @@ def check_row_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     return y
 
 
-def learned_labels(classifier: Any) -> np.ndarray:
+def learned_labels(classifier: object) -> np.ndarray:
     """Return the labels whose rows have positive weight: none if `classifier` has no counts."""
     counts = getattr(classifier, "class_count_", None)
-    return np.empty(0) if counts is None else classifier.classes_[counts > 0]
+    classes = getattr(classifier, "classes_", None)
+    return np.empty(0) if counts is None or classes is None else classes[counts > 0]
 
 
 def _kind(values: np.ndarray) -> str:
@@ -84,11 +99,11 @@ class Labels:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __contains__(self, label: Any) -> bool:
+    def __contains__(self, label: object) -> bool:
         return label in self._index
 
     @cached_property
-    def _index(self) -> dict[Any, int]:
+    def _index(self) -> dict[Label, int]:
         return {label: i for i, label in enumerate(self.values.tolist())}
 
     @cached_property
@@ -109,6 +124,8 @@ class Labels:
         new = found.values[[label not in self for label in found.values.tolist()]]
         if len(new) == 0:
             return self
+        if new.dtype.kind == "f" and self.values.dtype.kind in "iu":  # 3.0 after integers
+            return Labels(check_labels(self.values.tolist() + [int(v) for v in new.tolist()]))
         if {new.dtype.kind, self.values.dtype.kind} == {"i", "u"}:  # NumPy might choose floats
             return Labels(check_labels(self.values.tolist() + new.tolist()))
         return Labels(np.concatenate([self.values, new]))
@@ -124,7 +141,7 @@ class Labels:
             raise ValueError(unknown.format(some_of(missing)) + hint)
         return np.array([self._index[label] for label in found.tolist()], np.int64)[inverse]
 
-    def renamed(self, mapping: Mapping[Any, Any]) -> tuple["Labels", np.ndarray]:
+    def renamed(self, mapping: ByLabel[Label]) -> tuple["Labels", np.ndarray]:
         """Rename all at once. Returns the new labels, and the new index of each old one."""
         if not isinstance(mapping, Mapping):
             raise TypeError(f"Expected a mapping of old label to new label; got {mapping!r}.")
@@ -134,6 +151,18 @@ class Labels:
         )
         labels = Labels.of(names)
         return labels, labels.encode(names)
+
+    def to_record(self) -> Record:
+        dtype = "str" if self.values.dtype.kind == "U" else self.values.dtype.name
+        return {"dtype": dtype, "values": self.values.tolist()}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Labels":
+        values, dtype = check_labels(record["values"]), np.dtype(record["dtype"])
+        require(record["dtype"] == "str" or dtype.kind in "biuf", "unknown type of label")
+        labels = cls.of(values.astype(dtype))
+        require(labels.values.tolist() == record["values"], "the labels are not distinct")
+        return labels
 
 
 NO_LABELS = Labels(np.empty(0, np.int64))

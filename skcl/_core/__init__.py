@@ -1,0 +1,34 @@
+"""What every other package builds on: labels, checks, tensors, records and progress."""
+
+from skcl._core._calibration import Calibration, margins, outcomes
+from skcl._core._checks import (
+    MERGE_SETTINGS,
+    SETTINGS_CHANGED,
+    check_choice,
+    check_integer,
+    check_number,
+    check_weights,
+    refuse_differences,
+    some_of,
+    take,
+)
+from skcl._core._classifier import PREDICT_ROWS, ContinualClassifier, collect
+from skcl._core._columns import Columns, check_features, first_features
+from skcl._core._frozen import Frozen, Memo
+from skcl._core._labels import NO_LABELS, Labels, check_labels, check_row_labels, learned_labels
+from skcl._core._parallel import map_ahead, map_in_threads, run_tasks, spans
+from skcl._core._precision import full_precision
+from skcl._core._progress import progress_bar
+from skcl._core._records import PartGone, Reader, SavedState, Shape, Writer, require
+from skcl._core._tensors import (
+    CPU,
+    check_device,
+    dtype_name,
+    from_host,
+    resolve_device,
+    resolve_dtype,
+    to_numpy,
+    to_tensor,
+)
+from skcl._core._types import ByLabel, Data, FilePath, Label, Params, Record, Seed
+from skcl._core._wrapper import Correctable, Wrapper, inner_has

@@ -1,0 +1,48 @@
+"""Running work in parts: in slices, in threads, and on whichever joblib back end is configured."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from joblib import Parallel, delayed
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+def spans(size: int, step: int) -> Iterator[slice]:
+    """Cut ``range(size)`` into slices of at most `step`."""
+    return (slice(start, min(start + step, size)) for start in range(0, size, step))
+
+
+def map_ahead(function: Callable[[S], T], batches: Iterable[Sequence[S]]) -> Iterator[list[T]]:
+    """Apply `function` to each item in threads, one batch ahead of the consumer."""
+    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+    try:
+        ready: list[Future[T]] = []
+        for batch in batches:
+            started = [pool.submit(function, item) for item in batch]
+            if ready:
+                yield [future.result() for future in ready]
+            ready = started
+        if ready:
+            yield [future.result() for future in ready]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def map_in_threads(function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+    """Apply `function` to each item in threads, and stop soon after one fails."""
+    batches = map_ahead(function, (items[span] for span in spans(len(items), 64)))
+    return [result for batch in batches for result in batch]
+
+
+def run_tasks(tasks: Iterable[Callable[[], T]], n_jobs: int | None) -> Iterator[T]:
+    """Yield the result of each task, in order.
+
+    Tasks carry their own data and take no arguments. joblib scatters large *arguments* to Dask
+    workers, where they die with the worker; a task stays with the scheduler and is run again.
+    """
+    parallel = Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)
+    return parallel(delayed(task)() for task in tasks)

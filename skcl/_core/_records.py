@@ -1,0 +1,69 @@
+"""How a state turns itself into a record, and back. `skcl.persistence` provides both ends.
+
+A record is a JSON object in which a name stands for each array.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, Self, TypeVar
+
+from sklearn.base import BaseEstimator
+from torch import Tensor
+
+from skcl._core._types import Params, Record
+
+T = TypeVar("T")
+
+Shape = Sequence[int | None]  # None allows any length
+
+
+def require(condition: object, problem: str) -> None:
+    """Refuse a record that contradicts itself."""
+    if not condition:
+        raise ValueError(problem)
+
+
+class PartGone(ValueError):
+    """The file was overwritten after the model was loaded, so a part can no longer be read."""
+
+
+class Writer(Protocol):
+    """Takes the parts of a state, and gives back what stands for each in the record."""
+
+    compact: bool  # leave out what can be computed again
+
+    def array(self, value: object) -> str: ...
+
+    def table(self, rows: Sequence[object]) -> str:
+        """Store a long list of JSON values, which reading the record itself need not parse."""
+
+    def value(self, value: object, name: str) -> object:
+        """Describe a setting, or refuse it by `name`."""
+
+    def estimator(self, estimator: BaseEstimator) -> Record: ...
+
+
+class Reader(Protocol):
+    """Hands out the parts that a record names, checked against the form that it implies."""
+
+    def tensor(self, name: str, dtype: str, shape: Shape | None = None) -> Tensor: ...
+
+    def indices(self, name: str, limit: int) -> Tensor: ...
+
+    def table(self, name: str) -> list[Any]: ...
+
+    def estimator(self, record: Record) -> BaseEstimator: ...
+
+    def later(self, read: Callable[["Reader"], T]) -> Callable[[], T]:
+        """Return a function that calls `read`, for parts that may never be needed."""
+
+
+class SavedState(Protocol):
+    """All that an estimator has learned. `params` are that estimator's parameters."""
+
+    def params_in_use(self, params: Params) -> Params:
+        """Return `params`, with the values that were learned with in place of later changes."""
+
+    def to_record(self, out: Writer, params: Params) -> Record: ...
+
+    @classmethod
+    def from_record(cls, record: Record, file: Reader, params: Params) -> Self: ...

@@ -1,0 +1,67 @@
+"""The corrections that fusion and the pipeline pass on to the classifier inside them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import Protocol, Self
+
+from sklearn.utils.metaestimators import available_if
+
+from skcl._core._types import Data
+
+
+class Correctable(Protocol):
+    """A classifier whose rows can be corrected."""
+
+    def forget_classes(self, labels: Data) -> object: ...
+
+    def forget_ids(self, ids: Data) -> object: ...
+
+    def relabel(self, ids: Data, labels: Data) -> object: ...
+
+    def rename_ids(self, mapping: Mapping[str, str]) -> object: ...
+
+
+def inner_has(name: str) -> Callable[["Wrapper"], bool]:
+    """Return the check, for `available_if`, that the wrapped classifier has the method `name`."""
+    return lambda wrapper: hasattr(wrapper._inner(), name)
+
+
+class Wrapper(ABC):
+    """Offers each correction that the classifier inside it offers, all or nothing."""
+
+    @abstractmethod
+    def _inner(self) -> object:
+        """Return the wrapped classifier, to see what it offers."""
+
+    @abstractmethod
+    def _updating(self) -> AbstractContextManager[Correctable]:
+        """Yield the classifier to update, and keep the result only if all goes well."""
+
+    @available_if(inner_has("forget_classes"))
+    def forget_classes(self, labels: Data) -> Self:
+        """Remove every row of `labels`, as :meth:`skcl.RAILDual.forget_classes` does."""
+        with self._updating() as inner:
+            inner.forget_classes(labels)
+        return self
+
+    @available_if(inner_has("forget_ids"))
+    def forget_ids(self, ids: Data) -> Self:
+        """Remove rows by their ids, as :meth:`skcl.RAILDual.forget_ids` does."""
+        with self._updating() as inner:
+            inner.forget_ids(ids)
+        return self
+
+    @available_if(inner_has("relabel"))
+    def relabel(self, ids: Data, labels: Data) -> Self:
+        """Give rows other labels, as :meth:`skcl.RAILDual.relabel` does."""
+        with self._updating() as inner:
+            inner.relabel(ids, labels)
+        return self
+
+    @available_if(inner_has("rename_ids"))
+    def rename_ids(self, mapping: Mapping[str, str]) -> Self:
+        """Give rows other ids, as :meth:`skcl.RAILDual.rename_ids` does."""
+        with self._updating() as inner:
+            inner.rename_ids(mapping)
+        return self

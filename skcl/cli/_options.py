@@ -1,0 +1,70 @@
+"""The options that several commands have."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+
+DEFAULT_ENCODER = "clip:ViT-B-16/openai"
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"expected a positive whole number, got {text!r}")
+    return int(text)
+
+
+def _blocks(text: str) -> int | str:
+    return text if text == "all" else positive(text)
+
+
+def add_model(command: ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help="the model file")
+
+
+def add_device(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)"
+    )
+
+
+def add_json(command: ArgumentParser, what: str = "one JSON object") -> None:
+    command.add_argument("--json", action="store_true", help=f"print {what}")
+
+
+def add_encoder(command: ArgumentParser, when: str = "only if the model's own has moved") -> None:
+    add = command.add_argument
+    add(
+        "--encoder",
+        metavar="NAME",
+        help="siglip2, vlm:NAME, clip:ARCH/PRETRAINED, clip:local-dir:PATH, or a Hugging Face name "
+        f"or folder ({when})",
+    )
+    add("--cache-dir", metavar="DIR", help="keep embeddings here, and reuse them")
+    add_device(command)
+
+
+def add_reading(command: ArgumentParser, labelled: bool = True) -> None:
+    add = command.add_argument
+    add("--skip-unreadable", action="store_true", help="leave out and list unreadable images")
+    add("--encoding", metavar="NAME", help="of text files, such as cp1251 (default: detect it)")
+    if labelled:
+        add("--layout", default="auto", help="what each level of folders is, such as domain/class")
+
+
+def add_training(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--method", choices=("dual", "primal", "duct"), help="(default: dual)")
+    add_encoder(command, f"default: {DEFAULT_ENCODER}")
+    add(
+        "--template",
+        action="append",
+        metavar="TEXT",
+        help="a prompt with {} for the class's name; may be repeated (default: a photo of a {}.)",
+    )
+    add("--templates", metavar="FILE", help="a CSV file with the columns domain and template")
+    add_reading(command)
+    add(
+        "--trainable-blocks",
+        type=_blocks,
+        metavar="K|all",
+        help="duct: fine-tune the encoder's last K blocks, or all (default: keep it frozen)",
+    )
+    add("--epochs", type=positive, metavar="N", help="duct: epochs for each domain (default: 15)")

@@ -1,0 +1,52 @@
+"""Naming a network's parameters by their pretrained values, as libraries rename them."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Mapping
+
+import torch
+from torch import Tensor
+
+from skcl.embedding import tensor_digest
+
+_PIECES = (2, 3)  # a gated layer's two halves; a query, a key and a value
+
+
+def _digest(tensor: Tensor) -> str:
+    return tensor_digest(tensor)[:16]
+
+
+def keys_of(parameters: Iterable[Tensor]) -> list[str]:
+    """Return each parameter's hash, with a count that tells equal ones apart."""
+    keys, seen = [], Counter[str]()
+    for digest in map(_digest, parameters):
+        keys.append(f"{digest}-{seen[digest]}")
+        seen[digest] += 1
+    return keys
+
+
+def rearranged(offset: Mapping[str, Tensor], start: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return `offset` under the keys of `start`, if a library has since split or fused tensors."""
+    pool: dict[str, deque[Tensor]] = defaultdict(deque)
+    for key in sorted(offset, key=lambda key: int(key.partition("-")[2])):
+        pool[key.partition("-")[0]].append(offset[key])
+
+    def take(pieces: Iterable[Tensor]) -> list[Tensor]:
+        digests = [_digest(piece) for piece in pieces]
+        enough = all(len(pool[digest]) >= count for digest, count in Counter(digests).items())
+        return [pool[digest].popleft() for digest in digests] if enough else []
+
+    found = {key: taken[0] for key, value in start.items() if (taken := take([value]))}
+    for key, value in start.items():
+        alike = [k for k, v in start.items() if k not in found and v.shape == value.shape]
+        for count in _PIECES:
+            if key in found or value.ndim == 0:
+                break
+            if taken := take(value.chunk(count)):
+                found[key] = torch.cat(taken)
+            elif len(alike) >= count and (
+                taken := take([torch.cat([start[k] for k in alike[:count]])])
+            ):
+                found.update(zip(alike, taken[0].chunk(count), strict=False))
+    if found.keys() != start.keys() or any(pool.values()):
+        raise ValueError("The backbone does not have the parameters that were trained.")
+    return found

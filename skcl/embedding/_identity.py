@@ -1,0 +1,64 @@
+"""Whether an encoder is the one that a model was made with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skcl._core import Reader, Record, Writer, require
+from skcl.embedding._encoder import Encoder
+
+_TOLERANCE = 0.01  # relative distance; another resampling moves the probes' features by 1e-3
+
+OTHER_ENCODER = (
+    "The model was made with another encoder than {!r}: the weights or the preprocessing differ. "
+    "Use the original encoder, or start a new model."
+)
+_NO_PROBES = (
+    " This model knows its encoder only by a hash, which an upgrade of a library can change. If "
+    "the encoder is the same, say so with skcl learn --trust-encoder (trust_encoder in Python)."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """An encoder's hash, which is quick to compare, and its output, which outlasts upgrades."""
+
+    identity: str
+    probes: np.ndarray | None  # None in a file of format version 1
+
+    @classmethod
+    def of(cls, encoder: Encoder) -> "Fingerprint":
+        return cls(encoder.identity, encoder.probes)
+
+    def agrees_with(self, other: "Fingerprint") -> bool:
+        """Say whether two encoders give the same features."""
+        if self.identity == other.identity:
+            return True
+        a, b = self.probes, other.probes
+        if a is None or b is None or a.shape != b.shape:
+            return False
+        return bool((np.linalg.norm(a - b, axis=1) <= _TOLERANCE * np.linalg.norm(a, axis=1)).all())
+
+    def check(self, encoder: Encoder, name: object) -> None:
+        """Refuse `encoder`, as `name`, unless it is this one."""
+        if self.identity == encoder.identity:
+            return
+        if self.probes is None and self.identity not in encoder.known_identities:
+            raise ValueError(OTHER_ENCODER.format(name) + _NO_PROBES)
+        if self.probes is not None and not self.agrees_with(Fingerprint.of(encoder)):
+            raise ValueError(OTHER_ENCODER.format(name))
+
+    def completed(self, encoder: Encoder) -> "Fingerprint":
+        """Return this fingerprint, or that of `encoder` if this one is only a hash."""
+        return Fingerprint.of(encoder) if self.probes is None else self
+
+    def to_record(self, out: Writer) -> Record:
+        probes = None if self.probes is None else out.array(self.probes)
+        return {"identity": self.identity, "probes": probes}
+
+    @classmethod
+    def from_record(cls, record: Record, file: Reader) -> "Fingerprint":
+        require(isinstance(record["identity"], str), "an encoder has no identity")
+        name = record["probes"]
+        probes = None if name is None else file.tensor(name, "float32", [3, None]).numpy()
+        return cls(record["identity"], probes)

@@ -1,0 +1,125 @@
+"""Image and text features from a two-tower model of Hugging Face's transformers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from skcl._core import FilePath, resolve_device
+from skcl.embedding._encoder import Encoder, shared_encoder
+from skcl.embedding._text import TextEmbedder, TextTower
+from skcl.embedding._transformers import Checkpoint, TransformersEncoder, source
+
+SIGLIP2 = "google/siglip2-base-patch16-224"
+
+
+class _ImageFeatures(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.model.get_image_features(pixel_values=pixels).pooler_output
+
+
+def _two_towers(checkpoint: Checkpoint) -> Any:
+    model = checkpoint.model()
+    if not all(
+        hasattr(model, name) for name in ("text_model", "vision_model", "get_text_features")
+    ):
+        raise ValueError(
+            f"{checkpoint.name!r} has no text tower. Use ViTEmbedder, or its name without vlm:."
+        )
+    return model
+
+
+def _load(checkpoint: Checkpoint) -> Encoder:
+    model = _two_towers(checkpoint)
+    model.text_model = None
+    return TransformersEncoder.of(checkpoint, model, _ImageFeatures(model))
+
+
+class VisionLanguageEmbedder(TextEmbedder):
+    """Image and class-name features from a two-tower Hugging Face model: SigLIP, SigLIP 2 or CLIP.
+
+    The image tower is loaded on first use, once in a process, and is neither copied by ``clone``
+    nor pickled. The text tower is in memory only while `embed_classes` runs. SigLIP's prompts are
+    put in lower case and padded to its full length, as it was trained.
+
+    Parameters
+    ----------
+    model : str or path, default="google/siglip2-base-patch16-224"
+        A name on the Hugging Face hub, or a folder written by ``save_pretrained``.
+    revision : str, default=None
+        A branch, tag or commit of a hub repository. A saved model keeps the commit that was used.
+    batch_size : int or "auto", default="auto"
+        Images in one forward pass; ``"auto"`` is 8 on a CPU and 128 on CUDA.
+    cache_dir : path, default=None
+        A folder in which to keep embeddings, keyed by the image's content and by `identity`.
+    n_jobs : int, default=None
+        Number of joblib workers that share the images. Decoding uses threads in any case.
+    device : str, default="auto"
+        ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for CUDA where there is one.
+    progress : bool or "auto", default="auto"
+        Show a progress bar; with ``"auto"``, once the work has taken three seconds.
+
+    Examples
+    --------
+    >>> from skcl.embedding import VisionLanguageEmbedder
+    >>> VisionLanguageEmbedder("openai/clip-vit-base-patch16")
+    VisionLanguageEmbedder(model='openai/clip-vit-base-patch16')
+    """
+
+    def __init__(
+        self,
+        model: FilePath = SIGLIP2,
+        *,
+        revision: str | None = None,
+        batch_size: int | str = "auto",
+        cache_dir: FilePath | None = None,
+        n_jobs: int | None = None,
+        device: str = "auto",
+        progress: bool | str = "auto",
+    ) -> None:
+        self.model = model
+        self.revision = revision
+        self.batch_size = batch_size
+        self.cache_dir = cache_dir
+        self.n_jobs = n_jobs
+        self.device = device
+        self.progress = progress
+
+    def _source(self) -> dict[str, str | None]:
+        return source(self.model, self.revision)
+
+    def _encoder(self) -> Encoder:
+        device, checkpoint = resolve_device(self.device), Checkpoint.find(self.model, self.revision)
+        return shared_encoder(_load, (checkpoint,), device, checkpoint.local)
+
+    def _text_tower(self, device: torch.device) -> TextTower:
+        checkpoint = Checkpoint.find(self.model, self.revision)
+        model, tokenizer = _two_towers(checkpoint), checkpoint.load("AutoTokenizer")
+        if len(tokenizer) <= len(tokenizer.all_special_ids):  # what a missing vocabulary loads as
+            raise OSError(f"The encoder {checkpoint.name!r} lacks its tokenizer's files.")
+        model.vision_model = None
+        model.eval().to(device)
+        config = model.config.text_config
+        # SigLIP reads the last position, whether or not it is padding, and was trained unmasked.
+        siglip = model.config.model_type.startswith("siglip")
+
+        def tokenize(prompts: list[str]) -> Tensor:
+            found = tokenizer(
+                [prompt.lower() for prompt in prompts] if siglip else prompts,
+                padding="max_length",
+                max_length=config.max_position_embeddings,
+                truncation=True,
+                return_attention_mask=True,
+                return_tensors="pt",
+            )
+            return torch.stack([found["input_ids"], found["attention_mask"]], dim=1)
+
+        def encode(tokens: Tensor) -> Tensor:
+            mask = None if siglip else tokens[:, 1]
+            return model.get_text_features(tokens[:, 0], attention_mask=mask).pooler_output
+
+        return TextTower(tokenize, encode)

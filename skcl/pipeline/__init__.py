@@ -1,0 +1,16 @@
+"""A scikit-learn pipeline that can be updated and corrected."""
+
+from skcl.pipeline._parts import (
+    as_pipeline,
+    classifier_of,
+    embedder_of,
+    features_of,
+    fingerprint_of,
+    learner_of,
+    method_of,
+)
+from skcl.pipeline._pipeline import IncrementalPipeline, make_pipeline
+from skcl.pipeline._state import PipelineState
+from skcl.pipeline._syncing import Changes, learn_images, use_prompts
+
+__all__ = ["IncrementalPipeline", "make_pipeline"]

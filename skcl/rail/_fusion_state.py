@@ -1,0 +1,141 @@
+"""The settings and the state of fusion, and the scores that they give together."""
+
+import copy
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skcl._core import (
+    PREDICT_ROWS,
+    ByLabel,
+    Calibration,
+    Data,
+    Params,
+    Reader,
+    Record,
+    Writer,
+    check_choice,
+    check_number,
+    learned_labels,
+    outcomes,
+    require,
+    spans,
+    to_tensor,
+)
+from skcl._linalg import LeftOut, Solver, unit_rows
+from skcl.rail._adapter import RAILAdapter
+from skcl.rail._state import TYPICAL_SLOPE, AdapterState
+from skcl.rail._zero_shot import NO_EMBEDDING, Fuser, check_vocabulary, read_vocabulary
+
+
+@dataclass(frozen=True)
+class FusionSettings:
+    adapter_weight: float
+    logit_scale: float
+    targets: str
+
+    @classmethod
+    def of(cls, params: Params) -> Self:
+        """Check the parameters of a `RAILFusion`."""
+        if not isinstance(params["estimator"], RAILAdapter):
+            raise ValueError(
+                f"estimator must be a RAILDual or RAILPrimal; got {params['estimator']!r}."
+            )
+        return cls(
+            check_number("adapter_weight", params["adapter_weight"], 0, 1),
+            check_number("logit_scale", params["logit_scale"], strict=True),
+            check_choice("targets", params["targets"], ("one-hot", "embeddings")),
+        )
+
+    def fuser(
+        self, class_embeddings: ByLabel[Data], state: AdapterState | None, device: torch.device
+    ) -> Fuser:
+        """Return the rule that fuses a vocabulary with the adapter that has `state`."""
+        vocabulary, vectors = read_vocabulary(class_embeddings)
+        learned = columns = np.empty(0, np.int64)
+        rule = ""
+        if state is not None:
+            columns = np.flatnonzero(state.counts[state.labels.order])
+            learned = vocabulary.encode(state.classes[columns], NO_EMBEDDING)
+            checksum = zlib.crc32(learned.data, zlib.crc32(vectors.data))
+            rule = f"{state.rule}, fusion {list(vars(self).values())}, vocabulary {checksum}"
+        return Fuser(
+            unit_rows(to_tensor(vectors, device)),
+            to_tensor(learned, device, torch.int64),
+            to_tensor(columns, device, torch.int64),
+            **vars(self),
+            rule=rule,
+        )
+
+
+def fused_chunks(
+    fuser: Fuser, state: AdapterState | None, X: np.ndarray
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the fused scores of checked features, and which rows were left to zero-shot."""
+    scores = iter(()) if state is None else state.score_chunks(X)
+    for span in spans(len(X), PREDICT_ROWS):
+        yield fuser(to_tensor(X[span], fuser.embeddings.device), next(scores, None))
+
+
+def fused_left_out(
+    fuser: Fuser, state: AdapterState, left_out: LeftOut
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the fused scores of left-out rows, which are gated, and each one's own column."""
+    fused, gated = fuser(left_out.rows.x, state.left_out_scores(left_out))
+    position = fuser.learned.new_zeros(len(state.labels)).scatter_(0, fuser.columns, fuser.learned)
+    return fused, gated, position[state.columns_of(left_out.rows.targets)]
+
+
+def fused_calibration(fuser: Fuser, state: AdapterState) -> Calibration:
+    """Return the calibration of the rows that pass the gate."""
+
+    def fit(solver: Solver) -> Calibration:
+        sample = solver.left_out_sample
+        fused, gated, own = fused_left_out(fuser, state, sample)
+        known = outcomes(fused[~gated], own[~gated], sample.rows.weights[~gated])
+        # Rows that are no longer held cannot be fused, so the adapter's margins stand in.
+        known = torch.cat([solver.past_outcomes, known])
+        return Calibration.fit(known, len(fuser.embeddings), TYPICAL_SLOPE)
+
+    return state.calibration_of(fuser.rule, fit)
+
+
+@dataclass(frozen=True)
+class FusionState:
+    """The trained adapter. The vocabulary is a parameter, as fusion predicts before any fit."""
+
+    adapter: RAILAdapter
+
+    def _adapter_in_use(self, params: Params) -> RAILAdapter:
+        """Return the adapter, with the parameters of ``estimator`` that it can follow."""
+        adapter, given = copy.copy(self.adapter), params["estimator"]
+        now = given.get_params() if type(given) is type(adapter) else adapter.get_params()
+        return adapter.set_params(**adapter.state_.params_in_use(now))
+
+    def params_in_use(self, params: Params) -> Params:
+        adapter = self._adapter_in_use(params)
+        return {**params, "estimator": type(adapter)(**adapter.get_params())}
+
+    def to_record(self, out: Writer, params: Params) -> Record:
+        adapter = self._adapter_in_use(params)
+        state = adapter._placed_state()
+        if state.counts.any():
+            settings = FusionSettings.of(params)
+            fuser = settings.fuser(params["class_embeddings"], state, state.solver.device)
+            found = {fuser.rule: fused_calibration(fuser, state), state.rule: state.calibration()}
+            adapter.state_ = replace(state, saved_calibrations=found)
+        return {"estimator": out.estimator(adapter)}
+
+    @classmethod
+    def from_record(cls, record: Record, file: Reader, params: Params) -> Self:
+        FusionSettings.of(params)
+        adapter = file.estimator(record["estimator"])
+        require(isinstance(adapter, RAILAdapter), "the estimator is not an adapter")
+        labels = learned_labels(adapter)
+        check_vocabulary(params["class_embeddings"], adapter.n_features_in_, labels)
+        return cls(adapter)

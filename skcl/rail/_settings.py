@@ -1,0 +1,239 @@
+"""The checked parameters of each adapter, and what they make it do with its solver."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields, replace
+from typing import Self, cast
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+from torch import Tensor
+
+from skcl._core import (
+    Params,
+    Seed,
+    check_choice,
+    check_integer,
+    check_number,
+    dtype_name,
+    to_tensor,
+)
+from skcl._linalg import (
+    NO_WEIGHT,
+    DualSolver,
+    Folded,
+    Kernel,
+    KernelFunction,
+    PrimalSolver,
+    Rows,
+    Solver,
+    require_memory,
+)
+from skcl.rail._batch import Batch
+from skcl.rail._shards import add_batch_
+
+_CALIBRATION_POOL = 16384  # rows of a folded batch among which copies of a row are looked for
+_HELD_ON_REQUEST = 16384  # rows that an explicit buffer_size holds even if folding costs less
+# What is left of a class's weight, as a share of it: nothing but rounding, or too near to that.
+_ROUNDING, _TOO_LIGHT = 1e-13, 1e-7
+
+
+class NotHeld(Exception):
+    """Carries the rows that cannot have been learned, for the caller to name."""
+
+
+@dataclass(frozen=True)
+class Settings(ABC):
+    """Fields with ``compare=False`` may change between updates; the solver depends on the rest."""
+
+    alpha: float
+    normalize: bool
+    dtype: str
+    balance: float = field(compare=False)
+
+    @classmethod
+    @abstractmethod
+    def of(cls, params: Params) -> Self:
+        """Check an estimator's parameters."""
+
+    @staticmethod
+    def _shared(params: Params) -> tuple[float, bool, str, float]:
+        return (
+            check_number("alpha", params["alpha"], strict=True),
+            bool(check_choice("normalize", params["normalize"], (True, False))),
+            dtype_name(params["dtype"]),
+            check_number("balance", params["balance"], 0, 1),
+        )
+
+    def lasting(self) -> dict[str, object]:
+        """Return the parameters that the solver depends on."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.compare}
+
+    @abstractmethod
+    def start(self, none: Rows) -> Solver:
+        """Return a solver that has learned nothing, for rows like `none`."""
+
+    @abstractmethod
+    def learn(self, solver: Solver, batch: Batch) -> Solver:
+        """Add `batch`. Afterwards the solver holds it after its other rows, or holds no row."""
+
+    @abstractmethod
+    def unlearn(self, solver: Solver, weights: Tensor, unheld: Rows) -> Solver:
+        """Give the held rows `weights`, and remove `unheld`, which match none of them."""
+
+    @abstractmethod
+    def absorb(self, solver: Solver, rows: Rows, folded: Folded | None) -> Solver:
+        """As `learn`, for another model's `rows` and the sums of those that it `folded`."""
+
+
+@dataclass(frozen=True)
+class DualSettings(Settings):
+    kernel: str | KernelFunction
+    gamma: float
+    degree: int
+    coef0: float
+    prototypes: str | None
+    n_prototypes: int
+
+    @classmethod
+    def of(cls, params: Params) -> Self:
+        kernel = params["kernel"]
+        if not callable(kernel):
+            check_choice("kernel", kernel, ("rbf", "linear", "poly"))
+        return cls(
+            *cls._shared(params),
+            kernel,
+            check_number("gamma", params["gamma"], strict=True),
+            check_integer("degree", params["degree"]),
+            check_number("coef0", params["coef0"]),
+            check_choice("prototypes", params["prototypes"], (None, "kmeans", "gmm")),
+            check_integer("n_prototypes", params["n_prototypes"]),
+        )
+
+    @property
+    def function(self) -> Kernel:
+        return Kernel(self.kernel, self.gamma, self.degree, self.coef0)
+
+    def start(self, none: Rows) -> DualSolver:
+        return DualSolver.start(self.alpha, self.function, none)
+
+    def learn(self, solver: Solver, batch: Batch) -> Solver:
+        cast(DualSolver, solver).require_room(len(batch))
+        return solver.appended(batch.rows())
+
+    def unlearn(self, solver: Solver, weights: Tensor, unheld: Rows) -> Solver:
+        if len(unheld):
+            raise NotHeld(unheld)
+        return solver.reweighted(weights)
+
+    def absorb(self, solver: Solver, rows: Rows, folded: Folded | None) -> Solver:
+        return solver.appended(rows)
+
+
+@dataclass(frozen=True)
+class PrimalSettings(Settings):
+    n_components: int | None
+    random_state: int | None  # None unless the layer can be drawn again from it
+    seed: Seed = field(compare=False)
+    buffer_size: int | str = field(compare=False)
+    n_jobs: int | None = field(compare=False)
+
+    @classmethod
+    def of(cls, params: Params) -> Self:
+        width, seed, buffer_size = (
+            params[k] for k in ("n_components", "random_state", "buffer_size")
+        )
+        if buffer_size != "auto":
+            check_integer('buffer_size, unless "auto",', buffer_size, 0)
+        seeded = width is not None and isinstance(seed, int | np.integer)
+        return cls(
+            *cls._shared(params),
+            None if width is None else check_integer("n_components", width),
+            check_integer("random_state", seed, 0) if seeded else None,
+            seed,
+            buffer_size,
+            params["n_jobs"],
+        )
+
+    def draw_layer(self, like: Tensor) -> Tensor | None:
+        """Return P, uniform on ``+-1 / sqrt(n_features)``, for rows like those of `like`."""
+        if self.n_components is None:
+            return None
+        shape, bound = (self.n_components, like.shape[1]), like.shape[1] ** -0.5
+        require_memory(like, 2 * shape[0] * shape[1], "The layer", "Lower n_components.")
+        draw = check_random_state(self.seed).uniform(-bound, bound, shape)
+        return to_tensor(draw, like.device, like.dtype)
+
+    def start(self, none: Rows) -> PrimalSolver:
+        return PrimalSolver.start(self.alpha, self.draw_layer(none.x), none)
+
+    def _buffers(self, solver: PrimalSolver, n_rows: int) -> bool:
+        size, cheaper = len(solver.x) + n_rows, solver.buffering_is_cheaper(n_rows)
+        if isinstance(self.buffer_size, str):
+            return cheaper and size <= solver.width * (5 if solver.folded is None else 1) // 4
+        return size <= self.buffer_size and (cheaper or size <= _HELD_ON_REQUEST)
+
+    def learn(self, solver: Solver, batch: Batch) -> Solver:
+        solver = cast(PrimalSolver, solver)
+        if self._buffers(solver, len(batch)):
+            return solver.appended(batch.rows())
+        moments = add_batch_(solver.moments(), batch, solver.layer, self.n_jobs)
+        pool = batch[:: -(-len(batch) // _CALIBRATION_POOL)].rows()
+        return solver.refolded(moments, solver.past_outcomes, Rows.joined([solver.held, pool]))
+
+    def unlearn(self, solver: Solver, weights: Tensor, unheld: Rows) -> Solver:
+        if len(unheld) == 0:
+            return solver.reweighted(weights)
+        kept = replace(solver.held, weights=weights)[weights > 0]
+        solver = cast(PrimalSolver, solver).head(0)
+        before = solver.counts()
+        after = before - unheld.counts(solver.n_targets)
+        impossible = (after < -NO_WEIGHT * before)[unheld.targets]
+        if impossible.any():
+            raise NotHeld(unheld[impossible])
+        gone = after <= _ROUNDING * before
+        if (~gone & (after < _TOO_LIGHT * before)).any():
+            raise ValueError(
+                "What would be left of a class weighs under 1e-7 of it, and would be lost in the "
+                "rounding of the folded sums. Fit again, or keep the rows with a larger "
+                "buffer_size. Nothing was forgotten."
+            )
+        if gone.all():
+            return replace(solver, folded=None).appended(kept)
+        moments = solver.moments().add_rows_([unheld], solver.layer, sign=-1)
+        moments.cross.masked_fill_(gone[:, None], 0)
+        moments.counts.masked_fill_(gone, 0)
+        try:
+            solver = solver.refolded(moments, solver.past_outcomes, kept[:0])
+        except ValueError as error:  # more was subtracted than had been added
+            raise NotHeld(unheld) from error
+        return solver.appended(kept)
+
+    def absorb(self, solver: Solver, rows: Rows, folded: Folded | None) -> Solver:
+        solver = cast(PrimalSolver, solver)
+        if folded is None and self._buffers(solver, len(rows)):
+            return solver.appended(rows)
+        moments, past = solver.moments().add_rows_([rows], solver.layer), solver.past_outcomes
+        if folded is not None:
+            moments.add_(folded.moments)
+            past = torch.cat([past, folded.outcomes])
+        return solver.refolded(moments, past, Rows.joined([solver.held, rows]))
+
+
+def summarises(settings: Settings) -> bool:
+    """Say whether the model keeps prototypes in place of rows."""
+    return isinstance(settings, DualSettings) and settings.prototypes is not None
+
+
+def refuse_summaries(settings: Settings, action: str) -> None:
+    """Refuse an `action` that needs the rows themselves."""
+    if summarises(settings):
+        raise ValueError(
+            f"A RAILDual with prototypes holds summaries and not rows, so {action} would not be "
+            "exact. Use forget_classes and learn those classes again, or prototypes=None."
+        )
+
+
+def folded_part(solver: Solver) -> Folded | None:
+    """Return the sums of the rows that `solver` no longer holds, if there are any."""
+    return solver.folded if isinstance(solver, PrimalSolver) else None

@@ -1,0 +1,208 @@
+"""All that a RAIL adapter has learned, how it scores rows, and its record."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skcl._core import (
+    NO_LABELS,
+    PREDICT_ROWS,
+    Calibration,
+    Columns,
+    Frozen,
+    Label,
+    Labels,
+    Memo,
+    Params,
+    Reader,
+    Record,
+    Writer,
+    full_precision,
+    outcomes,
+    require,
+    resolve_dtype,
+    spans,
+    to_numpy,
+    to_tensor,
+)
+from skcl._linalg import LeftOut, SavedSolver, Scorer, Solver
+from skcl.rail._batch import Batch, RowFormat
+from skcl.rail._ids import RowIds
+from skcl.rail._settings import DualSettings, PrimalSettings, Settings
+from skcl.rail._solver_records import read_solver, write_solver
+
+TYPICAL_SLOPE = 8.0  # log odds per unit of margin, for scores that estimate 0/1 targets
+
+
+def balance_factors(counts: Tensor, balance: float) -> Tensor:
+    """Return ``(n_c / mean n) ** -balance`` along the last axis; 1 for a class without rows."""
+    learned = counts > 0
+    mean = counts.sum(dim=-1, keepdim=True) / learned.sum(dim=-1, keepdim=True).clamp_min(1)
+    return torch.where(learned, counts / mean, 1) ** -balance
+
+
+@dataclass(frozen=True, eq=False)
+class AdapterState(Frozen):
+    """A solver whose target ``t`` is the label ``labels.values[t]``, and the ids of its rows."""
+
+    settings_type: ClassVar[type[Settings]]
+
+    settings: Settings
+    columns: Columns
+    solver: Solver | SavedSolver
+    labels: Labels = NO_LABELS
+    declared: frozenset[Label] = frozenset()  # labels that stay in classes_ without rows
+    ids: RowIds = field(default_factory=RowIds)
+    # Those that a file gave, each under the name of the rule whose scores it calibrates.
+    saved_calibrations: Mapping[str, Calibration] = field(default_factory=dict)
+
+    @classmethod
+    def start(cls, settings: Settings, columns: Columns, device: torch.device) -> Self:
+        """Return the state of a model without rows."""
+        form = RowFormat(settings.normalize, device, resolve_dtype(settings.dtype))
+        none = Batch(np.empty((0, columns.count)), np.empty(0, np.int64), np.empty(0), form)
+        return cls(settings, columns, settings.start(none.rows()))
+
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"solver": self.solver.opened()}
+
+    @property
+    def row_format(self) -> RowFormat:
+        dtype = resolve_dtype(self.settings.dtype)
+        return RowFormat(self.settings.normalize, self.solver.device, dtype)
+
+    def indices(self, values: np.ndarray) -> Tensor:
+        """Return whole numbers as a tensor on the solver's device."""
+        return to_tensor(values, self.solver.device, torch.int64)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The total weight of each target."""
+        return to_numpy(self.solver.counts())
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels, sorted. Scores have their columns in this order."""
+        return self.labels.values[self.labels.order]
+
+    @property
+    def held_labels(self) -> np.ndarray:
+        return self.labels.values[to_numpy(self.solver.targets)]
+
+    def rows_by_id(self) -> dict[str, tuple[Label, float]]:
+        """Return the label and the weight of every row that has an id, held or not."""
+        held = zip(self.held_labels.tolist(), self.solver.weights.tolist(), strict=True)
+        return {**self.ids.summed, **dict(zip(self.ids.held, held, strict=True))}
+
+    def next(self, solver: Solver, ids: RowIds, labels: Labels | None = None) -> Self:
+        """Return the state after an update, without undeclared labels that have no rows."""
+        labels = self.labels if labels is None else labels
+        keep = to_numpy(solver.counts()) > 0
+        if not keep.all():
+            ids = ids.of_labels(set(labels.values[keep].tolist()))
+            keep[~keep] = [label in self.declared for label in labels.values[~keep].tolist()]
+        if not keep.all():
+            mapping = np.where(keep, keep.cumsum() - 1, keep.sum())
+            labels = Labels(labels.values[keep])
+            solver = solver.retargeted(self.indices(mapping), len(labels))
+        return replace(self, solver=solver, ids=ids, labels=labels, saved_calibrations={})
+
+    def _finished(self, scores: Tensor, counts: Tensor) -> Tensor:
+        """Balance a solver's scores, and sort their columns."""
+        if self.settings.balance:
+            scores = scores * balance_factors(counts, self.settings.balance).to(scores.dtype)
+        return scores[:, self.indices(self.labels.order)]
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.solver)
+
+    def score_chunks(self, X: np.ndarray) -> Iterator[Tensor]:
+        """Yield the scores of checked features, `PREDICT_ROWS` at a time."""
+        score, as_rows = self._scorer.for_request(len(X)), self.row_format
+        counts = to_tensor(self.counts, self.solver.device)
+        for span in spans(len(X), PREDICT_ROWS):
+            yield self._finished(score(as_rows(X[span])), counts)
+
+    def left_out_scores(self, left_out: LeftOut) -> Tensor:
+        """Return the scores that each row would get from the model without it."""
+        return self._finished(left_out.scores, left_out.counts)
+
+    def columns_of(self, targets: Tensor) -> Tensor:
+        """Return the column of the scores that belongs to each of `targets`."""
+        return self.indices(np.argsort(self.labels.order))[targets]
+
+    @cached_property
+    def _calibrations(self) -> Memo[Calibration]:
+        return Memo()
+
+    def calibration_of(self, rule: str, fit: Callable[[Solver], Calibration]) -> Calibration:
+        """Return the calibration for the scores that `rule` names, fitting it at most once."""
+        if rule in self.saved_calibrations:
+            return self.saved_calibrations[rule]
+        with full_precision():
+            return self._calibrations.get(rule, lambda: fit(self.solver.opened()))
+
+    @property
+    def rule(self) -> str:
+        """Names all that changes the adapter's own scores without an update."""
+        return f"balance {self.settings.balance}"
+
+    def calibration(self) -> Calibration:
+        """Return the calibration of the adapter's own scores."""
+
+        def fit(solver: Solver) -> Calibration:
+            sample = solver.left_out_sample
+            columns = self.columns_of(sample.rows.targets)
+            known = outcomes(self.left_out_scores(sample), columns, sample.rows.weights)
+            known = torch.cat([solver.past_outcomes, known])
+            return Calibration.fit(known, len(self.labels), TYPICAL_SLOPE)
+
+        return self.calibration_of(self.rule, fit)
+
+    def params_in_use(self, params: Params) -> Params:
+        lasting = self.settings.lasting()
+        if isinstance(self.settings, PrimalSettings):
+            lasting["random_state"] = self.settings.seed
+        return {name: lasting.get(name, value) for name, value in params.items()}
+
+    def to_record(self, out: Writer, params: Params) -> Record:
+        state = self
+        if params["balance"] != self.settings.balance:
+            state = replace(self, settings=self.settings_type.of(params))
+        calibrations = dict(self.saved_calibrations)
+        if self.counts.any():
+            calibrations[state.rule] = state.calibration()
+        with full_precision():
+            solver = write_solver(self.solver.opened(), self.settings, out)
+        return {
+            **self.columns.to_record(),
+            **solver,
+            "labels": self.labels.to_record(),
+            "declared": sorted(self.declared),
+            "ids": self.ids.to_record(out),
+            "calibrations": {rule: found.to_record() for rule, found in calibrations.items()},
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, file: Reader, params: Params) -> Self:
+        settings, columns = cls.settings_type.of(params), Columns.from_record(record)
+        labels, declared = Labels.from_record(record["labels"]), frozenset(record["declared"])
+        require(all(label in labels for label in declared), "a declared label is unknown")
+        solver = read_solver(record, file, settings, columns.count, len(labels))
+        ids = RowIds.from_record(record["ids"], file, len(solver.weights))
+        found = {k: Calibration.from_record(v) for k, v in record["calibrations"].items()}
+        return cls(settings, columns, solver, labels, declared, ids, found)
+
+
+class DualState(AdapterState):
+    settings_type = DualSettings
+
+
+class PrimalState(AdapterState):
+    settings_type = PrimalSettings

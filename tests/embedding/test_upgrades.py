@@ -1,0 +1,118 @@
+"""A model outlives changes to the libraries and to the hub."""
+
+import json
+import shutil
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers as tf
+from safetensors.torch import load_file
+
+from skcl import RAILDual, load, save
+from skcl.duct._keys import keys_of, rearranged
+from skcl.embedding import Fingerprint, ViTEmbedder, _encoder, _hub, encoder_of
+from skcl.pipeline import make_pipeline
+from tests.helpers import save_tiny
+from tests.persistence.models import IMAGES, LABELS
+from tests.persistence.test_round_trip import V1
+
+
+def test_another_hash_with_the_same_output_is_the_same_encoder(
+    vit, other_vit, tmp_path, monkeypatch
+):
+    save(make_pipeline(ViTEmbedder(vit), RAILDual()).fit(IMAGES, LABELS), tmp_path / "model")
+    monkeypatch.setattr(_encoder.Encoder, "identity", property(lambda self: "after an upgrade"))
+    model = load(tmp_path / "model").partial_fit(IMAGES[:3], LABELS[:3])
+    assert model.score(IMAGES, LABELS) == 1
+    with pytest.raises(ValueError, match="another encoder"):
+        model.set_params(vitembedder__model=other_vit).predict(IMAGES)
+    with pytest.raises(ValueError, match="another encoder"):
+        model.trust_encoder()
+
+
+def test_version_1_hash_of_a_checkpoint_that_the_library_now_rearranges(tmp_path):
+    """Earlier releases kept the tensors as the file has them."""
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 28}
+    folder = save_tiny(tf.Dinov2Model(tf.Dinov2Config(use_swiglu_ffn=True, **sizes)), tmp_path, 28)
+    encoder, stored = encoder_of(ViTEmbedder(folder)), load_file(tmp_path / "model.safetensors")
+    digests = [_encoder.tensor_digest(tensor) for tensor in stored.values()]
+    old = Fingerprint(_encoder.identity_of(digests, encoder.settings), None)
+    old.check(encoder, folder)
+    with pytest.raises(ValueError, match="--trust-encoder"):
+        replace(old, identity=_encoder.identity_of(digests[1:], encoder.settings)).check(
+            encoder, ""
+        )
+
+
+@pytest.mark.parametrize("kind", ["vit", "duct_vit"])
+def test_version_1_model_can_be_told_to_trust_its_encoder(kind, vit, monkeypatch):
+    model = load(V1 / f"{kind}.skcl")
+    model = make_pipeline(model) if kind == "duct_vit" else model
+    model.set_params(**{key: vit for key in model.get_params() if key.endswith("__model")})
+    expected = model.decision_function(IMAGES)
+    monkeypatch.setattr(_encoder.Encoder, "identity", property(lambda self: "after an upgrade"))
+    monkeypatch.setattr(_encoder.Encoder, "known_identities", property(lambda self: ()))
+    with pytest.raises(ValueError, match="trust_encoder"):
+        model.predict(IMAGES)
+    np.testing.assert_array_equal(model.trust_encoder().decision_function(IMAGES), expected)
+
+
+def test_ducts_offsets_follow_tensors_that_are_split_or_fused():
+    whole, other = torch.arange(24.0).reshape(6, 4), torch.ones(3)
+    fused, split = [other, whole], [other, *whole.chunk(2)]
+    for before, now in ((fused, split), (split, fused)):
+        offset = dict(zip(keys_of(before), (-tensor for tensor in before), strict=True))
+        start = dict(zip(keys_of(now), now, strict=True))
+        found = rearranged(offset, start)
+        assert all(torch.equal(found[key], -tensor) for key, tensor in start.items())
+    with pytest.raises(ValueError, match="parameters that were trained"):
+        rearranged(offset, dict(zip(keys_of([whole + 1]), [whole + 1], strict=True)))
+
+
+@pytest.fixture
+def hub_cache(tmp_path, monkeypatch):
+    """An empty cache, and a hub at a port of our own where nothing listens."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unused.getsockname()[1]}/config.json"
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *args, **kwargs: url)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(_hub, "_PINS", {})
+        yield tmp_path / "hub" / "models--shop--encoder"
+
+
+def publish(repository, folder, commit):
+    shutil.copytree(folder, repository / "snapshots" / commit)
+    (repository / "refs").mkdir(exist_ok=True)
+    (repository / "refs" / "main").write_text(commit)
+    _hub._PINS.clear()  # as in a new process
+
+
+def test_the_saved_revision_is_used(hub_cache, vit, other_vit, tmp_path):
+    publish(hub_cache, vit, "a" * 40)
+    model = make_pipeline(ViTEmbedder("shop/encoder"), RAILDual()).fit(IMAGES, LABELS)
+    save(model, tmp_path / "model")
+    expected = model.decision_function(IMAGES)
+    publish(hub_cache, other_vit, "b" * 40)
+    loaded = load(tmp_path / "model")
+    assert loaded[0].revision == "a" * 40
+    np.testing.assert_allclose(loaded.decision_function(IMAGES), expected, atol=1e-9)
+    assert ViTEmbedder("shop/encoder").identity() == ViTEmbedder(other_vit).identity()
+    assert loaded[0].set_params(model="shop/another").revision is None
+
+
+def test_unreachable_weights_are_refused_without_a_download(hub_cache, monkeypatch):
+    monkeypatch.delattr("huggingface_hub.file_download.hf_hub_download")
+    with pytest.raises(OSError, match="hub cannot be reached"):
+        ViTEmbedder("shop/encoder").transform(IMAGES)
+
+
+def test_probe_images_never_change():
+    expected = json.loads((Path(__file__).parent / "probe_pixels.json").read_text())
+    assert [
+        np.asarray(image)[::100, ::150].tolist() for image in _encoder.probe_images()
+    ] == expected
