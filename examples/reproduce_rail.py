@@ -1,11 +1,13 @@
 """Run the RAIL paper's three tables, and print the figures beside the published ones.
 
 ROOT has the folders of CoOp's DATASETS.md. MNIST and CIFAR-100 lie in it as torchvision downloads
-them, or as mnist/ and cifar100/ with {train,test}/<class>/<image>. Embeddings are cached, so an
-interrupted run resumes where it stopped.
+them. Any data set may instead be <name>/{train,test}/<class>/<image>, under its name in the paper.
+Embeddings are cached, so an interrupted run resumes where it stopped. An encoder without a text
+tower runs without fusion.
 """
 
 import argparse
+import csv
 import sys
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ import torchvision
 
 from skcl import RAILDual, RAILFusion, RAILPrimal
 from skcl.datasets import load_images
-from skcl.embedding import CLIPEmbedder, make_embedder
+from skcl.embedding import make_embedder
 from skcl.model_selection import SequentialDomainSplit, evaluate_mtil, evaluate_xtail, xtail_order
 from skcl.pipeline import make_pipeline
 
@@ -32,8 +34,11 @@ FOLDERS = {
     "cars": "stanford_cars",
     "sun397": "sun397",
 }
-# The wording of the authors' prompts, where it is more than the class's name.
-PROMPTS = {"mnist": 'number: "{}"', "eurosat": "{} satellite location"}
+# The wording of the authors' prompts, where it is not "a photo of a {}.".
+TEMPLATES = {
+    "mnist": 'a photo of a number: "{}".',
+    "eurosat": "a photo of a {} satellite location.",
+}
 # Transfer, Average and Last in Tables 1, 3 and 2 of arXiv:2406.18868.
 PUBLISHED = {
     "I": {"primal": (62.4, 70.7, 79.1), "dual": (62.4, 71.9, 82.4)},
@@ -46,15 +51,15 @@ Row = tuple[Any, str, bool]  # image, class name, and whether it is a test image
 
 def read(root: Path, name: str) -> list[Row]:
     folder, rows = root / FOLDERS[name], []
-    if name == "caltech101" and not folder.is_dir():
-        folder = root / name
-    if name == "aircraft":
+    folder = folder if folder.is_dir() else root / name
+    by_split = (folder / "train").is_dir()
+    if name == "aircraft" and not by_split:
         for split in ("train", "test"):
             for line in (folder / f"images_variant_{split}.txt").read_text().splitlines():
                 number, _, variant = line.partition(" ")
                 rows.append((folder / "images" / f"{number}.jpg", variant, split == "test"))
         return rows
-    if name in ("mnist", "cifar100") and not (folder / "train").is_dir():
+    if name in ("mnist", "cifar100") and not by_split:
         for train in (True, False):
             try:
                 part = getattr(torchvision.datasets, name.upper())(root, train=train)
@@ -65,7 +70,7 @@ def read(root: Path, name: str) -> list[Row]:
             pairs = zip(np.asarray(part.data), np.asarray(part.targets), strict=True)
             rows += [(image, part.classes[target], not train) for image, target in pairs]
         return rows
-    images = load_images(folder, layout="split/class" if name in ("mnist", "cifar100") else "auto")
+    images = load_images(folder, layout="split/class" if by_split else "auto")
     images = images[images.splits != "val"]
     return list(zip(images.paths, images.labels.tolist(), images.splits == "test", strict=True))
 
@@ -74,6 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
     parser.add_argument("--encoder", default="clip:ViT-B-16/openai")
+    parser.add_argument("--templates", type=Path, help="a CSV file of domain and template")
     parser.add_argument("--cache-dir", default="skcl-cache")
     parser.add_argument("--runs", type=int, default=3, help="draws of the shots to average over")
     parser.add_argument("--width", type=int, default=15000, help="of the primal")
@@ -85,15 +91,20 @@ def main() -> None:
             found[name] = read(args.root, name)
         except FileNotFoundError as error:
             print(f"Missing: {name}. {error}")
-    clip = make_embedder(args.encoder, cache_dir=args.cache_dir)
-    if not found or not isinstance(clip, CLIPEmbedder):
-        sys.exit("This needs at least one data set, and a CLIP encoder.")
+    if not found:
+        sys.exit("This needs at least one data set.")
+    encoder, templates = make_embedder(args.encoder, cache_dir=args.cache_dir), TEMPLATES
+    if args.templates is not None:
+        with args.templates.open(encoding="utf-8-sig", newline="") as file:
+            templates = {row["domain"]: row["template"] for row in csv.DictReader(file)}
     prompts = {
-        f"{name}/{label}": PROMPTS.get(name, "{}").format(label.replace("_", " "))
+        f"{name}/{label}": templates.get(name, "a photo of a {}.").replace(
+            "{}", label.replace("_", " ")
+        )
         for name, rows in found.items()
-        for label in {row[1] for row in rows}
+        for label in sorted({row[1] for row in rows})
     }
-    vocabulary = clip.embed_classes(prompts)
+    vocabulary = encoder.embed_classes(prompts, "{}") if hasattr(encoder, "embed_classes") else {}
 
     print(f"{'':16}{'Transfer':>16}{'Average':>16}{'Last':>16}   (published in brackets)")
     for table, published in PUBLISHED.items():
@@ -108,7 +119,8 @@ def main() -> None:
             ("primal", RAILPrimal(n_components=args.width)),
             ("dual", RAILDual()),
         ):
-            model, runs = make_pipeline(clip, RAILFusion(adapter, vocabulary)), []
+            classifier = RAILFusion(adapter, vocabulary) if vocabulary else adapter
+            model, runs = make_pipeline(encoder, classifier), []
             for seed in range(args.runs):
                 cv = SequentialDomainSplit(
                     order=order, test_mask=test, n_shots=shots, random_state=seed

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 import skcl
 from skcl import DUCTClassifier, RAILDual, RAILFusion, RAILPrimal
 from skcl._core import check_labels, first_features
-from skcl.pipeline import make_pipeline
+from skcl.pipeline import IncrementalPipeline, make_pipeline
 from tests.helpers import ADAPTERS, assert_same_model, blobs, python
 
 X, Y = blobs()
@@ -72,6 +72,10 @@ class FusionOfItsData(RAILFusion):
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, IncrementalPipeline):
+        reason = "A pipeline fits its steps in place. scikit-learn's own fails this check too."
+        checks = "check_estimators_overwrite_params", "check_dont_overwrite_parameters"
+        return dict.fromkeys(checks, reason)
     reason = (
         "Copies of unscaled rows make the cubic kernel nearly singular, and leaving them out "
         "amplifies rounding: probabilities agree to 1e-8, where the check asks for 1e-9."

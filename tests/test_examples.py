@@ -10,21 +10,17 @@ import sys
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from PIL import Image
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import normalize
+from torchvision.transforms import v2
 
 from skcl import load
-from skcl.embedding import CLIPEmbedder, ViTEmbedder
-from tests.helpers import ROOT, python, write_picture
+from skcl.datasets import load_images
+from skcl.embedding import CLIPEmbedder, VisionLanguageEmbedder, ViTEmbedder, encoder_of
+from tests.helpers import ROOT, picture, python, write_picture
 
 EXAMPLES = ROOT / "examples"
-SMALL = {
-    "compare_methods.py": "| SGDClassifier |",
-    "calibration.py": "| RAILFusion",
-    "rail_studies.py": "| Domain given",
-    "duct_studies.py": "small updates",
-    "benchmarks/refit.py": "against himalaya",
-    "benchmarks/growth.py": "x the time",
-    "benchmarks/sizes.py": "| `DUCTClassifier` |",
-}
 
 
 @pytest.fixture
@@ -46,9 +42,61 @@ def test_every_script_is_run_here():
         assert f'"{script.relative_to(EXAMPLES).as_posix()}"' in source
 
 
-@pytest.mark.parametrize("script", SMALL)
-def test_small_mode(run, script):
-    assert SMALL[script] in run(script, "--small")
+def table_rows(printed):
+    """The cells of the first row under each name, in the Markdown tables that a script prints."""
+    rows = [line.strip("| ").split(" | ") for line in printed.splitlines() if line.startswith("| ")]
+    return {name: cells for name, *cells in reversed(rows)}
+
+
+@pytest.fixture
+def synthetic():
+    return runpy.run_path(str(EXAMPLES / "_data.py"))
+
+
+@pytest.mark.parametrize(
+    ("script", "name", "column"),
+    [("compare_methods.py", "RAILDual", 2), ("rail_studies.py", "Dual", 0)],
+)
+def test_scripts_print_the_accuracy_of_kernel_ridge(run, synthetic, script, name, column):
+    data = synthetic["seven_domains"](None)
+    X, test = normalize(data.X), data.test
+    peer = KernelRidge(1e-3, kernel="rbf", gamma=0.1).fit(X[~test], np.eye(6)[data.y[~test]])
+    expected = 100 * np.mean(peer.predict(X[test]).argmax(axis=1) == data.y[test])
+    assert float(table_rows(run(script, "--small"))[name][column]) == pytest.approx(
+        expected, abs=0.05
+    )
+
+
+def test_duct_studies_start_from_class_means(run, synthetic):
+    data = synthetic["pacs"](None)
+    groups = [
+        (c, (data.y == c) & (data.groups == d) & ~data.test) for d in (0, 1) for c in range(3)
+    ]
+    means = normalize([data.X[rows].mean(axis=0) for _, rows in groups])
+    expected = 100 * np.mean((data.X @ means.T).argmax(axis=1)[data.test] % 3 == data.y[data.test])
+    printed = table_rows(run("duct_studies.py", "--small"))
+    assert float(printed["Class means"][1]) == pytest.approx(expected, abs=0.05)
+
+
+def test_calibration_beats_a_plain_softmax(run):
+    *rows, _ = table_rows(run("calibration.py", "--small")).values()
+    assert len(rows) == 6
+    assert all(float(ours) < float(plain) / 2 for _, ours, plain in rows)
+
+
+def test_refit_benchmark_agrees_with_its_peers(run):
+    printed = run("benchmarks/refit.py", "--small")
+    gaps = [float(gap) for gap in re.findall(r"scores within (\S+)", printed)]
+    assert len(gaps) == printed.count("\n  peer ") >= 7
+    assert np.median(gaps) < 1e-10
+
+
+@pytest.mark.parametrize(
+    ("script", "n_times"),
+    [("benchmarks/growth.py", 6), ("benchmarks/sizes.py", 31), ("benchmarks/files.py", 17)],
+)
+def test_benchmarks_time_every_case(run, script, n_times):
+    assert len(re.findall(r"\d\.\d+ s\b", run(script, "--small"))) == n_times
 
 
 def test_update_and_correct(run):
@@ -107,17 +155,44 @@ def test_rail_paper_on_a_miniature_tree(run, clip, tmp_path, monkeypatch):
     assert run(*arguments) == printed
 
 
+@pytest.mark.parametrize("text", [True, False])
+def test_rail_paper_with_other_encoders_on_split_folders(run, siglip, vit, tmp_path, text):
+    for domain, colour in (("dtd", "red"), ("flowers", "blue")):
+        for part in ("train", "test"):
+            pictures(tmp_path / "data" / domain / part / colour, colour)
+    encoder = f"vlm:{siglip}" if text else vit
+    printed = run("reproduce_rail.py", "data", "--encoder", encoder, "--runs", 1, "--width", 50)
+    assert re.search(r"X-TAIL I dual .* 100\.0 \(82\.4\)", printed)
+
+
+def test_duct_paper_uses_the_authors_preprocessing(tmp_path):
+    script = runpy.run_path(str(EXAMPLES / "reproduce_duct.py"))
+    try:
+        folder = script["with_authors_preprocessing"]("timm/resnet18.a1_in1k", tmp_path)
+    except OSError as error:
+        pytest.skip(f"the pretrained weights are not available: {error}")
+    image, steps = picture("red", 0, (300, 400)), script["PREPROCESSING"]
+    cropped = v2.functional.center_crop(image.resize((256, 341), Image.Resampling.BICUBIC), 224)
+    expected = (np.asarray(cropped) / 255 - steps["mean"]) / steps["std"]
+    found = encoder_of(ViTEmbedder(folder)).preprocess(image).permute(1, 2, 0)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_duct_paper_on_a_miniature_tree(run, vit, photos, tmp_path, monkeypatch):
     root = tmp_path / "data"
-    shutil.copytree(photos, root / "officehome")
+    shutil.copytree(photos, root / "Office-Home")
+    (root / "Office-Home" / "night").rename(root / "Office-Home" / "Real World")
     for label, colour in (("0_real", "red"), ("1_fake", "blue")):
         for domain in ("gaugan", "biggan", "wild", "whichfaceisreal", "san"):
             for part in ("train", "val"):
                 pictures(root / "cddb" / domain / part / label, colour, 5)
         for session in ("s1", "s2", "s3"):
-            pictures(root / "core50" / session / f"o{label[0]}", colour, 5)
+            pictures(root / "CORe50" / session / f"o{label[0]}", colour, 5)
     arguments = "reproduce_duct.py", root, "--encoder", vit, "--orders", 2, "--epochs", 1
-    assert "Missing: domainnet" in run(*arguments, "--frozen")
+    printed = run(*arguments, "--frozen")
+    assert "Missing: domainnet" in printed
+    assert "officehome, first order: Real World, day" in printed
+    assert "core50, first order: s2, s1" in printed
 
     shutil.copytree(photos, root / "domainnet")
     for domain in ("day", "night"):
@@ -137,7 +212,7 @@ def test_duct_paper_on_a_miniature_tree(run, vit, photos, tmp_path, monkeypatch)
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
-def test_python_in_the_docs(page, photos, clip, vit, tmp_path, monkeypatch):
+def test_python_in_the_docs(page, photos, clip, vit, siglip, tmp_path, monkeypatch):
     """The blocks of a page run in order, with tiny encoders in place of the default ones."""
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
@@ -145,6 +220,7 @@ def test_python_in_the_docs(page, photos, clip, vit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(CLIPEmbedder.__init__, "__defaults__", (clip, "openai"))
     monkeypatch.setattr(ViTEmbedder.__init__, "__defaults__", (vit,))
+    monkeypatch.setattr(VisionLanguageEmbedder.__init__, "__defaults__", (siglip,))
     for name, source in (
         ("photos", photos),
         ("monday", photos / "day"),
@@ -153,3 +229,14 @@ def test_python_in_the_docs(page, photos, clip, vit, tmp_path, monkeypatch):
         shutil.copytree(source, name)
     exec("\n".join(blocks), {})
     plt.close("all")
+
+
+def test_sample_images(run, tmp_path):
+    run("sample_images.py")
+    sets = [load_images(tmp_path / name) for name in ("monday", "tuesday", "holdout")]
+    assert [(len(images), len(set(images.labels))) for images in sets] == [
+        (50, 5),
+        (50, 5),
+        (50, 10),
+    ]
+    assert len({path.read_bytes() for path in tmp_path.rglob("*.png")}) == 160

@@ -46,7 +46,7 @@ def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> 
     out = ModelWriter(compact)
     record = as_json(out.estimator(model))
     try:  # a model that would not load again must not replace one that does
-        again = ModelReader(out.arrays.__getitem__, str(path), "cpu").estimator(json.loads(record))
+        again = ModelReader(out.arrays.__getitem__, str(path), "auto").estimator(json.loads(record))
         summary = as_json(summary_of(again) | {"compact": compact})
     except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"Cannot save this model, as it would not load again: {error}") from error
@@ -88,7 +88,7 @@ def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
         from skcl.persistence._models import read_model
         from skcl.persistence._summary import summary_of
 
-        return summary_of(read_model(file, "cpu"))
+        return summary_of(read_model(file, "auto"))
     try:
         return dict(json.loads(file.header["summary"]))
     except (ValueError, TypeError, KeyError) as error:

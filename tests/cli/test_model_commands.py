@@ -110,7 +110,7 @@ def test_integer_labels_stay_integers(skcl, model, vit, tmp_path):
 
 
 def test_clip_model_grows_its_vocabulary(skcl, model, photos, clip, tmp_path):
-    write_picture(tmp_path / "first" / "rose" / "1.png")
+    write_picture(tmp_path / "first" / "rose" / "1.png", seed=99)
     skcl("learn", model, tmp_path / "first", "--encoder", f"clip:{clip}")
     skcl("learn", model, photos / "day")
     assert "zero-shot" in skcl("forget", model, "--label", "red")

@@ -138,12 +138,10 @@ def test_only_the_last_blocks_change(vit, images):
     assert all(".2." in name for name in changed)
 
 
-def test_frozen_part_runs_once_and_changes_no_result(embedder, images, monkeypatch):
-    reads, read = [], _inputs.read_rgb
-    monkeypatch.setattr(_inputs, "read_rgb", lambda path: reads.append(path) or read(path))
+def test_frozen_part_runs_once_and_changes_no_result(embedder, images, monkeypatch, decoded):
     model = duct(embedder, trainable_blocks=2, epochs=3, device="cpu")
     cached = clone(model).fit(images.paths, images.labels)
-    assert len(reads) == len(images) + 2  # two images first check that the cut is sound
+    assert len(decoded) == len(images) + 2  # two images first check that the cut is sound
     monkeypatch.setattr(_backbone, "cuts_cleanly", lambda *_: False)
     assert_same_model(cached, model.fit(images.paths, images.labels), images.paths, atol=1e-5)
 

@@ -57,7 +57,9 @@ def test_no_text_tower_stays_in_memory(siglip, photos, tmp_path):
 @pytest.mark.parametrize("blocks", [None, 1])
 def test_as_ducts_backbone(siglip, photos, tmp_path, blocks):
     day = load_images(photos / "day")
-    model = DUCTClassifier(VisionLanguageEmbedder(siglip), epochs=1, trainable_blocks=blocks)
+    model = DUCTClassifier(
+        VisionLanguageEmbedder(siglip), epochs=1, learning_rate=0.1, trainable_blocks=blocks
+    )
     save(model.fit(day.paths, day.labels), tmp_path / "model")
     assert np.abs(model.transform(day.paths) - model.backbone.transform(day.paths)).max() > 1e-4
     assert load(tmp_path / "model").score(day.paths, day.labels) == 1

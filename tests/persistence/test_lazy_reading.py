@@ -85,11 +85,9 @@ def test_info_needs_no_torch(path):
 
 def test_a_setting_that_a_record_lacks_takes_its_default(path):
     save(RAILDual().fit(X, Y), path)
-    with safe_open(path, "np") as file:
-        record, arrays = (
-            json.loads(file.metadata()["model"]),
-            {k: file.get_tensor(k) for k in file.keys()},
-        )
+    file = _container.ModelFile(path)
+    record = json.loads(file.header["model"])
+    arrays = {name: file[name] for name in json.loads(file.header["arrays"])}
     del record["params"]["gamma"]
     _container.write_file(path, json.dumps(record), "{}", arrays)
     assert_same_model(load(path).partial_fit(X, Y), RAILDual().fit(X, Y, np.full(200, 2)), X)
