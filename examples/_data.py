@@ -1,7 +1,7 @@
 """What the examples on stored features share. docs/results.md describes the files."""
 
 import argparse
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -89,6 +89,28 @@ def pacs(folder: Path | None) -> Data:
         return Data(X, y, np.arange(len(y)) % 2, test)
     file = np.load(folder / "pacs_vit_b16.npz")
     return Data(file["X"].astype(np.float32), file["y"], file["domain"], file["is_test"])
+
+
+def xtail_mini(folder: Path | None) -> tuple[Data, dict[str, np.ndarray]]:
+    """Five of X-TAIL's data sets under SigLIP 2, labelled "domain/class", with class embeddings."""
+    if folder is None:
+        data, text = cars(None)
+        data.y = data.y.astype(str)
+        return data, {str(label): vector for label, vector in text.items()}
+    file = np.load(folder / "xtail_mini_siglip2.npz")
+    y, keys = (file[f"{p}domain"] + "/" + file[f"{p}name"] for p in ("", "text_"))
+    data = Data(file["X"].astype(np.float32), y, file["domain"], file["is_test"])
+    return data, dict(zip(keys.tolist(), file["text"], strict=True))
+
+
+def each_set(folder: Path | None) -> Iterator[tuple[str, Data]]:
+    """Yield every stored data set, to be learned alone."""
+    if folder is not None:
+        for name in SEVEN:
+            X, y, test = _stored(folder, name)
+            yield name, Data(X, y, np.zeros(len(y)), test)
+    yield "PACS", pacs(folder)
+    yield "xtail_mini", xtail_mini(folder)[0]
 
 
 def table(title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:

@@ -17,17 +17,28 @@ if _typing.TYPE_CHECKING:
     )
     from skcl.duct import DUCTClassifier
     from skcl.persistence import load, save
-    from skcl.rail import RAILDual, RAILFusion, RAILPrimal
+    from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
 
 __version__ = "0.1.0"
-__all__ = ["DUCTClassifier", "RAILDual", "RAILFusion", "RAILPrimal", "load", "save"]
+__all__ = [
+    "DUCTClassifier",
+    "RAILDual",
+    "RAILDualCV",
+    "RAILFusion",
+    "RAILPrimal",
+    "RAILPrimalCV",
+    "load",
+    "save",
+]
 
 # Resolved on first use, so that `skcl --help` does not wait for torch.
 _HOMES = {
     "DUCTClassifier": "duct",
     "RAILDual": "rail",
+    "RAILDualCV": "rail",
     "RAILFusion": "rail",
     "RAILPrimal": "rail",
+    "RAILPrimalCV": "rail",
     "load": "persistence",
     "save": "persistence",
 }

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn.utils.validation import check_is_fitted
 
 import skcl
-from skcl import DUCTClassifier, RAILDual, RAILFusion, RAILPrimal
+from skcl import DUCTClassifier, RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
 from skcl._core import check_labels, first_features
 from skcl.pipeline import IncrementalPipeline, make_pipeline
 from tests.helpers import ADAPTERS, assert_same_model, blobs, python
@@ -24,10 +24,12 @@ X, Y = blobs()
 VOCABULARY = dict(enumerate(np.random.default_rng(0).normal(size=(5, 6)) * 0.1 + blobs(5, 5)[0]))
 
 
-@pytest.fixture(params=[*ADAPTERS, "fusion", "duct"])
+@pytest.fixture(params=[*ADAPTERS, "fusion", "duct", "tuned"])
 def model(request, device):
     if request.param == "fusion":
         return RAILFusion(RAILDual(device=device), VOCABULARY)
+    if request.param == "tuned":
+        return RAILDualCV(device=device)
     if request.param == "duct":
         return DUCTClassifier(epochs=2, random_state=0, device=device)
     return ADAPTERS[request.param](device=device)
@@ -90,6 +92,8 @@ def expected_failures(estimator):
         RAILDual(kernel="poly", normalize=False),
         RAILPrimal(n_components=200),
         RAILPrimal(n_components=200, buffer_size=0),
+        RAILDualCV(),
+        RAILPrimalCV(n_components=200),
         DUCTClassifier(epochs=3, random_state=0),
         FusionOfItsData(RAILDual(), {}),
         make_pipeline(StandardScaler(), RAILDual()),

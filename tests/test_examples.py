@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from torchvision.transforms import v2
 
@@ -67,6 +68,17 @@ def test_scripts_print_the_accuracy_of_kernel_ridge(run, synthetic, script, name
     )
 
 
+def test_against_refitting(run, synthetic):
+    data = synthetic["pacs"](None)
+    X, test = normalize(data.X), data.test
+    peers = (
+        LogisticRegression(C=10.0**power).fit(X[~test], data.y[~test]) for power in range(-1, 5)
+    )
+    expected = 100 * max(peer.score(X[test], data.y[test]) for peer in peers)
+    printed = table_rows(run("against_refitting.py", "--small"))
+    assert float(printed["PACS"][0]) == pytest.approx(expected, abs=0.05)
+
+
 def test_duct_studies_start_from_class_means(run, synthetic):
     data = synthetic["pacs"](None)
     groups = [
@@ -93,7 +105,12 @@ def test_refit_benchmark_agrees_with_its_peers(run):
 
 @pytest.mark.parametrize(
     ("script", "n_times"),
-    [("benchmarks/growth.py", 6), ("benchmarks/sizes.py", 31), ("benchmarks/files.py", 17)],
+    [
+        ("benchmarks/growth.py", 6),
+        ("benchmarks/sizes.py", 31),
+        ("benchmarks/files.py", 17),
+        ("benchmarks/tuning.py", 8),
+    ],
 )
 def test_benchmarks_time_every_case(run, script, n_times):
     assert len(re.findall(r"\d\.\d+ s\b", run(script, "--small"))) == n_times

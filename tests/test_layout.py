@@ -68,7 +68,7 @@ def test_no_module_reads_another_packages_private_attributes():
                 defined[own].add(node.name)
             elif isinstance(getattr(node, "ctx", None), ast.Store):
                 defined[own].add(getattr(node, "attr", getattr(node, "id", None)))
-    allowed = {"_replace", "_asdict", *LEVEL}  # those of named tuples, and skcl's own packages
+    allowed = {"_replace", "_asdict", "_fields", *LEVEL}  # of named tuples, and skcl's packages
     for path, (own, tree) in MODULES.items():
         for node in ast.walk(tree):
             name = node.attr if isinstance(node, ast.Attribute) else ""

@@ -1,6 +1,6 @@
 """What every other package builds on: labels, checks, tensors, records and progress."""
 
-from skcl._core._calibration import Calibration, margins, outcomes
+from skcl._core._calibration import Calibration, margins, most_wrong_labels, outcomes
 from skcl._core._checks import (
     MERGE_SETTINGS,
     SETTINGS_CHANGED,

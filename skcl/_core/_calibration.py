@@ -37,6 +37,19 @@ def outcomes(scores: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     return torch.stack([margins(scores), correct, weights], dim=1)
 
 
+def most_wrong_labels(scores: Tensor, targets: Tensor, weights: Tensor) -> float:
+    """Return a bound on the share of labels that are wrong at random, from held-out scores.
+
+    Half of such labels rank in the worse half of the classes, where few right ones do.
+    """
+    n_classes = scores.shape[1]
+    if n_classes < 2:
+        return 0.0
+    ranks, worse = (scores > scores.gather(1, targets[:, None])).sum(dim=1), n_classes // 2
+    share = float(weights[ranks >= n_classes - worse].sum() / weights.sum())
+    return min(share * (n_classes - 1) / worse, 0.4)
+
+
 @dataclass(frozen=True)
 class Calibration:
     """The map from margin to confidence."""
@@ -45,21 +58,40 @@ class Calibration:
     offset: float
 
     @classmethod
-    def fit(cls, outcomes: Tensor, n_classes: int, typical_slope: float) -> "Calibration":
-        """Fit to held-out (margin, correct, weight) rows, under a prior that decides with few."""
+    def fit(
+        cls,
+        outcomes: Tensor,
+        n_classes: int,
+        typical_slope: float,
+        typical_offset: float = 0,
+        wrong_labels: float = 0,
+    ) -> "Calibration":
+        """Fit to held-out (margin, correct, weight) rows, under a prior that decides with few.
+
+        Up to a share `wrong_labels` of the rows may have another class's label, at random. That
+        share is fitted too, so that the result is the chance of the true class.
+        """
         margin, correct, weight = to_numpy(outcomes).T
+        others, centre = max(n_classes - 1, 1), np.array([0, typical_offset, 0])
 
         def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
-            lead = typical_slope * np.exp(theta[0]) * margin
-            logit = lead + theta[1]
-            error = weight * (expit(logit) - correct)
-            value = weight @ (np.logaddexp(0, logit) - correct * logit) + theta @ theta / 2
-            return value, np.array([error @ lead, error.sum()]) + theta
+            lead, wrong = typical_slope * np.exp(theta[0]) * margin, theta[2]
+            logit = np.minimum(lead + theta[1], _LARGEST_EXPONENT)
+            right, not_right = expit(logit), expit(-logit)
+            agrees = right * (1 - wrong) + not_right * wrong / others
+            differs = right * wrong + not_right * (1 - wrong / others)
+            value = -weight @ (correct * np.log(agrees) + (1 - correct) * np.log(differs))
+            pull = weight * ((1 - correct) / differs - correct / agrees)
+            error = pull * right * not_right * (1 - wrong - wrong / others)
+            by_wrong = pull @ (not_right / others - right) if wrong_labels else 0
+            away = (theta - centre) * (1, 1, 0)
+            return value + away @ away / 2, np.array([error @ lead, error.sum(), by_wrong]) + away
 
         # With no lead, the best class is right half of the time at most, and exactly so of two.
-        bounds = [(-8, 8), (-8 if n_classes > 2 else 0, 0)]
-        options = {"ftol": 1e-14, "gtol": 1e-9}
-        theta = minimize(loss, np.zeros(2), jac=True, bounds=bounds, options=options).x
+        least = min(wrong_labels, 1e-4)
+        bounds = [(-8, 8), (-8 if n_classes > 2 else 0, 0), (least, wrong_labels)]
+        options, start = {"ftol": 1e-14, "gtol": 1e-9}, np.array([0, 0, wrong_labels / 2])
+        theta = minimize(loss, start, jac=True, bounds=bounds, options=options).x
         return cls(typical_slope * float(np.exp(theta[0])), float(theta[1]))
 
     def to_record(self) -> Record:

@@ -35,20 +35,25 @@ class LeftOut:
     counts: Tensor
 
 
+def sketch(x: Tensor) -> Tensor:
+    """Project rows on 16 fixed directions, which is enough to tell them apart."""
+    x = x.double()
+    return x @ x.new_tensor(np.random.RandomState(0).standard_normal((x.shape[1], 16)))
+
+
 def draw_sample(rows: Rows, counts: Tensor, size: int, lone_rows: bool = False) -> Sample:
     """Choose at most `size` of `rows`, by their content and so whatever their order.
 
     `counts` is the weight of each target in the whole model. A row that takes all of its target's
     weight with it says nothing about accuracy, and is chosen only with `lone_rows`.
     """
-    directions = np.random.RandomState(0).standard_normal((rows.x.shape[1], 16))
-    sketch = rows.x.double() @ rows.weights.new_tensor(directions)
+    short = sketch(rows.x)
     size = min(size, len(rows))
-    steps = torch.arange(size, device=sketch.device) * len(rows) // max(size, 1)
-    index = sketch[:, 0].argsort()[steps]
-    totals = sketch.new_zeros((size, len(counts)))
+    steps = torch.arange(size, device=short.device) * len(rows) // max(size, 1)
+    index = short[:, 0].argsort()[steps]
+    totals = short.new_zeros((size, len(counts)))
     for span in spans(size, 256):
-        _, same = distances(sketch[index[span]], sketch)
+        _, same = distances(short[index[span]], short)
         totals[span].index_add_(1, rows.targets, same * rows.weights)
     targets = rows.targets[index]
     keep = totals.gather(1, targets[:, None])[:, 0] < counts[targets] * (1 - NO_WEIGHT)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from skcl.pipeline import IncrementalPipeline
 
     Result = SequentialResult | OrdersResult
+    Results = dict[str, Result]
 
 SUMMARY = "learn one domain at a time, and print the accuracy matrix"
 
@@ -57,6 +60,11 @@ def add_options(command: ArgumentParser) -> None:
     add("--order", help="the domains separated by commas, or I or II for X-TAIL's orders")
     add("--seed", type=int, default=0, help="seed of the split and of training (default: 0)")
     add("--plot", metavar="FILE", help="write the accuracy matrix as a picture")
+    add(
+        "--baselines",
+        action="store_true",
+        help="also run refitted logistic regression, class means and nearest neighbours",
+    )
     add_json(command)
 
 
@@ -101,7 +109,11 @@ def _with_test_rows(images: ImageSet, seed: int) -> tuple[ImageSet, np.ndarray |
     return images[used], test[used]
 
 
-def _on_digits(args: Namespace) -> dict[str, Result]:
+def _baselines(args: Namespace) -> Mapping[str, BaseEstimator]:
+    return skcl.model_selection.baselines() if args.baselines else {}
+
+
+def _on_digits(args: Namespace) -> tuple[Results, Results]:
     from sklearn.linear_model import SGDClassifier
 
     if any((args.encoder, args.trainable_blocks, args.template, args.templates)):
@@ -112,7 +124,8 @@ def _on_digits(args: Namespace) -> dict[str, Result]:
     if not args.json:
         models["SGDClassifier.partial_fit"] = SGDClassifier(random_state=args.seed)
     cv = _splitter(args, groups)
-    return {f"{name} on digits": _evaluate(m, X, y, groups, cv, args) for name, m in models.items()}
+    results = {f"{k} on digits": _evaluate(m, X, y, groups, cv, args) for k, m in models.items()}
+    return results, {k: _evaluate(m, X, y, groups, cv, args) for k, m in _baselines(args).items()}
 
 
 def _add_vocabulary(
@@ -128,7 +141,8 @@ def _add_vocabulary(
     skcl.pipeline.use_prompts(model, prompts, sorted(set(labels)))
 
 
-def _on_images(args: Namespace) -> dict[str, Result]:
+def _on_images(args: Namespace) -> tuple[Results, Results]:
+    """Return the method's result under its title, and those of the baselines."""
     model = new_model(args, args.seed)
     prompts, images = prompts_for(model, args), read_source(args.folder, args)
     if not any(images.domains):
@@ -138,14 +152,30 @@ def _on_images(args: Namespace) -> dict[str, Result]:
     # Splitting here also refuses a bad split before the encoder is loaded.
     *_, (train_rows, test_rows) = cv.split(images.paths, images.labels, images.domains)
     say(f"{len(train_rows)} training and {len(test_rows)} test images")
-    with reading_images(model, args):
+    with reading_images(model, args) as embedder, TemporaryDirectory() as scratch:
+        if args.baselines and embedder.cache_dir is None:  # embed each image once
+            embedder.cache_dir = scratch
         hint_at_text_tower(model)
         name = type(skcl.pipeline.learner_of(model)).__name__
         if isinstance(model[-1], skcl.RAILFusion):
             _add_vocabulary(model, images, prompts, args)
             name += " with zero-shot fusion"
-        result = _evaluate(model, images.paths, images.labels, images.domains, cv, args)
-    return {f"{name} on {args.folder}": result}
+        task = images.paths, images.labels, images.domains, cv, args
+        result, make_pipeline = _evaluate(model, *task), skcl.pipeline.make_pipeline
+        others = {
+            k: _evaluate(make_pipeline(embedder, m), *task) for k, m in _baselines(args).items()
+        }
+    return {f"{name} on {args.folder}": result}, others
+
+
+def _side_by_side(results: Results) -> str:
+    lines = [f"{'':32}{'Last':>8}{'Average':>9}"]
+    for name, result in results.items():
+        values = result.to_dict().get("mean") or result.to_dict()
+        last, average = (values[key] for key in ("last", "average"))
+        shown = "-" if average is None else f"{100 * average:.1f}"
+        lines.append(f"{name.replace('_', ' '):32}{100 * last:8.1f}{shown:>9}")
+    return "\n".join(lines)
 
 
 def _figure_for(path: str) -> Figure:
@@ -162,15 +192,19 @@ def _figure_for(path: str) -> Figure:
 
 def run(args: Namespace) -> None:
     figure = None if args.plot is None else _figure_for(args.plot)
-    results = _on_digits(args) if args.folder is None else _on_images(args)
+    results, baselines = _on_digits(args) if args.folder is None else _on_images(args)
     title, main = next(iter(results.items()))
     if args.json:
-        print(json.dumps(main.to_dict()))
+        others = {name: result.to_dict() for name, result in baselines.items()}
+        print(json.dumps(main.to_dict() | ({"baselines": others} if others else {})))
     else:
         blocks = []
         for name, result in results.items():
             tables = [*result.results, result] if hasattr(result, "results") else [result]
             blocks.append(f"{name}, accuracy (%)\n" + "\n\n".join(map(str, tables)))
+        if baselines:
+            beside = _side_by_side({title.partition(" on ")[0]: main} | baselines)
+            blocks.append(f"Beside refitting on every image so far, accuracy (%)\n{beside}")
         print("\n\n".join(blocks))
     if figure is not None:
         first = main.results[0] if hasattr(main, "results") else main

@@ -17,7 +17,7 @@ from skcl.cli._output import say, some_of
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
-    from skcl._core import Label
+    from skcl._core import ByLabel, Data, Label
     from skcl.datasets import ImageSet
     from skcl.embedding import Embedder, Prompts
     from skcl.pipeline import IncrementalPipeline
@@ -41,7 +41,18 @@ def new_classifier(args: Namespace, seed: int) -> BaseEstimator:
         return skcl.DUCTClassifier(random_state=seed, device=args.device, **epochs)
     if args.epochs is not None or args.trainable_blocks is not None:
         raise ValueError("--epochs and --trainable-blocks are for --method duct.")
-    return (skcl.RAILPrimal if args.method == "primal" else skcl.RAILDual)(device=args.device)
+    return new_adapter(args.method or "dual", args.device)
+
+
+def new_adapter(method: str, device: str) -> BaseEstimator:
+    kinds = {"auto": skcl.RAILDualCV, "dual": skcl.RAILDual, "primal": skcl.RAILPrimal}
+    return kinds[method](device=device)
+
+
+def fused(adapter: BaseEstimator, vocabulary: ByLabel[Data]) -> BaseEstimator:
+    """Put an adapter behind zero-shot: the paper's way, or that of ``--method auto``."""
+    weight = "auto" if isinstance(adapter, skcl.RAILDualCV) else 0.8
+    return skcl.RAILFusion(adapter, vocabulary, adapter_weight=weight)
 
 
 def new_model(args: Namespace, seed: int = 0) -> IncrementalPipeline:
@@ -53,7 +64,7 @@ def new_model(args: Namespace, seed: int = 0) -> IncrementalPipeline:
         blocks = None if args.trainable_blocks == "all" else args.trainable_blocks
         return make_pipeline(classifier.set_params(backbone=embedder, trainable_blocks=blocks))
     if skcl.embedding.embeds_classes(embedder) and args.method != "duct":
-        classifier = skcl.RAILFusion(classifier, {})
+        classifier = fused(classifier, {})
     return make_pipeline(embedder, classifier)
 
 
@@ -84,6 +95,8 @@ def require_names(model: IncrementalPipeline, option: str) -> None:
 def prompts_for(model: IncrementalPipeline, args: Namespace) -> Prompts:
     """Return the model's prompts, with the templates that the options give."""
     prompts = model.state_.prompts
+    if args.method == "auto" and not len(getattr(model, "classes_", ())):
+        prompts = replace(prompts, ensemble=True)
     if args.templates is not None:
         require_names(model, "--templates")
         by_domain = skcl.datasets.read_templates(Path(args.templates).expanduser(), args.encoding)

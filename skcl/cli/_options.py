@@ -51,7 +51,11 @@ def add_reading(command: ArgumentParser, labelled: bool = True) -> None:
 
 def add_training(command: ArgumentParser) -> None:
     add = command.add_argument
-    add("--method", choices=("dual", "primal", "duct"), help="(default: dual)")
+    add(
+        "--method",
+        choices=("auto", "dual", "primal", "duct"),
+        help="auto is the most accurate, and tunes itself (default: dual, as in the paper)",
+    )
     add_encoder(command, f"default: {DEFAULT_ENCODER}")
     add(
         "--template",

@@ -10,13 +10,7 @@ from skcl.embedding._text import DEFAULT_TEMPLATES, TextEmbedder, check_template
 
 Texts = tuple[str, ...]
 
-_GENERAL_TEMPLATES = (
-    "{}",
-    "an image of {}",
-    "a photo of a {}.",
-    "this is a photo of {}.",
-    "a picture of the {}.",
-)
+_GENERAL_TEMPLATES = ("{}", "an image of {}", "a photo of a {}.")
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,10 @@ from skcl.rail import (
     FusionState,
     PrimalState,
     RAILDual,
+    RAILDualCV,
     RAILFusion,
     RAILPrimal,
+    RAILPrimalCV,
     read_vocabulary,
     vocabulary_labels,
 )
@@ -32,6 +34,8 @@ T = TypeVar("T")
 _STATES: dict[type[BaseEstimator], type[SavedState] | None] = {
     RAILDual: DualState,
     RAILPrimal: PrimalState,
+    RAILDualCV: DualState,
+    RAILPrimalCV: PrimalState,
     RAILFusion: FusionState,
     DUCTClassifier: DUCTState,
     IncrementalPipeline: PipelineState,

@@ -30,11 +30,18 @@ def summary_of(model: BaseEstimator) -> Record:
         "encoder_identity": None if fingerprint is None else fingerprint.identity,
         "rows_held": 0 if state is None else len(state.ids.held),
     }
+    if state is not None and state.tuning is not None:
+        chosen = state.tuning.chosen._asdict().items()
+        facts["chosen"] = {k: v for k, v in chosen if k != "gamma" or hasattr(learner, "gammas")}
+        facts["tuned_on_rows"] = state.tuning.n_rows
+    if facts["fusion"]:
+        facts["adapter_weight"] = classifier.adapter_weight
     if embedder is not None and embedder.revision is not None:
         facts["encoder_revision"] = embedder.revision
     if embedder is not None and facts["fusion"] and isinstance(model, IncrementalPipeline):
         prompts = model.state_.prompts
         facts["templates"] = list(prompts.templates)
+        facts["prompt_ensemble"] = prompts.ensemble
         if prompts.by_domain:
             facts["domain_templates"] = {k: list(v) for k, v in prompts.by_domain.items()}
     return facts | {"classes": classes}

@@ -9,9 +9,15 @@ from skcl._core import Data
 from skcl.duct import DUCTClassifier
 from skcl.embedding import Embedder, Fingerprint
 from skcl.pipeline._pipeline import IncrementalPipeline, make_pipeline
-from skcl.rail import RAILDual, RAILFusion, RAILPrimal
+from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
 
-_METHODS: dict[type, str] = {RAILDual: "dual", RAILPrimal: "primal", DUCTClassifier: "duct"}
+_METHODS: dict[type, str] = {
+    RAILDualCV: "auto",
+    RAILPrimalCV: "primal",
+    RAILDual: "dual",
+    RAILPrimal: "primal",
+    DUCTClassifier: "duct",
+}
 
 
 def as_pipeline(model: BaseEstimator) -> IncrementalPipeline:

@@ -2,6 +2,7 @@
 
 from skcl.rail._access import adapter_state, require_room, scoring_parts
 from skcl.rail._adapter import RAILAdapter
+from skcl.rail._cv import RAILDualCV, RAILPrimalCV
 from skcl.rail._dual import RAILDual
 from skcl.rail._fusion import RAILFusion
 from skcl.rail._fusion_state import FusionState
@@ -11,4 +12,12 @@ from skcl.rail._state import AdapterState, DualState, PrimalState
 from skcl.rail._tuning import TuningResult, tune_first_domain
 from skcl.rail._zero_shot import read_vocabulary, vocabulary_labels
 
-__all__ = ["RAILDual", "RAILFusion", "RAILPrimal", "TuningResult", "tune_first_domain"]
+__all__ = [
+    "RAILDual",
+    "RAILDualCV",
+    "RAILFusion",
+    "RAILPrimal",
+    "RAILPrimalCV",
+    "TuningResult",
+    "tune_first_domain",
+]

@@ -53,8 +53,9 @@ class RAILFusion(Wrapper, ContinualClassifier):
         The adapter. A clone of it is trained.
     class_embeddings : mapping of label to array-like of shape (n_features,)
         The vocabulary, such as an embedder's ``embed_classes`` returns.
-    adapter_weight : float, default=0.8
-        The adapter's share of the fused score, from 0 to 1.
+    adapter_weight : float or "auto", default=0.8
+        The adapter's share of the fused score, from 0 to 1. With ``"auto"`` it is ``0.8 - 0.2 / n``
+        for a class of n rows: the fewer the images, the more the text counts.
     logit_scale : float, default=100.0
         Inverse temperature of the zero-shot softmax.
     targets : {"one-hot", "embeddings"}, default="one-hot"
@@ -87,7 +88,7 @@ class RAILFusion(Wrapper, ContinualClassifier):
         estimator: RAILAdapter,
         class_embeddings: ByLabel[Data],
         *,
-        adapter_weight: float = 0.8,
+        adapter_weight: float | str = 0.8,
         logit_scale: float = 100.0,
         targets: str = "one-hot",
     ) -> None:

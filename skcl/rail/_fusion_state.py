@@ -22,20 +22,19 @@ from skcl._core import (
     check_choice,
     check_number,
     learned_labels,
-    outcomes,
     require,
     spans,
     to_tensor,
 )
 from skcl._linalg import LeftOut, Solver, unit_rows
 from skcl.rail._adapter import RAILAdapter
-from skcl.rail._state import TYPICAL_SLOPE, AdapterState
+from skcl.rail._state import AdapterState
 from skcl.rail._zero_shot import NO_EMBEDDING, Fuser, check_vocabulary, read_vocabulary
 
 
 @dataclass(frozen=True)
 class FusionSettings:
-    adapter_weight: float
+    adapter_weight: float | str
     logit_scale: float
     targets: str
 
@@ -46,8 +45,11 @@ class FusionSettings:
             raise ValueError(
                 f"estimator must be a RAILDual or RAILPrimal; got {params['estimator']!r}."
             )
+        weight = params["adapter_weight"]
         return cls(
-            check_number("adapter_weight", params["adapter_weight"], 0, 1),
+            weight
+            if weight == "auto"
+            else check_number('adapter_weight, unless "auto",', weight, 0, 1),
             check_number("logit_scale", params["logit_scale"], strict=True),
             check_choice("targets", params["targets"], ("one-hot", "embeddings")),
         )
@@ -58,9 +60,10 @@ class FusionSettings:
         """Return the rule that fuses a vocabulary with the adapter that has `state`."""
         vocabulary, vectors = read_vocabulary(class_embeddings)
         learned = columns = np.empty(0, np.int64)
-        rule = ""
+        rule, counts = "", np.empty(0)
         if state is not None:
-            columns = np.flatnonzero(state.counts[state.labels.order])
+            counts = state.counts[state.labels.order]
+            columns = np.flatnonzero(counts)
             learned = vocabulary.encode(state.classes[columns], NO_EMBEDDING)
             checksum = zlib.crc32(learned.data, zlib.crc32(vectors.data))
             rule = f"{state.rule}, fusion {list(vars(self).values())}, vocabulary {checksum}"
@@ -68,6 +71,7 @@ class FusionSettings:
             unit_rows(to_tensor(vectors, device)),
             to_tensor(learned, device, torch.int64),
             to_tensor(columns, device, torch.int64),
+            to_tensor(counts, device),
             **vars(self),
             rule=rule,
         )
@@ -86,7 +90,8 @@ def fused_left_out(
     fuser: Fuser, state: AdapterState, left_out: LeftOut
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return the fused scores of left-out rows, which are gated, and each one's own column."""
-    fused, gated = fuser(left_out.rows.x, state.left_out_scores(left_out))
+    counts = left_out.counts[:, state.indices(state.labels.order)]
+    fused, gated = fuser(left_out.rows.x, state.left_out_scores(left_out), counts)
     position = fuser.learned.new_zeros(len(state.labels)).scatter_(0, fuser.columns, fuser.learned)
     return fused, gated, position[state.columns_of(left_out.rows.targets)]
 
@@ -97,10 +102,7 @@ def fused_calibration(fuser: Fuser, state: AdapterState) -> Calibration:
     def fit(solver: Solver) -> Calibration:
         sample = solver.left_out_sample
         fused, gated, own = fused_left_out(fuser, state, sample)
-        known = outcomes(fused[~gated], own[~gated], sample.rows.weights[~gated])
-        # Rows that are no longer held cannot be fused, so the adapter's margins stand in.
-        known = torch.cat([solver.past_outcomes, known])
-        return Calibration.fit(known, len(fuser.embeddings), TYPICAL_SLOPE)
+        return state.calibrated_on(fused[~gated], own[~gated], sample.rows[~gated], fused=True)
 
     return state.calibration_of(fuser.rule, fit)
 

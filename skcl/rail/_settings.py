@@ -106,8 +106,8 @@ class DualSettings(Settings):
             check_number("gamma", params["gamma"], strict=True),
             check_integer("degree", params["degree"]),
             check_number("coef0", params["coef0"]),
-            check_choice("prototypes", params["prototypes"], (None, "kmeans", "gmm")),
-            check_integer("n_prototypes", params["n_prototypes"]),
+            check_choice("prototypes", params.get("prototypes"), (None, "kmeans", "gmm")),
+            check_integer("n_prototypes", params.get("n_prototypes", 8)),
         )
 
     @property

@@ -23,6 +23,7 @@ from skcl._core import (
     Record,
     Writer,
     full_precision,
+    most_wrong_labels,
     outcomes,
     require,
     resolve_dtype,
@@ -30,20 +31,16 @@ from skcl._core import (
     to_numpy,
     to_tensor,
 )
-from skcl._linalg import LeftOut, SavedSolver, Scorer, Solver
+from skcl._linalg import LeftOut, Rows, SavedSolver, Scorer, Solver
 from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._ids import RowIds
+from skcl.rail._search import Tuning, balance_factors
 from skcl.rail._settings import DualSettings, PrimalSettings, Settings
 from skcl.rail._solver_records import read_solver, write_solver
 
-TYPICAL_SLOPE = 8.0  # log odds per unit of margin, for scores that estimate 0/1 targets
-
-
-def balance_factors(counts: Tensor, balance: float) -> Tensor:
-    """Return ``(n_c / mean n) ** -balance`` along the last axis; 1 for a class without rows."""
-    learned = counts > 0
-    mean = counts.sum(dim=-1, keepdim=True) / learned.sum(dim=-1, keepdim=True).clamp_min(1)
-    return torch.where(learned, counts / mean, 1) ** -balance
+# The prior of the calibration, as log odds per unit of margin and at no margin. A tuned model's
+# decides alone with one row a class, and was measured so on splits of training rows.
+_PRIOR, _TUNED_PRIOR, _TUNED_FUSED_PRIOR = (8.0, 0.0), (15.0, -1.0), (12.0, -0.6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +55,7 @@ class AdapterState(Frozen):
     labels: Labels = NO_LABELS
     declared: frozenset[Label] = frozenset()  # labels that stay in classes_ without rows
     ids: RowIds = field(default_factory=RowIds)
+    tuning: Tuning | None = None  # if the model chooses its own settings
     # Those that a file gave, each under the name of the rule whose scores it calibrates.
     saved_calibrations: Mapping[str, Calibration] = field(default_factory=dict)
 
@@ -153,15 +151,25 @@ class AdapterState(Frozen):
         """Names all that changes the adapter's own scores without an update."""
         return f"balance {self.settings.balance}"
 
+    def calibrated_on(self, scores: Tensor, own: Tensor, rows: Rows, fused: bool) -> Calibration:
+        """Fit a calibration to the `scores` of left-out `rows`. `own` is each one's column."""
+        weights, wrong_labels = rows.weights, 0.0
+        if self.tuning is not None and len(rows):
+            shares = weights / to_tensor(self.counts, weights.device)[rows.targets]
+            weights = shares * (weights.sum() / shares.sum())
+            wrong_labels = most_wrong_labels(scores, own, weights)
+        # Rows that are no longer held cannot be scored again, so their old outcomes stand in.
+        known = torch.cat([self.solver.opened().past_outcomes, outcomes(scores, own, weights)])
+        prior = _PRIOR if self.tuning is None else _TUNED_FUSED_PRIOR if fused else _TUNED_PRIOR
+        return Calibration.fit(known, scores.shape[1], *prior, wrong_labels)
+
     def calibration(self) -> Calibration:
         """Return the calibration of the adapter's own scores."""
 
         def fit(solver: Solver) -> Calibration:
             sample = solver.left_out_sample
-            columns = self.columns_of(sample.rows.targets)
-            known = outcomes(self.left_out_scores(sample), columns, sample.rows.weights)
-            known = torch.cat([solver.past_outcomes, known])
-            return Calibration.fit(known, len(self.labels), TYPICAL_SLOPE)
+            own = self.columns_of(sample.rows.targets)
+            return self.calibrated_on(self.left_out_scores(sample), own, sample.rows, fused=False)
 
         return self.calibration_of(self.rule, fit)
 
@@ -173,7 +181,7 @@ class AdapterState(Frozen):
 
     def to_record(self, out: Writer, params: Params) -> Record:
         state = self
-        if params["balance"] != self.settings.balance:
+        if params.get("balance", self.settings.balance) != self.settings.balance:
             state = replace(self, settings=self.settings_type.of(params))
         calibrations = dict(self.saved_calibrations)
         if self.counts.any():
@@ -186,18 +194,21 @@ class AdapterState(Frozen):
             "labels": self.labels.to_record(),
             "declared": sorted(self.declared),
             "ids": self.ids.to_record(out),
+            "tuning": None if self.tuning is None else self.tuning.to_record(),
             "calibrations": {rule: found.to_record() for rule, found in calibrations.items()},
         }
 
     @classmethod
     def from_record(cls, record: Record, file: Reader, params: Params) -> Self:
+        tuning = None if "alpha" in params else Tuning.from_record(record["tuning"])
+        params = params if tuning is None else {**params, **tuning.chosen._asdict()}
         settings, columns = cls.settings_type.of(params), Columns.from_record(record)
         labels, declared = Labels.from_record(record["labels"]), frozenset(record["declared"])
         require(all(label in labels for label in declared), "a declared label is unknown")
         solver = read_solver(record, file, settings, columns.count, len(labels))
         ids = RowIds.from_record(record["ids"], file, len(solver.weights))
         found = {k: Calibration.from_record(v) for k, v in record["calibrations"].items()}
-        return cls(settings, columns, solver, labels, declared, ids, found)
+        return cls(settings, columns, solver, labels, declared, ids, tuning, found)
 
 
 class DualState(AdapterState):

@@ -105,7 +105,7 @@ def tune_first_domain(
     >>> tune_first_domain(RAILDual(), X[:300], y[:300]).best_params["gamma"]
     1.0
     """
-    if not isinstance(estimator, RAILAdapter):
+    if not isinstance(estimator, RAILAdapter) or hasattr(estimator, "retune"):
         raise ValueError(f"estimator must be a RAILDual or RAILPrimal; got {estimator!r}.")
     alphas = [check_number("alphas", alpha, strict=True) for alpha in alphas]
     gammas = [check_number("gammas", gamma, strict=True) for gamma in gammas]

@@ -60,22 +60,41 @@ class Fuser:
     embeddings: Tensor  # unit rows, one for each label of the vocabulary
     learned: Tensor  # the vocabulary's index of each learned label
     columns: Tensor  # the adapter's column of each learned label
-    adapter_weight: float
+    counts: Tensor  # the total weight of each of the adapter's columns
+    adapter_weight: float | str
     logit_scale: float
     targets: str
     rule: str  # names all of the above, for the calibration
 
-    def __call__(self, x: Tensor, scores: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Return the fused scores of `x`, and which rows the gate left to zero-shot."""
+    def __call__(
+        self, x: Tensor, scores: Tensor | None, counts: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the fused scores of `x`, and which rows the gate left to zero-shot.
+
+        `counts` replaces the adapter's own with one row of them for each of `x`.
+        """
         zero_shot = torch.softmax(self.logit_scale * unit_rows(x.double()) @ self.embeddings.T, 1)
-        gated = ~torch.isin(zero_shot.argmax(dim=1), self.learned)
         if scores is None:
-            return zero_shot, gated
-        scores = scores[:, self.columns].double()
+            return zero_shot, torch.ones_like(zero_shot[:, 0], dtype=torch.bool)
+        counts = (self.counts[None] if counts is None else counts)[:, self.columns]
+        scores = scores[:, self.columns].double() * (counts > 0)
         if self.targets == "embeddings":
             # Ridge is linear in its targets, so regressing on Y E gives the one-hot scores times E.
             known = self.embeddings[self.learned]
-            scores = torch.softmax(self.logit_scale * unit_rows(scores @ known) @ known.T, 1)
-        fused = (1 - self.adapter_weight) * zero_shot
-        fused.index_add_(1, self.learned, scores, alpha=self.adapter_weight)
-        return torch.where(gated[:, None], zero_shot, fused), gated
+            logits = self.logit_scale * unit_rows(scores @ known) @ known.T
+            scores = torch.softmax(logits.masked_fill(counts == 0, -1e30), 1)
+        counts, scores = self._spread(counts), self._spread(scores)
+        gated = counts.expand_as(scores).gather(1, zero_shot.argmax(dim=1, keepdim=True)) == 0
+        weight = self._weights(counts)
+        fused = (1 - weight) * zero_shot + weight * scores
+        return torch.where(gated, zero_shot, fused), gated[:, 0]
+
+    def _spread(self, values: Tensor) -> Tensor:
+        """Give each learned label's column its place in the vocabulary, with zeros between."""
+        zeros = values.new_zeros((values.shape[0], len(self.embeddings)))
+        return zeros.index_copy(1, self.learned, values)
+
+    def _weights(self, counts: Tensor) -> Tensor | float:
+        if isinstance(self.adapter_weight, float):
+            return self.adapter_weight
+        return torch.where(counts > 0, 0.8 - 0.2 / counts.clamp_min(1), 0.8)

@@ -113,3 +113,20 @@ def test_refusals(skcl, model, siglip, tmp_path):
 def test_class_files(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     assert read_classes(tmp_path / name) == {"cat": ("pet", "feline"), "007": ()}
+
+
+def test_method_auto_is_remembered_and_shown(skcl, model, siglip, photos):
+    learn = "learn", model, "--encoder", f"vlm:{siglip}"
+    skcl(*learn, photos / "day", "--method", "auto", "--template", "so {}")
+    skcl(*learn, photos / "night")
+    templates = ["so {}"] * 3 + ["{}", "an image of {}", "a photo of a {}."]
+    assert_vocabulary(
+        model, VisionLanguageEmbedder(siglip).embed_classes(["blue", "green", "red"], templates)
+    )
+    facts, tuned = json.loads(skcl("info", model, "--json")), load(model)[-1].estimator_
+    assert (facts["method"], facts["adapter_weight"], facts["tuned_on_rows"]) == (
+        "auto",
+        "auto",
+        48,
+    )
+    assert facts["chosen"] == {"alpha": tuned.alpha_, "gamma": tuned.gamma_, "balance": 0.5}

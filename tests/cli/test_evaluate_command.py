@@ -1,12 +1,15 @@
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import normalize
 
 from skcl import RAILDual, RAILFusion
-from skcl.datasets import load_images
+from skcl.datasets import load_digit_domains, load_images
 from skcl.embedding import CLIPEmbedder, ViTEmbedder
 from skcl.model_selection import SequentialDomainSplit, evaluate_sequential
 from skcl.pipeline import make_pipeline
@@ -98,3 +101,22 @@ def test_errors_are_one_message(skcl, photos, vit, tmp_path):
     skcl("evaluate", folder, "--encoder", vit, fails="0.png")
     skcl("evaluate", folder, "--encoder", vit, "--skip-unreadable")
     assert "0.png" in skcl.err
+
+
+def test_baselines_on_images_embed_each_image_once(skcl, photos, vit, decoded):
+    result = json.loads(skcl("evaluate", photos, "--encoder", vit, "--baselines", "--json"))
+    assert len(decoded) == 48
+    assert {name: found["last"] for name, found in result["baselines"].items()} == dict.fromkeys(
+        ("logistic_regression", "class_means", "nearest_neighbours"), 1
+    )
+
+
+def test_baseline_equals_scikit_learn(skcl):
+    X, y, groups = load_digit_domains()
+    *_, (train, test) = SequentialDomainSplit().split(X, y, groups)
+    peer = KNeighborsClassifier(weights="distance").fit(normalize(X[train]), y[train])
+    hits = peer.predict(normalize(X[test])) == y[test]
+    last = np.mean([hits[groups[test] == name].mean() for name in set(groups)])
+    printed = skcl("evaluate", "--method", "auto", "--baselines")
+    assert re.search(rf"nearest neighbours +{100 * last:.1f} ", printed)
+    assert "RAILDualCV on digits" in printed

@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from skcl import DUCTClassifier, RAILDual, RAILFusion, RAILPrimal
+from skcl import DUCTClassifier, RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
 from skcl.embedding import CLIPEmbedder, ViTEmbedder
 from skcl.pipeline import make_pipeline
 from tests.helpers import COLOURS
@@ -44,15 +44,20 @@ KINDS = {
         IMAGES,
     ),
 }
+NEWER_KINDS = {  # format version 1 could not hold these
+    "tuned": (lambda vit, clip: RAILFusion(RAILDualCV(), VOCABULARY, adapter_weight="auto"), ROWS),
+    "tuned_primal": (lambda vit, clip: RAILPrimalCV(n_components=20, buffer_size=12), ROWS),
+}
+ALL_KINDS = KINDS | NEWER_KINDS
 
 
 def trained(kind, vit=None, clip=None):
-    make, X = KINDS[kind]
+    make, X = ALL_KINDS[kind]
     return make(vit, clip).partial_fit(X[:14], LABELS[:14]).partial_fit(X[14:], LABELS[14:])
 
 
 def behaviour(model, kind):
     """Scores and probabilities now, and scores after one more update."""
-    X = KINDS[kind][1]
+    X = ALL_KINDS[kind][1]
     now = [model.decision_function(X[:4]), model.predict_proba(X[:4])]
     return np.array([*now, model.partial_fit(X[:12], LABELS[1:13]).decision_function(X[:4])])

@@ -13,13 +13,22 @@ from skcl.embedding import ViTEmbedder
 from skcl.persistence import read_summary
 from skcl.pipeline import make_pipeline
 from tests.helpers import assert_same_model
-from tests.persistence.models import IMAGES, KINDS, LABELS, ROWS, VOCABULARY, behaviour, trained
+from tests.persistence.models import (
+    ALL_KINDS,
+    IMAGES,
+    KINDS,
+    LABELS,
+    ROWS,
+    VOCABULARY,
+    behaviour,
+    trained,
+)
 
 V1 = Path(__file__).parent / "v1"
 
 
 @pytest.mark.parametrize("compact", [False, True])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 def test_loaded_model_behaves_as_the_saved_one(kind, compact, vit, clip, tmp_path):
     model = trained(kind, vit, clip)
     save(model, tmp_path / "model", compact=compact)

@@ -1,0 +1,322 @@
+"""Adapters that choose their own settings, and choose again as their rows grow."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Self, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skcl._core import (
+    MERGE_SETTINGS,
+    Seed,
+    check_number,
+    full_precision,
+    refuse_differences,
+    to_numpy,
+)
+from skcl._linalg import Kernel, KernelFunction, PrimalSolver, Rows, expand
+from skcl.rail import _updates
+from skcl.rail._adapter import RAILAdapter
+from skcl.rail._batch import Batch
+from skcl.rail._dual import DualAdapter
+from skcl.rail._merging import merged
+from skcl.rail._primal import PrimalAdapter
+from skcl.rail._search import Candidate, Grid, Tuning, gram_of, places_of, sample_of_classes
+from skcl.rail._settings import DualSettings, Settings, folded_part
+from skcl.rail._state import AdapterState
+
+# For a kernel whose diagonal is 1, and for rows of unit length. Other scales multiply them.
+_ALPHAS = (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+_GAMMAS = tuple(2.0**power for power in range(-4, 4))
+_TYPICAL = Candidate(alpha=0.03, gamma=0.5, balance=0.5)
+
+
+def _candidates(name: str, values: Sequence[float] | None, high: float = np.inf) -> list[float]:
+    """Check a parameter that lists candidates. None gives none."""
+    if values is None:
+        return []
+    if np.size(values) == 0:
+        raise ValueError(f"{name} must have at least one value.")
+    strict = name != "balances"
+    return sorted(
+        {check_number(name, v, 0, high, strict=strict) for v in np.ravel(values).tolist()}
+    )
+
+
+def _scale(values: Tensor, weights: Tensor) -> float:
+    """Return the power of two that is nearest to a weighted mean."""
+    mean = float(values.double() @ weights / weights.sum())
+    return 2.0 ** round(np.log2(mean)) if mean > 0 else 1.0
+
+
+def _sample(state: AdapterState, batch: Batch | None) -> Rows:
+    """Return the rows to tune on, among the held ones and `batch`, in an order of their own."""
+    held = state.solver.held
+    places, targets = [places_of(held.x)], [to_numpy(held.targets)]
+    if batch is not None:
+        places, targets = (
+            [*places, *(places_of(p.x) for p in batch.parts())],
+            [*targets, batch.targets],
+        )
+    chosen = sample_of_classes(np.concatenate(places), np.concatenate(targets))
+    old = chosen < len(held)
+    parts = [held[state.indices(chosen[old])]]
+    if batch is not None:
+        parts.append(batch[chosen[~old] - len(held)].rows())
+    return Rows.joined(parts)[state.indices(np.argsort(np.argsort(~old, kind="stable")))]
+
+
+class SelfTuning(RAILAdapter):
+    """Always equals its adapter at the settings that it reports."""
+
+    alphas: Sequence[float] | None
+    balances: Sequence[float]
+
+    @property
+    def _tuning(self) -> Tuning:
+        return self.state_.tuning or Tuning(_TYPICAL)
+
+    @property
+    def alpha_(self) -> float:
+        """The ridge penalty in use."""
+        return self._tuning.chosen.alpha
+
+    @property
+    def balance_(self) -> float:
+        """The exponent in use that evens out class sizes."""
+        return self._tuning.chosen.balance
+
+    @property
+    def cv_results_(self) -> dict[str, np.ndarray]:
+        """The candidates of the last tuning, as columns for a data frame."""
+        tried = np.array([[*candidate, merit] for candidate, merit in self._tuning.tried])
+        names = [*(f"param_{name}" for name in Candidate._fields), "mean_test_score"]
+        columns = dict(zip(names, tried.reshape(-1, len(names)).T, strict=True))
+        return {k: v for k, v in columns.items() if k != "param_gamma" or hasattr(self, "gammas")}
+
+    def _settings_at(self, candidate: Candidate) -> Settings:
+        return self._state_type.settings_type.of(self.get_params(deep=False) | candidate._asdict())
+
+    def _settings(self) -> Settings:
+        self._given_grid()
+        return self._settings_at(self._tuning.chosen if hasattr(self, "state_") else _TYPICAL)
+
+    def _balance(self) -> float:
+        return self.balance_
+
+    def _given_grid(self) -> Grid:
+        gammas = _candidates("gammas", getattr(self, "gammas", None))
+        balances = _candidates("balances", self.balances, 1) or [_TYPICAL.balance]
+        return Grid(_candidates("alphas", self.alphas), gammas, balances)
+
+    @abstractmethod
+    def _kernel(self, state: AdapterState, rows: Rows) -> tuple[Kernel, Tensor]:
+        """Return the kernel that the model uses, and what it is computed from for `rows`."""
+
+    def _search(self, state: AdapterState, batch: Batch | None, afresh: bool) -> Tuning:
+        rows, given = _sample(state, batch), self._given_grid()
+        kernel, x = self._kernel(state, rows)
+        gram_at: Callable[[float], Tensor] = lru_cache(3)(
+            lambda gamma: gram_of(replace(kernel, gamma=gamma), x)
+        )
+        length = _scale(rows.x.double().square().sum(dim=1), rows.weights)
+        gamma, gammas = _TYPICAL.gamma / length, given.gammas or [g / length for g in _GAMMAS]
+        if kernel.kind not in ("rbf", "poly"):
+            gammas = [gamma]
+        size = 1.0 if kernel.kind == "rbf" else _scale(gram_at(gamma).diagonal(), rows.weights)
+        grid = Grid(given.alphas or [a * size for a in _ALPHAS], gammas, given.balances)
+        start = Candidate(_TYPICAL.alpha * size, gamma, _TYPICAL.balance)
+        if not afresh and state.tuning is not None and state.tuning.tried:
+            start = state.tuning.chosen
+        n_rows = len(state.ids.held) + (0 if batch is None else len(batch))
+        return grid.search(rows, gram_at, start, n_rows)
+
+    def _tuned(
+        self, state: AdapterState, batch: Batch | None, afresh: bool = False
+    ) -> AdapterState:
+        """Tune on the held rows and `batch`, if asked to or if they have doubled."""
+        n_rows = len(state.ids.held) + (0 if batch is None else len(batch))
+        tuning = state.tuning or Tuning(_TYPICAL)
+        if n_rows and (afresh or n_rows >= 2 * tuning.n_rows):
+            tuning = self._search(state, batch, afresh)
+        return replace(_updates.refitted(state, self._settings_at(tuning.chosen)), tuning=tuning)
+
+    def _learned(self, state: AdapterState, batch: Batch, ids: list[str] | None) -> AdapterState:
+        # Solving again drops the labels that have no rows, and the batch's have none yet.
+        waiting = replace(state, declared=frozenset(state.labels.values.tolist()))
+        state = replace(self._tuned(waiting, batch), declared=state.declared)
+        return super()._learned(state, batch, ids)
+
+    def _merged(self, ours: AdapterState, theirs: AdapterState) -> AdapterState:
+        fixed = {k: v for k, v in ours.settings.lasting().items() if k not in Candidate._fields}
+        refuse_differences(fixed, theirs.settings.lasting(), MERGE_SETTINGS)
+        if ours.tuning is None and theirs.tuning is not None:
+            settings = self._settings_at(theirs.tuning.chosen)
+            ours = replace(_updates.refitted(ours, settings), tuning=theirs.tuning)
+        return self._tuned(merged(ours, theirs), None)
+
+    def _refitted(self) -> AdapterState:
+        state = super()._refitted()
+        if isinstance(self, PrimalAdapter) and folded_part(state.solver.opened()) is not None:
+            grid = self._given_grid()
+            if len(grid.alphas) != 1 or len(grid.balances) != 1:
+                raise ValueError(
+                    "The model has folded rows into sums, and cannot leave those out. Give one "
+                    "value in alphas, or fit it again with a buffer_size that keeps the rows."
+                )
+            chosen = self._tuning.chosen._replace(alpha=grid.alphas[0], balance=grid.balances[0])
+            state = _updates.refitted(state, self._settings_at(chosen))
+            return replace(state, tuning=Tuning(chosen, self._tuning.n_rows))
+        return self._tuned(state, None, afresh=True)
+
+    def retune(self) -> Self:
+        """Choose the settings again now, and so become the model that a fresh fit would give.
+
+        Returns
+        -------
+        self : object
+            The model. A primal that has folded rows in refuses.
+        """
+        self._state_to_update()
+        with full_precision():
+            self.state_ = self._refitted()
+        return self
+
+
+class RAILDualCV(SelfTuning, DualAdapter):
+    """A `RAILDual` that chooses `alpha` and `gamma` by leave-one-out, and evens out class sizes.
+
+    It tunes at its first update and whenever its rows have doubled, on up to 2,048 of them, for a
+    smoothed balanced accuracy. In between it equals a `RAILDual` at the settings that it reports,
+    and it has all of that class's methods. Its probabilities allow for wrong labels, and take the
+    classes to be equally common.
+
+    Parameters
+    ----------
+    alphas : sequence of float, default=None
+        Candidates for the ridge penalty; by default 1e-4 to 30, scaled to the kernel. The search
+        climbs from a typical candidate to better neighbours, so it does not try them all.
+    gammas : sequence of float, default=None
+        Candidates for the kernel's scale; by default 1/16 to 8, scaled to the rows' length.
+    balances : sequence of float, default=(0.5,)
+        Candidates for `balance`. Choosing among several is no more accurate on average.
+    kernel, degree, coef0, normalize, device, dtype
+        As in `RAILDual`.
+
+    Attributes
+    ----------
+    alpha_, gamma_, balance_ : float
+        The settings in use. With one row a class, they are the typical ones.
+    cv_results_ : dict of ndarray
+        ``param_alpha``, ``param_gamma``, ``param_balance`` and ``mean_test_score``, from -1 to 1,
+        of each candidate that the last tuning tried.
+    classes_, class_count_, ids_, n_features_in_, feature_names_in_
+        As in `RAILDual`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skcl import RAILDualCV
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = RAILDualCV().partial_fit(X[:300], y[:300]).partial_fit(X[300:900], y[300:900])
+    >>> model.score(X[900:], y[900:]) > 0.96
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        alphas: Sequence[float] | None = None,
+        gammas: Sequence[float] | None = None,
+        balances: Sequence[float] = (0.5,),
+        kernel: str | KernelFunction = "rbf",
+        degree: int = 3,
+        coef0: float = 1.0,
+        normalize: bool = True,
+        device: str = "auto",
+        dtype: str = "float64",
+    ) -> None:
+        self.alphas = alphas
+        self.gammas = gammas
+        self.balances = balances
+        self.kernel = kernel
+        self.degree = degree
+        self.coef0 = coef0
+        self.normalize = normalize
+        self.device = device
+        self.dtype = dtype
+
+    @property
+    def gamma_(self) -> float:
+        """The kernel's scale in use."""
+        return self._tuning.chosen.gamma
+
+    def _kernel(self, state: AdapterState, rows: Rows) -> tuple[Kernel, Tensor]:
+        return cast(DualSettings, state.settings).function, rows.x.double()
+
+
+class RAILPrimalCV(SelfTuning, PrimalAdapter):
+    """A `RAILPrimal` that chooses `alpha` by leave-one-out, and evens out class sizes.
+
+    It tunes as `RAILDualCV` does, on its buffer and the batch at hand. Rows that it has folded in
+    cannot be left out, so after a fold it tunes again only for a batch that is large enough.
+
+    Parameters
+    ----------
+    alphas, balances
+        As in `RAILDualCV`.
+    n_components, normalize, buffer_size, random_state, n_jobs, device, dtype
+        As in `RAILPrimal`.
+
+    Attributes
+    ----------
+    alpha_, balance_, cv_results_
+        As in `RAILDualCV`.
+    classes_, class_count_, ids_, n_features_in_, feature_names_in_
+        As in `RAILPrimal`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skcl import RAILPrimalCV
+    >>> X, y = load_digits(return_X_y=True)
+    >>> RAILPrimalCV(n_components=1000).fit(X[:900], y[:900]).score(X[900:], y[900:]) > 0.95
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        alphas: Sequence[float] | None = None,
+        balances: Sequence[float] = (0.5,),
+        n_components: int | None = 15000,
+        normalize: bool = True,
+        buffer_size: int | str = "auto",
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+        device: str = "auto",
+        dtype: str = "float64",
+    ) -> None:
+        self.alphas = alphas
+        self.balances = balances
+        self.n_components = n_components
+        self.normalize = normalize
+        self.buffer_size = buffer_size
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.device = device
+        self.dtype = dtype
+
+    def _kernel(self, state: AdapterState, rows: Rows) -> tuple[Kernel, Tensor]:
+        layer = cast(PrimalSolver, state.solver.opened()).layer
+        # Half the work. With more columns than rows, the rounding is far below any alpha.
+        dtype = (
+            torch.float32
+            if layer is not None and len(layer) > 2 * len(rows) > 512
+            else torch.float64
+        )
+        return Kernel(), expand(rows.x.to(dtype), None if layer is None else layer.to(dtype))

@@ -1,0 +1,164 @@
+"""Choosing alpha, gamma and balance by leave-one-out, on a bounded sample of the rows.
+
+With ``G = (K + alpha I)^-1`` and ``A = G Y``, the scores of row i under the model without it are
+``Y_i - A_i / G_ii``, so one factorisation scores every row. A candidate's merit is a smoothed
+balanced accuracy: the mean over classes of ``tanh(m / s)``, where m is the lead of a row's own
+class over the best other and s is half of the mean ``|m|``. Squared error ranks candidates worse,
+and plain accuracy is too coarse.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skcl._core import Record, check_number, to_numpy
+from skcl._linalg import Kernel, Rows, Sample, draw_sample, empty, left_out_scores, sketch
+
+SAMPLE_ROWS = 2048
+_LEAST_CLASS_ROWS = 32  # that the sample keeps of a class, if it has as many
+_NOISE = 0.08  # in merit, over the root of the number of rows; a smaller gain is not worth a step
+_STEPS = ((0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, -1))  # a good alpha grows with gamma
+
+
+class Candidate(NamedTuple):
+    alpha: float
+    gamma: float
+    balance: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What a search chose, and the merit of all that it tried."""
+
+    chosen: Candidate
+    n_rows: int = 0  # that it could draw its sample from
+    tried: tuple[tuple[Candidate, float], ...] = ()
+
+    def to_record(self) -> Record:
+        tried = [[*candidate, merit] for candidate, merit in self.tried]
+        return {"chosen": self.chosen._asdict(), "n_rows": self.n_rows, "tried": tried}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        tried = tuple((Candidate(*map(float, row[:-1])), float(row[-1])) for row in record["tried"])
+        return cls(
+            Candidate(**record["chosen"]), int(check_number("n_rows", record["n_rows"])), tried
+        )
+
+
+def balance_factors(counts: Tensor, balance: float) -> Tensor:
+    """Return ``(n_c / mean n) ** -balance`` along the last axis; 1 for a class without rows."""
+    learned = counts > 0
+    mean = counts.sum(dim=-1, keepdim=True) / learned.sum(dim=-1, keepdim=True).clamp_min(1)
+    return torch.where(learned, counts / mean, 1) ** -balance
+
+
+def own_margins(scores: Tensor, own: Tensor) -> Tensor:
+    """Return the score in each row's `own` column minus the best of the others."""
+    others = scores.scatter(1, own[:, None], -torch.inf)
+    return scores.gather(1, own[:, None])[:, 0] - others.amax(dim=1)
+
+
+def _evenly(items: np.ndarray, count: int) -> np.ndarray:
+    return items[np.arange(count) * len(items) // count] if count < len(items) else items
+
+
+def sample_of_classes(places: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Choose at most `SAMPLE_ROWS` rows by their `places`, and so whatever their order.
+
+    It leaves out whole classes before it thins small ones, since the best settings depend on how
+    many rows a class has.
+    """
+    order = np.lexsort((places, targets))
+    classes = np.split(order, np.flatnonzero(np.diff(targets[order])) + 1)
+    classes.sort(key=lambda rows: places[rows].mean())
+    if len(places) > SAMPLE_ROWS:
+        most = max(_LEAST_CLASS_ROWS, SAMPLE_ROWS // len(classes))
+        classes = [_evenly(rows, most) for rows in classes]
+        count = len(classes) * SAMPLE_ROWS // sum(map(len, classes))
+        classes = [classes[i] for i in _evenly(np.arange(len(classes)), count)]
+    return np.concatenate(classes)[:SAMPLE_ROWS]
+
+
+def places_of(x: Tensor) -> np.ndarray:
+    """Return a number for each row that depends on its content alone."""
+    return to_numpy(sketch(x)[:, 0])
+
+
+def _merits(
+    gram: Tensor, rows: Rows, sample: Sample, alpha: float, balances: Sequence[float]
+) -> list[float]:
+    n_targets, ridge = int(rows.targets.max()) + 1, alpha / rows.weights
+    system = gram.clone()
+    system.diagonal().add_(ridge)
+    factor, failed = torch.linalg.cholesky_ex(system)
+    if failed:
+        return [-1.0] * len(balances)
+    inverse = torch.cholesky_inverse(factor)
+    coefficients = gram.new_zeros((n_targets, len(rows))).index_add_(0, rows.targets, inverse).T
+    fit = (ridge[:, None] * coefficients)[sample.index], (ridge * inverse.diagonal())[sample.index]
+    scores, counts = left_out_scores(sample, *fit), rows.counts(n_targets)
+    shares = sample.rows.weights / counts[sample.rows.targets]
+    shares, left, merits = shares / shares.sum(), sample.counts_without(counts), []
+    for balance in balances:
+        margins = own_margins(scores * balance_factors(left, balance), sample.rows.targets)
+        scale = (shares @ margins.abs() / 2).clamp_min(1e-12)
+        merits.append(float(shares @ torch.tanh(margins / scale)))
+    return merits
+
+
+def _nearest(values: Sequence[float], wanted: float) -> int:
+    return int(np.abs(np.log(np.divide(values, wanted))).argmin())
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Sorted candidates. A search climbs from one to better neighbours, so it tries about ten."""
+
+    alphas: Sequence[float]
+    gammas: Sequence[float]
+    balances: Sequence[float]
+
+    def search(
+        self, rows: Rows, gram_at: Callable[[float], Tensor], start: Candidate, n_rows: int
+    ) -> Tuning:
+        """Climb from the candidate nearest to `start`. `gram_at` gives K for a gamma."""
+        rows = replace(rows, targets=rows.targets.unique(return_inverse=True)[1])
+        counts = rows.counts(int(rows.targets.max()) + 1)
+        sample = draw_sample(rows, counts, len(rows))
+        here = _nearest(self.alphas, start.alpha), _nearest(self.gammas, start.gamma)
+        balances = sorted(self.balances, key=lambda balance: abs(balance - start.balance))
+        if len(sample.rows) == 0 or len(counts) < 2:  # nothing can be left out
+            return Tuning(
+                Candidate(self.alphas[here[0]], self.gammas[here[1]], balances[0]), n_rows
+            )
+        merits: dict[Candidate, float] = {}
+
+        def best_at(place: tuple[int, int]) -> Candidate:
+            alpha, gamma = self.alphas[place[0]], self.gammas[place[1]]
+            some = [Candidate(alpha, gamma, balance) for balance in balances]
+            if some[0] not in merits:
+                merits.update(
+                    zip(some, _merits(gram_at(gamma), rows, sample, alpha, balances), strict=True)
+                )
+            return max(some, key=merits.__getitem__)
+
+        places = set(product(range(len(self.alphas)), range(len(self.gammas))))
+        while True:
+            steps = ((here[0] + down, here[1] + across) for down, across in _STEPS)
+            near = sorted((place for place in steps if place in places), key=lambda p: p[::-1])
+            floor = merits[best_at(here)] + _NOISE / float(sample.rows.weights.sum()) ** 0.5
+            there = max(near, key=lambda place: merits[best_at(place)], default=here)
+            if merits[best_at(there)] <= floor:
+                return Tuning(best_at(here), n_rows, tuple(merits.items()))
+            here = there
+
+
+def gram_of(kernel: Kernel, x: Tensor) -> Tensor:
+    """Return the kernel between all rows of `x`, in float64."""
+    return kernel(x, x, empty(x, len(x), len(x))).double()
