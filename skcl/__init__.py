@@ -6,9 +6,11 @@ import typing as _typing
 if _typing.TYPE_CHECKING:
     from skcl import (
         _core,
+        _images,
         datasets,
         duct,
         embedding,
+        inspection,
         model_selection,
         persistence,
         pipeline,
@@ -44,14 +46,14 @@ _HOMES = {
 }
 _MODULES = {
     *_HOMES.values(),
-    *("datasets", "embedding", "metrics", "model_selection", "pipeline", "plotting"),
+    *("datasets", "embedding", "inspection", "metrics", "model_selection", "pipeline", "plotting"),
 }
 
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _HOMES:
         return getattr(_importlib.import_module(f"skcl.{_HOMES[name]}"), name)
-    if name in _MODULES or name == "_core":
+    if name in _MODULES or name in ("_core", "_images"):
         return _importlib.import_module(f"skcl.{name}")
     raise AttributeError(f"module 'skcl' has no attribute {name!r}")
 

@@ -1,11 +1,14 @@
 """Every example script in a small mode, and the Python in the README and the manual."""
 
 import json
+import os
 import re
 import runpy
+import shlex
 import shutil
 import struct
 import sys
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,6 +20,7 @@ from sklearn.preprocessing import normalize
 from torchvision.transforms import v2
 
 from skcl import load
+from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import CLIPEmbedder, VisionLanguageEmbedder, ViTEmbedder, encoder_of
 from tests.helpers import ROOT, picture, python, write_picture
@@ -77,6 +81,11 @@ def test_against_refitting(run, synthetic):
     expected = 100 * max(peer.score(X[test], data.y[test]) for peer in peers)
     printed = table_rows(run("against_refitting.py", "--small"))
     assert float(printed["PACS"][0]) == pytest.approx(expected, abs=0.05)
+
+
+def test_inspection_studies_find_most_wrong_labels(run):
+    ours, cleanlab, *_ = table_rows(run("inspection_studies.py", "--small"))["Mean"]
+    assert min(float(ours), float(cleanlab)) > 70
 
 
 def test_duct_studies_start_from_class_means(run, synthetic):
@@ -257,3 +266,28 @@ def test_sample_images(run, tmp_path):
         (50, 10),
     ]
     assert len({path.read_bytes() for path in tmp_path.rglob("*.png")}) == 160
+
+
+def test_the_commands_of_a_models_life(run, siglip, vit, capsys):
+    """With tiny encoders in place of the pretrained ones."""
+    page = (ROOT / "docs" / "life.md").read_text()
+    page = page.replace("siglip2", f"vlm:{siglip}").replace("facebook/dinov2-small", vit)
+    page = page.replace("--min-accuracy 0.5", "--min-accuracy 0.2")
+    for line in re.findall(r"^\$ (.*)", page, re.MULTILINE):
+        command, _, output = line.partition(" > ")
+        program, *arguments = shlex.split(command)
+        if program == "python":
+            run(Path(arguments[0]).name)
+        elif program == "skcl":
+            assert main(arguments) == 0, line
+            Path(output or "printed").write_text(capsys.readouterr().out)
+        else:
+            {"cp": shutil.copy, "rm": os.remove}[program](*arguments)
+    model = load("digits.skcl")
+    counts = dict(zip(model.classes_.tolist(), model[-1].class_count_.tolist(), strict=True))
+    assert (counts["nought"], counts["one"], counts["four"], sum(counts.values())) == (
+        10,
+        10,
+        11,
+        101,
+    )

@@ -17,7 +17,7 @@ LAYERS = [
     ["embedding"],
     ["rail", "duct", "metrics"],
     ["pipeline"],
-    ["model_selection", "persistence"],
+    ["inspection", "model_selection", "persistence"],
     ["plotting"],
     ["cli", "__init__", "__main__"],
 ]

@@ -1,9 +1,14 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from PIL import Image
 
-from skcl import DUCTClassifier, plotting
+from skcl import DUCTClassifier, RAILDual, inspection, plotting
+from skcl.datasets import load_images
+from skcl.embedding import ViTEmbedder
 from skcl.model_selection import SequentialResult
+from skcl.pipeline import make_pipeline
 from tests.helpers import blobs
 
 RESULT = SequentialResult(["z", "a"], np.array([[0.9, np.nan], [0.5, 0.7]]), np.array([30, 10]))
@@ -44,3 +49,33 @@ def test_features_before_and_after():
         20,
     ] * 2
     assert not np.allclose(display.before, display.after)
+
+
+def test_displays_of_inspection(photos, vit):
+    day = load_images(photos / "day")
+    y = ["$red$", *day.labels[1:]]
+    model = (
+        make_pipeline(ViTEmbedder(vit), RAILDual())
+        .fit(day.paths, y)
+        .relabel(day.paths[1:2], ["red"])
+    )
+    result = inspection.compare(model, day.paths[2:], ["green"] * 2 + [*day.labels[4:]], model)
+    ax = plotting.ClassAccuracyDisplay.from_result(result, limit=2).ax_
+    assert (ax.get_yticklabels()[0].get_text(), ax.lines[0].get_xdata().tolist()) == (
+        "green",
+        [80, 100],
+    )
+    ax = plotting.ConfusionsDisplay.from_result(result).ax_
+    assert (ax.get_yticklabels()[0].get_text(), ax.patches[0].get_width()) == (
+        "green taken for blue",
+        2,
+    )
+    first = plotting.LabelIssuesDisplay.from_result(inspection.label_issues(model)).ax_.flat[0]
+    assert first.get_title() == "red\n-> blue"
+    np.testing.assert_array_equal(first.images[0].get_array(), Image.open(day.paths[1]))
+    examples = inspection.nearest_examples(model, day.paths[-2:], k=2)
+    display = plotting.NearestExamplesDisplay.from_result(examples, day.paths[-2:])
+    assert (display.ax_.shape, display.ax_[0, 1].get_title()) == ((2, 3), "red\n1.00")
+    ax = plotting.FamiliarityDisplay.from_result([0.01, 0.02, 0.5, 0.9]).ax_
+    assert (ax.patches[0].get_height(), ax.get_legend().texts[0].get_text()) == (2, "50% rejected")
+    plt.close("all")

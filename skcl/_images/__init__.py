@@ -2,4 +2,4 @@
 
 from skcl._images._catalogue import Catalogue, Entry, absolute_path
 from skcl._images._decoding import DECODING_VERSION
-from skcl._images._picture import Picture, as_images, as_pictures, identify, read_rgb
+from skcl._images._picture import Picture, as_images, as_pictures, identify, read_rgb, thumbnail

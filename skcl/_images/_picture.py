@@ -147,3 +147,15 @@ def identify(pictures: Sequence[Picture], needed: Callable[[str], bool]) -> None
                 room -= size
             else:
                 picture.release()
+
+
+def thumbnail(path: str | None, side: int) -> Image.Image | None:
+    """Return an image at most `side` wide and high, or None if there is none to be read."""
+    if path is None or not os.path.isfile(path):
+        return None
+    try:
+        image = Picture(path).pixels(side)
+    except ValueError:
+        return None
+    image.thumbnail((side, side))
+    return image

@@ -13,13 +13,14 @@ import numpy as np
 
 import skcl
 from skcl.cli._models import (
-    domains_of,
     hint_at_text_tower,
     new_classifier,
     new_model,
     prompts_for,
     read_source,
     reading_images,
+    warn_of_missing_templates,
+    with_domains,
 )
 from skcl.cli._options import add_json, add_training, positive
 from skcl.cli._output import say
@@ -132,7 +133,8 @@ def _add_vocabulary(
     model: IncrementalPipeline, images: ImageSet, prompts: Prompts, args: Namespace
 ) -> None:
     labels: list[Label] = images.labels.tolist()
-    domains = domains_of(images, args.folder, prompts, args)
+    domains = images.domains.tolist()
+    warn_of_missing_templates(images, prompts, args)
     if prompts.by_domain and args.protocol in ("xtail", "mtil"):  # each has labels of its own
         keys: list[Label] = [f"{d}/{label}" for d, label in zip(domains, labels, strict=True)]
         texts = {key: prompts.texts(label) for key, label in zip(keys, labels, strict=True)}
@@ -145,9 +147,7 @@ def _on_images(args: Namespace) -> tuple[Results, Results]:
     """Return the method's result under its title, and those of the baselines."""
     model = new_model(args, args.seed)
     prompts, images = prompts_for(model, args), read_source(args.folder, args)
-    if not any(images.domains):
-        images = images.assign(domain=Path(args.folder).resolve().stem)
-    images, test = _with_test_rows(images, args.seed)
+    images, test = _with_test_rows(with_domains(images, args.folder), args.seed)
     cv = _splitter(args, images.domains, test)
     # Splitting here also refuses a bad split before the encoder is loaded.
     *_, (train_rows, test_rows) = cv.split(images.paths, images.labels, images.domains)

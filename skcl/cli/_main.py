@@ -13,15 +13,35 @@ import warnings
 from collections.abc import Sequence
 
 import skcl
-from skcl.cli import _evaluate, _forget, _info, _learn, _predict
+from skcl.cli import (
+    _audit,
+    _evaluate,
+    _forget,
+    _info,
+    _learn,
+    _list,
+    _merge,
+    _predict,
+    _refit,
+    _relabel,
+    _rename,
+    _score,
+)
 from skcl.cli._output import say
 
 _COMMANDS = {
     "evaluate": _evaluate,
     "learn": _learn,
     "predict": _predict,
+    "score": _score,
+    "audit": _audit,
     "info": _info,
+    "list": _list,
+    "relabel": _relabel,
     "forget": _forget,
+    "rename": _rename,
+    "merge": _merge,
+    "refit": _refit,
 }
 
 

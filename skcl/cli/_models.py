@@ -108,13 +108,15 @@ def prompts_for(model: IncrementalPipeline, args: Namespace) -> Prompts:
     return prompts
 
 
-def domains_of(images: ImageSet, source: str, prompts: Prompts, args: Namespace) -> list[str]:
-    """Return each image's domain, or else the source's name, and warn of any without templates."""
-    domains = [domain or Path(source).resolve().stem for domain in images.domains.tolist()]
-    missing = sorted(set(domains).difference(prompts.by_domain))
+def with_domains(images: ImageSet, source: str) -> ImageSet:
+    """Take a source without domains as one that is named after it."""
+    return images if any(images.domains) else images.assign(domain=Path(source).resolve().stem)
+
+
+def warn_of_missing_templates(images: ImageSet, prompts: Prompts, args: Namespace) -> None:
+    missing = sorted(set(images.domains.tolist()).difference(prompts.by_domain))
     if args.templates is not None and missing and prompts.by_domain:
         say(f"{args.templates} has none for {some_of(missing)}; using {prompts.templates[0]!r}")
-    return domains
 
 
 def require_classifier(model: BaseEstimator) -> None:
@@ -147,6 +149,10 @@ def reading_images(model: BaseEstimator, args: Namespace) -> Iterator[Embedder]:
         )
     if args.encoder is not None:
         _point_at(embedder, model, args.encoder, getattr(args, "trust_encoder", False))
+    if args.cache_dir is not None and embedder is getattr(
+        skcl.pipeline.learner_of(model), "backbone", None
+    ):
+        raise ValueError("--cache-dir cannot help with --trainable-blocks, as the encoder changes.")
     stored = embedder.cache_dir
     embedder.cache_dir = stored if args.cache_dir is None else args.cache_dir
     yield embedder

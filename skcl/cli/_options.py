@@ -11,6 +11,18 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def fraction(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise ArgumentTypeError(f"expected a number from 0 to 1, such as 0.9; got {text!r}")
+    return float(text)
+
+
+def name(text: str) -> str:
+    if not text.strip():
+        raise ArgumentTypeError("a label cannot be empty")
+    return text.strip()
+
+
 def _blocks(text: str) -> int | str:
     return text if text == "all" else positive(text)
 
@@ -41,10 +53,14 @@ def add_encoder(command: ArgumentParser, when: str = "only if the model's own ha
     add_device(command)
 
 
+def add_encoding(command: ArgumentParser) -> None:
+    command.add_argument("--encoding", metavar="NAME", help="of text files (default: detect it)")
+
+
 def add_reading(command: ArgumentParser, labelled: bool = True) -> None:
     add = command.add_argument
     add("--skip-unreadable", action="store_true", help="leave out and list unreadable images")
-    add("--encoding", metavar="NAME", help="of text files, such as cp1251 (default: detect it)")
+    add_encoding(command)
     if labelled:
         add("--layout", default="auto", help="what each level of folders is, such as domain/class")
 

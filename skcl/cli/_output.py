@@ -24,6 +24,8 @@ def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table in which text stays text in a spreadsheet. A float gets four decimals."""
 
     def cell(value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
         if isinstance(value, float):
             return f"{value:.4f}"
         return "" if value is None else skcl.datasets.as_spreadsheet_text(str(value))

@@ -36,9 +36,13 @@ class Prompts:
         return replace(self, domains=domains)
 
     def renamed(self, names: Mapping[Label, Label]) -> "Prompts":
-        descriptions = {names.get(k, k): texts for k, texts in self.descriptions.items()}
-        domains = {names.get(k, k): texts for k, texts in self.domains.items()}
-        return replace(self, descriptions=descriptions, domains=domains)
+        """Follow a change of labels. A label that is joined to another takes that one's words."""
+
+        def moved(known: Mapping[Label, Texts]) -> dict[Label, Texts]:
+            staying = {label: texts for label, texts in known.items() if label not in names}
+            return {names[label]: known[label] for label in names if label in known} | staying
+
+        return replace(self, descriptions=moved(self.descriptions), domains=moved(self.domains))
 
     def texts(self, label: Label) -> Texts:
         """Return the words that stand for `label` in a template."""

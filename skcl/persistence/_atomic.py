@@ -3,25 +3,77 @@
 import contextlib
 import os
 import shutil
+import stat
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
+
+_PATIENCE = 1.0  # seconds of waiting for a lock before saying so
+_ANYONE = 0o666  # a lock file is empty, and every user of a shared model must be able to open it
 
 
-@contextlib.contextmanager
-def locked(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Wait for other writers of `path`, and yield the file that it stands for.
+class _Held(threading.local):
+    def __init__(self) -> None:
+        self.paths: set[Path] = set()
 
-    The operating system releases the lock if its holder dies. A thread may take it again.
-    """
+
+_HELD = _Held()
+
+
+def _target(path: str | os.PathLike[str]) -> Path:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {target.parent} to hold {target.name}.")
     if target.exists() and not target.is_file():
         raise OSError(f"{target} is not a file.")
-    with FileLock(target.with_name(f".{target.name}.lock"), is_singleton=True):
+    return target
+
+
+def _acquire(target: Path) -> FileLock:
+    lock = FileLock(target.with_name(f".{target.name}.lock"), mode=_ANYONE)
+    # Before the library, which on some systems takes this for another writer and waits for ever.
+    if os.path.exists(lock.lock_file) and not os.access(lock.lock_file, os.R_OK | os.W_OK):
+        raise PermissionError(
+            f"Another user's lock file {lock.lock_file} cannot be opened. Delete it if nobody is "
+            "writing the model."
+        )
+    try:
+        lock.acquire(timeout=_PATIENCE)
+    except Timeout:
+        print(f"skcl: waiting for another writer of {target}", file=sys.stderr, flush=True)
+        lock.acquire()
+    return lock
+
+
+@contextlib.contextmanager
+def locked(path: str | os.PathLike[str], writing: bool = True) -> Iterator[Path]:
+    """Wait for other writers of `path`, and yield the file that it stands for.
+
+    The operating system releases the lock if its holder dies.
+    """
+    target = _target(path)
+    if not writing:
         yield target
+        return
+    if target in _HELD.paths:
+        raise RuntimeError(
+            f"{target} is already being edited here, and one of the two updates would be lost. "
+            "Make both in the outer block."
+        )
+    if target.exists() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+        raise PermissionError(f"{target} is read-only. Allow writing, or use a copy.")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"Cannot write {target}, because its folder is read-only.")
+    lock = _acquire(target)
+    _HELD.paths.add(target)
+    try:
+        yield target
+    finally:
+        _HELD.paths.discard(target)
+        lock.release()
 
 
 def _flush(path: Path, flags: int) -> None:
@@ -32,21 +84,32 @@ def _flush(path: Path, flags: int) -> None:
         os.close(descriptor)
 
 
+def _give_like(path: Path, like: os.stat_result) -> None:
+    """Give `path` the mode, the group and the owner of `like`, as far as this user may."""
+    if sys.platform != "win32":
+        for owner, group in ((-1, like.st_gid), (like.st_uid, -1)):
+            with contextlib.suppress(OSError):
+                os.chown(path, owner, group)
+    path.chmod(stat.S_IMODE(like.st_mode))
+
+
 def replace_file(path: str | os.PathLike[str], write: Callable[[Path], None]) -> None:
     """Have `write` fill a new file, and put that in the place of `path`."""
-    with locked(path) as target:
-        # A folder, which also catches the writer's own temporary files. Its name is fixed, so the
-        # next save clears what a killed one left.
-        scratch = target.with_name(f".{target.name}.saving")
+    with locked(path, writing=_target(path) not in _HELD.paths) as target:
+        # A folder, which also catches the writer's own temporary files. The next save clears what
+        # a killed one left; another user's cannot be cleared, so each has a name of their own.
+        user = "" if sys.platform == "win32" else f".{os.getuid()}"
+        scratch = target.with_name(f".{target.name}{user}.saving")
         shutil.rmtree(scratch, ignore_errors=True)
         try:
-            scratch.mkdir(mode=0o700)
+            # On Windows this mode would leave the new file to its owner alone.
+            scratch.mkdir(mode=0o777 if sys.platform == "win32" else 0o700)
             new = scratch / "model"
             new.touch()
-            mode = (target if target.exists() else new).stat().st_mode
+            before = (target if target.exists() else new).stat()
             write(new)
             _flush(new, os.O_RDWR)
-            new.chmod(mode)
+            _give_like(new, before)
             os.replace(new, target)
         except OSError as error:
             raise OSError(f"Cannot write {target}, which is unchanged: {error}") from error

@@ -1,8 +1,11 @@
 """A scikit-learn pipeline that can be updated and corrected."""
 
+from skcl.pipeline._mending import forget_images, rows_named, rows_of, with_classifier, with_encoder
 from skcl.pipeline._parts import (
     as_pipeline,
+    catalogue_of,
     classifier_of,
+    computes_alike,
     embedder_of,
     features_of,
     fingerprint_of,

@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from skcl._core import Data
+from skcl._images import Catalogue
 from skcl.duct import DUCTClassifier
 from skcl.embedding import Embedder, Fingerprint
 from skcl.pipeline._pipeline import IncrementalPipeline, make_pipeline
@@ -60,3 +61,17 @@ def features_of(model: BaseEstimator, X: Data) -> Data:
 def method_of(model: BaseEstimator) -> str | None:
     """Return the ``--method`` that makes such a model, or None if it is not a classifier."""
     return _METHODS.get(type(learner_of(model)))
+
+
+def catalogue_of(model: BaseEstimator) -> Catalogue:
+    """Return the images that the model has learned: none, unless it is a pipeline of images."""
+    if not isinstance(model, IncrementalPipeline):
+        return Catalogue()
+    return model.state_.following(model[-1]).catalogue
+
+
+def computes_alike(a: BaseEstimator, b: BaseEstimator) -> bool:
+    """Say whether two models give their classifiers the same features."""
+    if isinstance(a, IncrementalPipeline) and isinstance(b, IncrementalPipeline):
+        return a._computes_like(b)
+    return not isinstance(a, Pipeline) and not isinstance(b, Pipeline)

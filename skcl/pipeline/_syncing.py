@@ -42,7 +42,11 @@ def _compare(
     for digest, rows in by_digest.items():
         known = {row_id: catalogue.entries[row_id] for row_id in catalogue.ids_of(digest)}
         for label, row in rows.items():
-            same = [i for i, entry in known.items() if label in (entry.label, entry.filed_under)]
+            same = [
+                i
+                for i, e in known.items()
+                if label == e.label or (label == e.filed_under and not relearn)
+            ]
             others = [i for i, entry in known.items() if i not in same]
             if digest in catalogue.banned and not relearn:
                 changes.banned.append(row)
@@ -122,7 +126,8 @@ def learn_images(
 ) -> Changes:
     """Learn the images that `model` lacks, and follow those that have moved to another label.
 
-    `named` are labels for its vocabulary that need not have images.
+    `named` are labels for its vocabulary that need not have images. With `relearn` the source
+    overrules the corrections that were made to single images.
     """
     pictures, labels = as_pictures(paths), check_labels(y).tolist()
     with model._updating() as last:

@@ -1,16 +1,16 @@
 """RAIL: closed-form adapters whose updates equal a joint fit, and their zero-shot fusion."""
 
-from skcl.rail._access import adapter_state, require_room, scoring_parts
+from skcl.rail._access import adapter_state, fitted_on, require_room, rows_held_by, scoring_parts
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._cv import RAILDualCV, RAILPrimalCV
 from skcl.rail._dual import RAILDual
 from skcl.rail._fusion import RAILFusion
-from skcl.rail._fusion_state import FusionState
+from skcl.rail._fusion_state import FusionState, fused_left_out
 from skcl.rail._ids import check_ids
 from skcl.rail._primal import RAILPrimal
 from skcl.rail._state import AdapterState, DualState, PrimalState
 from skcl.rail._tuning import TuningResult, tune_first_domain
-from skcl.rail._zero_shot import read_vocabulary, vocabulary_labels
+from skcl.rail._zero_shot import Fuser, read_vocabulary, vocabulary_labels
 
 __all__ = [
     "RAILDual",

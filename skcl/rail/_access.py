@@ -1,14 +1,17 @@
 """What other packages may ask of a RAIL model, with fusion or without."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
+from sklearn.exceptions import NotFittedError
 
 from skcl._core import resolve_device, resolve_dtype
-from skcl._linalg import DualSolver, Rows
+from skcl._linalg import NO_WEIGHT, DualSolver, Rows
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._batch import RowFormat
 from skcl.rail._fusion import RAILFusion
-from skcl.rail._settings import DualSettings
+from skcl.rail._settings import DualSettings, summarises
 from skcl.rail._state import AdapterState
 from skcl.rail._zero_shot import Fuser
 
@@ -24,6 +27,35 @@ def scoring_parts(classifier: RAILAdapter | RAILFusion) -> tuple[Fuser | None, A
     if isinstance(classifier, RAILFusion):
         return classifier._parts()
     return None, classifier._state_with_rows()
+
+
+def rows_held_by(classifier: object, purpose: str) -> tuple[Fuser | None, AdapterState]:
+    """As `scoring_parts`, unless `classifier` lacks rows. Then say what would keep them."""
+    lack = f"{purpose} needs the rows that the model learned, and "
+    if not isinstance(classifier, RAILAdapter | RAILFusion):
+        name = type(classifier).__name__
+        raise ValueError(f"{lack}a {name} keeps none. RAILDual (--method dual or auto) does.")
+    fuser, state = scoring_parts(classifier)
+    if state is None:
+        raise NotFittedError(f"{lack}it has only names so far. Learn some images.")
+    if summarises(state.settings):
+        raise ValueError(f"{lack}it keeps prototypes instead. prototypes=None keeps the rows.")
+    if state.counts.sum() > float(state.solver.weights.sum()) * (1 + NO_WEIGHT):
+        raise ValueError(
+            f"{lack}it has folded some into sums. A larger buffer_size keeps them, and so does "
+            "RAILDual (--method dual or auto)."
+        )
+    return fuser, state
+
+
+def fitted_on(adapter: RAILAdapter, state: AdapterState) -> RAILAdapter:
+    """Fit `adapter` on the rows of another adapter's `state`, and return it."""
+    held, declared = state.solver.held, sorted(state.declared)
+    adapter.set_params(normalize=state.settings.normalize, dtype=state.settings.dtype)
+    adapter.partial_fit(held.x, state.held_labels, declared, held.weights, ids=state.ids.held)
+    ids = replace(adapter.state_.ids, origins=state.ids.origins)
+    adapter.state_ = replace(adapter.state_, columns=state.columns, ids=ids)
+    return adapter
 
 
 def require_room(classifier: object, n_rows: int, n_features: int) -> None:

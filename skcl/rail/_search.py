@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import Record, check_number, to_numpy
+from skcl._core import Record, check_number, spans, to_numpy
 from skcl._linalg import Kernel, Rows, Sample, draw_sample, empty, left_out_scores, sketch
 
 SAMPLE_ROWS = 2048
@@ -90,6 +90,18 @@ def places_of(x: Tensor) -> np.ndarray:
     return to_numpy(sketch(x)[:, 0])
 
 
+def _inverse_diagonal(factor: Tensor) -> Tensor:
+    """Return the diagonal of G from its Cholesky factor, skipping the zeros of ``L^-1``."""
+    parts = []
+    for span in spans(len(factor), 256):
+        corner = factor[span.start :, span.start :]
+        units = torch.eye(
+            len(corner), span.stop - span.start, dtype=factor.dtype, device=factor.device
+        )
+        parts.append(torch.linalg.solve_triangular(corner, units, upper=False).square().sum(dim=0))
+    return torch.cat(parts)
+
+
 def _merits(
     gram: Tensor, rows: Rows, sample: Sample, alpha: float, balances: Sequence[float]
 ) -> list[float]:
@@ -99,9 +111,11 @@ def _merits(
     factor, failed = torch.linalg.cholesky_ex(system)
     if failed:
         return [-1.0] * len(balances)
-    inverse = torch.cholesky_inverse(factor)
-    coefficients = gram.new_zeros((n_targets, len(rows))).index_add_(0, rows.targets, inverse).T
-    fit = (ridge[:, None] * coefficients)[sample.index], (ridge * inverse.diagonal())[sample.index]
+    coefficients = torch.cholesky_solve(rows.one_hot(n_targets).double(), factor)
+    fit = (
+        (ridge[:, None] * coefficients)[sample.index],
+        (ridge * _inverse_diagonal(factor))[sample.index],
+    )
     scores, counts = left_out_scores(sample, *fit), rows.counts(n_targets)
     shares = sample.rows.weights / counts[sample.rows.targets]
     shares, left, merits = shares / shares.sum(), sample.counts_without(counts), []

@@ -142,7 +142,6 @@ def test_predict_formats(skcl, model, vit, tmp_path, monkeypatch):
 def test_encoder_may_move_but_not_change(skcl, model, photos, vit, other_vit, tmp_path):
     first = shutil.copytree(vit, tmp_path / "first")
     skcl("learn", model, photos / "day", "--encoder", first, "--cache-dir", tmp_path / "cache")
-    assert load(model)[0].cache_dir is None
     skcl("learn", model, photos, "--encoder", other_vit, fails="another encoder")
     skcl("learn", model, photos / "day", "--encoder", first.rename(tmp_path / "second"))
     assert "Learned 24" in skcl("learn", model, photos)

@@ -1,7 +1,4 @@
-"""Plots as objects that hold their data, in scikit-learn's manner.
-
-Each ``plot`` draws on the given axes, or on new ones, and keeps ``ax_`` and ``figure_``.
-"""
+"""Displays of learning one domain after another."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -16,27 +13,13 @@ from skcl import metrics
 from skcl._core import Data, Label, Labels, Seed, check_row_labels
 from skcl.duct import pretrained_features
 from skcl.model_selection import SequentialResult
+from skcl.plotting._axes import axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.typing import ColorType
 
-__all__ = [
-    "AccuracyByStepDisplay",
-    "AccuracyMatrixDisplay",
-    "DomainCorrelationDisplay",
-    "FeatureDisplay",
-]
-
 _MARKERS = "o^sDvP*X<>"
-
-
-def _axes(ax: Any, columns: int = 1, size: tuple[float, float] = (7, 6)) -> Any:
-    if ax is not None:
-        return ax
-    import matplotlib.pyplot as plt
-
-    return plt.subplots(1, columns, figsize=size, layout="constrained")[1]
 
 
 def _name_steps(ax: "Axes", names: Sequence[Label]) -> None:
@@ -50,7 +33,7 @@ class _MatrixDisplay:
     def _draw(
         self, ax: "Axes | None", values: np.ndarray, form: str, bar: str, **colours: Any
     ) -> None:
-        self.ax_ = _axes(ax)
+        self.ax_ = axes_or_new(ax)
         self.figure_, self.im_ = self.ax_.figure, self.ax_.imshow(values, **colours)
         for (i, j), value in np.ndenumerate(values):
             *colour, opacity = self.im_.to_rgba(value)
@@ -183,7 +166,7 @@ class AccuracyByStepDisplay:
 
     def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the lines, and keep them as ``lines_``."""
-        self.ax_ = ax = _axes(ax, size=(7.5, 4.2))
+        self.ax_ = ax = axes_or_new(ax, size=(7.5, 4.2))
         self.figure_, self.lines_ = ax.figure, []
         for i, (name, accuracy) in enumerate(self.accuracies.items()):
             self.lines_ += ax.plot(100 * accuracy, marker=_MARKERS[i % len(_MARKERS)], label=name)
@@ -234,7 +217,7 @@ class FeatureDisplay:
         from matplotlib import colormaps
         from matplotlib.lines import Line2D
 
-        self.ax_ = _axes(ax, 2, (11, 5))
+        self.ax_ = axes_or_new(ax, 2, (11, 5))
         self.figure_ = self.ax_[0].figure
         classes, target = np.unique(self.y, return_inverse=True)
         palette = (

@@ -1,0 +1,233 @@
+"""Accuracy, on given rows or by leave-one-out, and beside another model's."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.stats import beta
+from sklearn.base import BaseEstimator
+
+from skcl._core import Data, Label, Labels, Record, check_row_labels, full_precision, to_numpy
+from skcl.inspection._holdings import Holdings
+from skcl.pipeline import classifier_of, computes_alike, features_of
+from skcl.rail import fused_left_out
+
+
+def _interval(right: int, count: int) -> tuple[float, float]:
+    """Return Clopper and Pearson's 95% interval."""
+    low = beta.ppf(0.025, right, count - right + 1) if right else 0.0
+    return float(low), float(beta.ppf(0.975, right + 1, count - right)) if right < count else 1.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Comparison:
+    """Predictions beside the true labels. Every row counts once, whatever its weight.
+
+    Attributes
+    ----------
+    labels, predicted : ndarray of shape (n_samples,)
+        The true and the predicted label of each row.
+    predicted_before : ndarray of shape (n_samples,) or None
+        The predictions of the model that it was compared against.
+    """
+
+    labels: np.ndarray
+    predicted: np.ndarray
+    predicted_before: np.ndarray | None = None
+
+    @cached_property
+    def _right(self) -> np.ndarray:
+        return self.predicted == self.labels
+
+    @cached_property
+    def _right_before(self) -> np.ndarray:
+        before = self.predicted_before
+        return self._right if before is None else before == self.labels
+
+    def _by_class(self, right: np.ndarray) -> dict[Label, tuple[int, int]]:
+        classes, index, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
+        hits = np.bincount(index, right).astype(int)
+        order = np.argsort(hits / counts, kind="stable")
+        return {classes[i].item(): (int(hits[i]), int(counts[i])) for i in order}
+
+    @property
+    def accuracy(self) -> float:
+        """The share of rows that are right."""
+        return float(self._right.mean())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """A 95% confidence interval of `accuracy`."""
+        return _interval(int(self._right.sum()), len(self.labels))
+
+    @property
+    def class_accuracy(self) -> dict[Label, float]:
+        """The accuracy on each class, worst first."""
+        return {
+            label: right / count for label, (right, count) in self._by_class(self._right).items()
+        }
+
+    @property
+    def confusions(self) -> list[tuple[Label, Label, int]]:
+        """Each true label, a label that it was taken for, and how often; the commonest first."""
+        wrong = (some[~self._right].tolist() for some in (self.labels, self.predicted))
+        return [(a, b, count) for (a, b), count in Counter(zip(*wrong, strict=True)).most_common()]
+
+    @property
+    def accuracy_before(self) -> float | None:
+        """The accuracy of the other model, if there is one."""
+        return None if self.predicted_before is None else float(self._right_before.mean())
+
+    @property
+    def fixed(self) -> np.ndarray:
+        """The indices of the rows that only this model gets right."""
+        return np.flatnonzero(self._right & ~self._right_before)
+
+    @property
+    def broken(self) -> np.ndarray:
+        """The indices of the rows that only the other model gets right."""
+        return np.flatnonzero(~self._right & self._right_before)
+
+    def to_dict(self) -> Record:
+        """Return the accuracies, their intervals and the confusions for JSON."""
+        before, classes = self._by_class(self._right_before), []
+        for label, (right, count) in self._by_class(self._right).items():
+            entry = {"label": label, "count": count, "accuracy": right / count}
+            old = (
+                {}
+                if self.predicted_before is None
+                else {"accuracy_before": before[label][0] / count}
+            )
+            classes.append(entry | {"interval": _interval(right, count)} | old)
+        facts: Record = {
+            "count": len(self.labels),
+            "accuracy": self.accuracy,
+            "interval": self.interval,
+        }
+        if self.predicted_before is not None:
+            facts["accuracy_before"] = self.accuracy_before
+        confusions = [{"label": a, "predicted": b, "count": n} for a, b, n in self.confusions]
+        return facts | {"classes": classes, "confusions": confusions}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LeaveOneOutResult(Comparison):
+    """A `Comparison` of each held row with the answer of a model that never had it.
+
+    Attributes
+    ----------
+    ids, paths : ndarray of shape (n_held,)
+        Each row's id, and where its image was last seen or None.
+    scores : ndarray of shape (n_held, n_classes)
+        Columns follow the model's ``classes_``.
+    """
+
+    ids: np.ndarray
+    paths: np.ndarray
+    scores: np.ndarray
+
+
+def leave_one_out(model: BaseEstimator) -> LeaveOneOutResult:
+    """Score each held row as a model fitted without it would, at the cost of about one fit.
+
+    Copies of a row are left out together. Without fusion, the only row of a class is always wrong.
+
+    Parameters
+    ----------
+    model : RAIL adapter, fusion or pipeline
+        It must hold its rows. A self-tuning adapter keeps its settings.
+
+    Returns
+    -------
+    result : LeaveOneOutResult
+        In the order of ``ids_``.
+
+    Examples
+    --------
+    >>> from skcl import RAILDual
+    >>> from skcl.inspection import leave_one_out
+    >>> model = RAILDual().fit([[9, 0], [9, 1], [1, 9], [0, 9]], ["a", "a", "b", "b"])
+    >>> leave_one_out(model).class_accuracy
+    {'a': 1.0, 'b': 1.0}
+    """
+    held = Holdings.of(model, "Leave-one-out")
+    state, classes = held.state, classifier_of(model).classes_
+    with full_precision():
+        left_out = state.solver.opened().left_out(len(held.ids), lone_rows=True)
+        if held.fuser is None:
+            gone = left_out.counts[:, state.indices(state.labels.order)] == 0
+            scores = state.left_out_scores(left_out).masked_fill(gone, 0)
+            best = scores.masked_fill(gone, -torch.inf).argmax(dim=1)
+        else:
+            scores = fused_left_out(held.fuser, state, left_out)[0]
+            best = scores.argmax(dim=1)
+    order = left_out.index.argsort()
+    return LeaveOneOutResult(
+        labels=state.held_labels,
+        predicted=classes[to_numpy(best[order])],
+        ids=held.ids,
+        paths=held.paths,
+        scores=to_numpy(scores[order]),
+    )
+
+
+def compare(
+    model: BaseEstimator, X: Data, y: Data, against: BaseEstimator | None = None
+) -> Comparison:
+    """Score a model on labelled rows, and see what it gets right that another does not.
+
+    Parameters
+    ----------
+    model : classifier or pipeline
+        The model of interest.
+    X : array-like of length n_samples
+        Its input. Two models with the same encoder embed each image once.
+    y : array-like of shape (n_samples,)
+        True labels. One that a model does not know counts as a mistake.
+    against : classifier or pipeline, default=None
+        An earlier model, say.
+
+    Returns
+    -------
+    result : Comparison
+        Accuracy overall and by class, the confusions, and the rows fixed and broken.
+
+    Examples
+    --------
+    >>> from skcl import RAILDual
+    >>> from skcl.inspection import compare
+    >>> X, y = [[1, 0], [0, 1]], ["a", "b"]
+    >>> result = compare(RAILDual().fit(X, y), X, y, against=RAILDual().fit(X[:1], y[:1]))
+    >>> result.accuracy, result.accuracy_before, result.fixed.tolist()
+    (1.0, 0.5, [1])
+    """
+    X = list(X) if isinstance(X, Iterator) else X
+    features, before = features_of(model, X), None
+    predicted = np.asarray(classifier_of(model).predict(features))
+    labels = check_row_labels(y, len(predicted))
+    if against is not None:
+        alike = computes_alike(model, against)
+        before = np.asarray(
+            classifier_of(against).predict(features) if alike else against.predict(X)
+        )
+    for some in (predicted, before):
+        if some is not None and some.dtype != object:
+            Labels.of(some).extended(labels)  # refuses numbers against strings
+    return Comparison(labels=labels, predicted=predicted, predicted_before=before)
+
+
+def compare_left_out(model: BaseEstimator, against: BaseEstimator) -> LeaveOneOutResult:
+    """Return `leave_one_out`, with the answers that `against` gives without each row."""
+    result, old = leave_one_out(model), leave_one_out(against)
+    answers = dict(zip(old.ids, old.predicted.tolist(), strict=True))
+    if new := [i for i, row_id in enumerate(result.ids) if row_id not in answers]:
+        if not computes_alike(model, against):
+            raise ValueError("The models have different encoders. Give images to compare them on.")
+        rows = to_numpy(Holdings.of(model, "Leave-one-out").state.solver.held.x)[new]
+        answers.update(
+            zip(result.ids[new], classifier_of(against).predict(rows).tolist(), strict=True)
+        )
+    return replace(result, predicted_before=np.array([answers[i] for i in result.ids]))

@@ -1,0 +1,30 @@
+"""Plots as objects that hold their data, in scikit-learn's manner.
+
+Each ``plot`` draws on the given axes, or on new ones, and keeps ``ax_`` and ``figure_``.
+"""
+
+from skcl.plotting._inspection import (
+    ClassAccuracyDisplay,
+    ConfusionsDisplay,
+    FamiliarityDisplay,
+    LabelIssuesDisplay,
+    NearestExamplesDisplay,
+)
+from skcl.plotting._steps import (
+    AccuracyByStepDisplay,
+    AccuracyMatrixDisplay,
+    DomainCorrelationDisplay,
+    FeatureDisplay,
+)
+
+__all__ = [
+    "AccuracyByStepDisplay",
+    "AccuracyMatrixDisplay",
+    "ClassAccuracyDisplay",
+    "ConfusionsDisplay",
+    "DomainCorrelationDisplay",
+    "FamiliarityDisplay",
+    "FeatureDisplay",
+    "LabelIssuesDisplay",
+    "NearestExamplesDisplay",
+]
