@@ -119,6 +119,7 @@ def test_refit_benchmark_agrees_with_its_peers(run):
         ("benchmarks/sizes.py", 31),
         ("benchmarks/files.py", 17),
         ("benchmarks/tuning.py", 8),
+        ("benchmarks/readers.py", 10),
     ],
 )
 def test_benchmarks_time_every_case(run, script, n_times):

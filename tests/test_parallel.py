@@ -33,7 +33,7 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("backend", ["threading", "loky"])
+@pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing"])
 def test_shards_equal_one_process(backend):
     weights = np.arange(4000) % 3
     with joblib.parallel_config(backend=backend):

@@ -2,7 +2,6 @@
 
 import argparse
 import multiprocessing
-import resource
 import sys
 import time
 from collections.abc import Callable, Collection
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import psutil
 
 XTAIL_CLASSES = (100, 101, 47, 10, 102, 101, 10, 37, 196, 397)
 
@@ -43,6 +43,16 @@ class Run:
         return f"{self.seconds:8.3f} s {self.gigabytes:5.2f} GB"
 
 
+def _peak_bytes() -> int:
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+
+
 def _timed(
     prepare: Callable[..., Callable[[], Any]], arguments: tuple[Any, ...], repeats: int
 ) -> Run:
@@ -51,10 +61,7 @@ def _timed(
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Run(
-        float(np.median(times)), peak / 1e9 * (1 if sys.platform == "darwin" else 1024), result
-    )
+    return Run(float(np.median(times)), _peak_bytes() / 1e9, result)
 
 
 def measure(

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
-from joblib import Parallel, delayed
+import torch
+from joblib import Parallel, delayed, effective_n_jobs
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -38,11 +40,27 @@ def map_in_threads(function: Callable[[S], T], items: Sequence[S]) -> list[T]:
     return [result for batch in batches for result in batch]
 
 
+def _in_a_fork(task: Callable[[], T], parent: int) -> T:
+    if os.getpid() != parent:
+        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork, and torch would wait
+    return task()
+
+
+def _run_in_rounds(tasks: Iterable[Callable[[], T]], n_jobs: int | None) -> Iterator[T]:
+    waiting = iter(tasks)
+    with Parallel(n_jobs=n_jobs) as parallel:
+        while some := list(islice(waiting, effective_n_jobs(n_jobs))):
+            yield from parallel(delayed(_in_a_fork)(task, os.getpid()) for task in some)
+
+
 def run_tasks(tasks: Iterable[Callable[[], T]], n_jobs: int | None) -> Iterator[T]:
     """Yield the result of each task, in order.
 
     Tasks carry their own data and take no arguments. joblib scatters large *arguments* to Dask
     workers, where they die with the worker; a task stays with the scheduler and is run again.
     """
-    parallel = Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)
+    try:
+        parallel = Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)
+    except ValueError:  # the multiprocessing back end returns only lists
+        return _run_in_rounds(tasks, n_jobs)
     return parallel(delayed(task)() for task in tasks)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 
@@ -33,13 +34,20 @@ class _Suspension:
                 self._undo.close()
 
 
+def _restore(switch: Any, value: str) -> None:
+    """Put a switch back. One that was following a more general one goes on following it."""
+    switch.fp32_precision = "none"
+    if switch.fp32_precision != value:
+        switch.fp32_precision = value
+
+
 @_Suspension
 def _exact_products(undo: ExitStack) -> None:
     switches = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)  # type: ignore[attr-defined]
     if all(switch.fp32_precision in ("none", "ieee") for switch in switches):
         return
     for switch in switches:
-        undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+        undo.callback(_restore, switch, switch.fp32_precision)
     try:
         overall = torch.get_float32_matmul_precision()
     except RuntimeError:  # the caller used the switches above, and not the overall one
@@ -54,7 +62,7 @@ def _exact_products(undo: ExitStack) -> None:
 def _exact_convolutions(undo: ExitStack) -> None:
     switch = torch.backends.cudnn.conv  # type: ignore[attr-defined]
     if switch.fp32_precision != "ieee":
-        undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+        undo.callback(_restore, switch, switch.fp32_precision)
         switch.fp32_precision = "ieee"
 
 

@@ -14,6 +14,7 @@ from skcl._core import Frozen
 from skcl._linalg.memory import copy_of, stack_rows
 
 STRIP_ROWS = 512
+_CLEAR_OF_ROUNDING = 100  # below this, over 5% of predictions were seen to differ from float64's
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +74,29 @@ def next_strip_(factor: Sequence[Strip], rows: Strip) -> Strip:
     return Strip(left, rows.diagonal.copy_(diagonal).masked_fill_(failed != 0, torch.nan))
 
 
+def _has_digits_left(strip: Strip) -> Tensor:
+    """Say for each pivot whether it stands clear of the rounding in the sum that gave it.
+
+    A pivot's square is its diagonal entry less n squares, which is wrong by about ``sqrt(n)``
+    roundings of that entry. The entry is the squared norm of the factor's row.
+    """
+    entry = sum(torch.linalg.vector_norm(p, dim=1).square() for p in (strip.left, strip.diagonal))
+    rounding = torch.finfo(strip.diagonal.dtype).eps / 2 * strip.span.stop**0.5 * entry
+    return strip.diagonal.diagonal().square() >= _CLEAR_OF_ROUNDING * rounding
+
+
 def check_factor(strips: Sequence[Strip]) -> None:
-    """Raise if the factorisation of any of `strips` broke down."""
-    if strips and not torch.cat([strip.diagonal.diagonal() for strip in strips]).isfinite().all():
-        single = strips[0].diagonal.dtype == torch.float32
+    """Raise if the factorisation of any of `strips` broke down, or float32 cannot carry it."""
+    if not strips:
+        return
+    single = strips[0].diagonal.dtype == torch.float32
+    if not torch.cat([strip.diagonal.diagonal() for strip in strips]).isfinite().all():
         advice = 'use dtype="float64"' if single else "scale the features (normalize=True)"
         raise ValueError(
             "The regularised system is not positive definite at this precision: "
             f"raise alpha or {advice}."
+        )
+    if single and not torch.cat([_has_digits_left(strip) for strip in strips]).all():
+        raise ValueError(
+            'The system is too ill-conditioned for float32: raise alpha or use dtype="float64".'
         )

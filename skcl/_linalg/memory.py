@@ -1,6 +1,7 @@
 """Allocating large matrices, and refusing those that cannot fit."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,7 @@ import torch
 from torch import Tensor
 
 _LARGE = 1 << 19  # elements
-_CGROUP_FILES = (
-    ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon"),
-    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "rss"),
-)
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def empty(like: Tensor, rows: int, columns: int) -> Tensor:
@@ -40,19 +38,38 @@ def copy_of(matrix: Tensor) -> Tensor:
     return stack_rows([matrix])
 
 
+def _room_in_cgroups() -> Iterator[int]:
+    """Yield what is left under the limit of this process's control group, and of each above it."""
+    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
+    for _, controllers, name in (line.split(":", 2) for line in lines):
+        if not controllers:
+            top, limit, key = _CGROUPS, "memory.max", "anon"
+        elif "memory" in controllers.split(","):  # version 1
+            top, limit, key = _CGROUPS / "memory", "memory.limit_in_bytes", "total_rss"
+        else:
+            continue
+        own = Path(name.lstrip("/"))
+        for group in (top / part for part in (own, *own.parents)):
+            with contextlib.suppress(OSError, ValueError, KeyError):  # no such group, or no limit
+                used = dict(row.split() for row in (group / "memory.stat").read_text().splitlines())
+                yield int((group / limit).read_text()) - int(used[key])
+
+
+def _room_under_ulimit() -> Iterator[int]:
+    process = psutil.Process()
+    if hasattr(process, "rlimit"):  # Linux and FreeBSD
+        used = process.memory_info()
+        for kind, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                yield limit - size
+
+
 def available_bytes(device: torch.device) -> int:
-    """Return the memory that could be allocated now, within a container's limit if any."""
+    """Return the memory that could be allocated now, within any limit on this process."""
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    available = psutil.virtual_memory().available
-    for limit, usage, key in _CGROUP_FILES:
-        try:
-            used = dict(line.split() for line in Path(usage).read_text().splitlines())[key]
-            available = min(available, int(Path(limit).read_text()) - int(used))
-        except (OSError, ValueError, KeyError):  # no such group, or no limit
-            continue
-    return available
+    return min([psutil.virtual_memory().available, *_room_in_cgroups(), *_room_under_ulimit()])
 
 
 def require_memory(like: Tensor, elements: float, what: str, advice: str) -> None:

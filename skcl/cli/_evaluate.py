@@ -152,6 +152,8 @@ def _on_images(args: Namespace) -> tuple[Results, Results]:
     # Splitting here also refuses a bad split before the encoder is loaded.
     *_, (train_rows, test_rows) = cv.split(images.paths, images.labels, images.domains)
     say(f"{len(train_rows)} training and {len(test_rows)} test images")
+    if args.protocol != "mtil":  # which has one model for each domain
+        skcl.rail.require_room(model[-1], len(train_rows))
     with reading_images(model, args) as embedder, TemporaryDirectory() as scratch:
         if args.baselines and embedder.cache_dir is None:  # embed each image once
             embedder.cache_dir = scratch

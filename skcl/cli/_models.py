@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import skcl
 from skcl.cli._options import DEFAULT_ENCODER
-from skcl.cli._output import say, some_of
+from skcl.cli._output import counted, say, some_of
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -29,7 +29,13 @@ def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet
         layout=getattr(args, "layout", "auto"),
         labelled=labelled,
         skip_unreadable=args.skip_unreadable,
+        encoding=args.encoding,
+        label_column=getattr(args, "label_column", None),
+        root=args.image_root,
     )
+    if labelled:
+        classes = counted(len(set(images.labels.tolist())), "class", "es")
+        say(f"read {source} as {images.kind}: {counted(len(images), 'image')} in {classes}")
     for problem in images.skipped:
         say(f"skipped: {problem}")
     return images

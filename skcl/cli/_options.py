@@ -61,8 +61,10 @@ def add_reading(command: ArgumentParser, labelled: bool = True) -> None:
     add = command.add_argument
     add("--skip-unreadable", action="store_true", help="leave out and list unreadable images")
     add_encoding(command)
+    add("--image-root", metavar="DIR", help="the folder that has a label file's images")
     if labelled:
         add("--layout", default="auto", help="what each level of folders is, such as domain/class")
+        add("--label-column", metavar="NAME", help="the header of a manifest's labels")
 
 
 def add_training(command: ArgumentParser) -> None:

@@ -1,80 +1,26 @@
 """Folder trees, in which the names of folders give the class, the domain and the split."""
 
-import os
-import re
-import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-
-from PIL import Image
 
 from skcl._core import some_of
 from skcl.datasets._imageset import SPLITS, ImageSet, Item, image_set
+from skcl.datasets._walking import Parts, find_images
 
-Parts = tuple[str, ...]
-
-_LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r"}
-_NOT_IMAGE = re.compile(
-    r"(readme|licen[cs]e)|.*\.(aae|csv|gz|html|ini|ipynb|json|lock|log|mat|md|np[yz]|pkl|py|rst"
-    r"|skcl|tar|toml|tsv|txt|xml|xmp|ya?ml|zip)",
-    re.IGNORECASE,
-)
-# Formats that may be unreadable are listed too, so that reading them fails by name.
-IMAGE_NAME = re.compile(
-    r".*\.(arw|avif|bmp|cr[23]|dng|gif|hei[cf]|jfif|jp2|jpe|jpe?g|jxl|nef|orf|p[bgp]m|png|psd|raf"
-    r"|rw2|svg|tga|tiff?|webp)",
-    re.IGNORECASE,
-)
+# Names that say what a folder holds, not which class that is.
+_CONTAINERS = {
+    *("images", "image", "imgs", "img", "photos", "pictures", "pics", "frames", "files", "data"),
+    *("jpg", "jpeg", "jpegimages", "png", "raw", "originals", "crops", "samples"),
+}
 _OPTION = "Say which folder is which with --layout (layout= in Python)"
 
 
-def _files(folder: Path, parts: Parts = (), above: Parts = ()) -> Iterator[Parts]:
-    """Yield the files below `folder` in a fixed order, following links but not loops."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    with os.scandir(folder) as scan:
-        entries = sorted(scan, key=lambda entry: entry.name)
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name.lower() in _LITTER:
-            continue
-        if entry.is_dir():
-            yield from _files(Path(entry), (*parts, entry.name), (*above, real))
-        else:
-            yield *parts, entry.name
-
-
-def _looks_like_image(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    try:
-        Image.open(path).close()
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return False
-    return True
-
-
-def find_images(root: Path) -> list[Parts]:
-    """Return the images below `root`, and warn of files that are neither images nor notes."""
-    images, others = [], []
-    for parts in _files(root):
-        if _NOT_IMAGE.fullmatch(parts[-1]):
-            continue
-        if IMAGE_NAME.fullmatch(parts[-1]) or _looks_like_image(root.joinpath(*parts)):
-            images.append(parts)
-        else:
-            others.append(str(root.joinpath(*parts)))
-    if others:
-        warnings.warn(f"Left out, as not images: {some_of(others)}.", stacklevel=4)
-    return images
-
-
-def _guess_layout(root: Path, files: list[Parts], inner: set[str]) -> str:
+def _guess_layout(root: Path, files: list[Parts], inner: set[str], n_tops: int) -> str:
     """Return the layout of the files of one top-level folder.
 
     `inner` names the second-level folders that hold images, in the whole tree: beside "car" in any
-    domain, "train" is a class.
+    domain, "train" is a class. `n_tops` counts the top-level folders that have such folders.
     """
     deepest: Parts = max(files, key=len)
     depths, example = {len(parts) - 1 for parts in files}, "/".join(deepest)
@@ -88,8 +34,12 @@ def _guess_layout(root: Path, files: list[Parts], inner: set[str]) -> str:
         return "class"
     if depths == {2} and files[0][0].lower() in SPLITS:
         choices = "split/class or domain/class"
-    elif depths == {2} and (inner <= SPLITS.keys() or inner == {"images"}):
-        choices = f"class/{'*' if second == {'images'} else 'split'} or domain/class"
+    elif depths == {2} and inner <= SPLITS.keys():
+        choices = "class/split or domain/class"
+    elif depths == {2} and len(inner) == 1 and inner <= _CONTAINERS and n_tops > 1:
+        return "class/*"
+    elif depths == {2} and len(inner) == 1 and (n_tops > 1 or inner <= _CONTAINERS):
+        choices = "class/* or domain/class"
     elif depths == {2}:
         return "domain/class"
     elif depths == {3} and second <= SPLITS.keys():
@@ -122,16 +72,26 @@ def read_folder(root: Path, layout: str) -> ImageSet:
                 "A layout joins class, and any of domain, split and * (a level to ignore), with "
                 f"slashes, such as domain/split/class; got {layout!r}."
             )
-        return image_set((_item(root, parts, layout) for parts in files), root)
+        images = image_set((_item(root, parts, layout) for parts in files), root)
+        return replace(images, kind=f"folders of {layout}")
     by_top = defaultdict(list)
     for parts in files:
         by_top[parts[0]].append(parts)
     inner = {parts[1].lower() for parts in files if len(parts) == 3}
-    layouts = {top: _guess_layout(root, some, inner) for top, some in by_top.items()}
+    n_tops = len({parts[0] for parts in files if len(parts) == 3})
+    layouts = {top: _guess_layout(root, some, inner, n_tops) for top, some in by_top.items()}
     flat = [top for top, found in layouts.items() if found == "class"]
     if 0 < len(flat) < len(layouts):
         raise ValueError(
             f"In {root}, {some_of(flat)} holds images and other folders hold folders. "
             f"{_OPTION}: class or domain/class."
         )
-    return image_set((_item(root, parts, layouts[parts[0]]) for parts in files), root)
+    images = image_set((_item(root, parts, layouts[parts[0]]) for parts in files), root)
+    names, found = {name.lower() for name in images.labels.tolist()}, sorted(set(layouts.values()))
+    if names <= SPLITS.keys() or (len(names) == 1 and names <= _CONTAINERS):
+        tables = "".join(f", such as {file}" for file in sorted(root.glob("*.csv"))[:1])
+        raise ValueError(
+            f"In {root}, {some_of(sorted(names))} does not look like a class. Give a file of labels"
+            f"{tables}; or if it is one, say so with --layout {found[0]} (layout= in Python)."
+        )
+    return replace(images, kind=f"folders of {' and '.join(found)}")

@@ -43,6 +43,8 @@ class ImageSet:
         ``"train"``, ``"val"`` or ``"test"``.
     skipped : tuple of str
         A message for each image that was left out on request.
+    kind : str
+        What the source was taken to be, in words.
     """
 
     paths: np.ndarray
@@ -50,13 +52,14 @@ class ImageSet:
     domains: np.ndarray
     splits: np.ndarray
     skipped: tuple[str, ...] = ()
+    kind: str = ""
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: np.ndarray | slice) -> "ImageSet":
         paths, labels, domains, splits = (column[index] for column in self._columns())
-        return ImageSet(paths, labels, domains, splits, self.skipped)
+        return ImageSet(paths, labels, domains, splits, self.skipped, self.kind)
 
     def _columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return self.paths, self.labels, self.domains, self.splits

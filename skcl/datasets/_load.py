@@ -8,35 +8,58 @@ import numpy as np
 
 from skcl._core import map_in_threads, some_of
 from skcl._images import read_rgb
-from skcl.datasets._folders import IMAGE_NAME, find_images, read_folder
+from skcl.datasets._exports import read_export
+from skcl.datasets._folders import read_folder
 from skcl.datasets._imageset import ImageSet, Item, image_set
-from skcl.datasets._manifest import NoHeader, read_manifest
-from skcl.datasets._splitfiles import load_coop_split, load_list_file, read_split_files
+from skcl.datasets._json_lines import read_json_lines
+from skcl.datasets._manifest import Options, read_manifest
+from skcl.datasets._splitfiles import (
+    is_list_file,
+    load_coop_split,
+    load_list_file,
+    read_split_files,
+)
+from skcl.datasets._walking import IMAGE_NAME, find_images
 
 
-def _read(source: Path, layout: str, labelled: bool) -> ImageSet:
-    if source.is_dir():
-        if not labelled:
-            return image_set((Item(str(source.joinpath(*p))) for p in find_images(source)), source)
-        listed = read_split_files(source) if layout == "auto" else None
-        return read_folder(source, layout) if listed is None else listed
+def _is_model(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(24)[8:].startswith(b'{"__metadata__"')
+
+
+def _read_folder(source: Path, layout: str, options: Options) -> ImageSet:
+    if not options.labelled:
+        items = (Item(str(source.joinpath(*parts))) for parts in find_images(source))
+        return replace(image_set(items, source), kind="a folder of images")
+    listed = (
+        (read_split_files(source) or read_export(source, options)) if layout == "auto" else None
+    )
+    return listed or read_folder(source, layout)
+
+
+def _read_file(source: Path, options: Options) -> ImageSet:
     if not source.is_file():
         raise FileNotFoundError(f"There is no folder or file {source}.")
+    if _is_model(source):
+        raise ValueError(
+            f"{source} is a model, not images. To test it, use skcl score MODEL [SOURCE]; to add "
+            "it to another, skcl merge. Other commands take MODEL first, and then the images."
+        )
     suffix = source.suffix.lower()
     if IMAGE_NAME.fullmatch(source.name):
-        if labelled:
+        if options.labelled:
             raise ValueError(
-                f"{source} has no label. Give a folder of class folders, or a manifest."
+                f"{source} has no label. Give a folder of class folders or a manifest, or for skcl "
+                "learn, --label NAME."
             )
-        return image_set([Item(str(source))], source)
+        return replace(image_set([Item(str(source))], source), kind="one image")
     if suffix == ".json":
-        return load_coop_split(source)
-    try:
-        return read_manifest(source, labelled)
-    except NoHeader:
-        if suffix != ".txt":
-            raise
-        return load_list_file(source)
+        return load_coop_split(source, root=options.root, encoding=options.encoding)
+    if suffix in (".jsonl", ".ndjson"):
+        return read_json_lines(source, options)
+    if suffix == ".txt" and is_list_file(source, options.encoding):
+        return load_list_file(source, root=options.root, encoding=options.encoding)
+    return read_manifest(source, options)
 
 
 def _problem(path: str) -> str | None:
@@ -55,6 +78,9 @@ def load_images(
     layout: str = "auto",
     labelled: bool = True,
     skip_unreadable: bool = False,
+    encoding: str | None = None,
+    label_column: str | None = None,
+    root: str | os.PathLike[str] | None = None,
 ) -> ImageSet:
     """List the images of a folder tree, a CSV manifest, a CoOp split or a list file.
 
@@ -63,8 +89,9 @@ def load_images(
     source : path
         A folder laid out as ``<class>/<image>``, ``<domain>/<class>/<image>``,
         ``<domain>/{train,test}/<class>/<image>`` or ``<domain>/images/<class>/<image>``; a CSV file
-        with the columns path and label, and optionally domain and split; or what `load_coop_split`
-        or `load_list_file` reads, or a folder that has such files.
+        with the columns path and label, and optionally domain and split; an export of Hugging Face,
+        Kaggle, Roboflow or Label Studio; or what `load_coop_split` or `load_list_file` reads, or a
+        folder that has such files. Rows without a label are left out, with a warning.
     layout : str, default="auto"
         The meaning of each level of a folder, such as ``"split/class"`` or ``"domain/*/class"``.
         It is needed only if the folder could be read in two ways.
@@ -73,6 +100,12 @@ def load_images(
     skip_unreadable : bool, default=False
         Decode every image now, and move those that fail to ``skipped``. Otherwise such an image
         raises an error when it is embedded.
+    encoding : str, default=None
+        Of a label file, such as ``"cp1251"``. By default it is detected.
+    label_column : str, default=None
+        The header of a manifest's labels, if it is not a usual one.
+    root : path, default=None
+        The folder that has a label file's images. By default the file's own.
 
     Returns
     -------
@@ -92,7 +125,9 @@ def load_images(
     >>> images.domains.tolist(), images.labels.tolist()
     (['sketch'], ['dog'])
     """
-    images = _read(Path(source).expanduser(), layout, labelled)
+    path, folder = Path(source).expanduser(), None if root is None else Path(root).expanduser()
+    options = Options(labelled, encoding, label_column, folder)
+    images = _read_folder(path, layout, options) if path.is_dir() else _read_file(path, options)
     paths = images.paths.tolist()
     if not skip_unreadable:
         if missing := [path for path in paths if not os.path.isfile(path)]:

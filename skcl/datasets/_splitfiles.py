@@ -3,12 +3,15 @@
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from skcl._core import FilePath
 from skcl.datasets._imageset import SPLITS, ImageSet, Item, image_set, listed_path
-from skcl.datasets._tables import read_text
+from skcl.datasets._tables import read_lines, read_text
 
 # Where CoOp's instructions put the images, beside the split file.
 _COOP_IMAGE_FOLDERS = ("images", "101_ObjectCategories", "jpg", "2750", "SUN397", ".")
@@ -19,7 +22,7 @@ def _folder_with(file: str, folders: Iterable[Path]) -> Path | None:
 
 
 def load_coop_split(
-    path: str | os.PathLike[str], *, root: str | os.PathLike[str] | None = None
+    path: FilePath, *, root: FilePath | None = None, encoding: str | None = None
 ) -> ImageSet:
     """Read one of CoOp's ``split_zhou_*.json`` files.
 
@@ -32,6 +35,8 @@ def load_coop_split(
     root : path, default=None
         The folder that its paths start from. By default it is found beside the file, where CoOp's
         instructions put it.
+    encoding : str, default=None
+        Of the file. By default it is detected.
 
     Returns
     -------
@@ -41,7 +46,7 @@ def load_coop_split(
     """
     path = Path(path)
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(read_text(path, encoding))
         rows: list[Any] = [
             (*row, SPLITS[split]) for split, listed in content.items() for row in listed
         ]
@@ -69,13 +74,27 @@ def load_coop_split(
         )
         for file, n, name, split in rows
     )
-    return image_set(items, path)
+    return replace(image_set(items, path), kind="a CoOp split")
 
 
-def _listed(path: Path, root: Path | None) -> list[Item]:
-    """Return the lines of a list file, labelled by number."""
+def is_list_file(path: Path, encoding: str | None) -> bool:
+    """Say whether a text file starts with a path, a space and a number."""
+    with warnings.catch_warnings(action="ignore"):  # reading it will say the same
+        first = next((line for line in read_lines(path, encoding) if line.strip()), "")
+    *_, file, number = ["", "", *first.rsplit(maxsplit=1)]
+    # A manifest's title may end in a number too, but has nothing of a path before it.
+    return number.lstrip("-").isdecimal() and bool(re.search(r"[/\\.]\S*[^\s,;|]$", file[-300:]))
+
+
+def _label(file: str, number: str, domain: str) -> str:
+    """Return the label of one line, which no other line may change."""
+    parts = file.replace("\\", "/").split("/")
+    return parts[1] if len(parts) == 3 and parts[0] == domain else number
+
+
+def _listed(path: Path, root: Path | None, encoding: str | None) -> list[Item]:
     lines = []
-    for count, line in enumerate(read_text(path).splitlines(), 1):
+    for count, line in enumerate(read_lines(path, encoding), 1):
         cells = line.strip().rsplit(maxsplit=1)
         if cells and not (len(cells) == 2 and re.fullmatch(r"-?[0-9]{1,18}", cells[1])):
             raise ValueError(f"{path}, line {count}: expected a path and a class number.")
@@ -86,13 +105,20 @@ def _listed(path: Path, root: Path | None) -> list[Item]:
     domain, _, ending = path.stem.rpartition("_")
     split = SPLITS.get(ending.lower(), "")
     domain = domain if split else path.stem
-    return [
-        Item(listed_path(root, file), str(int(number)), domain, split) for file, number in lines
-    ]
+    items, numbers = [], dict[str, int]()
+    for file, number in lines:
+        label = _label(file, str(int(number)), domain)
+        if numbers.setdefault(label, int(number)) != int(number):
+            raise ValueError(
+                f"In {path}, the folder {domain}/{label} has several class numbers. If folders are "
+                "not classes, rename the file, so that its name is not that of the top folder."
+            )
+        items.append(Item(listed_path(root, file), label, domain, split))
+    return items
 
 
 def load_list_file(
-    *paths: str | os.PathLike[str], root: str | os.PathLike[str] | None = None
+    *paths: FilePath, root: FilePath | None = None, encoding: str | None = None
 ) -> ImageSet:
     """Read text files with a path and a class number on each line, as DomainNet has.
 
@@ -102,20 +128,19 @@ def load_list_file(
         The files. A name such as ``clipart_train.txt`` gives the domain and the split.
     root : path, default=None
         The folder that their paths start from. By default the file's own, or the one above it.
+    encoding : str, default=None
+        Of the files. By default it is detected.
 
     Returns
     -------
     images : ImageSet
-        Labelled by the name of each image's folder if folders and numbers correspond one to one,
-        and otherwise by the number, as text.
+        Labelled by the number, as text. A path ``<domain>/<class>/<image>`` in that domain's file
+        is labelled by its class's name.
     """
     folder = None if root is None else Path(root)
-    items = [item for path in paths for item in _listed(Path(path), folder)]
-    pairs = {(item.label, PurePosixPath(item.path).parent.name) for item in items}
-    names = dict(pairs)
-    if len(pairs) == len(names) == len(set(names.values())):
-        items = [item._replace(label=names[item.label]) for item in items]
-    return image_set(items, ", ".join(map(str, paths)))
+    items = [item for path in paths for item in _listed(Path(path), folder, encoding)]
+    images = image_set(items, ", ".join(map(str, paths)))
+    return replace(images, kind="lists of paths and class numbers")
 
 
 def read_split_files(root: Path) -> ImageSet | None:
@@ -129,7 +154,8 @@ def read_split_files(root: Path) -> ImageSet | None:
                 f"{min(others)} has no split_zhou_*.json, and other folders in {root} do. Move it "
                 "away, or list all images in a manifest."
             )
-        return ImageSet.concatenate([load_coop_split(file) for file in coop])
+        images = ImageSet.concatenate([load_coop_split(file) for file in coop])
+        return replace(images, kind="CoOp splits")
     for folder in (root, root / "splits"):
         train = sorted(file for file in folder.glob("[!.]*_train.txt"))
         test = [file.with_name(file.name.removesuffix("train.txt") + "test.txt") for file in train]

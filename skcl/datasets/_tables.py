@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
@@ -23,7 +24,12 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if path.stat().st_size > _LARGEST_FILE:
         raise ValueError(f"{path} is past the limit of 1 GiB for a text file. Split it.")
     content = path.read_bytes()
-    encoding = encoding or chardet.detect(content, max_bytes=len(content) + 1)["encoding"]
+    guessed = encoding is None
+    if guessed:  # a short file would match the code pages of DOS and old Macs as well as any
+        era, whole = chardet.EncodingEra.MODERN_WEB, len(content) + 1
+        encoding = chardet.detect(content, encoding_era=era, max_bytes=whole, prefer_superset=True)[
+            "encoding"
+        ]
     try:
         text = content.decode(encoding or "utf-8")
     except (UnicodeError, LookupError) as error:
@@ -33,6 +39,10 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         ) from error
     if "\0" in text:
         raise ValueError(f"{path} is not a text file. Save it as CSV or text in UTF-8.")
+    if guessed and not text.isascii() and not str(encoding).lower().startswith("utf"):
+        warnings.warn(
+            f"{path} was read as {encoding}. If that is wrong, give --encoding.", stacklevel=2
+        )
     return text.removeprefix("\ufeff").removesuffix("\x1a")
 
 

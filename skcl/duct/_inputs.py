@@ -1,9 +1,10 @@
 """Sources of training batches: arrays, image files, and activations spilled to disk."""
 
+import contextlib
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from typing import IO, Protocol
 
 import numpy as np
 import torch
@@ -64,15 +65,27 @@ class ImageSource:
             yield torch.stack(pixels).to(self._device, self._dtype)
 
 
+def _discard(file: IO[bytes]) -> None:
+    with contextlib.suppress(OSError):  # on a full disk, closing tries to write again
+        file.close()
+
+
 class SpilledSource:
     """Activations in an unnamed temporary file: 0.6 MB an image is too much to hold for ViT-B."""
 
     def __init__(self, parts: Iterable[Tensor]) -> None:
         self._file, self._rows = tempfile.TemporaryFile(), 0  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
         for part in parts:
             self._like = part.new_empty((0, *part.shape[1:]))
-            self._file.write(part.float().cpu().contiguous().numpy().data)
+            try:
+                self._file.write(part.float().cpu().contiguous().numpy().data)
+                self._file.flush()
+            except OSError as error:
+                raise OSError(
+                    f"Cannot keep the frozen blocks' output in {tempfile.gettempdir()}: "
+                    f"{error.strerror}. Set TMPDIR to a disk with more room."
+                ) from error
             self._rows += len(part)
 
     def __len__(self) -> int:

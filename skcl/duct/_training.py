@@ -15,19 +15,22 @@ from skcl.duct._inputs import Source, crop_and_flip
 from skcl.duct._recipe import Recipe
 
 _MOMENTUM = 0.9
+_ATTEMPTS = 32  # at one step; each halves the scale of the loss
+_DIVERGED = "Training diverged. Lower learning_rate or head_learning_rate."
 
 
 def _mixed_precision(parameters: list[nn.Parameter]) -> torch.dtype | None:
     """Return the type in which to run a network: half precision for float32 on CUDA."""
     if not parameters or not parameters[0].is_cuda or parameters[0].dtype != torch.float32:
         return None
-    native = torch.cuda.is_bf16_supported(including_emulation=False)
+    with torch.cuda.device(parameters[0].device):
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float16
 
 
 def _finite(head: Tensor) -> Tensor:
     if not head.isfinite().all():
-        raise ValueError("Training diverged. Lower learning_rate or head_learning_rate.")
+        raise ValueError(_DIVERGED)
     return head.detach()
 
 
@@ -72,23 +75,32 @@ class Trainer:
         parameters = [p for p in network.parameters() if p.requires_grad]
         optimiser, half = self._optimiser(head, parameters), _mixed_precision(parameters)
         scaler = torch.amp.GradScaler(enabled=half == torch.float16)
+
+        def step(inputs: list[Tensor], rows: Tensor, parts: list[slice]) -> bool:
+            """Take one step, unless float16 overflows. The scaler then lowers its scale."""
+            for x, part in zip(inputs, parts, strict=True):
+                # A cache of cast weights would outlive the step, inside a caller's own autocast.
+                with torch.autocast(head.device.type, half, half is not None, cache_enabled=False):
+                    features = as_features(network(x))
+                scaler.scale(self._loss(features, head, rows[part]) / len(rows)).backward()
+            scale = scaler.get_scale()
+            scaler.step(optimiser)
+            scaler.update()
+            optimiser.zero_grad()
+            return scaler.get_scale() >= scale
+
         for order, index, batches in self._epochs(self.recipe.epochs):
             passes = [list(spans(b.stop - b.start, pass_rows)) for b in batches]
             inputs = source.read(
                 order[b][p] for b, ps in zip(batches, passes, strict=True) for p in ps
             )
             for batch, parts in zip(batches, passes, strict=True):
-                for part in parts:
-                    x = next(inputs)
-                    x = crop_and_flip(x, self.random) if self.recipe.augment else x
-                    with torch.autocast(head.device.type, half, enabled=half is not None):
-                        features = as_features(network(x))
-                    loss = self._loss(features, head, index[batch][part]) / len(index[batch])
-                    scaler.scale(loss).backward()
-                    self.tick(len(x))
-                scaler.step(optimiser)
-                scaler.update()
-                optimiser.zero_grad()
+                xs = [next(inputs) for _ in parts]
+                xs = [crop_and_flip(x, self.random) for x in xs] if self.recipe.augment else xs
+                # A small domain has few steps, so one that is skipped is taken again.
+                if not any(step(xs, index[batch], parts) for _ in range(_ATTEMPTS)):
+                    raise ValueError(_DIVERGED)
+                self.tick(len(index[batch]))
         return _finite(head)
 
     def retrain_head(self, features: Tensor, start: Tensor) -> Tensor:

@@ -121,7 +121,7 @@ class TextEmbedder(Embedder):
         tokens: list[bytes] = []
         with progress_bar(self.progress, "Embedding classes", len(distinct), "prompt") as bar:
             for span in spans(len(distinct), _PROMPTS_AT_ONCE):
-                some = tower.tokenize(distinct[span])
+                some = tower.tokenize([p.encode(errors="replace").decode() for p in distinct[span]])
                 tokens.extend(row.tobytes() for row in to_numpy(some))
                 with torch.no_grad(), full_precision():
                     vectors.extend(unit_rows(tower.encode(some.to(device))).cpu())

@@ -1,6 +1,7 @@
 """Learning one domain after another, and scoring every domain after every step."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -61,6 +62,16 @@ class Experiment:
         domains = [
             Domain(d.name, *(np.searchsorted(used, r) for r in (d.train, d.test))) for d in domains
         ]
+        trained, tested = (
+            np.concatenate([y[used][getattr(d, part)] for d in domains])
+            for part in ("train", "test")
+        )
+        if not np.isin(tested, trained).any():
+            warnings.warn(
+                f"No test label, such as {tested[0].item()!r}, is among the training labels, such "
+                f"as {trained[0].item()!r}, so learning cannot help. Check the layout.",
+                stacklevel=3,
+            )
         X = take(X, used) if len(used) < len(y) else X
         while transformers and not get_tags(transformers[0]).requires_fit:
             X = clone(transformers.pop(0)).fit_transform(X, y[used])

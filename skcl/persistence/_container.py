@@ -70,7 +70,9 @@ class ModelFile:
         if not path.exists():
             raise FileNotFoundError(f"There is no model file {path}.")
         if not path.is_file():
-            raise ModelFileError(f"{path} is not a file.")
+            raise ModelFileError(
+                f"{path} is not a file. Give the model first, and then the images."
+            )
         path.open("rb").close()  # safetensors would report a lack of permission as a missing file
         self.path, self._stamp = path.absolute(), _stamp(path)
         with self._reading():

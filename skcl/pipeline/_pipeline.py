@@ -38,6 +38,7 @@ from skcl.pipeline._steps import (
     restored_on_failure,
     transformers_in,
 )
+from skcl.rail import require_room
 
 
 def _pipeline_has(name: str) -> Callable[["IncrementalPipeline"], bool]:
@@ -149,6 +150,7 @@ class IncrementalPipeline(Wrapper, sklearn.pipeline.Pipeline):
         """Call one of scikit-learn's methods that fit every step."""
         with self._updating():
             self.state_, pictures = PipelineState(prompts=self.state_.prompts), self._pictures(X)
+            require_room(self._inner(), len(pictures or ()), afresh=True)
             y = list(y) if isinstance(y, Iterator) else y
             key = "ids" if get_config()["enable_metadata_routing"] else f"{self.steps[-1][0]}__ids"
             if "ids" in params:  # as partial_fit takes it
@@ -198,6 +200,7 @@ class IncrementalPipeline(Wrapper, sklearn.pipeline.Pipeline):
         if classes is not None:
             given["classes"] = classes
         with self._updating() as last:
+            require_room(last, len(pictures or ()))
             self._remember_encoders()
             first = not any(name.endswith("_") for name in vars(last))
             given = self._with_ids(pictures, "ids", given)

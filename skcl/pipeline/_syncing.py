@@ -10,7 +10,7 @@ import numpy as np
 from skcl._core import Label, Labels, check_labels
 from skcl._images import Catalogue, Entry, Picture, absolute_path, as_pictures, identify
 from skcl.duct import DUCTClassifier
-from skcl.embedding import Prompts, embeds_classes, encoder_of
+from skcl.embedding import Prompts, embeds_classes
 from skcl.pipeline._parts import embedder_of
 from skcl.pipeline._pipeline import IncrementalPipeline
 from skcl.rail import RAILFusion, adapter_state, require_room
@@ -137,8 +137,7 @@ def learn_images(
         changes = _compare(model.state_.catalogue, pictures, labels, relearn)
         changes.tied, rows = n_tied, list(changes.new)
         model._note(model.state_.catalogue.with_entries(changes.seen))
-        if rows and (embedder := embedder_of(model)) is not None:
-            require_room(last, len(rows), encoder_of(embedder).probes.shape[1])
+        require_room(last, len(rows))
         use_prompts(model, prompts, [*named, *(labels[row] for row in [*rows, *changes.moved])])
         for row, ids in changes.moved.items():
             outcome = _move(model, pictures[row], labels[row], ids)

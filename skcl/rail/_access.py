@@ -58,15 +58,15 @@ def fitted_on(adapter: RAILAdapter, state: AdapterState) -> RAILAdapter:
     return adapter
 
 
-def require_room(classifier: object, n_rows: int, n_features: int) -> None:
-    """Raise MemoryError if a dual could not learn `n_rows` more rows."""
+def require_room(classifier: object, n_rows: int, afresh: bool = False) -> None:
+    """Raise MemoryError if a dual could not learn `n_rows` more rows, or those alone."""
     adapter = classifier.estimator if isinstance(classifier, RAILFusion) else classifier
     if not isinstance(adapter, RAILAdapter):
         return
     settings, state = adapter._settings(), adapter_state(classifier)
     if isinstance(settings, DualSettings) and settings.prototypes is None:
         form = RowFormat(False, resolve_device(adapter.device), resolve_dtype(settings.dtype))
-        x = form(np.empty((0, n_features)))
+        x = form(np.empty((0, 1)))
         none = Rows(x, x.new_empty(0, dtype=torch.int64), x.new_empty(0, dtype=torch.float64))
         solver: DualSolver = settings.start(none)
-        solver.require_room(n_rows, 0 if state is None else len(state.ids.held))
+        solver.require_room(n_rows, 0 if state is None or afresh else len(state.ids.held))

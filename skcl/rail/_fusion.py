@@ -34,6 +34,7 @@ from skcl.rail._zero_shot import (
     NO_EMBEDDING,
     Fuser,
     check_vocabulary,
+    decoded_labels,
     read_vocabulary,
     vocabulary_labels,
 )
@@ -165,10 +166,11 @@ class RAILFusion(Wrapper, ContinualClassifier):
     ) -> Self:
         """Start again, and learn `X` and `y`, as :meth:`RAILDual.fit` does.
 
-        Every label must be in the vocabulary.
+        Every label must be in the vocabulary. If instead `y` has every number from 0 to
+        ``n_classes - 1``, as ``cross_val_predict`` makes it, those stand for ``classes_``.
         """
         self._settings()
-        y = check_labels(y)
+        y = decoded_labels(self.class_embeddings, check_labels(y))
         check_vocabulary(self.class_embeddings, None, y)
         self._keep(clone(self.estimator).fit(X, y, sample_weight, ids=ids))
         return self

@@ -137,6 +137,7 @@ class PrimalSettings(Settings):
     seed: Seed = field(compare=False)
     buffer_size: int | str = field(compare=False)
     n_jobs: int | None = field(compare=False)
+    device: str = field(compare=False)
 
     @classmethod
     def of(cls, params: Params) -> Self:
@@ -153,6 +154,7 @@ class PrimalSettings(Settings):
             seed,
             buffer_size,
             params["n_jobs"],
+            params["device"],
         )
 
     def draw_layer(self, like: Tensor) -> Tensor | None:
@@ -177,7 +179,7 @@ class PrimalSettings(Settings):
         solver = cast(PrimalSolver, solver)
         if self._buffers(solver, len(batch)):
             return solver.appended(batch.rows())
-        moments = add_batch_(solver.moments(), batch, solver.layer, self.n_jobs)
+        moments = add_batch_(solver.moments(), batch, solver.layer, self.n_jobs, self.device)
         pool = batch[:: -(-len(batch) // _CALIBRATION_POOL)].rows()
         return solver.refolded(moments, solver.past_outcomes, Rows.joined([solver.held, pool]))
 

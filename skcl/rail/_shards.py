@@ -1,18 +1,21 @@
 """Summing a large batch on several workers."""
 
+from dataclasses import replace
 from functools import partial
 
 from joblib import effective_n_jobs
 from torch import Tensor
 
-from skcl._core import CPU, full_precision, run_tasks, spans, to_numpy, to_tensor
+from skcl._core import CPU, full_precision, resolve_device, run_tasks, spans, to_numpy, to_tensor
 from skcl._linalg import Moments
 from skcl.rail._batch import Batch
 
 _SHARD_BYTES = 1 << 28
 
 
-def _shard_moments(batch: Batch, layer: object, n_targets: int) -> Moments:
+def _shard_moments(batch: Batch, layer: object, n_targets: int, device: str) -> Moments:
+    # Resolved here, so that a worker with a GPU of its own uses that one.
+    batch = replace(batch, format=replace(batch.format, device=resolve_device(device)))
     like = batch[:0].rows().x
     weights = None if layer is None else to_tensor(layer, like.device, like.dtype)
     moments = Moments.zeros(like, like.shape[1] if weights is None else len(weights), n_targets)
@@ -20,14 +23,16 @@ def _shard_moments(batch: Batch, layer: object, n_targets: int) -> Moments:
         return moments.add_rows_(batch.parts(), weights).to(CPU)
 
 
-def add_batch_(moments: Moments, batch: Batch, layer: Tensor | None, n_jobs: int | None) -> Moments:
+def add_batch_(
+    moments: Moments, batch: Batch, layer: Tensor | None, n_jobs: int | None, device: str
+) -> Moments:
     """Add `batch` to `moments`, in shards if joblib has more than one worker."""
     workers = effective_n_jobs(n_jobs)
     if workers == 1:
         return moments.add_rows_(batch.parts(), layer)
     size = min(-(-len(batch) // workers), max(1, _SHARD_BYTES // batch.X[0].nbytes))
     tasks = (
-        partial(_shard_moments, batch[span], to_numpy(layer), len(moments.counts))
+        partial(_shard_moments, batch[span], to_numpy(layer), len(moments.counts), device)
         for span in spans(len(batch), size)
     )
     for shard in run_tasks(tasks, n_jobs):

@@ -39,6 +39,13 @@ def read_vocabulary(class_embeddings: ByLabel[Data]) -> tuple[Labels, np.ndarray
     return labels, matrix
 
 
+def decoded_labels(class_embeddings: ByLabel[Data], y: np.ndarray) -> np.ndarray:
+    """Undo the numbering of a ``LabelEncoder`` that has seen the whole vocabulary."""
+    labels = vocabulary_labels(class_embeddings).values
+    encoded = y.dtype.kind in "iu" and np.array_equal(np.unique(y), np.arange(len(labels)))
+    return labels[y] if encoded else y
+
+
 def check_vocabulary(
     class_embeddings: ByLabel[Data], n_features: int | None, *labels: np.ndarray
 ) -> None:

@@ -81,3 +81,35 @@ def test_nothing_to_read(tmp_path):
     with pytest.raises(ValueError, match="no class folder"):
         load_images(tree(tmp_path, "1.png"))
     assert len(load_images(tmp_path, labelled=False)) == 1
+
+
+@pytest.mark.parametrize("name", ["#recycle", "@eaDir", "$RECYCLE.BIN", "lost+found"])
+def test_a_file_servers_folders_are_passed_over(tmp_path, name):
+    tree(tmp_path, "oak/1.png", "elm/1.png", f"{name}/1.png", f"oak/{name}/1.png")
+    assert load_images(tmp_path).labels.tolist() == ["elm", "oak"]
+
+
+def test_links_count_no_image_twice(tmp_path):
+    root = tree(tmp_path / "in", "oak/1.png", "elm/1.png")
+    for link, target in [("oak/me", "me"), ("oak/up", ".."), ("oak/top", "../.."), ("ash", "elm")]:
+        (root / link).symlink_to(target)
+    (root / "yew").symlink_to(tree(tmp_path / "elsewhere", "1.png"))
+    assert load_images(root).labels.tolist() == ["elm", "oak", "yew"]
+
+
+@pytest.mark.parametrize("names", [("train/a.png", "test/b.png"), ("images/a.png",)])
+def test_splits_and_containers_are_not_classes(tmp_path, names):
+    with pytest.raises(ValueError, match="does not look like a class"):
+        load_images(tree(tmp_path, *names))
+    assert len(load_images(tmp_path, layout="class")) == len(names)
+
+
+def test_a_level_with_one_name_everywhere(tmp_path):
+    images = load_images(tree(tmp_path, "oak/images/a.png", "elm/images/b.png"))
+    assert described(images) == [("", "", "elm"), ("", "", "oak")]
+
+
+def test_depth_is_limited(tmp_path):
+    assert len(load_images(tree(tmp_path, "a/" * 64 + "1.png"), layout="class")) == 1
+    with pytest.raises(ValueError, match="more than 64 deep"):
+        load_images(tree(tmp_path, "a/" * 65 + "1.png"), layout="class")

@@ -63,7 +63,7 @@ def test_no_break_space_makes_no_second_class(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("img/a.png,cat\n", "no header"),
+        ("where,what\nhere,cat\n", "no header"),
         ("path,label\n", "no images"),
         ("path,label\nimg/a.png,\n", "line 2: the label is empty"),
         ("path,label\nimg/a.png,cat, small\n", "line 2: more cells"),

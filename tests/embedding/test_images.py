@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from skcl._images import as_images, read_rgb
+from skcl._images import Picture, as_images, read_rgb
 from tests.helpers import picture
 
 PIXELS = np.asarray(picture("red", 0))
@@ -104,3 +104,60 @@ def test_one_image_or_none_is_not_a_list_of_images(X):
 def test_other_arrays_are_refused(array):
     with pytest.raises(ValueError, match="must be uint8"):
         read_rgb(array)
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+def test_fewer_bits_stored_in_sixteen(tmp_path, bits):
+    stored = Image.fromarray(GREY.astype(np.uint16) << (bits - 8))
+    np.testing.assert_array_equal(through_file(stored, tmp_path / "a.tif"), np.dstack([GREY] * 3))
+
+
+@pytest.mark.filterwarnings("ignore:.*EXIF")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"icc_profile": bytes(3 << 20)},
+        {"exif": b"Exif\0\0junk"},
+        # One tag, the orientation, typed as text.
+        {"exif": b"Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x02\0\x02\0\0\0x\0\0\0\0\0\0\0"},
+    ],
+    ids=["profile", "junk", "mistyped"],
+)
+def test_metadata_does_not_stop_an_image(tmp_path, options):
+    read = through_file(Image.fromarray(PIXELS), tmp_path / "a.png", **options)
+    np.testing.assert_array_equal(read, PIXELS)
+
+
+def test_a_200_megapixel_jpeg_is_read_at_a_smaller_scale(tmp_path):
+    Image.new("L", (16320, 12240), 90).save(tmp_path / "a.jpg")
+    image = read_rgb(tmp_path / "a.jpg")
+    assert (image.size, image.getpixel((9, 9))) == ((4080, 3060), (90, 90, 90))
+
+
+def test_a_strip_is_shortened():
+    assert read_rgb(Image.new("RGB", (20_000, 1))).size == (100, 1)
+
+
+def test_a_huge_file_that_is_no_image_is_refused_unread(tmp_path, monkeypatch):
+    with (tmp_path / "film.jpg").open("wb") as file:
+        file.truncate(3 << 30)
+    monkeypatch.setattr("hashlib.file_digest", lambda *_: pytest.fail("read"))
+    with pytest.raises(ValueError, match=r"film\.jpg"):
+        Picture(tmp_path / "film.jpg").read()
+
+
+def test_uploads():
+    upload = io.BytesIO()
+    Image.fromarray(PIXELS).save(upload, "PNG")
+    for image in as_images([upload, upload.getvalue(), bytearray(upload.getvalue())]):
+        np.testing.assert_array_equal(read_rgb(image), PIXELS)
+
+
+def test_a_generator_that_reuses_its_buffer():
+    def frames():
+        buffer = np.empty((4, 4, 3), np.uint8)
+        for value in (10, 20):
+            buffer[:] = value
+            yield buffer
+
+    assert [read_rgb(image).getpixel((0, 0))[0] for image in as_images(frames())] == [10, 20]

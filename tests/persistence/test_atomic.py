@@ -1,10 +1,14 @@
+import os
 import resource
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+from filelock import FileLock
 
 from skcl import RAILDual, load, save
 from skcl.persistence import editing
@@ -99,3 +103,68 @@ def test_links_and_permissions_are_kept(path):
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o640
     assert load(path).classes_.tolist() == [1, 2, 3]
+
+
+def test_an_edit_inside_an_edit_is_refused(tmp_path):
+    X, path = np.eye(3), tmp_path / "m.skcl"
+    save(RAILDual().fit(X[:1], ["a"]), path)
+    with editing(path) as outer:
+        with pytest.raises(RuntimeError, match="already being edited"), editing(path):
+            pass
+        outer.partial_fit(X[1:2], ["b"])
+    assert load(path).classes_.tolist() == ["a", "b"]
+
+
+def test_a_read_only_model_is_refused(tmp_path):
+    path = tmp_path / "m.skcl"
+    save(RAILDual().fit(np.eye(2), ["a", "b"]), path)
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        save(RAILDual().fit(np.eye(2), ["c", "d"]), path)
+    assert load(path).classes_.tolist() == ["a", "b"]
+
+
+@pytest.mark.skipif(getattr(os, "geteuid", lambda: 1)() != 0, reason="only root can give away")
+def test_owner_and_group_are_kept(tmp_path):
+    path, model = tmp_path / "m.skcl", RAILDual().fit(np.eye(2), ["a", "b"])
+    save(model, path)
+    os.chown(path, 1234, 5678)
+    save(model, path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+def test_a_lock_file_that_cannot_be_opened_is_named(tmp_path, monkeypatch):
+    (tmp_path / ".m.skcl.lock").touch()
+    monkeypatch.setattr(os, "access", lambda path, mode: not str(path).endswith(".lock"))
+    with pytest.raises(PermissionError, match=r"\.m\.skcl\.lock"):
+        save(RAILDual(), tmp_path / "m.skcl")
+
+
+def test_waiting_for_another_writer_is_said(tmp_path, capsys):
+    other = FileLock(tmp_path / ".m.skcl.lock", thread_local=False)
+    other.acquire()
+    writer = threading.Thread(target=save, args=(RAILDual(), tmp_path / "m.skcl"))
+    writer.start()
+    said = ""
+    for _ in range(300):
+        writer.join(0.1)
+        if said := capsys.readouterr().err:
+            break
+    other.release()
+    writer.join()
+    assert "waiting for another writer" in said
+    assert isinstance(load(tmp_path / "m.skcl"), RAILDual)
+
+
+def test_a_file_that_would_not_load_never_replaces_a_good_one(tmp_path, monkeypatch):
+    path = tmp_path / "m.skcl"
+    save(RAILDual().fit(np.eye(2), ["a", "b"]), path)
+    before = path.read_bytes()
+
+    def unreadable(*arguments):
+        raise ValueError("no such value")
+
+    monkeypatch.setattr("skcl.rail._state.AdapterState.from_record", unreadable)
+    with pytest.raises(ValueError, match="no such value"):
+        save(RAILDual().fit(np.eye(2), ["c", "d"]), path)
+    assert path.read_bytes() == before

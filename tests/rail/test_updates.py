@@ -7,7 +7,7 @@ import torch
 from sklearn.cluster import KMeans
 
 from skcl import RAILDual, RAILPrimal
-from skcl._linalg import Scorer, cholesky, memory
+from skcl._linalg import Scorer, cholesky
 from tests.helpers import assert_same_model, blobs
 
 X, Y = blobs()
@@ -106,13 +106,6 @@ def test_kernel_too_large_is_refused_before_allocating():
     with pytest.raises(MemoryError, match=r"needs 16,0\d\d\.\d+ GB.*RAILPrimal"):
         model.partial_fit(np.ones((2_000_000, 2)), np.zeros(2_000_000, int))
     assert model.class_count_.sum() == 60
-
-
-def test_container_limit_counts(monkeypatch, tmp_path):
-    (tmp_path / "max").write_text("5000\n")
-    (tmp_path / "stat").write_text("anon 2000\nfile 2900\n")
-    monkeypatch.setattr(memory, "_CGROUP_FILES", [(tmp_path / "max", tmp_path / "stat", "anon")])
-    assert memory.available_bytes(torch.device("cpu")) == 3000
 
 
 @pytest.mark.parametrize(

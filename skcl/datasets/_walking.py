@@ -1,0 +1,102 @@
+"""Finding the images below a folder, each once."""
+
+import errno
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from skcl._core import some_of
+
+Parts = tuple[str, ...]
+
+DEEPEST = 64  # levels of folders
+_LITTER = {
+    *("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "__pycache__", "icon\r"),
+    *("#recycle", "#snapshot", "@eadir", "@recycle", "@recently-snapshot", "lost+found"),
+    *("$recycle.bin", "recycler", "system volume information"),
+}
+_NOT_IMAGE = re.compile(
+    r"(readme|licen[cs]e)|.*\.(aae|csv|gz|html|ini|ipynb|jsonl?|lock|log|mat|md|np[yz]|onnx|pkl|py"
+    r"|rst|skcl|tar|toml|tsv|txt|xml|xmp|ya?ml|zip)",
+    re.IGNORECASE | re.DOTALL,
+)
+# Formats that may be unreadable are listed too, so that reading them fails by name.
+IMAGE_NAME = re.compile(
+    r".*\.(arw|avif|bmp|cr[23]|dng|gif|hei[cf]|jfif|jp2|jpe|jpe?g|jxl|nef|orf|p[bgp]m|png|psd|raf"
+    r"|rw2|svg|tga|tiff?|webp)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _LITTER
+
+
+def _leads_nowhere_new(link: os.DirEntry[str], root: Path) -> bool:
+    """Say whether a link is a loop, leads to a parent, or leads to what the walk finds anyway."""
+    try:
+        link.stat()
+    except OSError as error:  # a broken link stays, to be reported by name
+        return error.errno == errno.ELOOP
+    target, here = Path(link.path).resolve(), Path(link.path).parent.resolve()
+    if here.is_relative_to(target) or root.is_relative_to(target):
+        return True
+    if not target.is_relative_to(root):
+        return False
+    return not any(map(is_litter, target.relative_to(root).parts))
+
+
+def _files(root: Path) -> Iterator[Parts]:
+    real_root, visited = root.resolve(), set[str]()
+
+    def below(folder: str, parts: Parts) -> Iterator[Parts]:
+        if len(parts) > DEEPEST:
+            raise ValueError(f"{root / parts[0]} has folders nested more than {DEEPEST} deep.")
+        with os.scandir(folder) as scan:
+            entries = sorted(scan, key=lambda entry: entry.name)
+        for entry in entries:
+            if is_litter(entry.name) or (
+                entry.is_symlink() and _leads_nowhere_new(entry, real_root)
+            ):
+                continue
+            if not entry.is_dir():
+                yield *parts, entry.name
+            elif (real := os.path.realpath(entry)) not in visited:
+                visited.add(real)
+                yield from below(entry.path, (*parts, entry.name))
+
+    return below(str(root), ())
+
+
+def _looks_like_image(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        Image.open(path).close()
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+    return True
+
+
+def named_images(root: Path) -> Iterator[Parts]:
+    """Yield the files below `root` whose names are those of images."""
+    return (parts for parts in _files(root) if IMAGE_NAME.fullmatch(parts[-1]))
+
+
+def find_images(root: Path) -> list[Parts]:
+    """Return the images below `root`, and warn of files that are neither images nor notes."""
+    images, others = [], []
+    for parts in _files(root):
+        if _NOT_IMAGE.fullmatch(parts[-1]):
+            continue
+        if IMAGE_NAME.fullmatch(parts[-1]) or _looks_like_image(root.joinpath(*parts)):
+            images.append(parts)
+        else:
+            others.append(str(root.joinpath(*parts)))
+    if others:
+        warnings.warn(f"Left out, as not images: {some_of(others)}.", stacklevel=4)
+    return images

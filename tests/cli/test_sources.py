@@ -1,0 +1,90 @@
+"""What the commands make of a source, and that no work is lost on the way."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from skcl import load
+from skcl._linalg import memory
+from tests.helpers import write_picture
+
+
+@pytest.fixture
+def folder(photos, tmp_path):
+    return shutil.copytree(photos / "day", tmp_path / "in")
+
+
+def test_dry_run_shows_the_classes_without_an_encoder(skcl, model, folder):
+    out = skcl("learn", model, folder, "--dry-run", "--encoder", "no/such-model")
+    assert out.split()[:6] == ["8", "blue", "8", "green", "8", "red"]
+    assert "as folders of class: 24 images in 3 classes" in skcl.err
+    assert not model.exists()
+
+
+def test_a_moved_image_takes_its_new_label(skcl, model, folder, vit):
+    skcl("learn", model, folder, "--encoder", vit)
+    (folder / "red/0.png").rename(folder / "blue/moved.png")
+    assert "moved from 'red' to 'blue'" in skcl("learn", model, folder)
+    assert load(model)[-1].class_count_.tolist() == [9, 8, 7]
+
+
+def test_embeddings_outlast_a_bad_file(skcl, model, folder, vit, decoded):
+    (folder / "red/z.png").write_bytes(b"\x89PNG damaged")
+    skcl("learn", model, folder, "--encoder", vit, fails="z.png")
+    (folder / "red/z.png").unlink()
+    decoded.clear()
+    assert "Learned 24 new images" in skcl("learn", model, folder, "--encoder", vit)
+    assert decoded == []
+    assert sorted(path.name for path in model.parent.glob("*model*") if path.is_dir()) == []
+
+
+@pytest.mark.parametrize("command", ["learn", "evaluate"])
+def test_too_many_rows_are_refused_before_embedding(
+    skcl, model, photos, vit, decoded, monkeypatch, command
+):
+    monkeypatch.setattr(memory, "_LARGE", 1)
+    monkeypatch.setattr(memory, "available_bytes", lambda device: 100)
+    target = [model] if command == "learn" else []
+    skcl(command, *target, photos, "--encoder", vit, fails="RAILPrimal")
+    assert decoded == []
+
+
+def test_a_name_that_is_not_utf8_is_learned_and_printed(skcl, model, folder, vit):
+    name = os.fsdecode(b"caf\xe9")
+    image = write_picture(folder / name / f"{name}.png", "red", 77, dark=True)
+    for command in (["learn", model, folder, "--encoder", vit], ["predict", model, image]):
+        done = subprocess.run(
+            [sys.executable, "-m", "skcl", *command],
+            capture_output=True,
+            env=os.environ | {"PYTHONIOENCODING": "ascii:strict"},
+        )
+        assert done.returncode == 0, done.stderr
+    assert b"caf\xe9/caf\xe9.png,caf\xe9," in done.stdout
+    assert name in [row["label"] for row in json.loads(skcl("list", model, "--json"))]
+
+
+def test_test_labels_that_were_never_trained(skcl, tmp_path, vit):
+    for i, name in enumerate(["train/oak", "train/elm", "test/Oak", "test/Elm"]):
+        write_picture(tmp_path / "park" / name / "1.png", seed=i)
+    skcl("evaluate", tmp_path, "--encoder", vit)
+    assert "No test label" in skcl.err
+
+
+def test_a_model_in_place_of_images(skcl, model, folder, vit):
+    skcl("learn", model, folder, "--encoder", vit)
+    skcl("evaluate", model, fails="skcl score MODEL")
+    skcl("predict", folder, model, fails="model")
+
+
+def test_a_full_temporary_disk_under_duct(skcl, model, folder, vit, monkeypatch):
+    if not os.path.exists("/dev/full"):
+        pytest.skip("no device that is always full")
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: open("/dev/full", "r+b"))  # noqa: SIM115
+    options = "--encoder", vit, "--method", "duct", "--trainable-blocks", 1
+    skcl("learn", model, folder, *options, fails="TMPDIR")
+    skcl("learn", model, folder, *options, "--cache-dir", model.parent, fails="--cache-dir")
+    assert not model.exists()
