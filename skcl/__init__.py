@@ -10,6 +10,7 @@ if _typing.TYPE_CHECKING:
         datasets,
         duct,
         embedding,
+        export,
         inspection,
         model_selection,
         persistence,
@@ -18,6 +19,7 @@ if _typing.TYPE_CHECKING:
         rail,
     )
     from skcl.duct import DUCTClassifier
+    from skcl.export import export_onnx
     from skcl.persistence import load, save
     from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
 
@@ -29,6 +31,7 @@ __all__ = [
     "RAILFusion",
     "RAILPrimal",
     "RAILPrimalCV",
+    "export_onnx",
     "load",
     "save",
 ]
@@ -41,6 +44,7 @@ _HOMES = {
     "RAILFusion": "rail",
     "RAILPrimal": "rail",
     "RAILPrimalCV": "rail",
+    "export_onnx": "export",
     "load": "persistence",
     "save": "persistence",
 }

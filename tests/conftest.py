@@ -10,6 +10,7 @@ from skcl._linalg import cholesky, moments
 from tests import helpers
 
 os.environ["MPLBACKEND"] = "Agg"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -20,6 +21,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def conversions(tmp_path_factory):
+    """Keep converted encoders out of the user's own cache."""
+    os.environ["SKCL_CONVERSIONS"] = str(tmp_path_factory.mktemp("conversions"))
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=_NO_GPU)])

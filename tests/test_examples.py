@@ -42,7 +42,7 @@ def run(monkeypatch, capsys, tmp_path):
 
 
 def test_every_script_is_run_here():
-    source = (ROOT / "tests" / "test_examples.py").read_text()
+    source = "".join((ROOT / "tests" / f"test_{n}.py").read_text() for n in ("examples", "export"))
     for script in EXAMPLES.rglob("[!_]*.py"):
         assert f'"{script.relative_to(EXAMPLES).as_posix()}"' in source
 
@@ -120,6 +120,7 @@ def test_refit_benchmark_agrees_with_its_peers(run):
         ("benchmarks/files.py", 17),
         ("benchmarks/tuning.py", 8),
         ("benchmarks/readers.py", 10),
+        ("benchmarks/answers.py", 4),
     ],
 )
 def test_benchmarks_time_every_case(run, script, n_times):
@@ -134,7 +135,10 @@ def test_scripts_on_images(run, photos, vit, tmp_path):
     assert "Fine-tuned, sequentially" in run(
         "fine_tune_vit.py", photos, "--encoder", vit, "--epochs", 1
     )
-    assert "2 blocks" in run("benchmarks/images.py", photos, "--encoder", vit, "--small")
+    options = photos, "--encoder", vit, "--small"
+    assert "2 blocks" in run("benchmarks/blocks.py", *options)
+    cosines = re.findall(r"least cosine (\S+)", run("benchmarks/encoders.py", *options))
+    assert (np.array(cosines, float) >= [0.99999, 0.995, 0.995]).all()
     python(
         EXAMPLES / "dask_cluster.py", photos, tmp_path / "model", "--encoder", vit, "--width", 50
     )

@@ -18,7 +18,7 @@ LAYERS = [
     ["rail", "duct", "metrics"],
     ["pipeline"],
     ["inspection", "model_selection", "persistence"],
-    ["plotting"],
+    ["export", "plotting"],
     ["cli", "__init__", "__main__"],
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
@@ -46,7 +46,7 @@ def test_imports_run_one_way():
     for path, (own, tree) in MODULES.items():
         for top, *parts in imported(tree):
             assert not (top == "sklearn" and own == "_linalg"), path
-            if top == "skcl" and parts:
+            if top == "skcl" and parts and parts[0] != "__version__":
                 assert LEVEL[parts[0]] <= LEVEL[own], f"{path} imports {parts[0]}"
 
 

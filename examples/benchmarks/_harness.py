@@ -2,11 +2,14 @@
 
 import argparse
 import multiprocessing
+import platform
+import re
 import sys
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +18,22 @@ import psutil
 XTAIL_CLASSES = (100, 101, 47, 10, 102, 101, 10, 37, 196, 397)
 
 
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    if not info.exists():
+        return platform.processor()
+    facts = dict(re.findall(r"(.+?)\s*: (.*)", info.read_text()))
+    family = f"family {facts.get('cpu family')}, model {facts.get('model')}"
+    return f"{facts.get('model name', platform.machine())} ({family})"
+
+
 def options(description: str | None, cases: Collection[str] = ()) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", default="cpu", help="skcl's device (default: cpu)")
     parser.add_argument("--small", action="store_true", help="tiny sizes, to check that it runs")
     if cases:
         parser.add_argument("--only", nargs="+", choices=list(cases), default=list(cases))
+    print(f"{cpu_name()}, {psutil.cpu_count()} cores")
     return parser
 
 

@@ -21,6 +21,7 @@ class Entry(NamedTuple):
     path: str | None = None  # where it was last seen
     date: str | None = None  # when it was learned
     tied: bool = True  # False while the model does not know which of its rows is this image
+    rounded_by: str | None = None  # the back end, if it was embedded in fewer bits
 
 
 def absolute_path(picture: Picture) -> str | None:
@@ -90,7 +91,10 @@ class Catalogue:
     ) -> "Catalogue":
         """Add images that were learned today."""
         today, rows = datetime.date.today().isoformat(), zip(pictures, labels, weights, strict=True)
-        entries = (Entry(y, weight, y, absolute_path(p), today) for p, y, weight in rows)
+        entries = (
+            Entry(y, weight, y, absolute_path(p), today, True, p.rounded_by)
+            for p, y, weight in rows
+        )
         return self.with_entries({i: e for i, e in zip(ids, entries, strict=True) if e.weight > 0})
 
     def banning(self, ids: Iterable[str]) -> "Catalogue":

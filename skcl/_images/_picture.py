@@ -31,6 +31,7 @@ class Picture:
         self.source = source
         self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         self.known_digest: str | None = None
+        self.rounded_by: str | None = None  # the back end, if it was last embedded in fewer bits
         self._content: bytes | Image.Image | None = None  # read, and not yet used
 
     @contextmanager

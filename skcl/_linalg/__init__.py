@@ -12,6 +12,7 @@ from skcl._linalg.kernels import Kernel, KernelFunction, unit_rows
 from skcl._linalg.memory import empty, require_memory
 from skcl._linalg.moments import Moments, expand
 from skcl._linalg.primal import Folded, PrimalSolver
+from skcl._linalg.products import products
 from skcl._linalg.rows import NO_WEIGHT, SAME_ROW, Rows, subtract
 from skcl._linalg.solution import DualSolution, PrimalSolution, Solution
 from skcl._linalg.solver import SavedSolver, Scorer, Solver

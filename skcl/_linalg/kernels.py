@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skcl._linalg.products import products_into
+
 KernelFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -38,7 +40,7 @@ class Kernel:
                 )
             return out.copy_(torch.from_numpy(values))
         if self.kind == "linear":
-            return out.addmm_(a, b.T, beta=0)
+            return products_into(a, b, out)
         if self.kind == "poly":
             return out.addmm_(a, b.T, beta=0, alpha=self.gamma).add_(self.coef0).pow_(self.degree)
         a2, b2 = (torch.linalg.vector_norm(x, dim=1).square() for x in (a, b))

@@ -16,6 +16,7 @@ import skcl
 from skcl.cli import (
     _audit,
     _evaluate,
+    _export,
     _forget,
     _info,
     _learn,
@@ -42,6 +43,7 @@ _COMMANDS = {
     "rename": _rename,
     "merge": _merge,
     "refit": _refit,
+    "export": _export,
 }
 
 

@@ -145,9 +145,15 @@ def _point_at(embedder: Embedder, model: BaseEstimator, name: str, trusted: bool
         known.check(embedding.encoder_of(embedder), name)
 
 
+def given_for_this_run(args: Namespace) -> dict[str, str]:
+    """Return the options that change how images are embedded, and not the model."""
+    names = "cache_dir", "backend", "precision"
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
 @contextmanager
 def reading_images(model: BaseEstimator, args: Namespace) -> Iterator[Embedder]:
-    """Yield a model's embedder under ``--encoder`` and, for this run only, ``--cache-dir``."""
+    """Yield a model's embedder under ``--encoder`` and the options for this run."""
     embedder = skcl.pipeline.embedder_of(model)
     if embedder is None:
         raise ValueError(
@@ -155,14 +161,13 @@ def reading_images(model: BaseEstimator, args: Namespace) -> Iterator[Embedder]:
         )
     if args.encoder is not None:
         _point_at(embedder, model, args.encoder, getattr(args, "trust_encoder", False))
-    if args.cache_dir is not None and embedder is getattr(
-        skcl.pipeline.learner_of(model), "backbone", None
-    ):
-        raise ValueError("--cache-dir cannot help with --trainable-blocks, as the encoder changes.")
-    stored = embedder.cache_dir
-    embedder.cache_dir = stored if args.cache_dir is None else args.cache_dir
-    yield embedder
-    embedder.cache_dir = stored
+    given = given_for_this_run(args)
+    if given and embedder is getattr(skcl.pipeline.learner_of(model), "backbone", None):
+        flag = min(given).replace("_", "-")
+        raise ValueError(f"--{flag} cannot help with --trainable-blocks, as the encoder changes.")
+    stored = {name: getattr(embedder, name) for name in given}
+    yield embedder.set_params(**given)
+    embedder.set_params(**stored)
 
 
 def as_labels(model: BaseEstimator, names: list[str]) -> list[Label]:

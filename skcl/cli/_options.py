@@ -50,6 +50,16 @@ def add_encoder(command: ArgumentParser, when: str = "only if the model's own ha
         f"or folder ({when})",
     )
     add("--cache-dir", metavar="DIR", help="keep embeddings here, and reuse them")
+    add(
+        "--backend",
+        choices=("auto", "torch", "openvino", "onnxruntime"),
+        help="what runs the encoder this time (default: the fastest that is installed)",
+    )
+    add(
+        "--precision",
+        choices=("exact", "fast"),
+        help="fast allows 16 or 8 bits this time (default: exact)",
+    )
     add_device(command)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
-from skcl.cli._models import fused, new_adapter
+from skcl.cli._models import fused, given_for_this_run, new_adapter
 from skcl.cli._options import add_encoder, add_model
 
 if TYPE_CHECKING:
@@ -67,7 +67,11 @@ def _rebuilt(model: IncrementalPipeline, args: Namespace) -> IncrementalPipeline
     embedder = skcl.embedding.make_embedder(args.encoder, device=args.device, cache_dir=cache)
     classifier = fused(adapter, {}) if skcl.embedding.embeds_classes(embedder) else adapter
     model.state_ = replace(model.state_, prompts=prompts)
-    return pipeline.with_encoder(model, embedder, classifier)
+    stored = embedder.get_params()
+    embedder.set_params(**given_for_this_run(args))
+    new = pipeline.with_encoder(model, embedder, classifier)
+    embedder.set_params(**stored)
+    return new
 
 
 def _described(model: IncrementalPipeline) -> Record:

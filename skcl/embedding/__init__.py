@@ -2,8 +2,11 @@
 
 from skcl.embedding._base import Embedder, encoder_of, source_of
 from skcl.embedding._clip import CLIPEmbedder
-from skcl.embedding._encoder import Encoder, tensor_digest
+from skcl.embedding._conversion import NotConverted, require_installed, to_onnx
+from skcl.embedding._encoder import Encoder, probe_images, tensor_digest
+from skcl.embedding._engines import engine_for
 from skcl.embedding._identity import OTHER_ENCODER, Fingerprint
+from skcl.embedding._onnxruntime import onnx_session
 from skcl.embedding._prompts import Prompts
 from skcl.embedding._spec import make_embedder, name_of
 from skcl.embedding._text import check_templates, embeds_classes

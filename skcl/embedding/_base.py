@@ -14,8 +14,10 @@ from sklearn.utils import Tags
 from torch import Tensor
 
 from skcl._core import (
+    CPU,
     Data,
     FilePath,
+    check_choice,
     check_integer,
     map_ahead,
     progress_bar,
@@ -26,14 +28,22 @@ from skcl._core import (
 from skcl._images import Picture, as_pictures
 from skcl.embedding._cache import EmbeddingCache
 from skcl.embedding._encoder import Encoder
+from skcl.embedding._engines import BACKENDS, engine_for
 
 _SHARD_IMAGES = 256
+
+
+def _enough_pixels(encoder: Encoder) -> int:
+    """Return the side to which a JPEG may be decoded, leaving the encoder something to shrink."""
+    return 3 * max(encoder.probe_pixels.shape[2:]) // 2
 
 
 class Embedder(TransformerMixin, BaseEstimator, ABC):
     """Holds only parameters. The weights live in a store that the whole process shares."""
 
     revision: str | None
+    backend: str
+    precision: str
     batch_size: int | str
     cache_dir: FilePath | None
     n_jobs: int | None
@@ -84,7 +94,10 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
             One row for each image, not normalised.
         """
         pictures, workers = as_pictures(X), effective_n_jobs(self.n_jobs)
-        parts = self._embed_batches(pictures) if workers == 1 else self._share(pictures, workers)
+        if workers == 1:
+            parts = self._embed_batches(pictures, len(pictures))
+        else:
+            parts = self._share(pictures, workers)
         done = []
         with progress_bar(self.progress, "Embedding", len(pictures), "image") as bar:
             for part in parts:
@@ -98,54 +111,77 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         return np.array([f"{type(self).__name__.lower()}{i}" for i in range(width)], dtype=object)
 
     def _share(self, pictures: list[Picture], workers: int) -> Iterator[np.ndarray]:
-        worker = clone(self).set_params(**self._source())
-        size = min(_SHARD_IMAGES, -(-len(pictures) // workers))
-        shards = [pictures[span] for span in spans(len(pictures), size)]
-        results = run_tasks((partial(worker._embed_shard, shard) for shard in shards), self.n_jobs)
-        for shard, (features, digests) in zip(shards, results, strict=True):
-            for picture, digest in zip(shard, digests, strict=True):
-                picture.known_digest = digest
+        worker, n_each = clone(self).set_params(**self._source()), -(-len(pictures) // workers)
+        shards = [pictures[span] for span in spans(len(pictures), min(_SHARD_IMAGES, n_each))]
+        tasks = (partial(worker._embed_shard, shard, n_each) for shard in shards)
+        for shard, (features, found) in zip(shards, run_tasks(tasks, self.n_jobs), strict=True):
+            for picture, facts in zip(shard, found, strict=True):
+                picture.known_digest, picture.rounded_by = facts
                 picture.release()
             yield features
 
-    def _embed_shard(self, pictures: list[Picture]) -> tuple[np.ndarray, list[str]]:
-        features = np.concatenate(list(self._embed_batches(pictures)))
-        return features, [picture.digest for picture in pictures]
+    def _embed_shard(
+        self, pictures: list[Picture], n_images: int
+    ) -> tuple[np.ndarray, list[tuple[str, str | None]]]:
+        features = np.concatenate(list(self._embed_batches(pictures, n_images)))
+        return features, [(picture.digest, picture.rounded_by) for picture in pictures]
 
-    def _embed_batches(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
+    def _device(self) -> torch.device:
+        """Return where the image tower runs. Only torch uses a GPU."""
+        if check_choice("backend", self.backend, BACKENDS) in ("auto", "torch"):
+            return resolve_device(self.device)
+        if self.device != "auto" and resolve_device(self.device) != CPU:
+            raise ValueError(f'The back end {self.backend} runs on the CPU. Use backend="auto".')
+        return CPU
+
+    def _batch_size(self) -> int:
+        if self.batch_size != "auto":
+            return check_integer("batch_size", self.batch_size)
         # On a CPU a larger batch is no faster, and takes more memory.
-        auto = 8 if resolve_device(self.device).type == "cpu" else 128
-        size = auto if self.batch_size == "auto" else check_integer("batch_size", self.batch_size)
+        return max(8, 2 * torch.get_num_threads()) if self._device() == CPU else 128
+
+    def _embed_batches(self, pictures: list[Picture], n_images: int) -> Iterator[np.ndarray]:
+        """Yield the features of `pictures`, of the `n_images` that this process is to embed."""
+        fast = check_choice("precision", self.precision, ("exact", "fast")) == "fast"
+        batches = [pictures[span] for span in spans(len(pictures), self._batch_size())]
         encoder = self._encoder()
-        cache = (
-            None if self.cache_dir is None else EmbeddingCache(self.cache_dir, encoder.cache_key)
-        )
+        # Exact features are the same from every engine, so none is started until the cache misses.
+        engine = engine_for(encoder, self.backend, True, n_images) if fast else None
+        rounded_by = engine.backend if engine is not None and engine.fast else None
+        enough = None if rounded_by is None else _enough_pixels(encoder)
+        cache = None
+        if self.cache_dir is not None:
+            cache = EmbeddingCache(self.cache_dir, encoder.cache_key, rounded_by)
 
         def prepare(picture: Picture) -> np.ndarray | Tensor:
             """Return the image's cached vector, or else its pixels as a tensor."""
             picture.read()
+            picture.rounded_by = rounded_by
             if cache is None or (vector := cache.get(picture.digest)) is None:
-                return encoder.preprocess(picture.pixels())
+                return encoder.preprocess(picture.pixels(enough))
             picture.release()
             return vector
 
-        batches = [pictures[span] for span in spans(len(pictures), size)]
         for batch, rows in zip(batches, map_ahead(prepare, batches), strict=True):
             pixels = {i: row for i, row in enumerate(rows) if isinstance(row, Tensor)}
             if pixels:
-                vectors = encoder.features(torch.stack(list(pixels.values())))
+                # As many of the remaining images are expected to miss as did in this batch.
+                expected = n_images * len(pixels) // len(batch)
+                engine = engine or engine_for(encoder, self.backend, False, expected)
+                vectors = engine.run(torch.stack(list(pixels.values())))
                 for i, vector in zip(pixels, vectors, strict=True):
                     rows[i] = vector
                     if cache is not None:
                         cache.put(batch[i].digest, vector)
+            n_images -= len(batch)
             yield np.stack(rows)
 
 
 def encoder_of(embedder: Embedder, device: str | None = None) -> Encoder:
     """Return the loaded network of `embedder`, on its own device unless another is given."""
-    return (
-        embedder if device is None else copy.copy(embedder).set_params(device=device)
-    )._encoder()
+    if device is not None:
+        embedder = copy.copy(embedder).set_params(device=device, backend="torch")
+    return embedder._encoder()
 
 
 def source_of(embedder: Embedder) -> dict[str, str | None]:

@@ -15,9 +15,12 @@ _CHECKSUM_BYTES = 32
 class EmbeddingCache:
     """Safe to share between processes: entries appear whole, and damaged ones count as absent."""
 
-    def __init__(self, folder: str | os.PathLike[str], identity: str) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], identity: str, rounded_by: str | None = None
+    ) -> None:
         self._identity = identity.encode()
-        self._folder = Path(folder).expanduser() / identity[:32]
+        kind = "" if rounded_by is None else f"-fast-{rounded_by}"
+        self._folder = Path(folder).expanduser() / f"{identity[:32]}{kind}"
 
     def _path(self, key: str) -> Path:
         return self._folder / key[:2] / key[2:]

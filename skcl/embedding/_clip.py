@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from skcl._core import FilePath, Record, resolve_device
+from skcl._core import FilePath, Record
 from skcl.embedding._encoder import (
     Encoder,
     first_line,
@@ -180,8 +180,13 @@ class CLIPEmbedder(TextEmbedder):
         unless ``open_clip_config.json`` lies beside the file.
     revision : str, default=None
         A branch, tag or commit of a hub repository. A saved model keeps the commit that was used.
+    backend : {"auto", "torch", "openvino", "onnxruntime"}, default="auto"
+        What runs the image tower. ``"auto"`` takes the fastest that is installed and fits the
+        device, and stays on torch for a few images or a model that does not export.
+    precision : {"exact", "fast"}, default="exact"
+        ``"fast"`` allows 16 or 8 bits, and decoding a large JPEG at a smaller scale.
     batch_size : int or "auto", default="auto"
-        Images in one forward pass; ``"auto"`` is 8 on a CPU and 128 on CUDA.
+        Images in one forward pass; ``"auto"`` is 128 on CUDA, and from 8 on a CPU.
     cache_dir : path, default=None
         A folder in which to keep embeddings, keyed by the image's content and by `identity`.
     n_jobs : int, default=None
@@ -205,6 +210,8 @@ class CLIPEmbedder(TextEmbedder):
         *,
         trained_as: str | None = None,
         revision: str | None = None,
+        backend: str = "auto",
+        precision: str = "exact",
         batch_size: int | str = "auto",
         cache_dir: FilePath | None = None,
         n_jobs: int | None = None,
@@ -215,6 +222,8 @@ class CLIPEmbedder(TextEmbedder):
         self.pretrained = pretrained
         self.trained_as = trained_as
         self.revision = revision
+        self.backend = backend
+        self.precision = precision
         self.batch_size = batch_size
         self.cache_dir = cache_dir
         self.n_jobs = n_jobs
@@ -246,7 +255,7 @@ class CLIPEmbedder(TextEmbedder):
         }
 
     def _encoder(self) -> Encoder:
-        device = resolve_device(self.device)
+        device = self._device()
         return shared_encoder(_load, (self._weights(),), device, self._local_path())
 
     def _text_tower(self, device: torch.device) -> TextTower:

@@ -21,7 +21,7 @@ from skcl._images import DECODING_VERSION
 _LOADING = threading.Lock()
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
     """Return the gist of a library's error, to quote in ours."""
     return str(error).strip().partition("\n")[0].rstrip(".")
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from skcl._core import FilePath, check_choice, resolve_device
+from skcl._core import FilePath, check_choice
 from skcl.embedding._base import Embedder
 from skcl.embedding._encoder import Encoder, shared_encoder
 from skcl.embedding._transformers import Checkpoint, TransformersEncoder, source
@@ -57,8 +57,13 @@ class ViTEmbedder(Embedder):
     pooling : {"auto", "first", "mean"}, default="auto"
         For a model with no pooled output: its first token, or the mean of its tokens. ``"auto"``
         takes the first if that is a class token.
+    backend : {"auto", "torch", "openvino", "onnxruntime"}, default="auto"
+        What runs the image tower. ``"auto"`` takes the fastest that is installed and fits the
+        device, and stays on torch for a few images or a model that does not export.
+    precision : {"exact", "fast"}, default="exact"
+        ``"fast"`` allows 16 or 8 bits, and decoding a large JPEG at a smaller scale.
     batch_size : int or "auto", default="auto"
-        Images in one forward pass; ``"auto"`` is 8 on a CPU and 128 on CUDA.
+        Images in one forward pass; ``"auto"`` is 128 on CUDA, and from 8 on a CPU.
     cache_dir : path, default=None
         A folder in which to keep embeddings, keyed by the image's content and by `identity`.
     n_jobs : int, default=None
@@ -84,6 +89,8 @@ class ViTEmbedder(Embedder):
         *,
         revision: str | None = None,
         pooling: str = "auto",
+        backend: str = "auto",
+        precision: str = "exact",
         batch_size: int | str = "auto",
         cache_dir: FilePath | None = None,
         n_jobs: int | None = None,
@@ -93,6 +100,8 @@ class ViTEmbedder(Embedder):
         self.model = model
         self.revision = revision
         self.pooling = pooling
+        self.backend = backend
+        self.precision = precision
         self.batch_size = batch_size
         self.cache_dir = cache_dir
         self.n_jobs = n_jobs
@@ -104,5 +113,5 @@ class ViTEmbedder(Embedder):
 
     def _encoder(self) -> Encoder:
         pooling = check_choice("pooling", self.pooling, ("auto", "first", "mean"))
-        device, checkpoint = resolve_device(self.device), Checkpoint.find(self.model, self.revision)
+        device, checkpoint = self._device(), Checkpoint.find(self.model, self.revision)
         return shared_encoder(_load, (checkpoint, pooling), device, checkpoint.local)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from skcl._core import FilePath, resolve_device
+from skcl._core import FilePath
 from skcl.embedding._encoder import Encoder, shared_encoder
 from skcl.embedding._text import TextEmbedder, TextTower
 from skcl.embedding._transformers import Checkpoint, TransformersEncoder, source
@@ -52,8 +52,13 @@ class VisionLanguageEmbedder(TextEmbedder):
         A name on the Hugging Face hub, or a folder written by ``save_pretrained``.
     revision : str, default=None
         A branch, tag or commit of a hub repository. A saved model keeps the commit that was used.
+    backend : {"auto", "torch", "openvino", "onnxruntime"}, default="auto"
+        What runs the image tower. ``"auto"`` takes the fastest that is installed and fits the
+        device, and stays on torch for a few images or a model that does not export.
+    precision : {"exact", "fast"}, default="exact"
+        ``"fast"`` allows 16 or 8 bits, and decoding a large JPEG at a smaller scale.
     batch_size : int or "auto", default="auto"
-        Images in one forward pass; ``"auto"`` is 8 on a CPU and 128 on CUDA.
+        Images in one forward pass; ``"auto"`` is 128 on CUDA, and from 8 on a CPU.
     cache_dir : path, default=None
         A folder in which to keep embeddings, keyed by the image's content and by `identity`.
     n_jobs : int, default=None
@@ -75,6 +80,8 @@ class VisionLanguageEmbedder(TextEmbedder):
         model: FilePath = SIGLIP2,
         *,
         revision: str | None = None,
+        backend: str = "auto",
+        precision: str = "exact",
         batch_size: int | str = "auto",
         cache_dir: FilePath | None = None,
         n_jobs: int | None = None,
@@ -83,6 +90,8 @@ class VisionLanguageEmbedder(TextEmbedder):
     ) -> None:
         self.model = model
         self.revision = revision
+        self.backend = backend
+        self.precision = precision
         self.batch_size = batch_size
         self.cache_dir = cache_dir
         self.n_jobs = n_jobs
@@ -93,7 +102,7 @@ class VisionLanguageEmbedder(TextEmbedder):
         return source(self.model, self.revision)
 
     def _encoder(self) -> Encoder:
-        device, checkpoint = resolve_device(self.device), Checkpoint.find(self.model, self.revision)
+        device, checkpoint = self._device(), Checkpoint.find(self.model, self.revision)
         return shared_encoder(_load, (checkpoint,), device, checkpoint.local)
 
     def _text_tower(self, device: torch.device) -> TextTower:

@@ -14,6 +14,7 @@ from skcl.pipeline._parts import (
 )
 from skcl.pipeline._pipeline import IncrementalPipeline, make_pipeline
 from skcl.pipeline._state import PipelineState
+from skcl.pipeline._steps import transformers_in
 from skcl.pipeline._syncing import Changes, learn_images, use_prompts
 
 __all__ = ["IncrementalPipeline", "make_pipeline"]

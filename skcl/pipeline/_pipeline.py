@@ -27,6 +27,7 @@ from skcl._core import (
 from skcl._images import Catalogue, Picture, as_pictures
 from skcl.duct import DUCTClassifier
 from skcl.embedding import Embedder, Fingerprint
+from skcl.pipeline._forgetting import features_as_learned
 from skcl.pipeline._ids import ids_to_forget, names_of, resolve_id, untied_pictures
 from skcl.pipeline._state import PipelineState, find_ties
 from skcl.pipeline._steps import (
@@ -216,12 +217,12 @@ class IncrementalPipeline(Wrapper, sklearn.pipeline.Pipeline):
         """
         pictures = self._pictures(X)
         with self._updating() as last:
-            features = self._features(pictures or X)
             if pictures is None or not hasattr(last, "forget_ids"):
-                last.forget(features, y, sample_weight)
+                last.forget(self._features(pictures or X), y, sample_weight)
                 return self
             labels = check_row_labels(y, len(pictures))
             weights = check_weights(sample_weight, len(pictures))
+            features = features_as_learned(self, pictures)
             if not all(entry.tied for entry in self.state_.catalogue.entries.values()):
                 self._tie(pictures, features)
             ids = ids_to_forget(self.state_.catalogue, pictures, labels.tolist())

@@ -28,16 +28,22 @@ from skcl._core import (
     some_of,
 )
 from skcl.rail._adapter import RAILAdapter
-from skcl.rail._fusion_state import FusionSettings, FusionState, fused_calibration, fused_chunks
+from skcl.rail._fusion_state import (
+    FusionSettings,
+    FusionState,
+    fused_calibration,
+    fused_chunks,
+    prepared_for,
+)
 from skcl.rail._state import AdapterState
-from skcl.rail._zero_shot import (
+from skcl.rail._vocabulary import (
     NO_EMBEDDING,
-    Fuser,
     check_vocabulary,
     decoded_labels,
     read_vocabulary,
     vocabulary_labels,
 )
+from skcl.rail._zero_shot import Fuser
 
 
 class RAILFusion(Wrapper, ContinualClassifier):
@@ -53,7 +59,8 @@ class RAILFusion(Wrapper, ContinualClassifier):
     estimator : RAIL adapter
         The adapter. A clone of it is trained.
     class_embeddings : mapping of label to array-like of shape (n_features,)
-        The vocabulary, such as an embedder's ``embed_classes`` returns.
+        The vocabulary, such as an embedder's ``embed_classes`` returns. In one of over a million
+        numbers, replace a vector to change it: an edit inside an array goes unnoticed.
     adapter_weight : float or "auto", default=0.8
         The adapter's share of the fused score, from 0 to 1. With ``"auto"`` it is ``0.8 - 0.2 / n``
         for a class of n rows: the fewer the images, the more the text counts.
@@ -107,7 +114,7 @@ class RAILFusion(Wrapper, ContinualClassifier):
     @property
     def classes_(self) -> np.ndarray:
         """The whole vocabulary, sorted."""
-        return vocabulary_labels(self.class_embeddings).values
+        return prepared_for(self).labels(self.class_embeddings).values.copy()
 
     @property
     def class_count_(self) -> np.ndarray:
@@ -315,12 +322,12 @@ class RAILFusion(Wrapper, ContinualClassifier):
     def _parts(self) -> tuple[Fuser, AdapterState | None]:
         """Return the fusion rule, and the adapter's state if it has learned anything."""
         settings, device, state = self._settings(), resolve_device(self.estimator.device), None
-        if len(self._learned()):
+        if hasattr(self, "state_") and self.estimator_.state_.counts.any():
             now = self.estimator.get_params()
             for name in now.keys() & {"device", "balance"}:  # these take effect at once
                 setattr(self.estimator_, name, now[name])
             state = self.estimator_._placed_state()
-        return settings.fuser(self.class_embeddings, state, device), state
+        return prepared_for(self).fuser(settings, self.class_embeddings, state, device), state
 
     def _fused(self, X: Data) -> tuple[Fuser, AdapterState | None, np.ndarray]:
         fuser, state = self._parts()

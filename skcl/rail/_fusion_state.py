@@ -1,6 +1,7 @@
 """The settings and the state of fusion, and the scores that they give together."""
 
 import copy
+import weakref
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from skcl._core import (
     ByLabel,
     Calibration,
     Data,
+    Labels,
+    Memo,
     Params,
     Reader,
     Record,
@@ -26,10 +29,11 @@ from skcl._core import (
     spans,
     to_tensor,
 )
-from skcl._linalg import LeftOut, Solver, unit_rows
+from skcl._linalg import LeftOut, Solver
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._state import AdapterState
-from skcl.rail._zero_shot import NO_EMBEDDING, Fuser, check_vocabulary, read_vocabulary
+from skcl.rail._vocabulary import NO_EMBEDDING, Vocabulary, check_vocabulary, vocabulary_labels
+from skcl.rail._zero_shot import Fuser
 
 
 @dataclass(frozen=True)
@@ -54,27 +58,60 @@ class FusionSettings:
             check_choice("targets", params["targets"], ("one-hot", "embeddings")),
         )
 
-    def fuser(
-        self, class_embeddings: ByLabel[Data], state: AdapterState | None, device: torch.device
-    ) -> Fuser:
+    def fuser(self, vocabulary: Vocabulary, state: AdapterState | None) -> Fuser:
         """Return the rule that fuses a vocabulary with the adapter that has `state`."""
-        vocabulary, vectors = read_vocabulary(class_embeddings)
+        device = vocabulary.embeddings.device
         learned = columns = np.empty(0, np.int64)
         rule, counts = "", np.empty(0)
         if state is not None:
             counts = state.counts[state.labels.order]
             columns = np.flatnonzero(counts)
-            learned = vocabulary.encode(state.classes[columns], NO_EMBEDDING)
-            checksum = zlib.crc32(learned.data, zlib.crc32(vectors.data))
+            learned = vocabulary.labels.encode(state.classes[columns], NO_EMBEDDING)
+            checksum = zlib.crc32(learned.data, vocabulary.checksum)
             rule = f"{state.rule}, fusion {list(vars(self).values())}, vocabulary {checksum}"
         return Fuser(
-            unit_rows(to_tensor(vectors, device)),
+            vocabulary.embeddings,
             to_tensor(learned, device, torch.int64),
             to_tensor(columns, device, torch.int64),
             to_tensor(counts, device),
             **vars(self),
             rule=rule,
         )
+
+
+class Prepared:
+    """What one fusion has made of its parameters. It is no part of the model, nor of its pickle."""
+
+    def __init__(self) -> None:
+        self._vocabulary: Vocabulary | None = None
+        self._fuser = Memo[Fuser]()
+
+    def labels(self, class_embeddings: ByLabel[Data]) -> Labels:
+        known = self._vocabulary
+        if known is not None and known.has_labels_of(class_embeddings):
+            return known.labels
+        return vocabulary_labels(class_embeddings)
+
+    def fuser(
+        self,
+        settings: FusionSettings,
+        class_embeddings: ByLabel[Data],
+        state: AdapterState | None,
+        device: torch.device,
+    ) -> Fuser:
+        known = self._vocabulary
+        if known is None or known.device != device or not known.is_of(class_embeddings):
+            known = self._vocabulary = Vocabulary.of(class_embeddings, device)
+        # Weakly, or the state before an update would stay in memory.
+        key = known, settings, None if state is None else weakref.ref(state)
+        return self._fuser.get(key, lambda: settings.fuser(known, state))
+
+
+_PREPARED: weakref.WeakKeyDictionary[object, Prepared] = weakref.WeakKeyDictionary()
+
+
+def prepared_for(fusion: object) -> Prepared:
+    return _PREPARED.setdefault(fusion, Prepared())
 
 
 def fused_chunks(
@@ -127,8 +164,8 @@ class FusionState:
         adapter = self._adapter_in_use(params)
         state = adapter._placed_state()
         if state.counts.any():
-            settings = FusionSettings.of(params)
-            fuser = settings.fuser(params["class_embeddings"], state, state.solver.device)
+            vocabulary = Vocabulary.of(params["class_embeddings"], state.solver.device)
+            fuser = FusionSettings.of(params).fuser(vocabulary, state)
             found = {fuser.rule: fused_calibration(fuser, state), state.rule: state.calibration()}
             adapter.state_ = replace(state, saved_calibrations=found)
         return {"estimator": out.estimator(adapter)}

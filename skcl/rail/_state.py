@@ -110,9 +110,10 @@ class AdapterState(Frozen):
             solver = solver.retargeted(self.indices(mapping), len(labels))
         return replace(self, solver=solver, ids=ids, labels=labels, saved_calibrations={})
 
-    def _finished(self, scores: Tensor, counts: Tensor) -> Tensor:
-        """Balance a solver's scores, and sort their columns."""
+    def finished(self, scores: Tensor, counts: Tensor | None = None) -> Tensor:
+        """Balance a solver's scores, by the model's own counts or others, and sort the columns."""
         if self.settings.balance:
+            counts = to_tensor(self.counts, self.solver.device) if counts is None else counts
             scores = scores * balance_factors(counts, self.settings.balance).to(scores.dtype)
         return scores[:, self.indices(self.labels.order)]
 
@@ -123,13 +124,12 @@ class AdapterState(Frozen):
     def score_chunks(self, X: np.ndarray) -> Iterator[Tensor]:
         """Yield the scores of checked features, `PREDICT_ROWS` at a time."""
         score, as_rows = self._scorer.for_request(len(X)), self.row_format
-        counts = to_tensor(self.counts, self.solver.device)
         for span in spans(len(X), PREDICT_ROWS):
-            yield self._finished(score(as_rows(X[span])), counts)
+            yield self.finished(score(as_rows(X[span])))
 
     def left_out_scores(self, left_out: LeftOut) -> Tensor:
         """Return the scores that each row would get from the model without it."""
-        return self._finished(left_out.scores, left_out.counts)
+        return self.finished(left_out.scores, left_out.counts)
 
     def columns_of(self, targets: Tensor) -> Tensor:
         """Return the column of the scores that belongs to each of `targets`."""

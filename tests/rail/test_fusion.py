@@ -1,5 +1,9 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -117,3 +121,27 @@ def test_corrections_through_a_pipeline():
 def test_rename_onto_a_label_that_maps_to_itself_keeps_its_embedding():
     model = RAILFusion(RAILDual(), {"Cat": [1, 0], "cat": [0, 1]})
     assert model.rename_classes({"Cat": "cat", "cat": "cat"}).class_embeddings == {"cat": [0, 1]}
+
+
+@pytest.mark.parametrize("kind", [np.array, list, torch.tensor])
+def test_a_vocabulary_that_is_edited_between_predictions(kind):
+    names = {"cat": kind([1.0, 0, 0]), "dog": kind([0.0, 1, 0])}
+    model, row = RAILFusion(RAILDual(), names), [[1, 0.5, 2]]
+    assert model.predict(row) == "cat"
+    names["dog"][2] = 1
+    assert model.predict(row) == "dog"
+    names["owl"] = kind([1.0, 0.4, 2])
+    assert model.predict(row) == "owl"
+    names["owl"] = kind([-1.0, 0, 0])
+    assert model.predict(row) == "dog"
+
+
+def test_a_vocabulary_is_read_once_and_keeps_no_old_state_alive(monkeypatch):
+    model = RAILFusion(RAILDual(), {"cat": [1, 0], "dog": [0, 1]}).fit([[1, 0]], ["cat"])
+    model.predict([[1, 1]])
+    old = weakref.ref(model.estimator_.state_)
+    model.partial_fit([[0, 1]], ["dog"])
+    gc.collect()
+    assert old() is None
+    monkeypatch.setattr("skcl.rail._vocabulary.read_vocabulary", lambda _: pytest.fail("read"))
+    assert model.predict([[0.1, 1]]) == "dog"

@@ -1,0 +1,95 @@
+"""The time to one answer: through fusion, zero-shot, and from a cold start."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from _harness import make_rows, options
+
+from skcl import RAILDual, RAILFusion, export_onnx, save
+from skcl.datasets import load_images
+from skcl.embedding import make_embedder
+from skcl.pipeline import make_pipeline
+
+FROM_THE_GRAPH = """
+import runpy, sys
+from PIL import Image
+print(runpy.run_path(sys.argv[1])["Classifier"](sys.argv[2]).answer(Image.open(sys.argv[3])))
+"""
+
+
+def seconds(work: Callable[[], object], repeats: int) -> float:
+    """Return the median time, after as many calls that let any caches fill."""
+    times = []
+    for _ in range(2 * repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times[repeats:]))
+
+
+def show(title: str, ours: float, peer: str, theirs: float) -> None:
+    print(f"{title}: {ours:.5f} s; {peer}: {theirs:.5f} s; {ours / theirs:.2f} times as long")
+
+
+def one_row(n_classes: int, device: str) -> None:
+    y = np.arange(8 * n_classes) % n_classes
+    X, names = make_rows(y, 0), dict(enumerate(make_rows(np.arange(n_classes), 1)))
+    fusion = RAILFusion(RAILDual(device=device), names).fit(X, y)
+    fused, bare = (seconds(lambda m=m: m.predict(X[:1]), 200) for m in (fusion, fusion.estimator_))
+    show(f"Fusion, {n_classes:,} classes", fused, "its adapter", bare)
+
+
+def zero_shot(n_labels: int, device: str) -> None:
+    E = make_rows(np.arange(n_labels), 1)
+    fusion, row = RAILFusion(RAILDual(device=device), dict(enumerate(E))), 3 * E[:1] + E[1:2]
+
+    def with_numpy() -> np.ndarray:
+        logits = 100 * (row / np.linalg.norm(row)) @ E.T
+        odds = np.exp(logits - logits.max())
+        return odds / odds.sum()
+
+    ours = seconds(lambda: fusion.predict_proba(row), 200)
+    np.testing.assert_allclose(fusion.predict_proba(row), with_numpy(), atol=1e-9)
+    show(f"Zero-shot, {n_labels:,} labels", ours, "NumPy", seconds(with_numpy, 200))
+
+
+def cold_start(folder: str, encoder: str, repeats: int) -> None:
+    images = load_images(folder)
+    images = images[:: -(-len(images) // 40)]
+    model = make_pipeline(make_embedder(encoder), RAILDual()).fit(images.paths, images.labels)
+
+    def running(*arguments: object) -> float:
+        command = [sys.executable, *map(str, arguments), images.paths[0]]
+        return seconds(lambda: subprocess.run(command, check=True, capture_output=True), repeats)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        file, graph = Path(scratch, "model.skcl"), Path(scratch, "model.onnx")
+        save(model, file)
+        export_onnx(model, graph)
+        exported = running("-c", FROM_THE_GRAPH, Path(__file__).parents[1] / "serve.py", graph)
+        show(
+            "Start to answer, exported",
+            exported,
+            "skcl predict",
+            running("-m", "skcl", "predict", file),
+        )
+
+
+def main() -> None:
+    parser = options(__doc__)
+    parser.add_argument("folder", nargs="?", help="labelled images, for the cold start")
+    parser.add_argument("--encoder", default="siglip2")
+    args = parser.parse_args()
+    one_row(10 if args.small else 1000, args.device)
+    zero_shot(100 if args.small else 10_000, args.device)
+    if args.folder is not None:
+        cold_start(args.folder, args.encoder, 1 if args.small else 3)
+
+
+if __name__ == "__main__":
+    main()

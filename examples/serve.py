@@ -1,0 +1,89 @@
+"""An exported model behind a web endpoint: POST an image, and get its label.
+
+It needs onnxruntime, NumPy and Pillow, and neither skcl nor torch.
+"""
+
+import argparse
+import io
+import json
+import os
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+from PIL import Image, ImageOps
+
+LARGEST_UPLOAD, LONGEST_SIDE = 30_000_000, 8192  # bytes, pixels
+
+
+def resize_like_torch(image: Image.Image, size: tuple[int, int], resample: int) -> np.ndarray:
+    """Pillow's filter with its weights rounded to 16 bits: across, and then down."""
+    pixels = np.asarray(image)
+    for axis, new in ((1, size[0]), (0, size[1])):
+        identity = Image.fromarray(np.eye(pixels.shape[axis], dtype=np.float32))
+        weights = np.asarray(identity.resize((new, identity.height), resample), float)
+        unit = 2 ** np.floor(np.log2(32767.5 / weights.max()))
+        sums = np.tensordot(pixels, np.rint(weights * unit) / unit, (axis, 0))
+        pixels = np.floor(np.moveaxis(sums, -1, axis) + 0.5).clip(0, 255).astype(np.uint8)
+    return pixels
+
+
+class Classifier:
+    def __init__(self, path: str) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before the import
+        import onnxruntime
+
+        self.session = onnxruntime.InferenceSession(path)
+        metadata = self.session.get_modelmeta().custom_metadata_map
+        self.labels, self.resizing = (json.loads(metadata[key]) for key in ("labels", "resizing"))
+
+    def pixels(self, image: Image.Image) -> np.ndarray:
+        if max(image.size) > min(LONGEST_SIDE, 100 * min(image.size)):
+            raise ValueError("the image is too large, or too long a strip")
+        rule, image = self.resizing, ImageOps.exif_transpose(image).convert("RGBA")
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+        size = rule["stretch_to"] or [
+            n * rule["shorter_side"] // min(image.size) for n in image.size
+        ]
+        rounded = round if rule["margin_rounding"] == "even" else int
+        left, top = rounded((size[0] - rule["width"]) / 2), rounded((size[1] - rule["height"]) / 2)
+        resize = resize_like_torch if rule["arithmetic"] == "torch" else Image.Image.resize
+        pixels = np.asarray(resize(image, tuple(size), Image.Resampling[rule["resample"]]))
+        return pixels[top : top + rule["height"], left : left + rule["width"]]
+
+    def probabilities(self, image: Image.Image) -> np.ndarray:
+        return self.session.run(None, {"pixels": self.pixels(image)[None]})[0][0]
+
+    def answer(self, image: Image.Image) -> dict[str, object]:
+        found = self.probabilities(image)
+        return {"label": self.labels[found.argmax()], "confidence": float(found.max())}
+
+
+def make_server(classifier: Classifier, port: int) -> ThreadingHTTPServer:
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            try:
+                length = int(self.headers.get("Content-Length", 0))
+                if not 0 < length <= LARGEST_UPLOAD:
+                    raise ValueError("send one image of at most 30 MB")
+                status, body = (
+                    200,
+                    classifier.answer(Image.open(io.BytesIO(self.rfile.read(length)))),
+                )
+            except (OSError, ValueError, Image.DecompressionBombError) as error:
+                status, body = 400, {"error": str(error)}
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+    return ThreadingHTTPServer(("127.0.0.1", port), Handler)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="a file from skcl export")
+    parser.add_argument("--port", type=int, default=8000)
+    args = parser.parse_args()
+    server = make_server(Classifier(args.model), args.port)
+    print(f"Listening on http://127.0.0.1:{server.server_port}", flush=True)
+    server.serve_forever()

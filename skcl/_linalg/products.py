@@ -1,0 +1,27 @@
+"""The two shapes of ``a @ b.T`` at which torch is slow on a CPU, and most of all on AMD's."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_LONG_PRODUCT = 1 << 31  # multiplications: enough to outlast the waking of another thread pool
+_LARGE_MATRIX, _BLOCKS = 1 << 18, 16
+
+
+def products_into(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
+    """Overwrite `out` with ``a @ b.T``. NumPy's BLAS is faster on long rows, and sees symmetry."""
+    if a.device.type != "cpu" or a.numel() * len(b) < _LONG_PRODUCT:
+        return out.addmm_(a, b.T, beta=0)
+    with np.errstate(all="ignore"):  # as torch; an overflow is found in the result
+        np.matmul(a.numpy(), b.numpy().T, out=out.numpy())
+    return out
+
+
+def products(x: Tensor, matrix: Tensor) -> Tensor:
+    """Return ``x @ matrix.T``. For one row torch uses one thread, unless it is given blocks."""
+    if x.shape[0] != 1 or x.device.type != "cpu" or matrix.numel() < _LARGE_MATRIX:
+        return x @ matrix.T
+    even = len(matrix) - len(matrix) % _BLOCKS
+    blocks = matrix[:even].reshape(_BLOCKS, -1, matrix.shape[1])
+    most = torch.bmm(blocks, x.T.expand(_BLOCKS, -1, 1)).reshape(1, even)
+    return torch.cat([most, x @ matrix[even:].T], dim=1)

@@ -1,0 +1,47 @@
+"""``skcl export``."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
+from pathlib import Path
+
+import skcl
+from skcl.cli._models import reading_images, require_classifier
+from skcl.cli._options import add_json, add_model
+from skcl.cli._output import counted, say
+
+SUMMARY = "write a model as an ONNX file, which runs without torch"
+
+
+def add_options(command: ArgumentParser) -> None:
+    add_model(command)
+    add = command.add_argument
+    add("out", metavar="OUT.onnx", help="the file to write")
+    add(
+        "--from",
+        dest="inputs",
+        choices=("pixels", "features"),
+        help="the graph's input (default: pixels, if the model has an encoder)",
+    )
+    add("--encoder", metavar="NAME", help="only if the model's own has moved")
+    add_json(command)
+    command.set_defaults(cache_dir=None, backend=None, precision=None)
+
+
+def run(args: Namespace) -> None:
+    if Path(args.out).suffix.lower() != ".onnx":  # and so it is never the model, or another
+        raise ValueError(f"The file to write must end in .onnx; got {args.out}.")
+    model = skcl.load(args.model, "cpu")
+    require_classifier(model)
+    with nullcontext() if args.encoder is None else reading_images(model, args):
+        facts = skcl.export.exported(model, args.out, args.inputs or "auto")
+    if facts["holds_training_features"]:
+        say(f"warning: {args.out} contains the features of the training images")
+    if args.json:
+        print(json.dumps({"path": args.out, **facts}))
+        return
+    print(
+        f"Wrote {args.out}: {counted(facts['classes'], 'class', 'es')} from {facts['inputs']}, "
+        f"{facts['bytes'] / 1e6:.1f} MB. Its probabilities were within "
+        f"{facts['largest_difference']:.0e} of the model's."
+    )

@@ -1,0 +1,132 @@
+"""A torch network as an ONNX graph, and the folder in which converted encoders are kept."""
+
+import logging
+import os
+import shutil
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeVar
+
+import platformdirs
+import torch
+from filelock import FileLock
+from torch import Tensor, nn
+
+from skcl.embedding._encoder import Encoder, first_line, identity_of
+
+T = TypeVar("T")
+
+_GRAPH, _FAILURE = "encoder.onnx", "failure.txt"
+
+
+class NotConverted(RuntimeError):
+    """The network does not export, or its graph does not compute what torch does."""
+
+
+def is_installed(*packages: str) -> bool:
+    return all(find_spec(package) is not None for package in packages)
+
+
+def require_installed(what: str, *packages: str) -> None:
+    if missing := [package for package in packages if not is_installed(package)]:
+        raise RuntimeError(f'{what} needs {" and ".join(missing)}: pip install "skcl[fast]".')
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide the exporter's remarks on its own workings. Its result is checked instead."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled)
+
+
+def to_onnx(
+    network: nn.Module, example: Tensor, names: tuple[str, str], any_batch: bool
+) -> "torch.onnx.ONNXProgram":
+    """Return the graph of `network`, with `names` for its input and its output."""
+    try:
+        with _quietly(), torch.inference_mode(False), torch.no_grad():
+            program = torch.onnx.export(
+                network,
+                (example.clone(),),
+                input_names=names[:1],
+                output_names=names[1:],
+                dynamic_shapes=({0: "batch"},) if any_batch else None,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise NotConverted(
+            f"it does not export to ONNX ({first_line(error.__cause__ or error)})"
+        ) from error
+    assert program is not None
+    return program
+
+
+def _folder(encoder: Encoder) -> Path:
+    root = os.environ.get("SKCL_CONVERSIONS") or platformdirs.user_cache_path("skcl", False)
+    exporter = {name: version(name) for name in ("torch", "onnxscript")}
+    return Path(root, identity_of([encoder.cache_key], exporter)[:32])
+
+
+def is_converted(encoder: Encoder) -> bool:
+    return os.path.exists(_folder(encoder) / _GRAPH)
+
+
+def has_failed(encoder: Encoder) -> bool:
+    """Say whether these releases of the libraries have failed to convert `encoder` before."""
+    return os.path.exists(_folder(encoder) / _FAILURE)
+
+
+def _convert(encoder: Encoder, folder: Path) -> None:
+    """Fill `folder` in one step, so that a process that is killed leaves no half of a graph."""
+    partial = folder.with_suffix(".partial")
+    for old in (folder, partial):
+        shutil.rmtree(old, ignore_errors=True)
+    partial.mkdir()
+    try:
+        program = to_onnx(encoder.network, encoder.probe_pixels[:1], ("pixels", "features"), False)
+        program.save(partial / _GRAPH, external_data=True)
+        partial.rename(folder)
+    except NotConverted as error:
+        (partial / _FAILURE).write_text(str(error), encoding="utf-8")
+        partial.rename(folder)
+        raise
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _load_from(folder: Path, encoder: Encoder, load: Callable[[Path], T]) -> T:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if (folder / _GRAPH).exists():
+            try:
+                return load(folder / _GRAPH)
+            except NotConverted:
+                pass  # the files may be damaged
+        _convert(encoder, folder)
+        return load(folder / _GRAPH)
+
+
+def load_converted(encoder: Encoder, load: Callable[[Path], T]) -> T:
+    """Call `load` on the encoder's graph for one image, which one process makes for all."""
+    folder = _folder(encoder)
+    try:
+        return _load_from(folder, encoder, load)
+    except OSError as error:
+        warnings.warn(
+            f"Cannot keep the converted encoder in {folder.parent}: {error.strerror}. Set "
+            "SKCL_CONVERSIONS to a folder that can be written.",
+            stacklevel=1,
+        )
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        return _load_from(Path(scratch, folder.name), encoder, load)

@@ -1,0 +1,159 @@
+"""Choosing what runs an encoder, and checking that it gives what torch does in float32."""
+
+import threading
+import warnings
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skcl._core import to_numpy
+from skcl.embedding._conversion import (
+    NotConverted,
+    has_failed,
+    is_converted,
+    is_installed,
+    load_converted,
+    require_installed,
+)
+from skcl.embedding._encoder import Encoder, first_line
+from skcl.embedding._onnxruntime import ONNXRuntime
+from skcl.embedding._openvino import OpenVINO, started_before_fork
+
+Run = Callable[[Tensor], np.ndarray]  # from a batch of preprocessed pixels to its features
+
+_RUNTIMES: dict[str, Callable[[Path, bool, int], Run]] = {  # the fastest first
+    "openvino": OpenVINO,
+    "onnxruntime": ONNXRuntime,
+}
+BACKENDS = ("auto", "torch", *_RUNTIMES)
+_EXACT_COSINE, _FAST_COSINE = 0.99999, 0.995
+# Images times weights, from which the time saved pays for converting, or for loading a conversion.
+_WORTH_CONVERTING, _WORTH_LOADING = 8e9, 1.5e9
+
+_STARTED: weakref.WeakKeyDictionary[Encoder, dict[tuple[str, bool], Run]]
+_STARTED = weakref.WeakKeyDictionary()
+_STARTING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Engine:
+    backend: str
+    fast: bool
+    run: Run
+
+
+def _least_cosine(run: Run, encoder: Encoder) -> float:
+    found, expected = run(encoder.probe_pixels).astype(float), encoder.probes.astype(float)
+    lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(expected, axis=1)
+    return float(np.nan_to_num((found * expected).sum(axis=1) / lengths).min())
+
+
+def _refuse_if_inaccurate(run: Run, encoder: Encoder) -> None:
+    if (cosine := _least_cosine(run, encoder)) < _FAST_COSINE:
+        raise ValueError(
+            f"In fewer bits this encoder's features keep a cosine of only {cosine:.4f} to the "
+            f'exact ones, below {_FAST_COSINE}. Use precision="exact" (--precision exact).'
+        )
+
+
+def _half_type(device: torch.device) -> torch.dtype | None:
+    """Return the type of 16 bits in which `device` multiplies quickly, if there is one."""
+    if device.type == "cpu":
+        known = hasattr(torch.cpu, "get_capabilities")  # older releases do not say
+        abilities = torch.cpu.get_capabilities() if known else {}
+        return torch.bfloat16 if any(has for k, has in abilities.items() if "bf16" in k) else None
+    with torch.cuda.device(device):
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float16
+
+
+def _start_autocast(encoder: Encoder) -> Run:
+    network, device, half = encoder.network, encoder.device, _half_type(encoder.device)
+
+    def run(pixels: Tensor) -> np.ndarray:
+        with torch.inference_mode(), torch.autocast(device.type, half, enabled=half is not None):
+            return to_numpy(network(pixels.to(device, torch.float32)).float())
+
+    _refuse_if_inaccurate(run, encoder)
+    return run
+
+
+def _start_runtime(encoder: Encoder, backend: str, fast: bool) -> Run:
+    def load(graph: Path, fast: bool = fast) -> Run:
+        try:
+            run = _RUNTIMES[backend](graph, fast, torch.get_num_threads())
+            cosine = _least_cosine(run, encoder)
+        except Exception as error:  # each library has kinds of its own
+            raise NotConverted(f"its graph does not load ({first_line(error)})") from error
+        if not fast and cosine < _EXACT_COSINE:
+            raise NotConverted(f"its graph gives other features (cosine {cosine:.6f})")
+        if cosine < _FAST_COSINE:
+            load(graph, fast=False)  # the fault may be the graph's, not the rounding's
+            _refuse_if_inaccurate(run, encoder)
+        return run
+
+    return load_converted(encoder, load)
+
+
+def _started(encoder: Encoder, backend: str, fast: bool) -> Engine:
+    if backend == "torch" and not fast:
+        return Engine(backend, fast, encoder.features)
+    with _STARTING:
+        runs = _STARTED.setdefault(encoder, {})
+        if (backend, fast) not in runs:
+            runs[backend, fast] = (
+                _start_autocast(encoder)
+                if backend == "torch"
+                else _start_runtime(encoder, backend, fast)
+            )
+        return Engine(backend, fast, runs[backend, fast])
+
+
+def _is_available(backend: str) -> bool:
+    usable = backend != "openvino" or not started_before_fork()
+    return usable and is_installed(backend, "onnxscript")
+
+
+def _is_worth_it(encoder: Encoder, backend: str, fast: bool, n_images: int) -> bool:
+    if n_images < torch.get_num_threads():  # torch gives every thread a part of one image
+        return False
+    work = n_images * sum(parameter.numel() for parameter in encoder.network.parameters())
+    if work >= _WORTH_CONVERTING or (backend, fast) in _STARTED.get(encoder, {}):
+        return True
+    return work >= _WORTH_LOADING and is_converted(encoder)
+
+
+def _automatic(encoder: Encoder, fast: bool, n_images: int) -> Engine:
+    backend = next(filter(_is_available, _RUNTIMES), None)
+    if backend is None or encoder.device.type != "cpu":
+        return _started(encoder, "torch", fast)
+    if not _is_worth_it(encoder, backend, fast, n_images):
+        return _started(encoder, "torch", fast=False)
+    if not has_failed(encoder):
+        try:
+            return _started(encoder, backend, fast)
+        except NotConverted as error:
+            warnings.warn(f"The encoder stays on torch, because {error}.", stacklevel=1)
+    return _started(encoder, "torch", fast)
+
+
+def engine_for(encoder: Encoder, backend: str, fast: bool, n_images: int) -> Engine:
+    """Return the engine for a number of images. Each is started once in a process."""
+    if backend == "auto":
+        return _automatic(encoder, fast, n_images)
+    if backend != "torch":
+        require_installed(f"The back end {backend}", backend, "onnxscript")
+        if not _is_available(backend):
+            raise RuntimeError('OpenVINO cannot run in a forked process. Use backend="auto".')
+    try:
+        return _started(encoder, backend, fast)
+    except NotConverted as error:
+        raise ValueError(
+            f'{backend} cannot run this encoder, because {error}. Use backend="torch" '
+            "(--backend torch)."
+        ) from error

@@ -1,0 +1,34 @@
+"""Running a graph with ONNX Runtime."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+
+def onnx_session(graph: Path, n_threads: int) -> Any:
+    """Open a graph on the CPU, with the library's telemetry off."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # the only switch that acts before the first event
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = n_threads, 3
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+class ONNXRuntime:
+    """Gives each thread an image of its own. It computes in float32, even if `fast`."""
+
+    def __init__(self, graph: Path, fast: bool, n_threads: int) -> None:
+        self._session, self._n_threads = onnx_session(graph, 1), n_threads
+
+    def _features(self, image: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {"pixels": image[None]})[0][0]
+
+    def __call__(self, pixels: Tensor) -> np.ndarray:
+        with ThreadPoolExecutor(self._n_threads) as pool:
+            return np.stack(list(pool.map(self._features, pixels.float().numpy())))

@@ -1,0 +1,93 @@
+"""Running a converted encoder with OpenVINO."""
+
+import importlib
+import os
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+_GROUP = 32  # inputs that share a scale at 8 bits; with 128, cosines to float32 fall below 0.995
+_TELEMETRY = "openvino_telemetry"
+_STARTED_IN: set[int] = set()
+
+
+@cache
+def _library() -> Any:
+    """Import OpenVINO. It reports its own import, unless it finds no telemetry package."""
+    hidden = _TELEMETRY not in sys.modules
+    if hidden:
+        sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
+    try:
+        return importlib.import_module("openvino")
+    finally:
+        if hidden:
+            del sys.modules[_TELEMETRY]
+
+
+def started_before_fork() -> bool:
+    """Say whether a parent process started OpenVINO's threads, which a child would wait for."""
+    return bool(_STARTED_IN - {os.getpid()})
+
+
+def _with_8_bit_weights(model: Any) -> None:
+    """Store each linear layer's weights as bytes, so that the CPU multiplies whole numbers."""
+    ops = _library().opset13
+    for node in model.get_ops():
+        if node.get_type_name() != "MatMul":
+            continue
+        constant = node.input_value(1).get_node()
+        if constant.get_type_name() != "Constant" or constant.data.ndim != 2:
+            continue
+        weights = constant.data if node.get_transpose_b() else constant.data.T
+        scale = np.maximum(np.abs(weights).max(axis=1, keepdims=True), 1e-30) / 127
+        stored, zero = (
+            ops.convert(ops.constant(np.ascontiguousarray(values, np.uint8)), "f32")
+            for values in (np.rint(weights / scale) + 128, np.full(scale.shape, 128))
+        )
+        restored = ops.multiply(ops.subtract(stored, zero), ops.constant(scale))
+        node.input(1).replace_source_output(restored.output(0))
+        node.set_transpose_b(True)
+    model.validate_nodes_and_infer_types()
+
+
+def _has_bfloat16(core: Any) -> bool:
+    return "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+class OpenVINO:
+    """Gives each thread an image of its own, which is faster than sharing a batch among them."""
+
+    def __init__(self, graph: Path, fast: bool, n_threads: int) -> None:
+        _STARTED_IN.add(os.getpid())
+        core = _library().Core()
+        model, halves = core.read_model(graph), fast and _has_bfloat16(core)
+        if fast and not halves:
+            _with_8_bit_weights(model)
+        settings = {
+            "INFERENCE_PRECISION_HINT": "bf16" if halves else "f32",  # the default is the lowest
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": _GROUP if fast else 0,
+            "NUM_STREAMS": n_threads,
+            "INFERENCE_NUM_THREADS": n_threads,
+            "ENABLE_CPU_PINNING": False,  # two processes would take the same cores
+        }
+        self._compiled = core.compile_model(model, "CPU", settings)
+        self._requests: list[Any] = []
+        self._lock = threading.Lock()
+
+    def __call__(self, pixels: Tensor) -> np.ndarray:
+        with self._lock:
+            while len(self._requests) < len(pixels):
+                self._requests.append(self._compiled.create_infer_request())
+            requests = self._requests[: len(pixels)]
+            try:
+                for request, image in zip(requests, pixels.float().numpy(), strict=True):
+                    request.start_async(image[None])
+            finally:
+                for request in requests:
+                    request.wait()
+            return np.concatenate([request.get_output_tensor().data for request in requests])

@@ -1,0 +1,208 @@
+"""Building a model's graph, checking it against the model, and writing it."""
+
+import contextlib
+import copy
+import json
+import warnings
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from skcl import __version__
+from skcl._core import FilePath, Record, check_choice, full_precision, to_numpy
+from skcl._images import read_rgb
+from skcl.duct import DUCTClassifier
+from skcl.embedding import (
+    Embedder,
+    NotConverted,
+    encoder_of,
+    name_of,
+    onnx_session,
+    probe_images,
+    require_installed,
+    to_onnx,
+)
+from skcl.export._graph import (
+    Chain,
+    Stage,
+    as_float64,
+    duct_stages,
+    pixel_stage,
+    rail_stages,
+    transformer_stage,
+)
+from skcl.export._resizing import black_and_white, find_resizing
+from skcl.persistence import replace_file
+from skcl.pipeline import (
+    as_pipeline,
+    catalogue_of,
+    embedder_of,
+    learner_of,
+    make_pipeline,
+    transformers_in,
+)
+from skcl.rail import RAILAdapter, RAILDual, RAILDualCV, RAILFusion, adapter_state
+
+_TOLERANCE = 1e-3
+_LARGEST_GRAPH = 2_000_000_000  # bytes; a protocol buffer holds under 2 GiB
+_EXAMPLE_SIZE = 640, 640
+_LEARNED_IMAGES = 5  # that join the probes, if their files still exist
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A graph's stages, and input on which it must give the `expected` probabilities."""
+
+    inputs: str
+    stages: list[Stage]
+    examples: np.ndarray
+    expected: np.ndarray
+    metadata: Record
+
+
+def _on_cpu(step: BaseEstimator) -> BaseEstimator:
+    """Return a copy that runs exactly, on the CPU and with torch, and shares what was learned."""
+    step, params = copy.copy(step), step.get_params(deep=False)
+    plain = {"device": "cpu", "backend": "torch", "precision": "exact", "progress": False}
+    if isinstance(step, Embedder):
+        plain |= {"cache_dir": None, "n_jobs": None}
+    if isinstance(step, RAILFusion):
+        plain["estimator"] = _on_cpu(step.estimator)
+        if hasattr(step, "state_"):
+            step.state_ = type(step.state_)(_on_cpu(step.estimator_))
+    return step.set_params(**{name: plain[name] for name in plain.keys() & params.keys()})
+
+
+def _stages_after_encoder(steps: list[BaseEstimator]) -> list[Stage]:
+    *transformers, classifier = steps
+    last = duct_stages if isinstance(classifier, DUCTClassifier) else rail_stages
+    return [as_float64, *map(transformer_stage, transformers), *last(classifier)]
+
+
+def _example_images(model: BaseEstimator) -> list[Image.Image]:
+    paths = [entry.path for entry in catalogue_of(model).entries.values() if entry.path]
+    some = paths[:: max(1, len(paths) // _LEARNED_IMAGES)][:_LEARNED_IMAGES]
+    images = probe_images()
+    for path in some:
+        with contextlib.suppress(OSError, ValueError):  # it is gone, or has been replaced
+            images.append(ImageOps.contain(read_rgb(path), _EXAMPLE_SIZE))
+    return images
+
+
+def _from_pixels(model: Pipeline, embedder: Embedder) -> _Plan:
+    encoder, images = encoder_of(embedder, "cpu"), _example_images(model)
+    expected, resizing = model.predict_proba(images), find_resizing(encoder)
+    first, *others = [*transformers_in(model.steps), model[-1]]
+    stages = [pixel_stage(*black_and_white(encoder))]
+    stages += [encoder.network, *_stages_after_encoder(others)] if others else duct_stages(first)
+    metadata = {"resizing": asdict(resizing), "encoder": name_of(embedder)}
+    return _Plan("pixels", stages, np.stack(list(map(resizing, images))), expected, metadata)
+
+
+def _example_features(first: BaseEstimator) -> np.ndarray:
+    """Return random rows, and mixtures of what the model knows, about which it is in doubt."""
+    known = [*getattr(first, "class_embeddings", {}).values()][:8]
+    if (state := adapter_state(first)) is not None:
+        known += [*state.solver.held.x[:: max(1, len(state.ids.held) // 8)]]
+    rows, random = np.array([to_numpy(row) for row in known], float), np.random.default_rng(0)
+    if not known:
+        return random.normal(size=(8, first.n_features_in_)).astype(np.float32)
+    mixed = (rows + random.permutation(rows)) / 2
+    return np.concatenate([mixed, random.normal(size=(8, rows.shape[1]))]).astype(np.float32)
+
+
+def _from_features(model: Pipeline, embedder: Embedder | None) -> _Plan:
+    steps = [s for s in (*transformers_in(model.steps), model[-1]) if s is not embedder]
+    if getattr(model[-1], "backbone", None) is not None:
+        raise ValueError(
+            "A DUCTClassifier with a backbone exports from pixels, and only if that is an embedder."
+        )
+    stages = _stages_after_encoder(steps)
+    examples = _example_features(steps[0])
+    expected = make_pipeline(*steps).predict_proba(examples.astype(float))
+    metadata = {} if embedder is None else {"encoder": name_of(embedder)}
+    return _Plan("features", stages, examples, expected, metadata)
+
+
+def _plan(model: BaseEstimator, inputs: str) -> _Plan:
+    check_choice("inputs", inputs, ("auto", "pixels", "features"))
+    if not isinstance(learner_of(model), RAILAdapter | DUCTClassifier):
+        raise ValueError(
+            f"Cannot export a {type(learner_of(model)).__name__}: only skcl's classifiers."
+        )
+    model = copy.copy(model if isinstance(model, Pipeline) else as_pipeline(model))
+    model.steps = [(k, _on_cpu(v) if isinstance(v, BaseEstimator) else v) for k, v in model.steps]
+    check_is_fitted(model[-1])
+    embedder = embedder_of(model)
+    if embedder is None and inputs == "pixels":
+        raise ValueError("The model takes features. To export from pixels, start with an embedder.")
+    # Checking rows have no column names, which is no fault here.
+    with warnings.catch_warnings(action="ignore", category=UserWarning), full_precision():
+        if embedder is None or inputs == "features":
+            return _from_features(model, embedder)
+        return _from_pixels(model, embedder)
+
+
+def exported(model: BaseEstimator, path: FilePath, inputs: str) -> Record:
+    """As `export_onnx`. Returns the facts that ``skcl export`` prints."""
+    require_installed("Exporting", "onnxscript", "onnxruntime")
+    plan, names = _plan(model, inputs), model.classes_.tolist()
+    try:
+        example = torch.from_numpy(plan.examples[:2])
+        program = to_onnx(Chain(plan.stages), example, (plan.inputs, "probabilities"), True)
+    except NotConverted as error:
+        raise ValueError(f"Cannot export this model, because {error}.") from error
+    graph = program.model.graph
+    weights = [value.const_value for value in graph.initializers.values()]
+    if sum(tensor.nbytes for tensor in weights if tensor is not None) > _LARGEST_GRAPH:
+        raise ValueError('The graph is past the limit of 2 GB. Try inputs="features" (--from).')
+    for node in graph:  # these hold the paths and lines of the code that was traced
+        node.metadata_props.clear()
+    metadata = {"labels": names, **plan.metadata}
+    program.model.metadata_props.update({key: json.dumps(v) for key, v in metadata.items()})
+    program.model.producer_name, program.model.producer_version = "skcl", __version__
+    facts: Record = {"inputs": plan.inputs, "classes": len(names)}
+
+    def write(new: Path) -> None:
+        program.save(new, external_data=False)
+        session = onnx_session(new, torch.get_num_threads())
+        found = session.run(None, {plan.inputs: plan.examples})[0]
+        difference = float(np.abs(found - plan.expected).max())
+        if not difference <= _TOLERANCE:
+            raise ValueError(
+                f"The graph's probabilities differ from the model's by {difference:.1e}, which is "
+                f"more than {_TOLERANCE}. Nothing was written."
+            )
+        facts.update(largest_difference=difference, bytes=new.stat().st_size)
+
+    replace_file(path, write)
+    dual = isinstance(learner_of(model), RAILDual | RAILDualCV)
+    return facts | {
+        "holds_training_features": dual and adapter_state(as_pipeline(model)[-1]) is not None
+    }
+
+
+def export_onnx(model: BaseEstimator, path: FilePath, *, inputs: str = "auto") -> None:
+    """Write a model as one ONNX graph that gives its calibrated probabilities.
+
+    The graph is run, and written only if it agrees with the model to 1e-3. It cannot learn. **A
+    dual's graph contains the features of its training images.** This needs ``skcl[fast]``.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier, fusion or pipeline of this package.
+    path : path
+        The file, which is replaced atomically. Its metadata has ``labels`` and, for pixels,
+        ``resizing``, as JSON.
+    inputs : {"auto", "pixels", "features"}, default="auto"
+        The graph's input, and its name: uint8 of shape (n, height, width, 3), or float32 of shape
+        (n, n_features). ``"auto"`` is pixels if the model has an embedder.
+    """
+    exported(model, path, inputs)

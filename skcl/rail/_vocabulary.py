@@ -1,0 +1,112 @@
+"""A mapping of label to class embedding: checking it, and not reading it again for every row."""
+
+import operator
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skcl._core import (
+    ByLabel,
+    Data,
+    Label,
+    Labels,
+    check_labels,
+    some_of,
+    to_numpy,
+    to_tensor,
+)
+from skcl._linalg import unit_rows
+
+NO_EMBEDDING = "There is no class embedding for {}. Add it with add_classes first."
+_COMPARED_NUMBERS = 1 << 20  # beyond this, comparing them would cost more than predicting
+
+
+def vocabulary_labels(class_embeddings: ByLabel[Data]) -> Labels:
+    """Return the sorted labels of a mapping of label to vector."""
+    if not isinstance(class_embeddings, Mapping):
+        raise ValueError(
+            "class_embeddings must map each label to a vector, as an embedder's embed_classes "
+            f"returns; got {type(class_embeddings).__name__}."
+        )
+    return Labels(np.sort(check_labels(list(class_embeddings), "class_embeddings")))
+
+
+def read_vocabulary(class_embeddings: ByLabel[Data]) -> tuple[Labels, np.ndarray]:
+    """Check a mapping of label to vector. Returns the sorted labels, and their vectors as rows."""
+    labels = vocabulary_labels(class_embeddings)
+    if len(labels) == 0:
+        raise ValueError("The vocabulary is empty. Call add_classes first.")
+    vectors = [np.asarray(to_numpy(class_embeddings[v]), float) for v in labels.values.tolist()]
+    shapes = {vector.shape for vector in vectors}
+    if len(shapes) > 1 or vectors[0].ndim != 1:
+        raise ValueError(f"Class embeddings must be vectors of one length; got {some_of(shapes)}.")
+    matrix = np.stack(vectors)
+    bad = labels.values[~(np.isfinite(matrix).all(axis=1) & matrix.any(axis=1))]
+    if len(bad):
+        raise ValueError(f"The class embedding of {some_of(bad.tolist())} is zero or not finite.")
+    return labels, matrix
+
+
+def decoded_labels(class_embeddings: ByLabel[Data], y: np.ndarray) -> np.ndarray:
+    """Undo the numbering of a ``LabelEncoder`` that has seen the whole vocabulary."""
+    labels = vocabulary_labels(class_embeddings).values
+    encoded = y.dtype.kind in "iu" and np.array_equal(np.unique(y), np.arange(len(labels)))
+    return labels[y] if encoded else y
+
+
+def check_vocabulary(
+    class_embeddings: ByLabel[Data], n_features: int | None, *labels: np.ndarray
+) -> None:
+    """Refuse a vocabulary that lacks any of `labels`, or that has another width."""
+    vocabulary, vectors = read_vocabulary(class_embeddings)
+    for some in labels:
+        vocabulary.encode(some, NO_EMBEDDING)
+    if n_features not in (None, vectors.shape[1]):
+        raise ValueError(
+            f"X has {n_features} features, but the class embeddings have {vectors.shape[1]}. "
+            "Both must come from the same encoder."
+        )
+
+
+def _content(vectors: list[Data]) -> bytes:
+    try:
+        return b"".join(vectors)  # type: ignore[arg-type]
+    except (TypeError, BufferError):  # lists, tensors, or arrays with gaps
+        return b"".join(np.asarray(to_numpy(vector)).tobytes() for vector in vectors)
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """A checked mapping, with enough of it to tell whether it has changed."""
+
+    labels: Labels
+    embeddings: Tensor  # unit rows
+    device: torch.device
+    checksum: int
+    keys: list[Label]
+    values: list[Data]
+    content: bytes | None
+
+    @classmethod
+    def of(cls, class_embeddings: ByLabel[Data], device: torch.device) -> "Vocabulary":
+        labels, matrix = read_vocabulary(class_embeddings)
+        keys, values = list(class_embeddings), list(class_embeddings.values())
+        content = _content(values) if matrix.size <= _COMPARED_NUMBERS else None
+        with torch.inference_mode(False):
+            embeddings = unit_rows(to_tensor(matrix, device))
+        return cls(labels, embeddings, device, zlib.crc32(matrix.data), keys, values, content)
+
+    def has_labels_of(self, class_embeddings: ByLabel[Data]) -> bool:
+        return isinstance(class_embeddings, Mapping) and list(class_embeddings) == self.keys
+
+    def is_of(self, class_embeddings: ByLabel[Data]) -> bool:
+        """Say whether the mapping still has these labels and vectors."""
+        if not self.has_labels_of(class_embeddings):
+            return False
+        values = list(class_embeddings.values())
+        same = all(map(operator.is_, values, self.values))
+        return same and (self.content is None or _content(values) == self.content)

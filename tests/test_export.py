@@ -1,0 +1,128 @@
+"""Exported graphs, against the models that they came from."""
+
+import json
+import runpy
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.preprocessing import Normalizer, QuantileTransformer, StandardScaler
+
+from skcl import DUCTClassifier, RAILDual, RAILDualCV, RAILFusion, RAILPrimal, export_onnx, load
+from skcl.cli import main
+from skcl.datasets import load_images
+from skcl.embedding import ViTEmbedder, encoder_of, make_embedder
+from skcl.export import _api
+from skcl.export._resizing import black_and_white, find_resizing
+from skcl.pipeline import make_pipeline
+from tests.helpers import ROOT, blobs, picture
+
+SERVE = ROOT / "examples" / "serve.py"
+X, Y = blobs(50, 4, noise=1.5)
+Y = np.array(["yew", "oak", "ash", "elm"])[Y]
+TEST = blobs(33, 5, seed=1, noise=1.5)[0].astype(np.float32)
+NAMES = {name: X[name == Y].mean(0) for name in Y.tolist()} | {"fir": TEST[4]}
+
+MODELS = {
+    "balanced": lambda: RAILDual(balance=0.7).fit(X, Y, sample_weight=np.arange(50) % 4 + 1),
+    "poly, two classes": lambda: RAILDual(kernel="poly", normalize=False).fit(X, Y == "oak"),
+    "folded": lambda: RAILPrimal(n_components=40, buffer_size=0, dtype="float32").fit(X, Y),
+    "fusion": lambda: RAILFusion(RAILDualCV(), NAMES, adapter_weight="auto").fit(X, Y),
+    "names alone": lambda: RAILFusion(RAILDual(), NAMES),
+    "duct": lambda: DUCTClassifier(epochs=2).fit(X[:3], Y[:3]).partial_fit(X, Y),
+    "steps": lambda: make_pipeline(
+        StandardScaler(), PCA(4, whiten=True), Normalizer("l1"), RAILPrimal(n_components=None)
+    ).fit(pd.DataFrame(X, columns=list("abcdef")), Y),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", MODELS)
+def test_from_features(tmp_path, name):
+    model = MODELS[name]()
+    export_onnx(model, tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    for rows in (TEST, TEST[:1]):
+        found = session.run(["probabilities"], {"features": rows})[0]
+        np.testing.assert_allclose(found, model.predict_proba(rows), atol=1e-4)
+    labels = json.loads(session.get_modelmeta().custom_metadata_map["labels"])
+    assert labels == model.classes_.tolist()
+    assert str(ROOT).encode() not in (tmp_path / "m.onnx").read_bytes()
+
+
+def test_duct_from_pixels(vit, photos, tmp_path):
+    images = load_images(photos)
+    model = DUCTClassifier(ViTEmbedder(vit), trainable_blocks=1, epochs=2, learning_rate=0.1)
+    export_onnx(model.fit(images.paths, images.labels, images.domains), tmp_path / "m.onnx")
+    served = runpy.run_path(SERVE)["Classifier"](tmp_path / "m.onnx")
+    found = [served.probabilities(Image.open(path)) for path in images.paths]
+    np.testing.assert_allclose(found, model.predict_proba(images.paths), atol=1e-3)
+
+
+def test_the_command_and_an_endpoint_that_cannot_import_torch(hub_clip, photos, tmp_path, capsys):
+    model, graph = str(tmp_path / "m.skcl"), str(tmp_path / "m.onnx")
+    main(["learn", model, str(photos), "--encoder", f"vlm:{hub_clip}", "--method", "auto"])
+    assert main(["export", model, model]) == 1
+    assert main(["export", model, graph]) == 0
+    assert "contains the features of the training images" in capsys.readouterr().err
+    picture("green", 99, (53, 32)).save(tmp_path / "new.png")
+    expected = load(model).predict_proba([tmp_path / "new.png"])[0]
+
+    start = "import runpy, sys; sys.modules.update(torch=None, skcl=None); del sys.argv[0]; "
+    start += "runpy.run_path(sys.argv[0], run_name='__main__')"
+    command = [sys.executable, "-c", start, SERVE, graph, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().split()[-1]
+            post = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+            answer = json.load(post(url, (tmp_path / "new.png").read_bytes(), timeout=60))
+            with pytest.raises(urllib.error.HTTPError, match="400"):
+                post(url, b"no image", timeout=60)
+        finally:
+            server.kill()
+    assert answer["label"] == load(model).classes_[expected.argmax()]
+    assert answer["confidence"] == pytest.approx(expected.max(), abs=1e-3)
+
+
+def test_resizing_gives_each_librarys_pixels(vit, hub_clip, clip):
+    for name in (vit, f"vlm:{hub_clip}", f"clip:{clip}"):
+        encoder = encoder_of(make_embedder(name))
+        resizing, (black, white) = find_resizing(encoder), black_and_white(encoder)
+        for size in [(40, 32), (31, 57), (9, 12), (35, 16)]:
+            image = picture("red", 0, size)
+            theirs = (encoder.preprocess(image).permute(1, 2, 0).numpy() - black) / (white - black)
+            np.testing.assert_allclose(resizing(image), 255 * theirs, atol=0.01)
+
+
+def test_a_graph_that_disagrees_is_not_written(tmp_path, monkeypatch):
+    (tmp_path / "m.onnx").write_text("the old one")
+    stages = _api.rail_stages
+    monkeypatch.setattr(_api, "rail_stages", lambda model: [*stages(model), lambda p: p * 0.995])
+    with pytest.raises(ValueError, match="differ from the model's"):
+        export_onnx(RAILDual().fit(X, Y > "f"), tmp_path / "m.onnx")
+    assert (tmp_path / "m.onnx").read_text() == "the old one"
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (RAILDual(kernel=np.inner), {}, "kernel that is a function"),
+        (make_pipeline(QuantileTransformer(n_quantiles=9), RAILDual()), {}, "QuantileTransformer"),
+        (RAILDual(), {"inputs": "pixels"}, "takes features"),
+        (StandardScaler(), {}, "StandardScaler"),
+    ],
+)
+def test_refusals(tmp_path, model, options, message):
+    with pytest.raises(ValueError, match=message):
+        export_onnx(model.fit(X, Y), tmp_path / "m.onnx", **options)
+    with pytest.raises(NotFittedError):
+        export_onnx(RAILDual(), tmp_path / "m.onnx")
+    assert not (tmp_path / "m.onnx").exists()
