@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,26 +23,26 @@ print(runpy.run_path(sys.argv[1])["Classifier"](sys.argv[2]).answer(Image.open(s
 """
 
 
-def seconds(work: Callable[[], object], repeats: int) -> float:
-    """Return the median time, after as many calls that let any caches fill."""
-    times = []
-    for _ in range(2 * repeats):
+Work = Callable[[], object]
+
+
+def side_by_side(title: str, ours: Work, peer: str, theirs: Work, rounds: int, calls: int) -> None:
+    """Print median times. The two take turns, after a round that lets any caches fill."""
+    times = np.empty((rounds + 1, 2, calls))
+    for index in np.ndindex(times.shape):
         start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times[repeats:]))
-
-
-def show(title: str, ours: float, peer: str, theirs: float) -> None:
-    print(f"{title}: {ours:.5f} s; {peer}: {theirs:.5f} s; {ours / theirs:.2f} times as long")
+        (ours, theirs)[index[1]]()
+        times[index] = time.perf_counter() - start
+    a, b = np.median(times[1:], axis=(0, 2))
+    print(f"{title}: {a:.5f} s; {peer}: {b:.5f} s; {a / b:.2f} times as long")
 
 
 def one_row(n_classes: int, device: str) -> None:
     y = np.arange(8 * n_classes) % n_classes
     X, names = make_rows(y, 0), dict(enumerate(make_rows(np.arange(n_classes), 1)))
     fusion = RAILFusion(RAILDual(device=device), names).fit(X, y)
-    fused, bare = (seconds(lambda m=m: m.predict(X[:1]), 200) for m in (fusion, fusion.estimator_))
-    show(f"Fusion, {n_classes:,} classes", fused, "its adapter", bare)
+    fused, bare = (partial(model.predict, X[:1]) for model in (fusion, fusion.estimator_))
+    side_by_side(f"Fusion, {n_classes:,} classes", fused, "its adapter", bare, 5, 200)
 
 
 def zero_shot(n_labels: int, device: str) -> None:
@@ -53,9 +54,9 @@ def zero_shot(n_labels: int, device: str) -> None:
         odds = np.exp(logits - logits.max())
         return odds / odds.sum()
 
-    ours = seconds(lambda: fusion.predict_proba(row), 200)
-    np.testing.assert_allclose(fusion.predict_proba(row), with_numpy(), atol=1e-9)
-    show(f"Zero-shot, {n_labels:,} labels", ours, "NumPy", seconds(with_numpy, 200))
+    ours = partial(fusion.predict_proba, row)
+    np.testing.assert_allclose(ours(), with_numpy(), atol=1e-9)
+    side_by_side(f"Zero-shot, {n_labels:,} labels", ours, "NumPy", with_numpy, 5, 200)
 
 
 def cold_start(folder: str, encoder: str, repeats: int) -> None:
@@ -63,21 +64,17 @@ def cold_start(folder: str, encoder: str, repeats: int) -> None:
     images = images[:: -(-len(images) // 40)]
     model = make_pipeline(make_embedder(encoder), RAILDual()).fit(images.paths, images.labels)
 
-    def running(*arguments: object) -> float:
+    def running(*arguments: object) -> Work:
         command = [sys.executable, *map(str, arguments), images.paths[0]]
-        return seconds(lambda: subprocess.run(command, check=True, capture_output=True), repeats)
+        return partial(subprocess.run, command, check=True, capture_output=True)
 
     with tempfile.TemporaryDirectory() as scratch:
         file, graph = Path(scratch, "model.skcl"), Path(scratch, "model.onnx")
         save(model, file)
         export_onnx(model, graph)
         exported = running("-c", FROM_THE_GRAPH, Path(__file__).parents[1] / "serve.py", graph)
-        show(
-            "Start to answer, exported",
-            exported,
-            "skcl predict",
-            running("-m", "skcl", "predict", file),
-        )
+        command = running("-m", "skcl", "predict", file)
+        side_by_side("Start to answer, exported", exported, "skcl predict", command, repeats, 1)
 
 
 def main() -> None:

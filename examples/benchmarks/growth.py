@@ -10,15 +10,18 @@ CASES = ("stream", "primal-row", "one-row-calls")
 N_CLASSES = 100
 
 
-def batch(size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    y = np.arange(size) % N_CLASSES
+def batch(size: int, seed: int, n_classes: int = N_CLASSES) -> tuple[np.ndarray, np.ndarray]:
+    y = np.arange(size) % n_classes
     return make_rows(y, seed), y
 
 
 def stream(n_batches: int, size: int, width: int, device: str) -> Callable[[], Any]:
     from skcl import RAILPrimal
 
-    model, batches = RAILPrimal(n_components=width, device=device), [batch(size, i) for i in (0, 1)]
+    model, batches = (
+        RAILPrimal(n_components=width, device=device),
+        [batch(size, i, size // 10) for i in (0, 1)],
+    )
 
     def work() -> None:
         for i in range(n_batches):
@@ -56,7 +59,7 @@ def predict_after(n_rows: int, step: int, n_test: int, device: str) -> Callable[
 
 def main() -> None:
     args = options(__doc__, CASES).parse_args()
-    size, narrow, wide, calls = (200, 40, 80, 40) if args.small else (10_000, 2000, 15000, 5000)
+    size, narrow, wide, calls = (200, 40, 80, 40) if args.small else (10_000, 4096, 15000, 5000)
     if "stream" in args.only:
         for n_batches in (10, 100):
             run = measure(stream, n_batches, size, narrow, args.device, small=args.small)

@@ -1,6 +1,5 @@
 """A mapping of label to class embedding: checking it, and not reading it again for every row."""
 
-import operator
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -108,5 +107,8 @@ class Vocabulary:
         if not self.has_labels_of(class_embeddings):
             return False
         values = list(class_embeddings.values())
-        same = all(map(operator.is_, values, self.values))
+        try:
+            same = values == self.values  # by identity first, which is quick
+        except (ValueError, RuntimeError):  # another array or tensor has no single truth value
+            return False
         return same and (self.content is None or _content(values) == self.content)
