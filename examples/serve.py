@@ -7,7 +7,7 @@ import argparse
 import io
 import json
 import os
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -22,8 +22,11 @@ def resize_like_torch(image: Image.Image, size: tuple[int, int], resample: int) 
         identity = Image.fromarray(np.eye(pixels.shape[axis], dtype=np.float32))
         weights = np.asarray(identity.resize((new, identity.height), resample), float)
         unit = 2 ** np.floor(np.log2(32767.5 / weights.max()))
-        sums = np.tensordot(pixels, np.rint(weights * unit) / unit, (axis, 0))
-        pixels = np.floor(np.moveaxis(sums, -1, axis) + 0.5).clip(0, 255).astype(np.uint8)
+        lines = [
+            np.tensordot(pixels.take(w.nonzero()[0], axis), w[w != 0], (axis, 0))
+            for w in np.rint(weights.T * unit) / unit
+        ]
+        pixels = np.floor(np.stack(lines, axis) + 0.5).clip(0, 255).astype(np.uint8)
     return pixels
 
 
@@ -39,6 +42,8 @@ class Classifier:
     def pixels(self, image: Image.Image) -> np.ndarray:
         if max(image.size) > min(LONGEST_SIDE, 100 * min(image.size)):
             raise ValueError("the image is too large, or too long a strip")
+        if image.mode.startswith(("I", "F")):
+            raise ValueError("the image has more than 8 bits")
         rule, image = self.resizing, ImageOps.exif_transpose(image).convert("RGBA")
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
         size = rule["stretch_to"] or [
@@ -58,7 +63,7 @@ class Classifier:
         return {"label": self.labels[found.argmax()], "confidence": float(found.max())}
 
 
-def make_server(classifier: Classifier, port: int) -> ThreadingHTTPServer:
+def make_server(classifier: Classifier, port: int) -> HTTPServer:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             try:
@@ -76,7 +81,7 @@ def make_server(classifier: Classifier, port: int) -> ThreadingHTTPServer:
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
 
-    return ThreadingHTTPServer(("127.0.0.1", port), Handler)
+    return HTTPServer(("127.0.0.1", port), Handler)
 
 
 if __name__ == "__main__":

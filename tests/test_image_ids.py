@@ -105,3 +105,20 @@ def test_folded_primal_knows_its_images(vit, day):
     model.fit(day.paths, day.labels).forget(day.paths[:3], day.labels[:3])
     changes = learn_images(model, day.paths, day.labels, day.domains, model.state_.prompts)
     assert (changes.new, model[-1].class_count_.tolist()) == ([0, 1, 2], [8, 8, 8])
+
+
+def test_version_1_image_that_was_forgotten_by_its_rows_id(old):
+    old.forget_ids(old.ids_[:1])
+    source = IMAGES, LABELS, np.zeros(24), old.state_.prompts
+    assert learn_images(old, *source).banned == [0]
+    assert learn_images(old, *source, relearn=True).new == [0]
+    assert old[-1].class_count_.tolist() == [8, 8, 8]
+
+
+def test_version_1_forks_merge_only_if_tied_alike(old):
+    fork = copy.deepcopy(old)
+    learn_images(old, IMAGES, LABELS, np.zeros(24), old.state_.prompts)
+    with pytest.raises(ValueError, match="count twice"):
+        old.merge(fork)
+    learn_images(fork, IMAGES, LABELS, np.zeros(24), old.state_.prompts)
+    assert old.merge(fork)[-1].class_count_.tolist() == [8, 8, 8]

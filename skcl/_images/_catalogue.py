@@ -61,9 +61,11 @@ class Catalogue:
         """Return the ids that an id, a digest or a path stands for. The file need not exist."""
         if name in self.entries:
             return [name]
-        if by_content := os.path.isfile(name) and self.ids_of(Picture(name).digest):
-            return by_content
-        return self.ids_of(name) or self._by_path.get(os.path.abspath(name), [])
+        if listed := self._by_path.get(os.path.abspath(name)):  # whatever is there now
+            return [
+                i for digest in dict.fromkeys(map(_digest_of, listed)) for i in self.ids_of(digest)
+            ]
+        return self.ids_of(Picture(name).digest if os.path.isfile(name) else name)
 
     def new_ids(self, pictures: Iterable[Picture]) -> Iterator[str]:
         """Yield an unused id for each picture, asking for its digest only then."""
@@ -103,6 +105,12 @@ class Catalogue:
 
     def merged(self, other: "Catalogue") -> "Catalogue":
         """Return the images of both. Where both have one, our entry stands."""
+        shared = self.entries.keys() & other.entries.keys()
+        if any(self.entries[i].tied != other.entries[i].tied for i in shared):
+            raise ValueError(
+                "The models share images, and one was saved before rows had ids, so they would "
+                "count twice. Run skcl learn on that model and those images first."
+            )
         both = Catalogue(banned=self.banned | other.banned)
         return both.with_entries({**other.entries, **self.entries})
 

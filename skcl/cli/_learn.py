@@ -18,6 +18,7 @@ import skcl
 from skcl.cli._models import (
     as_labels,
     hint_at_text_tower,
+    labels_for,
     new_model,
     prompts_for,
     read_source,
@@ -131,7 +132,7 @@ def _update(model: IncrementalPipeline, images: ImageSet | None, args: Namespace
     if images is None:
         skcl.pipeline.use_prompts(model, prompts, named)
         return skcl.pipeline.Changes()
-    labels = as_labels(model, images.labels.tolist())
+    labels = labels_for(model, images)
     warn_of_missing_templates(images, prompts, args)
     if prompts.by_domain:
         prompts = prompts.seen_in(zip(labels, images.domains.tolist(), strict=True))

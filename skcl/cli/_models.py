@@ -184,3 +184,16 @@ def as_labels(model: BaseEstimator, names: list[str]) -> list[Label]:
             )
         known |= {name: int(name) for name in new}
     return [known.get(plain_name(name), plain_name(name)) for name in names]
+
+
+def labels_for(model: BaseEstimator, images: ImageSet) -> list[Label]:
+    """As `as_labels`. Release 0.1.0 named a list file's numbers after their folders if it could."""
+    names = images.labels.tolist()
+    if images.kind == skcl.datasets.LIST_FILES:
+        known = set(map(str, getattr(skcl.pipeline.classifier_of(model), "classes_", ())))
+        folders = (skcl.datasets.plain_name(Path(path).parent.name) for path in images.paths)
+        pairs = zip(names, folders, strict=True)
+        names = [
+            folder if folder in known and name not in known else name for name, folder in pairs
+        ]
+    return as_labels(model, names)

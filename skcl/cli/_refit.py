@@ -37,6 +37,8 @@ def _params(adapter: BaseEstimator, args: Namespace) -> Record:
     """Return the options as parameters. For a self-tuning adapter each is the only candidate."""
     params: Record = {}
     known = adapter.get_params()
+    if args.method == "auto":  # it chooses again whatever an earlier option had fixed
+        params = {f"{name}s": type(adapter)().get_params()[f"{name}s"] for name in _SETTINGS}
     for name in _SETTINGS:
         if (value := getattr(args, name)) is None:
             continue
@@ -66,6 +68,8 @@ def _rebuilt(model: IncrementalPipeline, args: Namespace) -> IncrementalPipeline
     cache = old.cache_dir if args.cache_dir is None else os.path.abspath(args.cache_dir)
     embedder = skcl.embedding.make_embedder(args.encoder, device=args.device, cache_dir=cache)
     classifier = fused(adapter, {}) if skcl.embedding.embeds_classes(embedder) else adapter
+    if classifier is adapter and not len(skcl._core.learned_labels(last)):
+        raise ValueError(f"The model has only names, and {args.encoder} cannot embed those.")
     model.state_ = replace(model.state_, prompts=prompts)
     stored = embedder.get_params()
     embedder.set_params(**given_for_this_run(args))

@@ -10,7 +10,7 @@ import numpy as np
 
 import skcl
 from skcl.cli._html import add_html, write_page
-from skcl.cli._models import as_labels, read_source, reading_images, require_classifier
+from skcl.cli._models import labels_for, read_source, reading_images, require_classifier
 from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction
 from skcl.cli._output import counted, say
 
@@ -51,7 +51,7 @@ def _on_images(
         images = images[images.splits == split]
         say(f"scoring the {counted(len(images), 'image')} marked {split}")
     labels, pictures = (
-        as_labels(model, images.labels.tolist()),
+        labels_for(model, images),
         skcl._images.as_pictures(images.paths),
     )
     with reading_images(model, args):

@@ -5,7 +5,7 @@ from skcl.datasets._digits import load_digit_domains
 from skcl.datasets._imageset import ImageSet, plain_name
 from skcl.datasets._load import load_images
 from skcl.datasets._prompt_files import read_classes, read_templates
-from skcl.datasets._splitfiles import load_coop_split, load_list_file
+from skcl.datasets._splitfiles import LIST_FILES, load_coop_split, load_list_file
 from skcl.datasets._tables import as_spreadsheet_text
 
 __all__ = ["ImageSet", "load_coop_split", "load_digit_domains", "load_images", "load_list_file"]

@@ -7,11 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from skcl._core import some_of
+from skcl.datasets._folders import read_folder
 from skcl.datasets._imageset import SPLITS, ImageSet
 from skcl.datasets._json_lines import read_json_lines
 from skcl.datasets._manifest import NoLabels, Options, read_manifest
+from skcl.datasets._one_hot import ROBOFLOW
+from skcl.datasets._walking import named_images
 
-_LABEL_FILES = ("metadata.csv", "metadata.jsonl", "_classes.csv")
+_LABEL_FILES = ("metadata.csv", "metadata.jsonl", ROBOFLOW)
 
 
 def _label_file(folder: Path) -> Path | None:
@@ -30,6 +34,38 @@ def _read(file: Path, root: Path, options: Options) -> ImageSet:
     return replace(images, splits=np.where(images.splits == "", splits, images.splits))
 
 
+def _class_folders(root: Path) -> dict[str, str]:
+    """Return the label that its folder gives each image, if the folders can be classes."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            images = read_folder(root, "auto")
+    except ValueError:
+        return {}
+    labels = dict(zip(map(os.path.normpath, images.paths), images.labels.tolist(), strict=True))
+    return labels if len(set(labels.values())) > 1 else {}
+
+
+def _beside_folders(images: ImageSet, root: Path, file: Path) -> ImageSet | None:
+    """Return the listed `images`, or None if the folders say the same and more."""
+    listed = dict(zip(map(os.path.normpath, images.paths), images.labels.tolist(), strict=True))
+    found = (os.path.normpath(root.joinpath(*parts)) for parts in named_images(root))
+    by_folder, unlisted = _class_folders(root), [path for path in found if path not in listed]
+    agree = listed.items() <= by_folder.items()
+    option = "For the folders' names give --layout, such as class (layout= in Python)"
+    if agree and unlisted:
+        return None
+    if by_folder and unlisted:
+        raise ValueError(
+            f"{file} labels some images, and otherwise than their folders. {option}; for its "
+            "labels, give the file."
+        )
+    if by_folder and not agree:
+        warnings.warn(f"The labels are those of {file}. {option}.", stacklevel=2)
+    if unlisted:
+        warnings.warn(f"Left out, as they have no label: {some_of(unlisted)}.", stacklevel=2)
+    return images
+
+
 def read_export(root: Path, options: Options) -> ImageSet | None:
     """Read such a folder. Returns None if it has no label file, or one without labels."""
     folders = sorted(f for f in root.iterdir() if f.name.lower() in SPLITS and f.is_dir())
@@ -38,13 +74,13 @@ def read_export(root: Path, options: Options) -> ImageSet | None:
     parts, unlabelled = [], []
     for file in files:
         try:
-            parts.append(_read(file, root, options))
+            parts.append(_read(file, root, replace(options, guessing=False)))
         except NoLabels:  # captions, say, or a test split whose labels are withheld
             unlabelled.append(file)
+            if options.label_column is not None and unlabelled == files:
+                raise
     if not parts:
         return None
     read = [file for file in files if file not in unlabelled]
-    if not in_root and (left := [f for f in folders if f not in {file.parent for file in read}]):
-        warnings.warn(f"Left out {left[0]}, which has no labels.", stacklevel=2)
     kind = f"a folder labelled by {', '.join(str(file.relative_to(root)) for file in read)}"
-    return replace(ImageSet.concatenate(parts), kind=kind)
+    return _beside_folders(replace(ImageSet.concatenate(parts), kind=kind), root, read[0])

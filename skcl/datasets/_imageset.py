@@ -70,7 +70,8 @@ class ImageSet:
         paths, labels, domains, splits = map(
             np.concatenate, zip(*(p._columns() for p in parts), strict=True)
         )
-        return cls(paths, labels, domains, splits, sum((part.skipped for part in parts), ()))
+        skipped, kinds = sum((p.skipped for p in parts), ()), dict.fromkeys(p.kind for p in parts)
+        return cls(paths, labels, domains, splits, skipped, " and ".join(kinds))
 
     def assign(self, *, domain: str | None = None, split: str | None = None) -> "ImageSet":
         """Return the same images with one domain, one split, or both."""

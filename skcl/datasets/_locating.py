@@ -11,17 +11,17 @@ from skcl._core import some_of
 from skcl.datasets._imageset import listed_path, plain_name
 from skcl.datasets._walking import named_images
 
-# Label Studio's own copies get a prefix; files that it only serves keep their names.
-_LABEL_STUDIO = re.compile(
-    r"(?:.*/data/upload/\d+/(?:[0-9a-f]{8}-)?|.*/data/local-files/\?d=(?:.*/)?)([^/]+)"
-)
+_LABEL_STUDIO = re.compile(r".*/data/(?:upload/\d+/|local-files/\?d=)(.+)")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # that Label Studio gives its own copies
+_OPTION = "Name the images' folder with --image-root (root= in Python), or write whole paths."
 
 
-def _bare_name(written: str) -> str | None:
-    """Return the name to search for, if `written` does not say which folder has the image."""
-    if found := _LABEL_STUDIO.fullmatch(written):
-        return unquote(found[1])
-    return None if "/" in written or "\\" in written else written
+def _spellings(written: str) -> list[str]:
+    """Return what a cell may stand for: itself, or for a tool's address each tail of its path."""
+    if (found := _LABEL_STUDIO.fullmatch(written)) is None:
+        return [written]
+    parts = unquote(found[1]).split("/")
+    return ["/".join(parts[i:]) for i in range(len(parts))] + [_UPLOAD_PREFIX.sub("", parts[-1])]
 
 
 def _folders_by_name(root: Path) -> dict[str, dict[Path, list[str]]]:
@@ -39,28 +39,42 @@ def _with_suffix(path: str) -> str:
     return next(filter(os.path.isfile, (path + ending for ending in endings)), path)
 
 
-def locate(written: Sequence[str], root: Path, source: Path) -> list[str]:
-    """Return the file for each name. One without a folder or a suffix is searched for in `root`."""
-    paths = [listed_path(root, name) for name in written]
-    lost = {i: _bare_name(written[i]) for i, path in enumerate(paths) if not os.path.isfile(path)}
-    names = {i: plain_name(name) for i, name in lost.items() if name is not None}
-    for i in lost.keys() - names.keys():
-        paths[i] = _with_suffix(paths[i])
-    index = _folders_by_name(root) if names else {}
-    places = {i: index[name] for i, name in names.items() if name in index}
-    # A competition numbers its training and its test images alike, in folders side by side.
-    complete = set.intersection(*map(set, places.values())) if places else set()
-    named = {
-        folder
-        for folder in complete
-        if folder == root or folder.name.lower() in source.stem.lower()
-    }
-    for i, folders in places.items():
-        files = [f / name for f in named or complete or folders for name in folders[f]]
+def _search(names: dict[str, str], root: Path, source: Path) -> dict[str, str]:
+    """Return the file below `root` for each cell, given the bare name that it stands for."""
+    index = _folders_by_name(root)
+    places = {cell: index[name] for cell, name in names.items() if name in index}
+    if any(len(folders) > 1 for folders in places.values()):
+        # A competition numbers its training and its test images alike, in folders side by side.
+        everywhere = {folder for folders in places.values() for folder in folders}
+        named = [folder for folder in everywhere if folder.name.lower() in source.stem.lower()]
+        named = [root] if root in everywhere else named
+        if len(named) == 1:
+            places = {cell: {named[0]: folders[named[0]]} for cell, folders in places.items()}
+    found = {}
+    for cell, folders in places.items():
+        files = sorted(str(folder / file) for folder, some in folders.items() for file in some)
         if len(files) > 1:
+            raise ValueError(f"In {source}, {cell!r} could be any of {some_of(files)}. {_OPTION}")
+        if files:
+            found[cell] = files[0]
+    return found
+
+
+def locate(written: Sequence[str], root: Path, source: Path) -> list[str]:
+    """Return the file for each cell. A name without a folder is searched for below `root`."""
+    paths, bare = {}, {}
+    for cell in written:
+        names = _spellings(cell)
+        tried = [listed_path(root, name) for name in names]
+        found = next(filter(os.path.isfile, tried), None)
+        if found is None and not re.search(r"[/\\]", names[-1]):
+            bare[cell] = plain_name(names[-1])
+        paths[cell] = found or (tried[0] if cell in bare else _with_suffix(tried[0]))
+    paths |= _search(bare, root, source) if bare else {}
+    addresses: dict[str, str] = {}
+    for cell in filter(_LABEL_STUDIO.fullmatch, paths):
+        if (other := addresses.setdefault(paths[cell], cell)) != cell:
             raise ValueError(
-                f"In {source}, {written[i]!r} could be any of {some_of(sorted(map(str, files)))}. "
-                "Name the images' folder with --image-root (root= in Python), or write whole paths."
+                f"In {source}, {other} and {cell} both lead to {paths[cell]}. {_OPTION}"
             )
-        paths[i] = str(files[0])
-    return paths
+    return [paths[cell] for cell in written]

@@ -1,6 +1,6 @@
 """CSV manifests, as people, spreadsheets and labelling tools write them."""
 
-import json
+import ast
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ from pathlib import Path
 from skcl._core import some_of
 from skcl.datasets._imageset import SPLITS, ImageSet, Item, image_set
 from skcl.datasets._locating import locate
-from skcl.datasets._one_hot import one_hot_labels
+from skcl.datasets._one_hot import ROBOFLOW, one_hot_labels
 from skcl.datasets._tables import Table, plain_header, read_lines
 from skcl.datasets._walking import IMAGE_NAME
 
@@ -19,6 +19,8 @@ PATH_HEADERS = ("path", "filepath", "imagepath", "file", "filename", "image", "i
 _ID_HEADERS = ("imageid", "imgid", "idcode", "id")
 LABEL_HEADERS = ("label", "class", "classname", "category", "choice", "labels", "target")
 _OPTION = "--label-column (label_column= in Python)"
+
+_LONGEST_LIST = 1000  # characters that are parsed of a list in a cell
 
 Row = tuple[int, Item]  # with its line's number
 
@@ -31,6 +33,7 @@ class Options:
     encoding: str | None = None
     label_column: str | None = None
     root: Path | None = None  # where relative paths start, if not beside the file
+    guessing: bool = True  # whether a lone column may be the labels, whatever its header
 
 
 class NoLabels(ValueError):
@@ -39,10 +42,10 @@ class NoLabels(ValueError):
 
 def one_label(value: object, where: str) -> str:
     """Return the label in a cell or a JSON value, which tools may wrap in a list."""
-    if isinstance(value, str) and value.startswith(('{"choices"', '["')):
+    if isinstance(value, str) and value.startswith(('{"choices"', '["', "['")):
         try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
+            value = ast.literal_eval(value[:_LONGEST_LIST])
+        except (ValueError, SyntaxError, TypeError):
             return str(value)
     value = value.get("choices", value) if isinstance(value, dict) else value
     if isinstance(value, list) and len(value) > 1:
@@ -68,23 +71,36 @@ def _find_header(path: Path, lines: list[str], options: Options) -> Table | None
     )
 
 
+def _refuse_lists_of_words(table: Table, column: int) -> None:
+    """Refuse Kaggle's "scab rust", where "scab" and "rust" are labels too."""
+    cells = {row[column]: line for line, row in table.rows()}
+    for cell, line in cells.items():
+        if len(words := cell.split()) > 1 and all(word in cells for word in words):
+            advice = f"If {cell!r} is one class, name the column with {_OPTION}"
+            raise table.error(line, f"the image has several labels. {advice}")
+
+
 def _label_reader(
     table: Table, used: set[int | None], options: Options
 ) -> Callable[[int, list[str]], str]:
     wanted = [plain_header(options.label_column)] if options.label_column else LABEL_HEADERS
-    column = table.column(wanted)
     others = [i for i, title in enumerate(table.titles) if title and i not in used]
-    if column is None and options.label_column is None:
-        if (read := one_hot_labels(table, others)) is not None:
+    if table.path.name == ROBOFLOW and (read := one_hot_labels(table, others)) is not None:
+        return read  # even if a class is called "label"
+    column = table.column(wanted)
+    if options.label_column is None and column is None and options.guessing:
+        ids = table.column(_ID_HEADERS)
+        if (read := one_hot_labels(table, [i for i in others if i != ids])) is not None:
             return read
-        # As Kaggle's "id,breed". Beside paths, a lone column is as likely to be a caption.
-        if len(others) == 1 and table.column(PATH_HEADERS) is None:
+        # As Kaggle's "id,breed". Beside paths, a lone column may be a caption or an id.
+        if len(others) == 1 and (table.column(PATH_HEADERS) is None):
             column = others[0]
+    if options.label_column is None and column is not None and table.names[column] == "labels":
+        _refuse_lists_of_words(table, column)
     if column is None:
-        raise NoLabels(
-            f"{table.path} has no header {wanted[0]!r}. Say which of "
-            f"{some_of([table.titles[i] for i in others], 10)} has the labels with {_OPTION}."
-        )
+        titles = some_of([table.titles[i] for i in others], 10)
+        advice = f"Say which of {titles} has the labels with {_OPTION}" if others else "Add one"
+        raise NoLabels(f"{table.path} has no header {wanted[0]!r}. {advice}.")
     return lambda line, cells: one_label(cells[column], f"{table.path}, line {line}")
 
 
@@ -94,7 +110,7 @@ def _rows_under_header(table: Table, options: Options) -> Iterator[Row]:
         yield from ((line, Item(cells[image])) for line, cells in table.rows())
         return
     domain, split = table.column(["domain"]), table.column(["split"])
-    label_of = _label_reader(table, {image, domain, split, table.column(_ID_HEADERS)}, options)
+    label_of = _label_reader(table, {image, domain, split}, options)
     for line, cells in table.rows():
         label = label_of(line, cells)
         if label and domain is not None and not cells[domain]:

@@ -46,7 +46,9 @@ def read_classes(path: Path, encoding: str | None = None) -> dict[str, tuple[str
         if not label or "\n" in label or "\r" in label:
             raise ValueError(f"{path}, line {line}: the label is empty or runs over several lines.")
         known = classes.get(plain_name(label), ())
-        classes[plain_name(label)] = tuple(dict.fromkeys([*known, *filter(None, texts)]))
+        classes[plain_name(label)] = tuple(
+            dict.fromkeys([*known, *map(plain_name, filter(None, texts))])
+        )
     if not classes:
         raise ValueError(f"There are no labels in {path}. Give one on each line.")
     return classes
@@ -61,7 +63,7 @@ def read_templates(path: Path, encoding: str | None = None) -> dict[str, tuple[s
     columns = [table.column([name]) or 0 for name in ("domain", "template")]
     templates: dict[str, tuple[str, ...]] = {}
     for line, cells in table.rows():
-        domain, template = plain_name(cells[columns[0]]), cells[columns[1]]
+        domain, template = (plain_name(cells[column]) for column in columns)
         if "{}" not in template:
             raise table.error(line, "the template has no {} in place of the class's name")
         templates[domain] = (*templates.get(domain, ()), template)

@@ -13,6 +13,7 @@ from skcl._core import FilePath
 from skcl.datasets._imageset import SPLITS, ImageSet, Item, image_set, listed_path
 from skcl.datasets._tables import read_lines, read_text
 
+LIST_FILES = "lists of paths and class numbers"
 # Where CoOp's instructions put the images, beside the split file.
 _COOP_IMAGE_FOLDERS = ("images", "101_ObjectCategories", "jpg", "2750", "SUN397", ".")
 
@@ -140,7 +141,7 @@ def load_list_file(
     folder = None if root is None else Path(root)
     items = [item for path in paths for item in _listed(Path(path), folder, encoding)]
     images = image_set(items, ", ".join(map(str, paths)))
-    return replace(images, kind="lists of paths and class numbers")
+    return replace(images, kind=LIST_FILES)
 
 
 def read_split_files(root: Path) -> ImageSet | None:

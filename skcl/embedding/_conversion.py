@@ -97,10 +97,6 @@ def _convert(encoder: Encoder, folder: Path) -> None:
         program = to_onnx(encoder.network, encoder.probe_pixels[:1], ("pixels", "features"), False)
         program.save(partial / _GRAPH, external_data=True)
         partial.rename(folder)
-    except NotConverted as error:
-        (partial / _FAILURE).write_text(str(error), encoding="utf-8")
-        partial.rename(folder)
-        raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
@@ -113,8 +109,13 @@ def _load_from(folder: Path, encoder: Encoder, load: Callable[[Path], T]) -> T:
                 return load(folder / _GRAPH)
             except NotConverted:
                 pass  # the files may be damaged
-        _convert(encoder, folder)
-        return load(folder / _GRAPH)
+        try:
+            _convert(encoder, folder)
+            return load(folder / _GRAPH)
+        except NotConverted as error:
+            folder.mkdir(exist_ok=True)
+            (folder / _FAILURE).write_text(str(error), encoding="utf-8")
+            raise
 
 
 def load_converted(encoder: Encoder, load: Callable[[Path], T]) -> T:

@@ -22,8 +22,11 @@ def _resized_like_torch(image: Image.Image, size: tuple[int, int], resample: int
         identity = Image.fromarray(np.eye(pixels.shape[axis], dtype=np.float32))
         weights = np.asarray(identity.resize((new, identity.height), resample), float)
         unit = 2 ** np.floor(np.log2(32767.5 / weights.max()))
-        sums = np.tensordot(pixels, np.rint(weights * unit) / unit, (axis, 0))
-        pixels = np.floor(np.moveaxis(sums, -1, axis) + 0.5).clip(0, 255).astype(np.uint8)
+        lines = [
+            np.tensordot(pixels.take(w.nonzero()[0], axis), w[w != 0], (axis, 0))
+            for w in np.rint(weights.T * unit) / unit
+        ]
+        pixels = np.floor(np.stack(lines, axis) + 0.5).clip(0, 255).astype(np.uint8)
     return pixels
 
 

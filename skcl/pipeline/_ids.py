@@ -34,7 +34,8 @@ def resolve_id(catalogue: Catalogue, name: str) -> list[str]:
     if not all(catalogue.entries[row_id].tied for row_id in found):
         raise ValueError(
             f"The model has learned {name}, but was saved before rows had ids, and does not know "
-            "which row it is. Run skcl learn on the image once more, or pass it to forget."
+            "which row it is. Run skcl learn on the image once more. If a primal has folded it in, "
+            "pass it to forget in Python."
         )
     return found or [name]
 

@@ -309,8 +309,8 @@ class IncrementalPipeline(Wrapper, sklearn.pipeline.Pipeline):
                 "transformers fitted on the same rows."
             )
         with self._updating() as last:
-            last.merge(other._inner())
             self.state_ = self.state_.merged(other.state_)
+            last.merge(other._inner())
         return self
 
     def trust_encoder(self) -> Self:

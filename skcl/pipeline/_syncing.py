@@ -13,7 +13,7 @@ from skcl.duct import DUCTClassifier
 from skcl.embedding import Prompts, embeds_classes
 from skcl.pipeline._parts import embedder_of
 from skcl.pipeline._pipeline import IncrementalPipeline
-from skcl.rail import RAILFusion, adapter_state, require_room
+from skcl.rail import RAILFusion, adapter_state, holds_every_row, require_room
 
 
 @dataclass
@@ -75,6 +75,16 @@ def _tie(model: IncrementalPipeline, pictures: Sequence[Picture]) -> int:
     return model._tie(some, model._features(some)) if some else 0
 
 
+def _note_forgotten(model: IncrementalPipeline, pictures: Sequence[Picture]) -> None:
+    """If every row is held, an image that `_tie` found no row for was forgotten by its row's id."""
+    state, catalogue = adapter_state(model[-1]), model.state_.catalogue
+    if state and holds_every_row(state) and len(state.ids.held) < len(catalogue.entries):
+        ids = {i for picture in pictures for i in catalogue.ids_of(picture.digest)}
+        gone = {i for i in ids if not catalogue.entries[i].tied}
+        kept = {i: entry for i, entry in catalogue.entries.items() if i not in gone}
+        model._note(replace(catalogue, entries=kept).banning(gone))
+
+
 def _move(model: IncrementalPipeline, picture: Picture, label: Label, ids: list[str]) -> str:
     """Take an image from the rows `ids`. Returns "done", or else "relearn" or "kept"."""
     catalogue, state = model.state_.catalogue, adapter_state(model[-1])
@@ -134,6 +144,7 @@ def learn_images(
         known = model.state_.catalogue
         identify(pictures, needed=lambda digest: not known.ids_of(digest))
         n_tied = _tie(model, pictures)
+        _note_forgotten(model, pictures)
         changes = _compare(model.state_.catalogue, pictures, labels, relearn)
         changes.tied, rows = n_tied, list(changes.new)
         model._note(model.state_.catalogue.with_entries(changes.seen))

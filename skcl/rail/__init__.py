@@ -1,6 +1,13 @@
 """RAIL: closed-form adapters whose updates equal a joint fit, and their zero-shot fusion."""
 
-from skcl.rail._access import adapter_state, fitted_on, require_room, rows_held_by, scoring_parts
+from skcl.rail._access import (
+    adapter_state,
+    fitted_on,
+    holds_every_row,
+    require_room,
+    rows_held_by,
+    scoring_parts,
+)
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._cv import RAILDualCV, RAILPrimalCV
 from skcl.rail._dual import RAILDual

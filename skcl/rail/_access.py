@@ -29,6 +29,12 @@ def scoring_parts(classifier: RAILAdapter | RAILFusion) -> tuple[Fuser | None, A
     return None, classifier._state_with_rows()
 
 
+def holds_every_row(state: AdapterState) -> bool:
+    """Say whether no row has been folded into sums, or replaced by prototypes."""
+    held = float(state.solver.weights.sum())
+    return not summarises(state.settings) and state.counts.sum() <= held * (1 + NO_WEIGHT)
+
+
 def rows_held_by(classifier: object, purpose: str) -> tuple[Fuser | None, AdapterState]:
     """As `scoring_parts`, unless `classifier` lacks rows. Then say what would keep them."""
     lack = f"{purpose} needs the rows that the model learned, and "
@@ -40,7 +46,7 @@ def rows_held_by(classifier: object, purpose: str) -> tuple[Fuser | None, Adapte
         raise NotFittedError(f"{lack}it has only names so far. Learn some images.")
     if summarises(state.settings):
         raise ValueError(f"{lack}it keeps prototypes instead. prototypes=None keeps the rows.")
-    if state.counts.sum() > float(state.solver.weights.sum()) * (1 + NO_WEIGHT):
+    if not holds_every_row(state):
         raise ValueError(
             f"{lack}it has folded some into sums. A larger buffer_size keeps them, and so does "
             "RAILDual (--method dual or auto)."

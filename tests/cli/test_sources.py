@@ -88,3 +88,28 @@ def test_a_full_temporary_disk_under_duct(skcl, model, folder, vit, monkeypatch)
     skcl("learn", model, folder, *options, fails="TMPDIR")
     skcl("learn", model, folder, *options, "--cache-dir", model.parent, fails="--cache-dir")
     assert not model.exists()
+
+
+def test_a_list_file_keeps_the_names_that_a_model_has(skcl, model, folder, vit):
+    skcl("learn", model, folder, "--encoder", vit)
+    (folder / "list.txt").write_text("red/0.png 0\nblue/0.png 1\n")
+    assert "passed over 2" in skcl("learn", model, folder / "list.txt")
+    assert json.loads(skcl("score", model, folder / "list.txt", "--json"))["accuracy"] == 1
+
+
+def test_a_forgotten_image_outlasts_a_merge(skcl, model, folder, vit):
+    skcl("learn", model, folder, "--encoder", vit)
+    older = shutil.copy(model, model.with_name("older.skcl"))
+    shutil.copy(folder / "blue/0.png", folder / "red/0.png")  # the path still names the red row
+    skcl("forget", model, "--image", folder / "red/0.png")
+    assert "Left out 1 forgotten image" in skcl("merge", model, older)
+    assert load(model)[-1].class_count_.tolist() == [8, 8, 7]
+
+
+def test_method_auto_frees_a_fixed_setting(skcl, model, folder, vit):
+    skcl("learn", model, folder, "--encoder", vit, "--method", "auto")
+    chosen = load(model)[-1].alpha_
+    skcl("refit", model, "--alpha", 7)
+    assert load(model)[-1].alpha_ == 7
+    skcl("refit", model, "--method", "auto")
+    assert load(model)[-1].alpha_ == chosen

@@ -78,6 +78,11 @@ def test_several_labels_are_refused_by_line(read, name, content):
         read(name, content)
 
 
+def test_a_cell_that_is_neither_0_nor_1_is_named(read):
+    with pytest.raises(ValueError, match="line 3: 'n/a' is neither"):
+        read("l.csv", "filename,elm,oak\na.png,0,1.0E+0\nb.png,n/a,0\n")
+
+
 def test_what_could_be_read_two_ways_names_its_option(read, tmp_path):
     two_columns = "path,genus,age\ntrain/a.png,oak,3\ntrain/b.png,elm,9\n"
     with pytest.raises(ValueError, match="--label-column"):
@@ -122,3 +127,50 @@ def test_a_model_is_not_images(tmp_path):
     save(RAILDual(), tmp_path / "shop.skcl")
     with pytest.raises(ValueError, match="skcl score"):
         load_images(tmp_path / "shop.skcl")
+
+
+def test_a_missing_image_is_not_taken_from_the_other_split(read, tmp_path):
+    for name in "abc":
+        write_picture(tmp_path / "test" / f"{name}.png")
+    with pytest.raises(FileNotFoundError, match="/c'"):
+        read("train.csv", "id,label\na,oak\nb,elm\nc,ash\n")
+
+
+def test_label_studio_keeps_folders_apart(read, tmp_path):
+    for name in ("test/a.png", "0a1b2c3d-c.png"):
+        write_picture(tmp_path / name)
+    content = "image,choice\n/data/local-files/?d=x/train/a.png,oak\n"
+    content += "/data/local-files/?d=test%2Fa.png,elm\n/data/upload/1/0a1b2c3d-c.png,ash\n"
+    assert list(read("l.csv", content)) == ["train/a.png", "test/a.png", "0a1b2c3d-c.png"]
+    with pytest.raises(ValueError, match="both lead to"):
+        read("l.csv", content, root=tmp_path / "train")
+
+
+def test_roboflows_classes_may_have_any_name(read):
+    content = "filename, ID, label, Unlabeled\na.png, 1, 0, 0\nb.png, 0, 1, 0\nc.png, 0, 0, 1\n"
+    with pytest.warns(UserWarning, match="Left out 1 row"):
+        assert list(read("train/_classes.csv", content, source=".").values()) == ["ID", "label"]
+
+
+@pytest.mark.parametrize("cell", ["\"['oak', 'elm']\"", "oak elm"])
+def test_lists_of_labels_in_one_cell(read, cell):
+    with pytest.raises(ValueError, match="line 4: the image has several labels"):
+        read("l.csv", f"image,labels\na.png,oak\nb.png,elm\na.png,{cell}\n")
+
+
+def test_a_label_file_beside_class_folders(tmp_path):
+    for name in ("cat/a.png", "dog/b.png"):
+        write_picture(tmp_path / name)
+
+    def labels(content, **options):
+        (tmp_path / "metadata.csv").write_text(content)
+        return load_images(tmp_path, **options).labels.tolist()
+
+    assert labels("id,photographer\na,Ann\n") == ["cat", "dog"]
+    assert labels("file_name,label\ncat/a.png,cat\n") == ["cat", "dog"]
+    with pytest.raises(ValueError, match="--layout"):
+        labels("file_name,category\ncat/a.png,indoor\n")
+    with pytest.warns(UserWarning, match="--layout"):
+        assert labels("file_name,label\ncat/a.png,in\ndog/b.png,out\n") == ["in", "out"]
+    with pytest.raises(ValueError, match="no header 'lable'"):
+        labels("file_name,label\ncat/a.png,in\n", label_column="lable")

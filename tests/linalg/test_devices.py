@@ -1,16 +1,20 @@
+import joblib
 import numpy as np
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from skcl._core import full_precision
+from skcl import DUCTClassifier, RAILDual, RAILPrimal, load, save
+from skcl._core import CPU, full_precision
 from skcl._linalg import cholesky
 from skcl._linalg.dual import DualSolver
 from skcl._linalg.kernels import Kernel
 from skcl._linalg.primal import PrimalSolver
 from skcl._linalg.rows import Rows
-from tests.helpers import blobs
+from skcl.persistence import read_summary
+from skcl.rail import _shards
+from tests.helpers import assert_same_model, blobs
 
 
 class OnlyMeta(TorchDispatchMode):
@@ -76,3 +80,54 @@ def test_tf32_convolutions_are_suspended_and_restored():
     with full_precision(cudnn=True):
         assert torch.backends.cudnn.conv.fp32_precision == "ieee"
     assert torch.backends.cudnn.conv.fp32_precision == "tf32"  # torch's default
+
+
+def test_a_switch_that_followed_the_general_one_goes_on_following_it():
+    switch = torch.backends.cuda.matmul
+    switch.fp32_precision = "none"
+    with torch.backends.flags(fp32_precision="tf32"):
+        assert switch.fp32_precision == "tf32"
+        with full_precision():
+            assert switch.fp32_precision == "ieee"
+    assert switch.fp32_precision != "tf32"
+
+
+def test_loading_and_describing_a_model_leave_a_gpu_alone(tmp_path, monkeypatch):
+    """Any use of the GPU that is claimed here would fail, unless there is one."""
+    save(RAILDual(device="cpu").fit(*blobs()), tmp_path / "m.skcl")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for name in ("current_device", "mem_get_info"):
+        monkeypatch.setattr(torch.cuda, name, lambda *_: pytest.fail("started a context"))
+    assert load(tmp_path / "m.skcl").state_.solver.device.type == "cpu"
+    assert read_summary(tmp_path / "m.skcl")["rows_held"] == 60
+
+
+def test_each_shard_finds_its_own_device(monkeypatch):
+    asked = []
+    monkeypatch.setattr(_shards, "resolve_device", lambda name: asked.append(name) or CPU)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with joblib.parallel_config(backend="threading"):
+        RAILPrimal(n_components=20, buffer_size=0, n_jobs=2).fit(*blobs(4000))
+    assert asked == ["auto", "auto"]
+
+
+def test_a_step_that_float16_skips_is_taken_again(monkeypatch):
+    def fitted():
+        return DUCTClassifier(epochs=2, random_state=0, device="cpu").fit(*blobs())
+
+    expected, scaler, scalers = fitted(), torch.amp.GradScaler, []
+
+    class Overflowing(scaler):
+        """Gradients overflow until the scale has been halved three times."""
+
+        def __init__(self, *arguments, **options):
+            super().__init__("cpu", init_scale=8.0)
+            scalers.append(self)
+
+        def scale(self, loss):
+            return super().scale(loss) * (torch.inf if self.get_scale() > 1 else 1)
+
+    monkeypatch.setattr(torch.amp, "GradScaler", Overflowing)
+    assert_same_model(fitted(), expected, blobs()[0])
+    assert {scaler.get_scale() for scaler in scalers} == {1}
