@@ -64,7 +64,9 @@ def to_onnx(
                 dynamo=True,
                 verbose=False,
             )
-    except torch.onnx.OnnxExporterError as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # the exporter's stages come from three libraries
         raise NotConverted(
             f"it does not export to ONNX ({first_line(error.__cause__ or error)})"
         ) from error
