@@ -1,10 +1,12 @@
 """Data, tiny encoders and independent answers that several test modules use."""
 
 import json
+import re
 import string
 import subprocess
 import sys
 from collections import Counter
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -66,10 +68,10 @@ def write_picture(path, colour="red", seed=0, **options):
     return path
 
 
-def _fill(model, seed):
+def _fill(model, seed, parameters=None):
     """Draw weights that depend on neither torch's generator nor the parameters' names."""
     seen = Counter()
-    for parameter in model.parameters():
+    for parameter in parameters or model.parameters():
         shape = tuple(parameter.shape)
         if not (parameter == 1).all():
             seen[shape] += 1
@@ -84,7 +86,12 @@ def build_vit(folder, seed=0):
 
     sizes = {"hidden_size": 16, "intermediate_size": 24, "image_size": 16, "patch_size": 8}
     config = transformers.ViTConfig(num_hidden_layers=3, num_attention_heads=2, **sizes)
-    _fill(transformers.ViTModel(config, add_pooling_layer=False), seed).save_pretrained(folder)
+    model, parameters = transformers.ViTModel(config, add_pooling_layer=False), []
+    for _, block in groupby(model.named_parameters(), lambda p: re.findall(r"\.\d+\.", p[0])):
+        # Releases order a block's parts differently, and the saved fixtures need these weights.
+        parts = sorted(block, key=lambda p: ("attention" not in p[0], "layernorm" not in p[0]))
+        parameters += [parameter for _, parameter in parts]
+    _fill(model, seed, parameters).save_pretrained(folder)
     transformers.ViTImageProcessor(size={"height": 16, "width": 16}).save_pretrained(folder)
     return str(folder)
 

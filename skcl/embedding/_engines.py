@@ -32,6 +32,8 @@ _RUNTIMES: dict[str, Callable[[Path, bool, int], Run]] = {  # the fastest first
 }
 BACKENDS = ("auto", "torch", *_RUNTIMES)
 _EXACT_COSINE, _FAST_COSINE = 0.99999, 0.995
+_DIFFERS = "its features keep a cosine of only {:.6f} to those of torch in float32"
+_NOT_FAST = 'This encoder cannot run in fewer bits: {}. Use precision="exact" (--precision exact).'
 # Images times weights, from which the time saved pays for converting, or for loading a conversion.
 _WORTH_CONVERTING, _WORTH_LOADING = 8e9, 1.5e9
 
@@ -53,14 +55,6 @@ def _least_cosine(run: Run, encoder: Encoder) -> float:
     return float(np.nan_to_num((found * expected).sum(axis=1) / lengths).min())
 
 
-def _refuse_if_inaccurate(run: Run, encoder: Encoder) -> None:
-    if (cosine := _least_cosine(run, encoder)) < _FAST_COSINE:
-        raise ValueError(
-            f"In fewer bits this encoder's features keep a cosine of only {cosine:.4f} to the "
-            f'exact ones, below {_FAST_COSINE}. Use precision="exact" (--precision exact).'
-        )
-
-
 def _half_type(device: torch.device) -> torch.dtype | None:
     """Return the type of 16 bits in which `device` multiplies quickly, if there is one."""
     if device.type == "cpu":
@@ -79,23 +73,30 @@ def _start_autocast(encoder: Encoder) -> Run:
         with torch.inference_mode(), torch.autocast(device.type, half, enabled=half is not None):
             return to_numpy(network(pixels.to(device, torch.float32)).float())
 
-    _refuse_if_inaccurate(run, encoder)
+    if (cosine := _least_cosine(run, encoder)) < _FAST_COSINE:
+        raise ValueError(_NOT_FAST.format(_DIFFERS.format(cosine)))
     return run
 
 
 def _start_runtime(encoder: Encoder, backend: str, fast: bool) -> Run:
-    def load(graph: Path, fast: bool = fast) -> Run:
+    def started(graph: Path, fast: bool) -> Run:
         try:
             run = _RUNTIMES[backend](graph, fast, torch.get_num_threads())
             cosine = _least_cosine(run, encoder)
         except Exception as error:  # each library has kinds of its own
             raise NotConverted(f"its graph does not load ({first_line(error)})") from error
-        if not fast and cosine < _EXACT_COSINE:
-            raise NotConverted(f"its graph gives other features (cosine {cosine:.6f})")
-        if cosine < _FAST_COSINE:
-            load(graph, fast=False)  # the fault may be the graph's, not the rounding's
-            _refuse_if_inaccurate(run, encoder)
+        if cosine < (_FAST_COSINE if fast else _EXACT_COSINE):
+            raise NotConverted(_DIFFERS.format(cosine))
         return run
+
+    def load(graph: Path) -> Run:
+        try:
+            return started(graph, fast)
+        except NotConverted as error:
+            if not fast:
+                raise
+            started(graph, fast=False)  # the fault may be the graph's, not the rounding's
+            raise ValueError(_NOT_FAST.format(error)) from error
 
     return load_converted(encoder, load)
 
