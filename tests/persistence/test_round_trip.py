@@ -24,7 +24,7 @@ from tests.persistence.models import (
     trained,
 )
 
-V1 = Path(__file__).parent / "v1"
+V1, V2 = Path(__file__).parent / "v1", Path(__file__).parent / "v2"
 
 
 @pytest.mark.parametrize("compact", [False, True])
@@ -54,6 +54,31 @@ def test_version_1_files_open_for_good(kind, vit, clip):
         assert known == {Picture(x).digest: (y, 1) for x, y in zip(IMAGES, LABELS, strict=True)}
     expected = json.loads((V1 / "expected.json").read_text())[kind]
     np.testing.assert_allclose(behaviour(model, kind), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", [*ALL_KINDS, "dual.compact", "folded.compact"])
+def test_version_2_files_open_for_good(name, vit, clip):
+    """Never write these files again either."""
+    model, kind = load(V2 / f"{name}.skcl", device="cpu"), name.removesuffix(".compact")
+    moved = {"vitembedder__model": vit, "clipembedder__model": clip, "backbone__model": vit}
+    model.set_params(**{k: v for k, v in moved.items() if k in model.get_params()})
+    expected = json.loads((V2 / "expected.json").read_text())[kind]
+    if "ids" in expected:
+        assert model.ids_.tolist() == expected["ids"]
+    np.testing.assert_allclose(behaviour(model, kind), expected["behaviour"], atol=2e-3)
+
+
+def test_a_version_2_file_keeps_its_prompts_and_corrections(siglip):
+    model = load(V2 / "mended.skcl", device="cpu").set_params(visionlanguageembedder__model=siglip)
+    prompts, catalogue = model.state_.prompts, model.state_.catalogue
+    assert (prompts.templates, prompts.ensemble) == (("a {} thing",), True)
+    assert prompts.descriptions == {"grey": ("dull",)}
+    assert catalogue.banned == {Picture(IMAGES[0]).digest}
+    entry = catalogue.entries[Picture(IMAGES[1]).digest]
+    assert (entry.label, entry.filed_under, entry.date) == ("blue", "green", "2026-12-26")
+    assert model[-1].class_count_.tolist() == [9, 7, 0, 7]
+    expected = json.loads((V2 / "expected.json").read_text())["mended"]["behaviour"]
+    np.testing.assert_allclose(model.predict_proba(IMAGES[:4]), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(
