@@ -41,8 +41,14 @@ def wrong_label_row(data: Data) -> list[float]:
 
 
 def unknown_row(data: Data, elsewhere: np.ndarray | None) -> list[float]:
+    """Return the mean over the quarters of the classes, each left out in turn."""
     classes = np.random.default_rng(0).permutation(np.unique(data.y))
-    known = np.isin(data.y, classes[round(len(classes) / 4) :])
+    quarters = np.array_split(classes, min(4, len(classes)))
+    return np.mean([without(data, some, elsewhere) for some in quarters], axis=0).tolist()
+
+
+def without(data: Data, unknown: np.ndarray, elsewhere: np.ndarray | None) -> list[float]:
+    known = ~np.isin(data.y, unknown)
     model = RAILDual().fit(data.X[known & ~data.test], data.y[known & ~data.test])
     familiar = familiarity(model, data.X[known & data.test])
 
