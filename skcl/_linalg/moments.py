@@ -10,7 +10,6 @@ from skcl._core import Frozen, spans
 from skcl._linalg import cholesky
 from skcl._linalg.cholesky import Strip
 from skcl._linalg.memory import copy_of, empty
-from skcl._linalg.products import products_into
 from skcl._linalg.rows import Rows, retargeted_columns
 
 CHUNK_ROWS = 2048
@@ -21,7 +20,7 @@ def expand(x: Tensor, layer: Tensor | None) -> Tensor:
     """Return ``relu(x layer')``, or a copy of `x` if there is no layer."""
     if layer is None:
         return copy_of(x)
-    return products_into(x, layer, empty(x, len(x), len(layer))).relu_()
+    return torch.mm(x, layer.T, out=empty(x, len(x), len(layer))).relu_()
 
 
 @dataclass(frozen=True, eq=False)
