@@ -21,7 +21,7 @@ def calibration_error(model, X, y):
     [
         (RAILDual, 75.19, 75.39, 0.05),
         (lambda: RAILDual(dtype="float32"), 75.09, 75.49, 0.05),
-        (RAILPrimal, 74.0, 100, 0.10),
+        (lambda: RAILPrimal(n_components=5000), 73.36, 73.56, 0.10),
     ],
     ids=["dual", "float32", "primal"],
 )
