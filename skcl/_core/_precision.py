@@ -81,3 +81,10 @@ def full_precision(cudnn: bool = False) -> Iterator[None]:
             if torch.is_autocast_enabled(device):
                 stack.enter_context(torch.autocast(device, enabled=False))
         yield
+
+
+def cuda_half_type(device: torch.device) -> torch.dtype:
+    """Return the 16-bit type for this GPU, which need not be the current one."""
+    with torch.cuda.device(device):
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float16

@@ -34,6 +34,10 @@ def _read(file: Path, root: Path, options: Options) -> ImageSet:
     return replace(images, splits=np.where(images.splits == "", splits, images.splits))
 
 
+def _labels_by_path(images: ImageSet) -> dict[str, str]:
+    return dict(zip(map(os.path.normpath, images.paths), images.labels.tolist(), strict=True))
+
+
 def _class_folders(root: Path) -> dict[str, str]:
     """Return the label that its folder gives each image, if the folders can be classes."""
     try:
@@ -41,13 +45,13 @@ def _class_folders(root: Path) -> dict[str, str]:
             images = read_folder(root, "auto")
     except ValueError:
         return {}
-    labels = dict(zip(map(os.path.normpath, images.paths), images.labels.tolist(), strict=True))
+    labels = _labels_by_path(images)
     return labels if len(set(labels.values())) > 1 else {}
 
 
 def _beside_folders(images: ImageSet, root: Path, file: Path) -> ImageSet | None:
     """Return the listed `images`, or None if the folders say the same and more."""
-    listed = dict(zip(map(os.path.normpath, images.paths), images.labels.tolist(), strict=True))
+    listed = _labels_by_path(images)
     found = (os.path.normpath(root.joinpath(*parts)) for parts in named_images(root))
     by_folder, unlisted = _class_folders(root), [path for path in found if path not in listed]
     agree = listed.items() <= by_folder.items()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from skcl._core import spans, to_tensor
+from skcl._core import cuda_half_type, spans, to_tensor
 from skcl.duct._backbone import as_features
 from skcl.duct._heads import cosines
 from skcl.duct._inputs import Source, crop_and_flip
@@ -23,9 +23,7 @@ def _mixed_precision(parameters: list[nn.Parameter]) -> torch.dtype | None:
     """Return the type in which to run a network: half precision for float32 on CUDA."""
     if not parameters or not parameters[0].is_cuda or parameters[0].dtype != torch.float32:
         return None
-    with torch.cuda.device(parameters[0].device):
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float16
+    return cuda_half_type(parameters[0].device)
 
 
 def _finite(head: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import to_numpy
+from skcl._core import cuda_half_type, to_numpy
 from skcl.embedding._conversion import (
     NotConverted,
     has_failed,
@@ -61,9 +61,7 @@ def _half_type(device: torch.device) -> torch.dtype | None:
         known = hasattr(torch.cpu, "get_capabilities")  # older releases do not say
         abilities = torch.cpu.get_capabilities() if known else {}
         return torch.bfloat16 if any(has for k, has in abilities.items() if "bf16" in k) else None
-    with torch.cuda.device(device):
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float16
+    return cuda_half_type(device)
 
 
 def _start_autocast(encoder: Encoder) -> Run:

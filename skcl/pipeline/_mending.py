@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from skcl._core import some_of
 from skcl._images import Entry, Picture, identify
 from skcl.embedding import Embedder, embeds_classes
+from skcl.pipeline._parts import catalogue_of
 from skcl.pipeline._pipeline import IncrementalPipeline, make_pipeline
 from skcl.pipeline._state import PipelineState
 from skcl.pipeline._syncing import use_prompts
@@ -17,7 +18,7 @@ from skcl.rail import FusionState, RAILFusion, adapter_state, fitted_on, rows_he
 
 def rows_of(model: IncrementalPipeline) -> dict[str, Entry]:
     """Return every row that has an id, with what the catalogue knows of it."""
-    state, entries = adapter_state(model[-1]), model.state_.following(model[-1]).catalogue.entries
+    state, entries = adapter_state(model[-1]), catalogue_of(model).entries
     if state is None:
         return dict(entries)
     rows = state.rows_by_id().items()
@@ -72,7 +73,7 @@ def with_encoder(
     model: IncrementalPipeline, embedder: Embedder, classifier: BaseEstimator
 ) -> IncrementalPipeline:
     """Return a pipeline of `embedder` and `classifier` that has learned the images of `model`."""
-    catalogue, state = model.state_.following(model[-1]).catalogue, adapter_state(model[-1])
+    catalogue, state = catalogue_of(model), adapter_state(model[-1])
     entries = catalogue.entries
     nameless = sum(i not in entries for i in state.ids.held) if state is not None else 0
     if unknown := max(nameless, sum(entry.path is None for entry in entries.values())):
