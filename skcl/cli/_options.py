@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 
-DEFAULT_ENCODER = "clip:ViT-B-16/openai"
+DEFAULT_ENCODER = "clip"
 
 
 def positive(text: str) -> int:
@@ -46,8 +46,8 @@ def add_encoder(command: ArgumentParser, when: str = "only if the model's own ha
     add(
         "--encoder",
         metavar="NAME",
-        help="siglip2, vlm:NAME, clip:ARCH/PRETRAINED, clip:local-dir:PATH, or a Hugging Face name "
-        f"or folder ({when})",
+        help="clip, siglip2, vlm:NAME, clip:ARCH/PRETRAINED, clip:local-dir:PATH, or a Hugging "
+        f"Face name or folder ({when})",
     )
     add("--cache-dir", metavar="DIR", help="keep embeddings here, and reuse them")
     add(

@@ -8,6 +8,8 @@ from skcl.embedding._clip import SCHEMES, CLIPEmbedder
 from skcl.embedding._vit import ViTEmbedder
 from skcl.embedding._vlm import SIGLIP2, VisionLanguageEmbedder
 
+_SHORT_NAMES = {"clip": "clip:ViT-B-16/openai", "siglip2": f"vlm:{SIGLIP2}"}
+
 
 def make_embedder(name: str, **params: Any) -> CLIPEmbedder | ViTEmbedder | VisionLanguageEmbedder:
     """Return the embedder for a name as ``--encoder`` takes it.
@@ -15,9 +17,9 @@ def make_embedder(name: str, **params: Any) -> CLIPEmbedder | ViTEmbedder | Visi
     Parameters
     ----------
     name : str
-        A Hugging Face name or folder; ``vlm:`` before one, to use its text tower too; ``siglip2``;
-        or for open_clip, ``clip:ARCH/TAG``, ``clip:ARCH/FILE@TAG``, ``clip:local-dir:PATH`` or
-        ``clip:hf-hub:NAME``.
+        ``clip``, which is the RAIL paper's ViT-B/16; ``siglip2``; a Hugging Face name or folder;
+        ``vlm:`` before one, to use its text tower too; or for open_clip, ``clip:ARCH/TAG``,
+        ``clip:ARCH/FILE@TAG``, ``clip:local-dir:PATH`` or ``clip:hf-hub:NAME``.
     **params : dict
         Other parameters of the embedder.
 
@@ -32,8 +34,8 @@ def make_embedder(name: str, **params: Any) -> CLIPEmbedder | ViTEmbedder | Visi
     >>> make_embedder("clip:ViT-B-32/openai", batch_size=4)
     CLIPEmbedder(batch_size=4, model='ViT-B-32')
     """
-    if name == "siglip2" and not os.path.isfile(os.path.join(name, "config.json")):
-        return VisionLanguageEmbedder(SIGLIP2, **params)
+    if not os.path.isfile(os.path.join(name, "config.json")):  # a folder of that name comes first
+        name = _SHORT_NAMES.get(name, name)
     if name.startswith("vlm:"):
         return VisionLanguageEmbedder(name.removeprefix("vlm:"), **params)
     if not name.startswith("clip:"):

@@ -75,6 +75,7 @@ def test_a_missing_part_is_refused(vit, siglip, tmp_path):
 
 def test_names():
     assert repr(make_embedder("siglip2")) == "VisionLanguageEmbedder()"
+    assert make_embedder("clip").get_params() == make_embedder("clip:ViT-B-16/openai").get_params()
     assert repr(make_embedder("vlm:a/b")) == "VisionLanguageEmbedder(model='a/b')"
 
 
