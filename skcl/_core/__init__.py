@@ -17,7 +17,7 @@ from skcl._core._columns import Columns, check_features, first_features
 from skcl._core._frozen import Frozen, Memo
 from skcl._core._labels import NO_LABELS, Labels, check_labels, check_row_labels, learned_labels
 from skcl._core._parallel import map_ahead, map_in_threads, run_tasks, spans
-from skcl._core._precision import cuda_half_type, full_precision
+from skcl._core._precision import full_precision, half_type
 from skcl._core._progress import progress_bar
 from skcl._core._records import PartGone, Reader, SavedState, Shape, Writer, require
 from skcl._core._tensors import (

@@ -83,8 +83,12 @@ def full_precision(cudnn: bool = False) -> Iterator[None]:
         yield
 
 
-def cuda_half_type(device: torch.device) -> torch.dtype:
-    """Return the 16-bit type for this GPU, which need not be the current one."""
-    with torch.cuda.device(device):
+def half_type(device: torch.device) -> torch.dtype | None:
+    """Return the type of 16 bits in which `device` multiplies quickly, if there is one."""
+    if device.type == "cpu":
+        known = hasattr(torch.cpu, "get_capabilities")  # older releases do not say
+        abilities = torch.cpu.get_capabilities() if known else {}
+        return torch.bfloat16 if any(has for k, has in abilities.items() if "bf16" in k) else None
+    with torch.cuda.device(device):  # which need not be the current GPU
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float16

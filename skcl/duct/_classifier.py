@@ -101,8 +101,8 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
     random_state : int, RandomState or None, default=None
         Seed of the order of rows and of the augmentation.
     device : str, default="auto"
-        ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for CUDA where there is one. On CUDA a
-        network is fine-tuned in mixed precision.
+        ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for CUDA where there is one. A network
+        is fine-tuned in mixed precision on CUDA, and on a CPU that has bfloat16.
     progress : bool or "auto", default="auto"
         Show a progress bar; with ``"auto"``, once the work has taken three seconds.
 

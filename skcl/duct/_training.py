@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from skcl._core import cuda_half_type, spans, to_tensor
+from skcl._core import half_type, spans, to_tensor
 from skcl.duct._backbone import as_features
 from skcl.duct._heads import cosines
 from skcl.duct._inputs import Source, crop_and_flip
@@ -16,14 +16,16 @@ from skcl.duct._recipe import Recipe
 
 _MOMENTUM = 0.9
 _ATTEMPTS = 32  # at one step; each halves the scale of the loss
+_WORTH_HALVING = 1_000_000  # weights; on a CPU, a smaller network only loses digits
 _DIVERGED = "Training diverged. Lower learning_rate or head_learning_rate."
 
 
 def _mixed_precision(parameters: list[nn.Parameter]) -> torch.dtype | None:
-    """Return the type in which to run a network: half precision for float32 on CUDA."""
-    if not parameters or not parameters[0].is_cuda or parameters[0].dtype != torch.float32:
+    """Return the type of 16 bits in which to train a float32 network, where that is quicker."""
+    if not parameters or parameters[0].dtype != torch.float32:
         return None
-    return cuda_half_type(parameters[0].device)
+    small = sum(parameter.numel() for parameter in parameters) < _WORTH_HALVING
+    return None if small and parameters[0].is_cpu else half_type(parameters[0].device)
 
 
 def _finite(head: Tensor) -> Tensor:

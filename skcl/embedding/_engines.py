@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import cuda_half_type, to_numpy
+from skcl._core import half_type, to_numpy
 from skcl.embedding._conversion import (
     NotConverted,
     has_failed,
@@ -55,17 +55,8 @@ def _least_cosine(run: Run, encoder: Encoder) -> float:
     return float(np.nan_to_num((found * expected).sum(axis=1) / lengths).min())
 
 
-def _half_type(device: torch.device) -> torch.dtype | None:
-    """Return the type of 16 bits in which `device` multiplies quickly, if there is one."""
-    if device.type == "cpu":
-        known = hasattr(torch.cpu, "get_capabilities")  # older releases do not say
-        abilities = torch.cpu.get_capabilities() if known else {}
-        return torch.bfloat16 if any(has for k, has in abilities.items() if "bf16" in k) else None
-    return cuda_half_type(device)
-
-
 def _start_autocast(encoder: Encoder) -> Run:
-    network, device, half = encoder.network, encoder.device, _half_type(encoder.device)
+    network, device, half = encoder.network, encoder.device, half_type(encoder.device)
 
     def run(pixels: Tensor) -> np.ndarray:
         with torch.inference_mode(), torch.autocast(device.type, half, enabled=half is not None):

@@ -12,7 +12,7 @@ from torchvision.transforms import v2
 
 from skcl import DUCTClassifier
 from skcl.datasets import load_images
-from skcl.duct import _backbone, _inputs
+from skcl.duct import _backbone, _inputs, _training
 from skcl.embedding import CLIPEmbedder, ViTEmbedder
 from skcl.model_selection import SequentialDomainSplit
 from tests.helpers import assert_same_model, blobs
@@ -144,6 +144,16 @@ def test_frozen_part_runs_once_and_changes_no_result(embedder, images, monkeypat
     assert len(decoded) == len(images) + 2  # two images first check that the cut is sound
     monkeypatch.setattr(_backbone, "cuts_cleanly", lambda *_: False)
     assert_same_model(cached, model.fit(images.paths, images.labels), images.paths, atol=1e-5)
+
+
+def test_a_cpu_with_bfloat16_trains_in_it_and_predicts_in_float32(vit, images, monkeypatch):
+    model = duct(ViTEmbedder(vit), trainable_blocks=2, learning_rate=0.01, device="cpu")
+    start = model.backbone.transform(images.paths)
+    monkeypatch.setattr(_training, "half_type", lambda device: torch.bfloat16)
+    exact = clone(model).fit(images.paths, images.labels).transform(images.paths)
+    monkeypatch.setattr(_training, "_WORTH_HALVING", 0)
+    mixed = model.fit(images.paths, images.labels).transform(images.paths)
+    assert 1e-4 < np.linalg.norm(mixed - exact) / np.linalg.norm(exact - start) < 0.1
 
 
 def test_other_encoder_is_refused(vit, other_vit, images):
