@@ -99,9 +99,9 @@ def _show(images: ImageSet | None, args: Namespace) -> None:
 
 
 @contextmanager
-def _keeping_embeddings(embedder: Embedder, model: Path) -> Iterator[None]:
+def _keeping_embeddings(embedder: Embedder, model: Path, small: bool) -> Iterator[None]:
     """Without a cache, keep the embeddings beside the model until it has been saved."""
-    if embedder.cache_dir is not None:
+    if embedder.cache_dir is not None or not small:
         yield
         return
     embedder.cache_dir = _scratch_cache(model)
@@ -180,7 +180,8 @@ def run(args: Namespace) -> None:
         _refuse_other_options(model, args)
         learned = set(skcl._core.learned_labels(model[-1]).tolist())
         known = set(getattr(model[-1], "classes_", np.empty(0)).tolist())
-        with reading_images(model, args) as embedder, _keeping_embeddings(embedder, path):
+        small = len(model) > 1  # the output of DUCT's frozen blocks is not
+        with reading_images(model, args) as embedder, _keeping_embeddings(embedder, path, small):
             if args.trust_encoder:
                 model.trust_encoder()
             changes = _update(model, images, args)

@@ -162,9 +162,10 @@ def reading_images(model: BaseEstimator, args: Namespace) -> Iterator[Embedder]:
     if args.encoder is not None:
         _point_at(embedder, model, args.encoder, getattr(args, "trust_encoder", False))
     given = given_for_this_run(args)
-    if given and embedder is getattr(skcl.pipeline.learner_of(model), "backbone", None):
+    learner = skcl.pipeline.learner_of(model)
+    if given and embedder is getattr(learner, "backbone", None) and not learner.trainable_blocks:
         flag = min(given).replace("_", "-")
-        raise ValueError(f"--{flag} cannot help with --trainable-blocks, as the encoder changes.")
+        raise ValueError(f"--{flag} cannot help with --trainable-blocks all, as nothing is frozen.")
     stored = {name: getattr(embedder, name) for name in given}
     yield embedder.set_params(**given)
     embedder.set_params(**stored)

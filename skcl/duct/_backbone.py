@@ -11,9 +11,11 @@ from PIL import Image
 from torch import Tensor, nn
 
 from skcl._core import spans
-from skcl.duct._blocks import Back, Front, cuts_cleanly, last_blocks
-from skcl.duct._inputs import ArraySource, ImageSource, Source, SpilledSource
+from skcl.duct._blocks import Back, Cut, Front, find_cut, last_blocks
+from skcl.duct._frozen import frozen_outputs_of
+from skcl.duct._inputs import ArraySource, ImageSource, Source
 from skcl.duct._keys import keys_of, rearranged
+from skcl.embedding import Embedder
 
 Weights = Mapping[str, Tensor]
 Inputs = np.ndarray | list[object]  # checked arrays, or images
@@ -52,6 +54,7 @@ class Backbone:
     preprocess: Callable[[Image.Image], Tensor] | None
     trainable_blocks: int | None
     device: torch.device
+    embedder: Embedder | None = None  # whose network this is
 
     @cached_property
     def _names(self) -> dict[str, str]:
@@ -109,21 +112,23 @@ class Backbone:
                 output = network(inputs)
             yield output
 
-    def frozen_part_done(
-        self, source: Source, tick: Callable[[int], object]
-    ) -> tuple[Source, Callable[[nn.Module], nn.Module]]:
-        """Run the frozen blocks once, if possible.
-
-        Returns their output, and a function that gives the rest of a network.
-        """
+    def frozen_outputs(self, X: Inputs) -> tuple[Cut, Iterator[Tensor]] | None:
+        """Return the cut before the trainable blocks and the output there, if there is a cut."""
         count = self.trainable_blocks
-        if count is not None:
-            example = next(source.read([np.arange(min(2, len(source)))]))
-            if cuts_cleanly(self.network, count, example):
-                hidden = self.outputs(Front(self.network, count), source)
-                spilled = SpilledSource(ticking(hidden, tick))
-                return spilled, lambda network: Back(network, count, example)
-        return source, lambda network: network
+        if count is None:
+            return None
+        if self.embedder is not None:
+            return frozen_outputs_of(self.embedder, count, self.device, X)
+        source = self.source(X)
+        cut = find_cut(self.network, count, next(source.read([np.arange(min(2, len(source)))])))
+        return None if cut is None else (cut, self.outputs(Front(self.network, count), source))
+
+    def features(self, network: nn.Module, X: Inputs) -> Iterator[Tensor]:
+        """Yield the output of phi_0 or of a copy, by way of an embedder's engine if that helps."""
+        if self.embedder is None or (frozen := self.frozen_outputs(X)) is None:
+            return self.outputs(network, self.source(X))
+        cut, hidden = frozen
+        return map(torch.no_grad()(Back(network, cut).forward), hidden)
 
 
 def ticking(parts: Iterator[Tensor], tick: Callable[[int], object]) -> Iterator[Tensor]:

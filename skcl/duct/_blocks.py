@@ -2,10 +2,17 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from skcl._core import full_precision
+
+_ROUNDING = 2e-5  # relative distance between two ways to the same output in float32
+_UNSUITED = (RuntimeError, TypeError, IndexError, ValueError, AttributeError)
 
 
 class _Reached(Exception):
@@ -27,9 +34,13 @@ def _stack_name(network: nn.Module) -> str:
     return max(sizes, key=sizes.__getitem__)
 
 
+def _blocks_of(network: nn.Module) -> list[nn.Module]:
+    return list(network.get_submodule(_stack_name(network)).children())
+
+
 def last_blocks(network: nn.Module, count: int) -> Iterator[nn.Parameter]:
     """Yield the parameters of the last `count` blocks."""
-    blocks = list(network.get_submodule(_stack_name(network)).children())
+    blocks = _blocks_of(network)
     if count > len(blocks):
         raise ValueError(f"trainable_blocks={count}, but the backbone has {len(blocks)} blocks.")
     return (parameter for block in blocks[-count:] for parameter in block.parameters())
@@ -41,24 +52,37 @@ def _view(network: nn.Module) -> nn.Module:
 
 
 class Front(nn.Module):
-    """Runs `network` as far as its last `count` blocks."""
+    """Runs `network` as far as its last `count` blocks. A row's state there is one vector."""
 
     def __init__(self, network: nn.Module, count: int) -> None:
         super().__init__()
-        self.network = _view(network)
-        blocks = list(self.network.get_submodule(_stack_name(network)).children())
-        blocks[-count].register_forward_pre_hook(self._stop)
+        self.network, self.training = _view(network), False
+        _blocks_of(self.network)[-count].register_forward_pre_hook(self._stop)
 
     @staticmethod
     def _stop(block: nn.Module, arguments: tuple[Tensor, ...]) -> None:
-        raise _Reached(arguments[0] if arguments else None)
+        raise _Reached(arguments[0])
 
-    def forward(self, inputs: Tensor) -> Tensor | None:
+    def hidden(self, inputs: Tensor) -> Tensor:
+        """Return the input of the first trainable block, in the shape that it takes."""
         try:
             self.network(inputs)
         except _Reached as reached:
             return reached.args[0]
-        return None
+        raise ValueError("The network does not run its blocks.")
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.hidden(inputs).flatten(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """Where a network comes apart, and what the part after it need not compute."""
+
+    count: int  # of blocks after the cut
+    blank: Tensor  # one input of zeros
+    shape: torch.Size  # of one row's hidden state, such as (n_tokens, width)
+    first_token_only: tuple[str, ...] = ()  # the last block's layers whose other tokens go unused
 
 
 class Back(nn.Module):
@@ -68,27 +92,54 @@ class Back(nn.Module):
     used: it runs on a blank input, without the earlier blocks, and the hidden state is swapped in.
     """
 
-    def __init__(self, network: nn.Module, count: int, example: Tensor) -> None:
+    def __init__(self, network: nn.Module, cut: Cut) -> None:
         super().__init__()
-        self.network, self.blank = _view(network), torch.zeros_like(example[:1])
+        self.network, self.cut = _view(network), cut
         blocks: Any = self.network.get_submodule(_stack_name(network))
-        del blocks[:-count]
-        self.first = next(blocks.children())
+        del blocks[: -cut.count]
+        self.blocks = list(blocks.children())
 
-    def forward(self, hidden: Tensor) -> Tensor:
-        with self.first.register_forward_pre_hook(lambda _, inputs: (hidden, *inputs[1:])):
-            return self.network(self.blank.expand(len(hidden), *self.blank.shape[1:]))
+    def forward(self, flat: Tensor) -> Tensor:
+        hidden = flat.unflatten(1, self.cut.shape)
+
+        def for_every_token(layer: nn.Module, inputs: object, output: Tensor) -> Tensor:
+            return output.expand(-1, hidden.shape[1], -1)
+
+        with ExitStack() as hooks:
+            add = hooks.enter_context
+            add(self.blocks[0].register_forward_pre_hook(lambda _, given: (hidden, *given[1:])))
+            for layer in map(self.blocks[-1].get_submodule, self.cut.first_token_only):
+                add(layer.register_forward_pre_hook(lambda _, given: (given[0][:, :1], *given[1:])))
+                add(layer.register_forward_hook(for_every_token))
+            return self.network(self.cut.blank)
 
 
-def cuts_cleanly(network: nn.Module, count: int, example: Tensor) -> bool:
-    """Say whether `Back` after `Front` gives the network's own output, row by row."""
-    with torch.no_grad():
+def find_cut(network: nn.Module, count: int, example: Tensor) -> Cut | None:
+    """Return the cut before the last `count` blocks, or None if it changes the network's output.
+
+    Where the feature is the class token, most of the last block's work is never read. Each of its
+    layers is tried on that token alone, which needs no knowledge of the architecture.
+    """
+    with torch.no_grad(), full_precision():
         try:
-            hidden, back = Front(network, count)(example), Back(network, count, example)
-            parts = torch.cat([back(hidden[i : i + 1]) for i in range(len(example))])
-            whole = network(example)
-            return parts.shape == whole.shape and bool(
-                (parts - whole).norm() <= 1e-3 * whole.norm()
-            )
-        except (RuntimeError, TypeError, IndexError, ValueError):
-            return False
+            hidden, whole = Front(network, count).hidden(example), network(example)
+        except _UNSUITED:
+            return None
+
+        def agrees(cut: Cut) -> bool:
+            try:
+                output = Back(network, cut)(hidden.flatten(1))
+            except _UNSUITED:
+                return False
+            same_shape = output.shape == whole.shape
+            return same_shape and bool((output - whole).norm() <= _ROUNDING * whole.norm())
+
+        cut = Cut(count, torch.zeros_like(example[:1]), hidden.shape[1:])
+        if not agrees(cut):
+            return None
+        for name, layer in _blocks_of(network)[-1].named_modules():
+            inside = any(name.startswith(f"{outer}.") for outer in cut.first_token_only)
+            if name and not inside and any(p.ndim > 1 for p in layer.parameters()):
+                trial = replace(cut, first_token_only=(*cut.first_token_only, name))
+                cut = trial if agrees(trial) else cut
+        return cut

@@ -78,7 +78,8 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         Move the old heads.
     trainable_blocks : int, default=None
         Train only this many last blocks of a transformer. Without augmentation the frozen part
-        then runs once an image, and its output waits in a temporary file.
+        then runs once an image, and its output waits in a temporary file. An embedder runs that
+        part with its own ``backend``, ``precision`` and ``cache_dir``, when predicting too.
     epochs : int, default=15
         Passes over a domain when fine-tuning.
     retrain_epochs : int, default=5
@@ -295,9 +296,9 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
     def _feature_chunks(self, X: Data, pretrained: bool = False) -> Iterator[Tensor]:
         backbone, merged = self._placed_state().networks(self.get_params(deep=False))
         network = backbone.network if pretrained else merged
-        source = backbone.source(self._check_input(X))
-        with progress_bar(self.progress, "Embedding", len(source), "row") as bar:
-            for output in ticking(backbone.outputs(network, source), bar.update):
+        inputs = self._check_input(X)
+        with progress_bar(self.progress, "Embedding", len(inputs), "row") as bar:
+            for output in ticking(backbone.features(network, inputs), bar.update):
                 yield as_features(output)
 
     def transform(self, X: Data) -> np.ndarray:

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from skcl._core import Frozen, outcomes, to_tensor
-from skcl.duct._backbone import Backbone, as_features, ticking
+from skcl.duct._backbone import Backbone, Inputs, as_features, ticking
+from skcl.duct._blocks import Back, Cut
 from skcl.duct._heads import Head, best_over_heads, class_centres
-from skcl.duct._inputs import Source
+from skcl.duct._inputs import Source, SpilledSource
 from skcl.duct._merging import merged, similarity, task_vector
 from skcl.duct._recipe import Plan, Recipe
 from skcl.duct._training import Trainer
@@ -38,7 +39,7 @@ class Update:
     def __init__(
         self,
         backbone: Backbone,
-        source: Source,
+        X: Inputs,
         labels: np.ndarray,
         recipe: Recipe,
         random: np.random.RandomState,
@@ -46,19 +47,26 @@ class Update:
     ) -> None:
         self.backbone, self.recipe, self.random, self.tick = backbone, recipe, random, tick
         self.labels = to_tensor(labels, backbone.device, torch.int64)
-        self.source, self.rest_of = source, lambda network: network
-        if not recipe.augment:
-            self.source, self.rest_of = backbone.frozen_part_done(source, tick)
+        self.source: Source = backbone.source(X)
+        self.cut: Cut | None = None
+        if not recipe.augment and (frozen := backbone.frozen_outputs(X)) is not None:
+            self.cut, hidden = frozen
+            self.source = SpilledSource(ticking(hidden, tick))
+
+    def _rest_of(self, network: nn.Module) -> nn.Module:
+        """Return the part of `network` that takes the rows of the source."""
+        return network if self.cut is None else Back(network, self.cut)
 
     def _features(self, network: nn.Module, rows: np.ndarray | None = None) -> Tensor:
-        outputs = self.backbone.outputs(self.rest_of(network), self.source, rows)
+        outputs = self.backbone.outputs(self._rest_of(network), self.source, rows)
         features = torch.cat([as_features(output) for output in ticking(outputs, self.tick)])
         if not features.isfinite().all():
             raise ValueError("The backbone's features are not finite. Lower learning_rate.")
         return features
 
     def _fine_tune(self, trainer: Trainer, network: nn.Module, head: Tensor) -> Tensor:
-        return trainer.fine_tune(self.rest_of(network), self.source, head, self.backbone.pass_rows)
+        rest = self._rest_of(network)
+        return trainer.fine_tune(rest, self.source, head, self.backbone.pass_rows)
 
     def _task_vector(self, network: nn.Module) -> dict[str, Tensor]:
         weights_of = self.backbone.weights_of

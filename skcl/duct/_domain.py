@@ -39,7 +39,7 @@ def learn_domain(
         torch.enable_grad(),
     ):
         backbone, current = state.networks(params, updating=True)
-        update = Update(backbone, backbone.source(X), targets, recipe, random, bar.update)
+        update = Update(backbone, X, targets, recipe, random, bar.update)
         learned = update.learn(state.learned, current, plan, len(labels))
     state = state.with_encoder_completed(params)
     return replace(state, labels=labels, counts=counts, learned=learned)

@@ -63,7 +63,7 @@ class Origin:
         """Return phi_0 on `device`. `width` is that of features, if the input is features."""
         if self.encoder is not None:
             encoder = encoder_in(params)
-            return Backbone(encoder.network, encoder.preprocess, blocks, device)
+            return Backbone(encoder.network, encoder.preprocess, blocks, device, params["backbone"])
         if self.module is None:
             return Backbone(ResidualMap(width, device), None, blocks, device)
         return Backbone(copy.deepcopy(self.module).to(device), self.preprocess, blocks, device)

@@ -56,7 +56,7 @@ class DUCTState(Frozen):
                 backbone = self.origin.backbone(params, width, blocks, device)
                 return backbone, backbone.shifted(self.learned.offset)
 
-        return self._networks.get(device, build)
+        return self._networks.get((device, id(params["backbone"])), build)
 
     def calibration(self, params: Params) -> Calibration:
         return Calibration.fit(self.learned.outcomes, len(self.labels), params["logit_scale"])

@@ -1,6 +1,6 @@
 """Stateless transformers that turn images into the features of a pretrained encoder."""
 
-from skcl.embedding._base import Embedder, encoder_of, source_of
+from skcl.embedding._base import Embedder, encoder_of, outputs_of, source_of
 from skcl.embedding._clip import CLIPEmbedder
 from skcl.embedding._conversion import NotConverted, require_installed, to_onnx
 from skcl.embedding._encoder import Encoder, probe_images, tensor_digest

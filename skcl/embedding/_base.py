@@ -140,11 +140,13 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         # On a CPU a larger batch is no faster, and takes more memory.
         return max(8, 2 * torch.get_num_threads()) if self._device() == CPU else 128
 
-    def _embed_batches(self, pictures: list[Picture], n_images: int) -> Iterator[np.ndarray]:
+    def _embed_batches(
+        self, pictures: list[Picture], n_images: int, encoder: Encoder | None = None
+    ) -> Iterator[np.ndarray]:
         """Yield the features of `pictures`, of the `n_images` that this process is to embed."""
         fast = check_choice("precision", self.precision, ("exact", "fast")) == "fast"
         batches = [pictures[span] for span in spans(len(pictures), self._batch_size())]
-        encoder = self._encoder()
+        encoder = encoder or self._encoder()
         # Exact features are the same from every engine, so none is started until the cache misses.
         engine = engine_for(encoder, self.backend, True, n_images) if fast else None
         rounded_by = engine.backend if engine is not None and engine.fast else None
@@ -182,6 +184,14 @@ def encoder_of(embedder: Embedder, device: str | None = None) -> Encoder:
     if device is not None:
         embedder = copy.copy(embedder).set_params(device=device, backend="torch")
     return embedder._encoder()
+
+
+def outputs_of(encoder: Encoder, embedder: Embedder, X: Data) -> Iterator[np.ndarray]:
+    """Yield another encoder's output in batches, with the engine and the cache of `embedder`."""
+    backend = embedder.backend if encoder.device == CPU else "torch"
+    embedder = copy.copy(embedder).set_params(device=str(encoder.device), backend=backend)
+    pictures = as_pictures(X)
+    return embedder._embed_batches(pictures, len(pictures), encoder)
 
 
 def source_of(embedder: Embedder) -> dict[str, str | None]:

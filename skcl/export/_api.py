@@ -72,6 +72,8 @@ def _on_cpu(step: BaseEstimator) -> BaseEstimator:
     plain = {"device": "cpu", "backend": "torch", "precision": "exact", "progress": False}
     if isinstance(step, Embedder):
         plain |= {"cache_dir": None, "n_jobs": None}
+    if isinstance(params.get("backbone"), Embedder):
+        plain["backbone"] = _on_cpu(params["backbone"])
     if isinstance(step, RAILFusion):
         plain["estimator"] = _on_cpu(step.estimator)
         if hasattr(step, "state_"):

@@ -19,6 +19,7 @@ from skcl._core import (
     check_labels,
     take,
 )
+from skcl.duct import caching_frozen_outputs
 from skcl.model_selection._results import OrdersResult, SequentialResult
 from skcl.model_selection._split import Domain, SequentialDomainSplit, in_order
 from skcl.rail import RAILFusion
@@ -101,8 +102,12 @@ class Experiment:
         sizes = np.array([len(domain.test) for domain in self.domains])
         return SequentialResult([domain.name for domain in self.domains], scores, sizes, zero_shot)
 
-    def run(self) -> SequentialResult:
-        """Evaluate one clone over the domains in order."""
+    def run(self, orders: Sequence[list[Domain]]) -> list[SequentialResult]:
+        """Evaluate one clone over each order of the domains."""
+        with caching_frozen_outputs(self.classifier, len(self.y)) as classifier:
+            return [replace(self, classifier=classifier, domains=o)._run() for o in orders]
+
+    def _run(self) -> SequentialResult:
         ready, model, classes = self.transformed(), clone(self.classifier), np.unique(self.y)
         test = np.concatenate([domain.test for domain in self.domains])
         edges = np.cumsum([len(domain.test) for domain in self.domains])[:-1]
@@ -156,7 +161,8 @@ def evaluate_sequential(
     >>> result.scores.shape, result.last > 0.9
     ((4, 4), True)
     """
-    return Experiment.of(estimator, X, y, groups, cv).run()
+    experiment = Experiment.of(estimator, X, y, groups, cv)
+    return experiment.run([experiment.domains])[0]
 
 
 def evaluate_orders(
@@ -208,5 +214,4 @@ def evaluate_orders(
         while len(drawn) < min(orders, math.factorial(len(names))):
             drawn[tuple(names[i] for i in random.permutation(len(names)))] = None
         orders = list(drawn)
-    sequences = [in_order(experiment.domains, order) for order in orders]
-    return OrdersResult([replace(experiment, domains=domains).run() for domains in sequences])
+    return OrdersResult(experiment.run([in_order(experiment.domains, order) for order in orders]))

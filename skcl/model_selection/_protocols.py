@@ -111,7 +111,8 @@ def evaluate_xtail(
     0.0
     """
     experiment, embeddings = _kept_apart(Experiment.of(estimator, X, y, groups, cv), None)
-    return replace(experiment, classifier=_with_vocabulary(experiment.classifier, embeddings)).run()
+    experiment = replace(experiment, classifier=_with_vocabulary(experiment.classifier, embeddings))
+    return experiment.run([experiment.domains])[0]
 
 
 def evaluate_mtil(

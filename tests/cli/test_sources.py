@@ -86,7 +86,8 @@ def test_a_full_temporary_disk_under_duct(skcl, model, folder, vit, monkeypatch)
     monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: open("/dev/full", "r+b"))  # noqa: SIM115
     options = "--encoder", vit, "--method", "duct", "--trainable-blocks", 1
     skcl("learn", model, folder, *options, fails="TMPDIR")
-    skcl("learn", model, folder, *options, "--cache-dir", model.parent, fails="--cache-dir")
+    everything = *options[:-1], "all", "--cache-dir", model.parent
+    skcl("learn", model, folder, *everything, fails="--cache-dir")
     assert not model.exists()
 
 

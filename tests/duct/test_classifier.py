@@ -12,9 +12,9 @@ from torchvision.transforms import v2
 
 from skcl import DUCTClassifier
 from skcl.datasets import load_images
-from skcl.duct import _backbone, _inputs, _training
-from skcl.embedding import CLIPEmbedder, ViTEmbedder
-from skcl.model_selection import SequentialDomainSplit
+from skcl.duct import _backbone, _blocks, _frozen, _inputs, _training
+from skcl.embedding import CLIPEmbedder, ViTEmbedder, encoder_of
+from skcl.model_selection import SequentialDomainSplit, evaluate_orders
 from tests.helpers import assert_same_model, blobs
 
 X, Y = blobs(90)
@@ -139,11 +139,46 @@ def test_only_the_last_blocks_change(vit, images):
 
 
 def test_frozen_part_runs_once_and_changes_no_result(embedder, images, monkeypatch, decoded):
-    model = duct(embedder, trainable_blocks=2, epochs=3, device="cpu")
-    cached = clone(model).fit(images.paths, images.labels)
-    assert len(decoded) == len(images) + 2  # two images first check that the cut is sound
-    monkeypatch.setattr(_backbone, "cuts_cleanly", lambda *_: False)
-    assert_same_model(cached, model.fit(images.paths, images.labels), images.paths, atol=1e-5)
+    model = duct(embedder, trainable_blocks=2, epochs=3, learning_rate=0.05, device="cpu")
+    features = clone(model).fit(images.paths, images.labels).transform(images.paths)
+    assert len(decoded) == 2 * len(images)
+    monkeypatch.setattr(_backbone.Backbone, "frozen_outputs", lambda *_: None)
+    whole = model.fit(images.paths, images.labels).transform(images.paths)
+    assert np.abs(whole - embedder.transform(images.paths)).max() > 0.1
+    np.testing.assert_allclose(features, whole, atol=1e-4)
+
+
+def test_the_last_block_skips_only_the_tokens_that_are_not_read(vit):
+    def skipped(pooling):
+        encoder = encoder_of(ViTEmbedder(vit, pooling=pooling, device="cpu"))
+        cut = _blocks.find_cut(encoder.network, 1, encoder.probe_pixels)
+        last = _blocks.Back(encoder.network, cut).blocks[-1]
+        layers = map(last.get_submodule, cut.first_token_only)
+        return sum(p.numel() for layer in layers for p in layer.parameters() if p.ndim > 1)
+
+    assert skipped("first") == 2 * 16 * 16 + 2 * 16 * 24  # all but the keys and the values
+    assert skipped("mean") == 0
+
+
+def test_frozen_part_on_another_engine(vit, images):
+    model = duct(ViTEmbedder(vit, backend="torch"), trainable_blocks=1, device="cpu")
+    expected = model.fit(images.paths, images.labels).transform(images.paths)
+    found = model.set_params(backbone__backend="openvino").transform(images.paths)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    rounded = model.set_params(backbone__precision="fast").transform(images.paths)
+    assert 1e-4 < np.abs(rounded - expected).max() < 0.3
+
+
+@pytest.mark.parametrize("room", [True, False])
+def test_an_evaluation_decodes_each_image_once_if_the_disk_has_room(
+    vit, images, decoded, monkeypatch, room
+):
+    if not room:
+        monkeypatch.setattr(_frozen, "_ROOM_FOR_AN_IMAGE", 1e18)
+    model = duct(ViTEmbedder(vit), trainable_blocks=1, epochs=1)
+    evaluate_orders(model, images.paths, images.labels, images.domains, orders=2)
+    assert (len(decoded) == len(images)) == room
+    assert model.backbone.cache_dir is None
 
 
 def test_a_cpu_with_bfloat16_trains_in_it_and_predicts_in_float32(vit, images, monkeypatch):
