@@ -45,6 +45,12 @@ PUBLISHED = {
     "II": {"primal": (57.7, 66.2, 79.8), "dual": (57.7, 68.1, 82.5)},
     "MTIL": {"primal": (69.4, 71.9, 77.2), "dual": (69.4, 72.3, 77.9)},
 }
+# Table 1 by data set, in the order of FOLDERS: before any learning, and after all of it.
+PUBLISHED_BY_DOMAIN = {
+    "zero-shot": (23.5, 76.8, None, 37.3, 36.7, 63.6, 84.0, 46.7, 86.7, 66.1, 63.7),
+    "primal": (41.7, 94.0, None, 66.0, 86.4, 97.2, 82.4, 93.1, 83.6, 75.0, 71.3),
+    "dual": (45.3, 94.2, None, 69.0, 87.0, 97.2, 87.2, 93.0, 92.4, 82.5, 76.3),
+}
 
 Row = tuple[Any, str, bool]  # image, class name, and whether it is a test image
 
@@ -75,10 +81,19 @@ def read(root: Path, name: str) -> list[Row]:
     return list(zip(images.paths, images.labels.tolist(), images.splits == "test", strict=True))
 
 
+def print_by_domain(domains: list[str], accuracies: dict[str, np.ndarray]) -> None:
+    print(f"\n{'Table 1':16}" + "".join(f"{name:>16}" for name in [*domains, "mean"]))
+    for method, ours in accuracies.items():
+        known = dict(zip(FOLDERS, PUBLISHED_BY_DOMAIN[method], strict=True))
+        theirs = np.array([known[name] for name in domains])
+        pairs = [*zip(100 * ours, theirs, strict=True), (100 * ours.mean(), theirs.mean())]
+        print(f"{method:16}" + "".join(f"{a:9.1f} ({b:.1f})" for a, b in pairs))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
-    parser.add_argument("--encoder", default="clip:ViT-B-16/openai")
+    parser.add_argument("--encoder", default="clip")
     parser.add_argument("--templates", type=Path, help="a CSV file of domain and template")
     parser.add_argument("--cache-dir", default="skcl-cache")
     parser.add_argument("--runs", type=int, default=3, help="draws of the shots to average over")
@@ -107,6 +122,7 @@ def main() -> None:
     vocabulary = encoder.embed_classes(prompts, "{}") if hasattr(encoder, "embed_classes") else {}
 
     print(f"{'':16}{'Transfer':>16}{'Average':>16}{'Last':>16}   (published in brackets)")
+    by_domain = {}
     for table, published in PUBLISHED.items():
         names = [name for name in found if table == "MTIL" or name != "cifar100"]
         if not names:
@@ -125,13 +141,18 @@ def main() -> None:
                 cv = SequentialDomainSplit(
                     order=order, test_mask=test, n_shots=shots, random_state=seed
                 )
-                result = evaluate(model, X, y, groups, cv)
-                runs.append((result.transfer, result.average, result.last))
-            pairs = zip(100 * np.mean(runs, axis=0), published[method], strict=True)
+                runs.append(evaluate(model, X, y, groups, cv))
+            if table == "I":
+                by_domain |= {"zero-shot": runs[0].zero_shot} if vocabulary else {}
+                by_domain[method] = np.mean([run.scores[-1] for run in runs], axis=0)
+            means = np.mean([(run.transfer, run.average, run.last) for run in runs], axis=0)
+            pairs = zip(100 * means, published[method], strict=True)
             title = f"{'MTIL' if table == 'MTIL' else f'X-TAIL {table}'} {method}"
             print(f"{title:16}" + "".join(f"{a:9.1f} ({b})" for a, b in pairs), flush=True)
+    if by_domain:
+        print_by_domain(xtail_order([name for name in found if name != "cifar100"]), by_domain)
     if len(found) < len(FOLDERS):
-        print("Where a data set is missing, the figures cannot be compared.")
+        print("With a data set missing there are fewer classes to confuse, which flatters skcl.")
 
 
 if __name__ == "__main__":

@@ -194,6 +194,7 @@ def test_rail_paper_with_other_encoders_on_split_folders(run, siglip, vit, tmp_p
     encoder = f"vlm:{siglip}" if text else vit
     printed = run("reproduce_rail.py", "data", "--encoder", encoder, "--runs", 1, "--width", 50)
     assert re.search(r"X-TAIL I dual .* 100\.0 \(82\.4\)", printed)
+    assert re.search(r"dual +100\.0 \(69\.0\) +100\.0 \(97\.2\) +100\.0 \(83\.1\)", printed)
 
 
 def test_duct_paper_uses_the_authors_preprocessing(tmp_path):
