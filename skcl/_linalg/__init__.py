@@ -6,7 +6,7 @@ old one, so an update that fails is simply dropped.
 
 from skcl._linalg.cholesky import Strip
 from skcl._linalg.dual import DualSolver
-from skcl._linalg.holdout import LeftOut, Sample, draw_sample, left_out_scores, sketch
+from skcl._linalg.holdout import LeftOut, Sample, draw_sample, left_out_of_gram, sketch
 from skcl._linalg.kernel_ridge import Panel
 from skcl._linalg.kernels import Kernel, KernelFunction, unit_rows
 from skcl._linalg.memory import empty, require_memory

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from skcl._core import spans
-from skcl._linalg.rows import NO_WEIGHT, Rows, distances
+from skcl._linalg.rows import NO_WEIGHT, Rows, distances, finite_ridge
 
 
 @dataclass(frozen=True)
@@ -71,3 +71,31 @@ def left_out_scores(sample: Sample, residuals: Tensor, slack: Tensor) -> Tensor:
     slack = ((1 - share) + share * slack).clamp_min(1e-12)
     fitted = sample.rows.one_hot(residuals.shape[1]).double() - residuals
     return sample.copies_target + (fitted - sample.copies_target) / slack[:, None]
+
+
+def _inverse_diagonal(factor: Tensor) -> Tensor:
+    """Return the diagonal of G from its Cholesky factor, skipping the zeros of ``L^-1``."""
+    parts = []
+    for span in spans(len(factor), 256):
+        corner = factor[span.start :, span.start :]
+        units = torch.eye(
+            len(corner), span.stop - span.start, dtype=factor.dtype, device=factor.device
+        )
+        parts.append(torch.linalg.solve_triangular(corner, units, upper=False).square().sum(dim=0))
+    return torch.cat(parts)
+
+
+def left_out_of_gram(gram: Tensor, rows: Rows, sample: Sample, alpha: float) -> Tensor | None:
+    """Return the left-out scores of `sample` under any kernel, or None if `alpha` is too small.
+
+    With ``G = (K + alpha / weights)^-1`` and ``A = G Y``, the model without row i scores it
+    ``Y_i - A_i / G_ii``. `gram` is K, (n_rows, n_rows); the result is (n_sample, n_targets).
+    """
+    ridge, system = finite_ridge(alpha / rows.weights, gram), gram.clone()
+    system.diagonal().add_(ridge)
+    factor, failed = torch.linalg.cholesky_ex(system)
+    if failed:
+        return None
+    coefficients = torch.cholesky_solve(rows.one_hot(int(rows.targets.max()) + 1).double(), factor)
+    residuals, slack = ridge[:, None] * coefficients, ridge * _inverse_diagonal(factor)
+    return left_out_scores(sample, residuals[sample.index], slack[sample.index])

@@ -16,7 +16,7 @@ from skcl._linalg import cholesky
 from skcl._linalg.cholesky import Strip, next_strip_, solve_backward_, solve_forward_
 from skcl._linalg.kernels import Kernel
 from skcl._linalg.memory import copy_of, empty, stack_rows
-from skcl._linalg.rows import retargeted_columns
+from skcl._linalg.rows import finite_ridge, retargeted_columns
 
 
 def block_rows() -> int:
@@ -84,7 +84,7 @@ class KernelRidge(Frozen):
             left = new._against_rows(rows, len(self) + span.start)
             left[:, : len(self)] = solved[span]
             diagonal = self.kernel(rows, rows, empty(x, len(rows), len(rows)))
-            diagonal.diagonal().add_(ridge[span].clamp(max=torch.finfo(x.dtype).max / 4))
+            diagonal.diagonal().add_(finite_ridge(ridge[span], x))
             strip = next_strip_(new.factor, Strip(left, diagonal))
             rest = new._add_z_(strip.left, y[span], sign=-1)
             z = torch.linalg.solve_triangular(strip.diagonal, rest, upper=False)
@@ -160,4 +160,5 @@ class KernelRidge(Frozen):
             solve_forward_(self.factor, v.scatter_(1, positions[span, None], 1), firsts[span.start])
             coefficients[order[span]] = self._add_z_(v, like.new_zeros((len(v), n_targets)))
             inverse_diagonal[order[span]] = torch.linalg.vector_norm(v, dim=1).square()
+        ridge = finite_ridge(ridge, like)
         return ridge[:, None] * coefficients, ridge * inverse_diagonal

@@ -50,6 +50,11 @@ class Rows(Frozen):
         return Rows(self.x, mapping[self.targets], self.weights)
 
 
+def finite_ridge(ridge: Tensor, like: Tensor) -> Tensor:
+    """Cap the ridge of a row that weighs next to nothing, so that it fits the dtype of `like`."""
+    return ridge.clamp(max=torch.finfo(like.dtype).max / 4)
+
+
 def retargeted_columns(matrix: Tensor, mapping: Tensor, n_targets: int) -> Tensor:
     """Add column ``t`` of `matrix` into column ``mapping[t]``; `n_targets` there drops it."""
     out = matrix.new_zeros((len(matrix), n_targets + 1))

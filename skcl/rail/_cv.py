@@ -1,13 +1,11 @@
 """Adapters that choose their own settings, and choose again as their rows grow."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import Self, cast
+from functools import lru_cache, partial
+from typing import Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from skcl._core import (
@@ -18,15 +16,15 @@ from skcl._core import (
     refuse_differences,
     to_numpy,
 )
-from skcl._linalg import Kernel, KernelFunction, PrimalSolver, Rows, expand
+from skcl._linalg import KernelFunction, Rows
 from skcl.rail import _updates
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._batch import Batch
 from skcl.rail._dual import DualAdapter
 from skcl.rail._merging import merged
 from skcl.rail._primal import PrimalAdapter
-from skcl.rail._search import Candidate, Grid, Tuning, gram_of, places_of, sample_of_classes
-from skcl.rail._settings import DualSettings, Settings, folded_part
+from skcl.rail._search import Candidate, Grid, Tuning, places_of, sample_of_classes
+from skcl.rail._settings import Settings, folded_part
 from skcl.rail._state import AdapterState
 
 # For a kernel whose diagonal is 1, and for rows of unit length. Other scales multiply them.
@@ -113,21 +111,15 @@ class SelfTuning(RAILAdapter):
         balances = _candidates("balances", self.balances, 1) or [_TYPICAL.balance]
         return Grid(_candidates("alphas", self.alphas), gammas, balances)
 
-    @abstractmethod
-    def _kernel(self, state: AdapterState, rows: Rows) -> tuple[Kernel, Tensor]:
-        """Return the kernel that the model uses, and what it is computed from for `rows`."""
-
     def _search(self, state: AdapterState, batch: Batch | None, afresh: bool) -> Tuning:
-        rows, given = _sample(state, batch), self._given_grid()
-        kernel, x = self._kernel(state, rows)
-        gram_at: Callable[[float], Tensor] = lru_cache(3)(
-            lambda gamma: gram_of(replace(kernel, gamma=gamma), x)
-        )
+        rows, given, settings = _sample(state, batch), self._given_grid(), state.settings
+        gram_at = lru_cache(3)(partial(settings.gram, state.solver.opened(), rows.x, rough=True))
         length = _scale(rows.x.double().square().sum(dim=1), rows.weights)
         gamma, gammas = _TYPICAL.gamma / length, given.gammas or [g / length for g in _GAMMAS]
-        if kernel.kind not in ("rbf", "poly"):
+        if not settings.uses_gamma:
             gammas = [gamma]
-        size = 1.0 if kernel.kind == "rbf" else _scale(gram_at(gamma).diagonal(), rows.weights)
+        rbf = getattr(self, "kernel", None) == "rbf"
+        size = 1.0 if rbf else _scale(gram_at(gamma).diagonal(), rows.weights)
         grid = Grid(given.alphas or [a * size for a in _ALPHAS], gammas, given.balances)
         start = Candidate(_TYPICAL.alpha * size, gamma, _TYPICAL.balance)
         if not afresh and state.tuning is not None and state.tuning.tried:
@@ -146,6 +138,8 @@ class SelfTuning(RAILAdapter):
         return replace(_updates.refitted(state, self._settings_at(tuning.chosen)), tuning=tuning)
 
     def _learned(self, state: AdapterState, batch: Batch, ids: list[str] | None) -> AdapterState:
+        if not state.counts.any():  # what it chose for rows that are gone says nothing of these
+            state = replace(state, tuning=None)
         # Solving again drops the labels that have no rows, and the batch's have none yet.
         waiting = replace(state, declared=frozenset(state.labels.values.tolist()))
         state = replace(self._tuned(waiting, batch), declared=state.declared)
@@ -255,9 +249,6 @@ class RAILDualCV(SelfTuning, DualAdapter):
         """The kernel's scale in use."""
         return self._tuning.chosen.gamma
 
-    def _kernel(self, state: AdapterState, rows: Rows) -> tuple[Kernel, Tensor]:
-        return cast(DualSettings, state.settings).function, rows.x.double()
-
 
 class RAILPrimalCV(SelfTuning, PrimalAdapter):
     """A `RAILPrimal` that chooses `alpha` by leave-one-out, and evens out class sizes.
@@ -310,13 +301,3 @@ class RAILPrimalCV(SelfTuning, PrimalAdapter):
         self.n_jobs = n_jobs
         self.device = device
         self.dtype = dtype
-
-    def _kernel(self, state: AdapterState, rows: Rows) -> tuple[Kernel, Tensor]:
-        layer = cast(PrimalSolver, state.solver.opened()).layer
-        # Half the work. With more columns than rows, the rounding is far below any alpha.
-        dtype = (
-            torch.float32
-            if layer is not None and len(layer) > 2 * len(rows) > 512
-            else torch.float64
-        )
-        return Kernel(), expand(rows.x.to(dtype), None if layer is None else layer.to(dtype))

@@ -1,7 +1,6 @@
 """Choosing alpha, gamma and balance by leave-one-out, on a bounded sample of the rows.
 
-With ``G = (K + alpha I)^-1`` and ``A = G Y``, the scores of row i under the model without it are
-``Y_i - A_i / G_ii``, so one factorisation scores every row. A candidate's merit is a smoothed
+One factorisation scores every row (`left_out_of_gram`). A candidate's merit is a smoothed
 balanced accuracy: the mean over classes of ``tanh(m / s)``, where m is the lead of a row's own
 class over the best other and s is half of the mean ``|m|``. Squared error ranks candidates worse,
 and plain accuracy is too coarse.
@@ -16,8 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import Record, check_number, spans, to_numpy
-from skcl._linalg import Kernel, Rows, Sample, draw_sample, empty, left_out_scores, sketch
+from skcl._core import Record, check_number, to_numpy
+from skcl._linalg import Rows, Sample, draw_sample, left_out_of_gram, sketch
 
 SAMPLE_ROWS = 2048
 _LEAST_CLASS_ROWS = 32  # that the sample keeps of a class, if it has as many
@@ -90,39 +89,18 @@ def places_of(x: Tensor) -> np.ndarray:
     return to_numpy(sketch(x)[:, 0])
 
 
-def _inverse_diagonal(factor: Tensor) -> Tensor:
-    """Return the diagonal of G from its Cholesky factor, skipping the zeros of ``L^-1``."""
-    parts = []
-    for span in spans(len(factor), 256):
-        corner = factor[span.start :, span.start :]
-        units = torch.eye(
-            len(corner), span.stop - span.start, dtype=factor.dtype, device=factor.device
-        )
-        parts.append(torch.linalg.solve_triangular(corner, units, upper=False).square().sum(dim=0))
-    return torch.cat(parts)
-
-
 def _merits(
     gram: Tensor, rows: Rows, sample: Sample, alpha: float, balances: Sequence[float]
 ) -> list[float]:
-    n_targets, ridge = int(rows.targets.max()) + 1, alpha / rows.weights
-    system = gram.clone()
-    system.diagonal().add_(ridge)
-    factor, failed = torch.linalg.cholesky_ex(system)
-    if failed:
+    if (scores := left_out_of_gram(gram, rows, sample, alpha)) is None:
         return [-1.0] * len(balances)
-    coefficients = torch.cholesky_solve(rows.one_hot(n_targets).double(), factor)
-    fit = (
-        (ridge[:, None] * coefficients)[sample.index],
-        (ridge * _inverse_diagonal(factor))[sample.index],
-    )
-    scores, counts = left_out_scores(sample, *fit), rows.counts(n_targets)
+    counts = rows.counts(scores.shape[1])
     shares = sample.rows.weights / counts[sample.rows.targets]
     shares, left, merits = shares / shares.sum(), sample.counts_without(counts), []
     for balance in balances:
         margins = own_margins(scores * balance_factors(left, balance), sample.rows.targets)
         scale = (shares @ margins.abs() / 2).clamp_min(1e-12)
-        merits.append(float(shares @ torch.tanh(margins / scale)))
+        merits.append(float((shares @ torch.tanh(margins / scale)).nan_to_num(-1)))
     return merits
 
 
@@ -171,8 +149,3 @@ class Grid:
             if merits[best_at(there)] <= floor:
                 return Tuning(best_at(here), n_rows, tuple(merits.items()))
             here = there
-
-
-def gram_of(kernel: Kernel, x: Tensor) -> Tensor:
-    """Return the kernel between all rows of `x`, in float64."""
-    return kernel(x, x, empty(x, len(x), len(x))).double()

@@ -27,6 +27,8 @@ from skcl._linalg import (
     PrimalSolver,
     Rows,
     Solver,
+    empty,
+    expand,
     require_memory,
 )
 from skcl.rail._batch import Batch
@@ -74,6 +76,17 @@ class Settings(ABC):
         """Return a solver that has learned nothing, for rows like `none`."""
 
     @abstractmethod
+    def gram(self, solver: Solver, x: Tensor, gamma: float, rough: bool = False) -> Tensor:
+        """Return the kernel that the solver amounts to between all rows of `x`, in float64.
+
+        If `rough`, it may have the rounding of float32.
+        """
+
+    @property
+    def uses_gamma(self) -> bool:
+        return False
+
+    @abstractmethod
     def learn(self, solver: Solver, batch: Batch) -> Solver:
         """Add `batch`. Afterwards the solver holds it after its other rows, or holds no row."""
 
@@ -116,6 +129,14 @@ class DualSettings(Settings):
 
     def start(self, none: Rows) -> DualSolver:
         return DualSolver.start(self.alpha, self.function, none)
+
+    def gram(self, solver: Solver, x: Tensor, gamma: float, rough: bool = False) -> Tensor:
+        x = x.double()
+        return replace(self.function, gamma=gamma)(x, x, empty(x, len(x), len(x)))
+
+    @property
+    def uses_gamma(self) -> bool:
+        return self.kernel in ("rbf", "poly")
 
     def learn(self, solver: Solver, batch: Batch) -> Solver:
         cast(DualSolver, solver).require_room(len(batch))
@@ -168,6 +189,14 @@ class PrimalSettings(Settings):
 
     def start(self, none: Rows) -> PrimalSolver:
         return PrimalSolver.start(self.alpha, self.draw_layer(none.x), none)
+
+    def gram(self, solver: Solver, x: Tensor, gamma: float, rough: bool = False) -> Tensor:
+        layer = cast(PrimalSolver, solver).layer
+        # Half the work. With more columns than rows, the rounding is far below a usual alpha.
+        wide = layer is not None and len(layer) > 2 * len(x) > 512
+        dtype = torch.float32 if rough and wide else torch.float64
+        f = expand(x.to(dtype), None if layer is None else layer.to(dtype))
+        return Kernel()(f, f, empty(f, len(f), len(f))).double()
 
     def _buffers(self, solver: PrimalSolver, n_rows: int) -> bool:
         size, cheaper = len(solver.x) + n_rows, solver.buffering_is_cheaper(n_rows)

@@ -1,7 +1,7 @@
 """Choosing alpha and gamma on the first domain, as the paper does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -17,16 +17,7 @@ from skcl._core import (
     full_precision,
     resolve_device,
 )
-from skcl._linalg import (
-    Kernel,
-    PrimalSolver,
-    Sample,
-    draw_sample,
-    empty,
-    expand,
-    left_out_scores,
-    require_memory,
-)
+from skcl._linalg import Rows, Sample, draw_sample, left_out_of_gram, require_memory
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._batch import Batch, RowFormat
 
@@ -54,15 +45,10 @@ class TuningResult:
     errors: np.ndarray
 
 
-def _errors(gram: Tensor, y: Tensor, sample: Sample, alphas: Sequence[float]) -> list[float]:
-    eigenvalues, vectors = torch.linalg.eigh(gram)
-    projected, vectors = vectors.T @ y, vectors[sample.index]
-    errors = []
-    for alpha in alphas:
-        shrink = alpha / (eigenvalues.clamp_min(0) + alpha)
-        scores = left_out_scores(sample, (vectors * shrink) @ projected, vectors.square() @ shrink)
-        errors.append((scores - y[sample.index]).square().sum(dim=1).mean())
-    return torch.stack(errors).tolist()
+def _error(gram: Tensor, rows: Rows, sample: Sample, alpha: float) -> float:
+    if (scores := left_out_of_gram(gram, rows, sample, alpha)) is None:
+        return np.inf
+    return float((scores - sample.rows.one_hot(scores.shape[1])).square().sum(dim=1).mean())
 
 
 def tune_first_domain(
@@ -75,8 +61,7 @@ def tune_first_domain(
 ) -> TuningResult:
     """Choose alpha and gamma by regression error on one domain, to keep for all later ones.
 
-    The error is the closed-form leave-one-out one, so no row is set aside. One eigendecomposition
-    for each gamma serves all the alphas.
+    The error is the closed-form leave-one-out one, so no row is set aside.
 
     Parameters
     ----------
@@ -123,13 +108,9 @@ def tune_first_domain(
         sample = draw_sample(rows, rows.counts(len(labels)), len(rows))
         if len(sample.rows) == 0:
             raise ValueError("Tuning needs a class with at least two different rows.")
-        solver = settings.start(rows[:0])
-        x = expand(rows.x, solver.layer) if isinstance(solver, PrimalSolver) else rows.x
-        kernel: Kernel = solver.system.kernel
-        uses_gamma = kernel.kind in ("rbf", "poly")
-        kernels = [replace(kernel, gamma=gamma) for gamma in gammas] if uses_gamma else [kernel]
-        gram, targets = empty(x, len(x), len(x)), rows.one_hot(len(labels))
-        errors = np.array([_errors(k(x, x, gram), targets, sample, alphas) for k in kernels])
+        solver, uses_gamma = settings.start(rows[:0]), settings.uses_gamma
+        grams = (settings.gram(solver, rows.x, g) for g in (gammas if uses_gamma else gammas[:1]))
+        errors = np.array([[_error(k, rows, sample, alpha) for alpha in alphas] for k in grams])
     best_gamma, best_alpha = np.unravel_index(np.nanargmin(errors), errors.shape)
     best = {"alpha": alphas[best_alpha]} | ({"gamma": gammas[best_gamma]} if uses_gamma else {})
     return TuningResult(clone(estimator).set_params(**best), best, errors)

@@ -68,10 +68,9 @@ def test_predicting_labels_does_no_calibration(monkeypatch):
 
 
 @pytest.mark.parametrize("model", [RAILDual(), RAILPrimal(n_components=30)], ids=repr)
-def test_tuning_equals_refitting_with_one_decomposition_a_gamma(model, monkeypatch):
+def test_tuning_equals_refitting(model):
     X, y = blobs(21, noise=1)
-    alphas, gammas, calls, eigh = [1e-3, 0.1, 3], [0.05, 2], [], torch.linalg.eigh
-    monkeypatch.setattr(torch.linalg, "eigh", lambda a: calls.append(1) or eigh(a))
+    alphas, gammas = [1e-3, 0.1, 3], [0.05, 2]
     result = tune_first_domain(model, X, y, alphas=alphas, gammas=gammas)
     grids = [{"gamma": g} for g in gammas] if isinstance(model, RAILDual) else [{}]
     settings = [grid | {"alpha": alpha} for grid in grids for alpha in alphas]
@@ -80,4 +79,3 @@ def test_tuning_equals_refitting_with_one_decomposition_a_gamma(model, monkeypat
     np.testing.assert_allclose(result.errors.ravel(), errors, rtol=1e-6)
     assert result.best_params == settings[np.argmin(errors)]
     assert result.best_estimator.alpha == result.best_params["alpha"]
-    assert len(calls) == len(grids)

@@ -123,3 +123,18 @@ def test_wrong_labels_cost_neither_accuracy_nor_calibration():
     model = RAILDualCV().fit(X, y)
     assert model.score(test, truth) > RAILDual().fit(X, y).score(test, truth) + 0.02
     assert expected_calibration_error(truth, model.predict_proba(test), model.classes_) < 0.04
+
+
+@pytest.mark.parametrize("model", [RAILDualCV(), RAILPrimalCV(n_components=50)], ids=repr)
+def test_weights_that_decay_to_nothing(model):
+    X, y = blobs(75, noise=0.1)
+    model.fit(X, y, sample_weight=np.exp(-10.0 * np.arange(75)))
+    assert np.isfinite(model.cv_results_["mean_test_score"]).all()
+    assert model.predict_proba(X[:1]).argmax() == y[0]
+
+
+def test_a_model_that_has_forgotten_every_row_tunes_afresh():
+    X, y = blobs(90)
+    model = RAILDualCV(normalize=False).fit(X / 100, y)
+    model.forget_ids(model.ids_).partial_fit(X[:60], y[:60])
+    assert_same_model(model, RAILDualCV(normalize=False).fit(X[:60], y[:60]), X)
