@@ -15,7 +15,14 @@ from skcl._core._checks import (
 from skcl._core._classifier import PREDICT_ROWS, ContinualClassifier, collect
 from skcl._core._columns import Columns, check_features, first_features
 from skcl._core._frozen import Frozen, Memo
-from skcl._core._labels import NO_LABELS, Labels, check_labels, check_row_labels, learned_labels
+from skcl._core._labels import (
+    NO_LABELS,
+    Labels,
+    check_labels,
+    check_row_labels,
+    learned_labels,
+    text_array,
+)
 from skcl._core._parallel import map_ahead, map_in_threads, run_tasks, spans
 from skcl._core._precision import full_precision, half_type
 from skcl._core._progress import progress_bar

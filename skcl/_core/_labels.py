@@ -1,6 +1,6 @@
 """The one place where labels are checked and become indices."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import Enum
@@ -16,10 +16,23 @@ from skcl._core._records import require
 from skcl._core._tensors import to_numpy
 from skcl._core._types import ByLabel, Data, Label, Record
 
+_MOST_PADDING = 1 << 23  # characters, of four bytes each
+
+
+def text_array(values: Sequence[str], name: str) -> np.ndarray:
+    """Return strings as an array, unless one is so long that padding the rest would fill memory."""
+    longest = max(values, key=len, default="")
+    if len(longest) * len(values) > _MOST_PADDING + 100 * sum(map(len, values)):
+        raise ValueError(
+            f"One value in {name} has {len(longest):,} characters, and each of the "
+            f"{len(values):,} rows would take as much room. Shorten it: {longest[:40]!r}..."
+        )
+    return np.array(values, dtype=str)
+
 
 def _from_objects(values: list[Any], name: str) -> np.ndarray:
     if all(isinstance(value, str) for value in values):
-        return np.array(values, dtype=str)
+        return text_array(values, name)
     if all(isinstance(value, Real | np.bool_) for value in values):
         array = np.array(values)
         if array.dtype.kind in "iub" or np.array_equal(array, values, equal_nan=array.dtype != "O"):

@@ -18,6 +18,7 @@ _LARGE = 32_000_000  # pixels. Larger images are decoded one at a time, and redu
 _ONE_LARGE_IMAGE = threading.Lock()
 _JPEG_ALLOWANCE = 3  # times Pillow's limit, as a JPEG can be decoded at a reduced scale
 _LONGEST_STRIP = 100  # an encoder enlarges the short side, so a longer strip would fill the memory
+_LONGEST_SIDE = 1_000_000  # pixels; Pillow spends more on each row than a narrow row holds
 _TIFF_PHOTOMETRIC, _ORIENTATION = 262, 274
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -57,6 +58,11 @@ def _check_size(image: Image.Image, allowance: int = 1) -> None:
         raise ValueError(
             f"its {image.width} x {image.height} pixels are past the limit of "
             f"{allowance * limit:,}; shrink it, or raise PIL.Image.MAX_IMAGE_PIXELS"
+        )
+    if max(image.size) > _LONGEST_SIDE:
+        raise ValueError(
+            f"its side of {max(image.size):,} pixels is past the limit of {_LONGEST_SIDE:,}; "
+            "shrink it"
         )
     if image.width * image.height == 0:
         raise ValueError("it has no pixels")

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skcl._core import text_array
+
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
@@ -45,6 +47,8 @@ class ImageSet:
         A message for each image that was left out on request.
     kind : str
         What the source was taken to be, in words.
+    guessed : bool
+        Whether the source is the output of ``skcl predict``, whose labels are a model's guesses.
     """
 
     paths: np.ndarray
@@ -53,13 +57,14 @@ class ImageSet:
     splits: np.ndarray
     skipped: tuple[str, ...] = ()
     kind: str = ""
+    guessed: bool = False
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: np.ndarray | slice) -> "ImageSet":
         paths, labels, domains, splits = (column[index] for column in self._columns())
-        return ImageSet(paths, labels, domains, splits, self.skipped, self.kind)
+        return ImageSet(paths, labels, domains, splits, self.skipped, self.kind, self.guessed)
 
     def _columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return self.paths, self.labels, self.domains, self.splits
@@ -71,7 +76,8 @@ class ImageSet:
             np.concatenate, zip(*(p._columns() for p in parts), strict=True)
         )
         skipped, kinds = sum((p.skipped for p in parts), ()), dict.fromkeys(p.kind for p in parts)
-        return cls(paths, labels, domains, splits, skipped, " and ".join(kinds))
+        guessed = any(part.guessed for part in parts)
+        return cls(paths, labels, domains, splits, skipped, " and ".join(kinds), guessed)
 
     def assign(self, *, domain: str | None = None, split: str | None = None) -> "ImageSet":
         """Return the same images with one domain, one split, or both."""
@@ -92,7 +98,7 @@ def image_set(items: Iterable[Item], source: object) -> ImageSet:
     rows = [(path, *map(plain_name, names)) for path, *names in items]
     if not rows:
         raise ValueError(f"There are no images in {source}.")
-    paths, labels, domains, splits = (np.array(column) for column in zip(*rows, strict=True))
+    paths, labels, domains, splits = (text_array(c, str(source)) for c in zip(*rows, strict=True))
     return ImageSet(paths, labels, domains, splits)
 
 

@@ -18,6 +18,7 @@ from skcl.datasets._walking import IMAGE_NAME
 PATH_HEADERS = ("path", "filepath", "imagepath", "file", "filename", "image", "imagename", "img")
 _ID_HEADERS = ("imageid", "imgid", "idcode", "id")
 LABEL_HEADERS = ("label", "class", "classname", "category", "choice", "labels", "target")
+_PREDICTIONS = ["path", "label", "confidence"]  # how the output of skcl predict starts
 _OPTION = "--label-column (label_column= in Python)"
 
 _LONGEST_LIST = 1000  # characters that are parsed of a list in a cell
@@ -175,4 +176,6 @@ def read_manifest(path: Path, options: Options) -> ImageSet:
         rows = list(_rows_without_header(path, lines, options))
         return collect_rows(rows, path, options, "a list of images without a header row")
     kind = f"a manifest with the columns {some_of(table.titles)}"
-    return collect_rows(list(_rows_under_header(table, options)), path, options, kind)
+    images = collect_rows(list(_rows_under_header(table, options)), path, options, kind)
+    guessed = options.labelled and options.label_column is None and table.names[:3] == _PREDICTIONS
+    return replace(images, guessed=guessed)

@@ -159,3 +159,13 @@ def test_list_keeps_numbers_if_folders_are_not_classes(tmp_path):
     (tmp_path / "all.txt").write_text("img/a.png 3\nimg/b.png\n")
     with pytest.raises(ValueError, match="line 2"):
         load_list_file(tmp_path / "all.txt")
+
+
+def test_one_endless_label_is_refused_before_every_row_takes_its_room(tmp_path):
+    write_picture(tmp_path / "a.png")
+    rows = ["path,label", "a.png," + "x" * 100_000]
+    (tmp_path / "labels.csv").write_text("\n".join([*rows, "a.png,elm"]))
+    assert len(load_images(tmp_path / "labels.csv").labels[0]) == 100_000
+    (tmp_path / "labels.csv").write_text("\n".join([*rows, *["a.png,elm"] * 500]))
+    with pytest.raises(ValueError, match="100,000 characters"):
+        load_images(tmp_path / "labels.csv")

@@ -138,6 +138,13 @@ def test_a_strip_is_shortened():
     assert read_rgb(Image.new("RGB", (20_000, 1))).size == (100, 1)
 
 
+def test_an_endless_strip_is_refused_before_decoding(tmp_path, monkeypatch):
+    Image.new("1", (1, 1_000_001)).save(tmp_path / "tall.png", compress_level=1)
+    monkeypatch.setattr("PIL.ImageFile.ImageFile.load", lambda self: pytest.fail("decoded"))
+    with pytest.raises(ValueError, match=r"tall\.png.*1,000,001 pixels"):
+        read_rgb(tmp_path / "tall.png")
+
+
 def test_a_huge_file_that_is_no_image_is_refused_unread(tmp_path, monkeypatch):
     with (tmp_path / "film.jpg").open("wb") as file:
         file.truncate(3 << 30)
