@@ -105,8 +105,9 @@ def with_names(folder: Path | None) -> Iterator[list]:
         "Plain RAIL": RAILFusion(RAILDual(), plain),
         "+ prompt ensemble": RAILFusion(RAILDual(), ensemble),
         '+ `adapter_weight="auto"`': RAILFusion(RAILDual(), ensemble, adapter_weight="auto"),
-        "+ `RAILDualCV`: `--method auto`": RAILFusion(
-            RAILDualCV(), ensemble, adapter_weight="auto"
+        "+ `RAILDualCV`": RAILFusion(RAILDualCV(), ensemble, adapter_weight="auto"),
+        '+ `gate="both"`: `--method auto`': RAILFusion(
+            RAILDualCV(), ensemble, adapter_weight="auto", gate="both"
         ),
     }
     for name, model in recipes.items():

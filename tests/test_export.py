@@ -35,7 +35,7 @@ MODELS = {
     "balanced": lambda: RAILDual(balance=0.7).fit(X, Y, sample_weight=np.arange(50) % 4 + 1),
     "poly, two classes": lambda: RAILDual(kernel="poly", normalize=False).fit(X, Y == "oak"),
     "folded": lambda: RAILPrimal(n_components=40, buffer_size=0, dtype="float32").fit(X, Y),
-    "fusion": lambda: RAILFusion(RAILDualCV(), NAMES, adapter_weight="auto").fit(X, Y),
+    "fusion": lambda: RAILFusion(RAILDualCV(), NAMES, adapter_weight="auto", gate="both").fit(X, Y),
     "names alone": lambda: RAILFusion(RAILDual(), NAMES),
     "duct": lambda: DUCTClassifier(epochs=2).fit(X[:3], Y[:3]).partial_fit(X, Y),
     "steps": lambda: make_pipeline(

@@ -57,8 +57,9 @@ def new_adapter(method: str, device: str) -> BaseEstimator:
 
 def fused(adapter: BaseEstimator, vocabulary: ByLabel[Data]) -> BaseEstimator:
     """Put an adapter behind zero-shot: the paper's way, or that of ``--method auto``."""
-    weight = "auto" if isinstance(adapter, skcl.RAILDualCV) else 0.8
-    return skcl.RAILFusion(adapter, vocabulary, adapter_weight=weight)
+    if isinstance(adapter, skcl.RAILDualCV):
+        return skcl.RAILFusion(adapter, vocabulary, adapter_weight="auto", gate="both")
+    return skcl.RAILFusion(adapter, vocabulary)
 
 
 def new_model(args: Namespace, seed: int = 0) -> IncrementalPipeline:

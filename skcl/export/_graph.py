@@ -107,7 +107,7 @@ def rail_stages(classifier: RAILAdapter | RAILFusion) -> list[Stage]:
         assert state is not None
         return [_score_stage(state), state.calibration().probabilities]
     if state is None:
-        return [fuser.zero_shot]
+        return [lambda x: fuser(x, None)[0]]
     scores, calibration = _score_stage(state), fused_calibration(fuser, state)
 
     def probabilities(x: Tensor) -> Tensor:

@@ -51,8 +51,8 @@ class RAILFusion(Wrapper, ContinualClassifier):
 
     With ``z = softmax(logit_scale * cos(x, class_embeddings))``, the score of a row is z where the
     best label of z is not learned. Elsewhere it is ``(1 - w) z + w a``, with the adapter's scores a
-    and ``w = adapter_weight``. So learning some classes never costs a zero-shot prediction of
-    another.
+    and ``w = adapter_weight``. So, with the default `gate`, learning some classes never costs a
+    zero-shot prediction of another.
 
     Parameters
     ----------
@@ -69,6 +69,10 @@ class RAILFusion(Wrapper, ContinualClassifier):
     targets : {"one-hot", "embeddings"}, default="one-hot"
         What the adapter regresses on. With ``"embeddings"`` it predicts a class embedding, and a is
         the zero-shot softmax of that prediction over the learned labels.
+    gate : {"zero-shot", "both"}, default="zero-shot"
+        What decides whether a row's label is a learned one. With ``"both"``, the zero-shot logit
+        of a learned class of n rows first gains ``4 (a - 0.45 + 0.2 / n)``, with a clipped to
+        [0, 1]. That is more accurate on the whole, but a zero-shot answer can change.
 
     Attributes
     ----------
@@ -99,12 +103,14 @@ class RAILFusion(Wrapper, ContinualClassifier):
         adapter_weight: float | str = 0.8,
         logit_scale: float = 100.0,
         targets: str = "one-hot",
+        gate: str = "zero-shot",
     ) -> None:
         self.estimator = estimator
         self.class_embeddings = class_embeddings
         self.adapter_weight = adapter_weight
         self.logit_scale = logit_scale
         self.targets = targets
+        self.gate = gate
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -302,11 +308,11 @@ class RAILFusion(Wrapper, ContinualClassifier):
     def merge(self, other: Self) -> Self:
         """Add the vocabulary and the rows of another fusion, as :meth:`RAILDual.merge` does.
 
-        A label that both have must have the same embedding.
+        A label that both have must have the same embedding. This model keeps its `gate`.
         """
         if not isinstance(other, RAILFusion):
             raise ValueError(f"Cannot merge a {type(other).__name__} into a RAILFusion.")
-        refuse_differences(vars(self._settings()), vars(other._settings()), MERGE_SETTINGS)
+        refuse_differences(self._settings().mixing(), other._settings().mixing(), MERGE_SETTINGS)
         labels, theirs = read_vocabulary(other.class_embeddings)
         both = copy.copy(self).add_classes({**other.class_embeddings, **self.class_embeddings})
         vocabulary, ours = read_vocabulary(both.class_embeddings)

@@ -41,6 +41,7 @@ class FusionSettings:
     adapter_weight: float | str
     logit_scale: float
     targets: str
+    gate: str
 
     @classmethod
     def of(cls, params: Params) -> Self:
@@ -56,7 +57,12 @@ class FusionSettings:
             else check_number('adapter_weight, unless "auto",', weight, 0, 1),
             check_number("logit_scale", params["logit_scale"], strict=True),
             check_choice("targets", params["targets"], ("one-hot", "embeddings")),
+            check_choice("gate", params["gate"], ("zero-shot", "both")),
         )
+
+    def mixing(self) -> Record:
+        """Return the settings of the fused score, on which models must agree to be merged."""
+        return {name: value for name, value in vars(self).items() if name != "gate"}
 
     def fuser(self, vocabulary: Vocabulary, state: AdapterState | None) -> Fuser:
         """Return the rule that fuses a vocabulary with the adapter that has `state`."""
@@ -68,7 +74,8 @@ class FusionSettings:
             columns = np.flatnonzero(counts)
             learned = vocabulary.labels.encode(state.classes[columns], NO_EMBEDDING)
             checksum = zlib.crc32(learned.data, vocabulary.checksum)
-            rule = f"{state.rule}, fusion {list(vars(self).values())}, vocabulary {checksum}"
+            rule = f"{state.rule}, fusion {list(self.mixing().values())}, vocabulary {checksum}"
+            rule += ", gate both" if self.gate == "both" else ""
         return Fuser(
             vocabulary.embeddings,
             to_tensor(learned, device, torch.int64),

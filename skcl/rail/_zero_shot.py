@@ -7,6 +7,10 @@ from torch import Tensor
 
 from skcl._linalg import products, unit_rows
 
+# Of gate="both": the logits that a unit of the adapter's score is worth, and the score at which it
+# says nothing, which is lower for a class of few rows. Chosen on splits of training rows.
+_EVIDENCE, _NEUTRAL, _FEW_ROWS = 4.0, 0.45, 0.2
+
 
 @dataclass(frozen=True)
 class Fuser:
@@ -19,11 +23,11 @@ class Fuser:
     adapter_weight: float | str
     logit_scale: float
     targets: str
+    gate: str
     rule: str  # names all of the above, for the calibration
 
-    def zero_shot(self, x: Tensor) -> Tensor:
-        """Return the probability of each label of the vocabulary."""
-        return torch.softmax(products(self.logit_scale * unit_rows(x.double()), self.embeddings), 1)
+    def _logits(self, x: Tensor) -> Tensor:
+        return products(self.logit_scale * unit_rows(x.double()), self.embeddings)
 
     def __call__(
         self, x: Tensor, scores: Tensor | None, counts: Tensor | None = None
@@ -32,21 +36,25 @@ class Fuser:
 
         `counts` replaces the adapter's own with one row of them for each of `x`.
         """
-        zero_shot = self.zero_shot(x)
+        logits = self._logits(x)
+        zero_shot = judged = torch.softmax(logits, 1)
         if scores is None:
             return zero_shot, torch.ones_like(zero_shot[:, 0], dtype=torch.bool)
         counts = (self.counts[None] if counts is None else counts)[:, self.columns]
         scores = scores[:, self.columns].double() * (counts > 0)
+        if self.gate == "both":
+            support = scores.clamp(0, 1) - _NEUTRAL + _FEW_ROWS / counts.clamp_min(1)
+            judged = torch.softmax(logits + self._spread(_EVIDENCE * support * (counts > 0)), 1)
         if self.targets == "embeddings":
             # Ridge is linear in its targets, so regressing on Y E gives the one-hot scores times E.
             known = self.embeddings[self.learned]
             logits = self.logit_scale * unit_rows(scores @ known) @ known.T
             scores = torch.softmax(logits.masked_fill(counts == 0, -1e30), 1)
         counts, scores = self._spread(counts), self._spread(scores)
-        gated = counts.expand_as(scores).gather(1, zero_shot.argmax(dim=1, keepdim=True)) == 0
+        gated = counts.expand_as(scores).gather(1, judged.argmax(dim=1, keepdim=True)) == 0
         weight = self._weights(counts)
         fused = (1 - weight) * zero_shot + weight * scores
-        return torch.where(gated, zero_shot, fused), gated[:, 0]
+        return torch.where(gated, judged, fused), gated[:, 0]
 
     def _spread(self, values: Tensor) -> Tensor:
         """Give each learned label's column its place in the vocabulary, with zeros between."""

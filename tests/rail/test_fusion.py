@@ -51,6 +51,21 @@ def test_fused_score_follows_the_equation(make):
     assert not hasattr(model.estimator, "classes_")
 
 
+def test_the_gate_that_also_asks_the_adapter():
+    rows = np.flatnonzero(np.isin(TARGETS, [0, 2, 4]))[:7]  # three rows, two and two
+    model = fusion(rows, gate="both", logit_scale=5)
+    a, logits = np.zeros_like(Z), 5 * normalize(X) @ normalize(E).T
+    a[:, ::2] = ridge_scores(model.estimator_, X[rows], Y[rows], X)
+    shifted = logits.copy()
+    shifted[:, ::2] += 4 * (a[:, ::2].clip(0, 1) - 0.45 + 0.2 / np.array([3, 2, 2]))
+    learned, without = shifted.argmax(axis=1) % 2 == 0, logits.argmax(axis=1) % 2 == 0
+    assert (learned != without).any()
+    fused = 0.2 * softmax(logits, axis=1) + 0.8 * a
+    expected = np.where(learned[:, None], fused, softmax(shifted, axis=1))
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-8)
+    assert model.merge(fusion(logit_scale=5)).gate == "both"
+
+
 def test_embedding_targets_equal_regression_on_the_embeddings():
     peer = KernelRidge(alpha=1e-3, kernel="rbf", gamma=0.1).fit(normalize(X), normalize(E)[TARGETS])
     a = softmax(100 * normalize(peer.predict(normalize(X))) @ normalize(E).T, axis=1)
