@@ -7,7 +7,9 @@ import numpy as np
 from _harness import measure, options
 
 
-def fine_tune(images: Any, encoder: str, device: str, blocks: int | None) -> Callable[[], Any]:
+def fine_tune(
+    images: Any, encoder: str, device: str, blocks: int | None, dropout: float
+) -> Callable[[], Any]:
     from skcl import DUCTClassifier
     from skcl.embedding import ViTEmbedder
 
@@ -16,6 +18,7 @@ def fine_tune(images: Any, encoder: str, device: str, blocks: int | None) -> Cal
     model = DUCTClassifier(
         backbone, trainable_blocks=blocks, epochs=5, augment=False, device=device, progress=False
     )
+    model.set_params(patch_dropout=dropout)
     return lambda: model.fit(images.paths, images.labels).similarities_
 
 
@@ -28,9 +31,11 @@ def main() -> None:
     args = parser.parse_args()
     images, where = load_images(args.folder), (args.encoder, args.device)
     some = images[np.random.default_rng(0).permutation(len(images))[:32]]
-    two, full = (measure(fine_tune, some, *where, k, small=args.small) for k in (2, None))
-    print(f"DUCT, {len(some)} images, 5 epochs\n  2 blocks {two}\n  all      {full}")
-    print(f"  {full.seconds / two.seconds:.2f}x as fast")
+    print(f"DUCT, {len(some)} images, 5 epochs")
+    ways = {"all blocks": (None, 0), "2 blocks": (2, 0), "2 blocks, patch_dropout=0.75": (2, 0.75)}
+    runs = {name: measure(fine_tune, some, *where, *ways[name], small=args.small) for name in ways}
+    for name, run in runs.items():
+        print(f"  {name:30}{run}  {runs['all blocks'].seconds / run.seconds:.2f}x as fast")
 
 
 if __name__ == "__main__":

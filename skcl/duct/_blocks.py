@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skcl._core import full_precision
+from skcl._core import full_precision, to_tensor
 
 _ROUNDING = 2e-5  # relative distance between two ways to the same output in float32
 _UNSUITED = (RuntimeError, TypeError, IndexError, ValueError, AttributeError)
@@ -83,6 +84,20 @@ class Cut:
     blank: Tensor  # one input of zeros
     shape: torch.Size  # of one row's hidden state, such as (n_tokens, width)
     first_token_only: tuple[str, ...] = ()  # the last block's layers whose other tokens go unused
+    any_order: bool = False  # the tokens after the first are a set: each carries its own position
+
+    def drop_patches(self, flat: Tensor, share: float, random: np.random.RandomState) -> Tensor:
+        """Keep each row's first token, and all but a random `share` of its others."""
+        if not self.any_order:
+            raise ValueError(
+                "patch_dropout needs blocks that take their tokens in any order, as a plain "
+                "ViT's do. Use patch_dropout=0 with this backbone."
+            )
+        n_patches = self.shape[0] - 1
+        n_kept = max(1, round((1 - share) * n_patches))
+        kept = [[0, *(1 + random.permutation(n_patches)[:n_kept])] for _ in flat]
+        index = to_tensor(np.array(kept), flat.device, torch.int64)
+        return flat.unflatten(1, self.shape).take_along_dim(index[:, :, None], 1).flatten(1)
 
 
 class Back(nn.Module):
@@ -100,7 +115,7 @@ class Back(nn.Module):
         self.blocks = list(blocks.children())
 
     def forward(self, flat: Tensor) -> Tensor:
-        hidden = flat.unflatten(1, self.cut.shape)
+        hidden = flat.unflatten(1, (-1, *self.cut.shape[1:]))
 
         def for_every_token(layer: nn.Module, inputs: object, output: Tensor) -> Tensor:
             return output.expand(-1, hidden.shape[1], -1)
@@ -126,7 +141,7 @@ def find_cut(network: nn.Module, count: int, example: Tensor) -> Cut | None:
         except _UNSUITED:
             return None
 
-        def agrees(cut: Cut) -> bool:
+        def agrees(cut: Cut, hidden: Tensor = hidden) -> bool:
             try:
                 output = Back(network, cut)(hidden.flatten(1))
             except _UNSUITED:
@@ -142,4 +157,5 @@ def find_cut(network: nn.Module, count: int, example: Tensor) -> Cut | None:
             if name and not inside and any(p.ndim > 1 for p in layer.parameters()):
                 trial = replace(cut, first_token_only=(*cut.first_token_only, name))
                 cut = trial if agrees(trial) else cut
-        return cut
+        reordered = torch.cat([hidden[:, :1], hidden[:, 1:].flip(1)], 1)
+        return replace(cut, any_order=hidden.ndim == 3 and agrees(cut, reordered))

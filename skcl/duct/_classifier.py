@@ -97,6 +97,9 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
     augment : bool or "auto", default="auto"
         Train on random crops and flips. ``"auto"`` does so if `X` is images and
         `trainable_blocks` is None.
+    patch_dropout : float, default=0.0
+        With `trainable_blocks`, the share of an image's patches that each step of fine-tuning
+        leaves out, at random. At 0.75 a step is about four times as fast. Predictions use them all.
     preprocess : callable, default=None
         For a module: turns an RGB PIL image into its input tensor. `X` is then images.
     random_state : int, RandomState or None, default=None
@@ -113,6 +116,8 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         The labels, sorted.
     class_count_ : ndarray of shape (n_classes,)
         Number of rows learned for each label.
+    coefs_ : list of ndarray of shape (n_classes, n_features)
+        Each domain's head, on the output of `transform`. A class that it lacks has a row of NaN.
     similarities_ : ndarray of shape (n_domains,)
         The similarity weight of each domain; 1 where that step is off.
     n_features_in_ : int
@@ -161,6 +166,7 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         weight_decay: float = 5e-4,
         logit_scale: float = 16.0,
         augment: bool | str = "auto",
+        patch_dropout: float = 0.0,
         preprocess: Callable[[Image.Image], Tensor] | None = None,
         random_state: Seed = None,
         device: str = "auto",
@@ -183,6 +189,7 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         self.weight_decay = weight_decay
         self.logit_scale = logit_scale
         self.augment = augment
+        self.patch_dropout = patch_dropout
         self.preprocess = preprocess
         self.random_state = random_state
         self.device = device
@@ -197,6 +204,15 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
     def class_count_(self) -> np.ndarray:
         """Number of rows learned for each label."""
         return self.state_.counts[self.state_.labels.order]
+
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        """Each domain's head."""
+        labels, heads = self.state_.labels, self.state_.learned.heads
+        coefs = np.full((len(heads), len(labels), self._n_features_out), np.nan)
+        for coef, head in zip(coefs, heads, strict=True):
+            coef[to_numpy(head.classes)] = to_numpy(head.weights)
+        return list(coefs[:, labels.order])
 
     @property
     def similarities_(self) -> np.ndarray:

@@ -13,7 +13,7 @@ from skcl._core import Frozen, outcomes, to_tensor
 from skcl.duct._backbone import Backbone, Inputs, as_features, ticking
 from skcl.duct._blocks import Back, Cut
 from skcl.duct._heads import Head, best_over_heads, class_centres
-from skcl.duct._inputs import Source, SpilledSource
+from skcl.duct._inputs import Source, SpilledSource, crop_and_flip
 from skcl.duct._merging import merged, similarity, task_vector
 from skcl.duct._recipe import Plan, Recipe
 from skcl.duct._training import Trainer
@@ -52,6 +52,16 @@ class Update:
         if not recipe.augment and (frozen := backbone.frozen_outputs(X)) is not None:
             self.cut, hidden = frozen
             self.source = SpilledSource(ticking(hidden, tick))
+        if recipe.patch_dropout and self.cut is None:
+            raise ValueError(
+                "patch_dropout needs trainable_blocks, no augmentation, and a backbone whose "
+                "frozen blocks can run by themselves."
+            )
+
+    def _vary(self, inputs: Tensor) -> Tensor:
+        if self.cut is not None and self.recipe.patch_dropout:
+            return self.cut.drop_patches(inputs, self.recipe.patch_dropout, self.random)
+        return crop_and_flip(inputs, self.random) if self.recipe.augment else inputs
 
     def _rest_of(self, network: nn.Module) -> nn.Module:
         """Return the part of `network` that takes the rows of the source."""
@@ -66,7 +76,7 @@ class Update:
 
     def _fine_tune(self, trainer: Trainer, network: nn.Module, head: Tensor) -> Tensor:
         rest = self._rest_of(network)
-        return trainer.fine_tune(rest, self.source, head, self.backbone.pass_rows)
+        return trainer.fine_tune(rest, self.source, head, self.backbone.pass_rows, self._vary)
 
     def _task_vector(self, network: nn.Module) -> dict[str, Tensor]:
         weights_of = self.backbone.weights_of

@@ -64,6 +64,7 @@ class Recipe:
     weight_decay: float
     logit_scale: float
     augment: bool
+    patch_dropout: float
 
     @classmethod
     def of(cls, params: Params, n_rows: int, images: bool) -> "Recipe":
@@ -86,4 +87,5 @@ class Recipe:
             check_number("weight_decay", params["weight_decay"]),
             check_number("logit_scale", params["logit_scale"], strict=True),
             bool(check_choice(*chosen("augment", augment), (True, False))),
+            check_number("patch_dropout", params["patch_dropout"], 0, 1),
         )

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 from skcl._core import half_type, spans, to_tensor
 from skcl.duct._backbone import as_features
 from skcl.duct._heads import cosines
-from skcl.duct._inputs import Source, crop_and_flip
+from skcl.duct._inputs import Source
 from skcl.duct._recipe import Recipe
 
 _MOMENTUM = 0.9
@@ -65,11 +65,17 @@ class Trainer:
         return cross_entropy(logits, self.targets[index], reduction="sum")
 
     def fine_tune(
-        self, network: nn.Module, source: Source, start: Tensor, pass_rows: int
+        self,
+        network: nn.Module,
+        source: Source,
+        start: Tensor,
+        pass_rows: int,
+        vary: Callable[[Tensor], Tensor],
     ) -> Tensor:
         """Train `network` in place with a head that begins at `start`, and return the head.
 
-        A batch is run `pass_rows` at a time, with the gradients summed.
+        A batch is run `pass_rows` at a time, with the gradients summed. Each pass goes through
+        `vary`, the augmentation.
         """
         head = nn.Parameter(start.clone())
         parameters = [p for p in network.parameters() if p.requires_grad]
@@ -95,8 +101,7 @@ class Trainer:
                 order[b][p] for b, ps in zip(batches, passes, strict=True) for p in ps
             )
             for batch, parts in zip(batches, passes, strict=True):
-                xs = [next(inputs) for _ in parts]
-                xs = [crop_and_flip(x, self.random) for x in xs] if self.recipe.augment else xs
+                xs = [vary(next(inputs)) for _ in parts]
                 # A small domain has few steps, so one that is skipped is taken again.
                 if not any(step(xs, index[batch], parts) for _ in range(_ATTEMPTS)):
                     raise ValueError(_DIVERGED)

@@ -7,6 +7,7 @@ import sklearn
 import torch
 from sklearn.base import clone
 from sklearn.model_selection import cross_validate
+from sklearn.preprocessing import normalize
 from torch import nn
 from torchvision.transforms import v2
 
@@ -71,6 +72,24 @@ def test_domains_may_lack_and_bring_classes(method):
 def test_tiny_domain_warns_and_points_to_rail(rows):
     with pytest.warns(UserWarning, match="RAILDual"):
         duct().partial_fit(X[rows], Y[rows])
+
+
+def test_coefs_are_the_heads_that_score():
+    first = np.not_equal(Y, Y[0])
+    model = duct().partial_fit(X[first], Y[first]).partial_fit(X, Y)
+    assert np.isnan(model.coefs_[0]).any(axis=1).tolist() == (model.classes_ == Y[0]).tolist()
+    heads = [coef / np.linalg.norm(coef, axis=1, keepdims=True) for coef in model.coefs_]
+    scores = np.nanmax([normalize(model.transform(X)) @ head.T for head in heads], axis=0)
+    np.testing.assert_allclose(model.decision_function(X), scores, atol=1e-12)
+
+
+def test_retraining_and_transport_change_only_heads():
+    whole, first = duct().fit(X, Y, GROUPS), duct().fit(X[:30], Y[:30])
+    unmoved = duct(use_transport=False).fit(X, Y, GROUPS)
+    np.testing.assert_array_equal(unmoved.coefs_[0], first.coefs_[0])
+    np.testing.assert_array_equal(unmoved.coefs_[-1], whole.coefs_[-1])
+    means = duct(use_retraining=False, use_transport=False).fit(X, Y, GROUPS)
+    np.testing.assert_array_equal(means.transform(X), whole.transform(X))
 
 
 def test_only_heads_grow_and_no_row_is_kept():
@@ -158,6 +177,38 @@ def test_the_last_block_skips_only_the_tokens_that_are_not_read(vit):
 
     assert skipped("first") == 2 * 16 * 16 + 2 * 16 * 24  # all but the keys and the values
     assert skipped("mean") == 0
+
+
+def test_patch_dropout_trains_on_the_class_token_and_some_patches(vit, images):
+    model = duct(ViTEmbedder(vit), trainable_blocks=2, learning_rate=0.01, device="cpu")
+    start = model.backbone.transform(images.paths)
+    whole = clone(model).fit(images.paths, images.labels).transform(images.paths)
+    shuffled = clone(model).set_params(patch_dropout=1e-6, batch_size=1000)
+    in_order = clone(model).set_params(batch_size=1000)
+    np.testing.assert_allclose(
+        *(m.fit(images.paths, images.labels).transform(images.paths) for m in (shuffled, in_order)),
+        atol=1e-4,
+    )
+    some = model.set_params(patch_dropout=0.5).fit(images.paths, images.labels)
+    moved = some.transform(images.paths) - start
+    assert 1e-3 < np.linalg.norm(moved - (whole - start)) / np.linalg.norm(whole - start) < 1
+
+    cut = _blocks.Cut(1, torch.zeros(1), torch.Size([9, 1]), any_order=True)
+    kept = cut.drop_patches(torch.arange(9.0).repeat(20, 1), 0.75, np.random.RandomState(0))
+    assert kept.shape == (20, 3)
+    assert (kept[:, 0] == 0).all()
+    assert (kept[:, 1] != kept[:, 2]).all()
+    assert set(kept[:, 1:].flatten().tolist()) == set(range(1, 9))
+
+
+def test_patch_dropout_is_refused_where_it_cannot_work(vit, images):
+    with pytest.raises(ValueError, match="patch_dropout needs trainable_blocks"):
+        duct(ViTEmbedder(vit), patch_dropout=0.5).fit(images.paths, images.labels)
+    blocks = nn.Sequential(*(nn.Linear(4, 4) for _ in range(2)))
+    by_place = nn.Sequential(blocks, nn.Flatten())
+    X = np.random.default_rng(0).normal(size=(12, 5, 4))
+    with pytest.raises(ValueError, match="in any order"):
+        duct(by_place, trainable_blocks=1, patch_dropout=0.5).fit(X, np.arange(12) % 2)
 
 
 def test_frozen_part_on_another_engine(vit, images):
