@@ -132,9 +132,9 @@ def test_update_and_correct(run):
 
 
 def test_scripts_on_images(run, photos, vit, tmp_path):
-    assert "Fine-tuned, sequentially" in run(
-        "fine_tune_vit.py", photos, "--encoder", vit, "--epochs", 1
-    )
+    table = run("fine_tune_vit.py", photos, photos, "--encoder", vit, "--epochs", 1, "--orders", 2)
+    assert "| `RAILDual`, frozen encoder | 100.0 ± 0.0 |" in table  # on its training images
+    assert len(table.splitlines()) == 10
     options = photos, "--encoder", vit, "--small"
     assert "2 blocks" in run("benchmarks/blocks.py", *options)
     cosines = re.findall(r"least cosine (\S+)", run("benchmarks/encoders.py", *options))
