@@ -3,6 +3,8 @@
 import importlib as _importlib
 import typing as _typing
 
+from skcl._version import VERSION as _VERSION
+
 if _typing.TYPE_CHECKING:
     from skcl import (
         _core,
@@ -23,7 +25,7 @@ if _typing.TYPE_CHECKING:
     from skcl.persistence import load, save
     from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 __all__ = [
     "DUCTClassifier",
     "RAILDual",

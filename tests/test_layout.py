@@ -10,7 +10,7 @@ from tests.helpers import ROOT
 
 # A module may import only from its own layer and those before it.
 LAYERS = [
-    ["_core"],
+    ["_core", "_version"],
     ["_linalg"],
     ["_images"],
     ["datasets"],
@@ -46,7 +46,7 @@ def test_imports_run_one_way():
     for path, (own, tree) in MODULES.items():
         for top, *parts in imported(tree):
             assert not (top == "sklearn" and own == "_linalg"), path
-            if top == "skcl" and parts and parts[0] != "__version__":
+            if top == "skcl" and parts:
                 assert LEVEL[parts[0]] <= LEVEL[own], f"{path} imports {parts[0]}"
 
 

@@ -14,9 +14,9 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skcl import __version__
 from skcl._core import FilePath, Record, check_choice, full_precision, to_numpy
 from skcl._images import read_rgb
+from skcl._version import VERSION
 from skcl.duct import DUCTClassifier
 from skcl.embedding import (
     Embedder,
@@ -168,7 +168,7 @@ def exported(model: BaseEstimator, path: FilePath, inputs: str) -> Record:
         node.metadata_props.clear()
     metadata = {"labels": names, **plan.metadata}
     program.model.metadata_props.update({key: json.dumps(v) for key, v in metadata.items()})
-    program.model.producer_name, program.model.producer_version = "skcl", __version__
+    program.model.producer_name, program.model.producer_version = "skcl", VERSION
     facts: Record = {"inputs": plan.inputs, "classes": len(names)}
 
     def write(new: Path) -> None:
