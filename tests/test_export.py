@@ -50,7 +50,7 @@ def test_from_features(tmp_path, name):
     model = MODELS[name]()
     export_onnx(model, tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    for rows in (TEST, TEST[:1]):
+    for rows in (TEST, 0 * TEST[:1]):
         found = session.run(["probabilities"], {"features": rows})[0]
         np.testing.assert_allclose(found, model.predict_proba(rows), atol=1e-4)
     labels = json.loads(session.get_modelmeta().custom_metadata_map["labels"])

@@ -15,7 +15,8 @@ KernelFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def unit_rows(x: Tensor) -> Tensor:
     """Scale each row to length one, whatever its magnitude. Zero rows stay zero."""
-    x = x / x.abs().amax(dim=-1, keepdim=True).clamp_min(torch.finfo(x.dtype).tiny)
+    largest = x.abs().amax(dim=-1, keepdim=True)
+    x = x / largest.masked_fill(largest == 0, 1)
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
     return x.div_(length.masked_fill(length == 0, 1))
 
@@ -30,7 +31,7 @@ class Kernel:
     coef0: float = 1.0
 
     def __call__(self, a: Tensor, b: Tensor, out: Tensor) -> Tensor:
-        """Overwrite `out` with the kernel between the rows of `a` and those of `b`."""
+        """Overwrite `out` (n, m) with the kernel between `a` (n, width) and `b` (m, width)."""
         if callable(self.kind):
             values = np.array(self.kind(a.cpu().numpy().copy(), b.cpu().numpy().copy()), float)
             if values.shape != out.shape or not np.isfinite(values).all():
@@ -46,3 +47,20 @@ class Kernel:
         a2, b2 = (torch.linalg.vector_norm(x, dim=1).square() for x in (a, b))
         torch.add(a2[:, None], b2, out=out)
         return out.addmm_(a, b.T, beta=-self.gamma, alpha=2 * self.gamma).clamp_(max=0).exp_()
+
+    def against(self, b: Tensor) -> Callable[[Tensor], Tensor]:
+        """Return the same as a function of `a` that overwrites nothing, so torch can trace it."""
+        if callable(self.kind):
+            raise ValueError("Cannot export a kernel that is a function. Use rbf, linear or poly.")
+        columns, b2 = b.T.contiguous(), b.square().sum(dim=1)
+        # As tensors, because the exporter would round plain numbers to float32.
+        gamma, coef0 = b.new_tensor(self.gamma), b.new_tensor(self.coef0)
+
+        def values(a: Tensor) -> Tensor:
+            if self.kind == "linear":
+                return a @ columns
+            if self.kind == "poly":
+                return (gamma * (a @ columns) + coef0) ** self.degree
+            return torch.exp(gamma * (2 * (a @ columns) - b2 - a.square().sum(1, keepdim=True)))
+
+        return values

@@ -1,8 +1,10 @@
 """Solved coefficients, which are all that predicting needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import torch
 from torch import Tensor
 
 from skcl._core import Frozen
@@ -16,8 +18,8 @@ class DualSolution(Frozen):
     """Scores a row by ``K(x, X) A``."""
 
     kernel: Kernel
-    rows: tuple[Tensor, ...]  # X, in consecutive parts
-    coefficients: Tensor  # the transpose of A
+    rows: tuple[Tensor, ...]  # X, (n_rows, n_features), in consecutive parts
+    coefficients: Tensor  # the transpose of A, (n_targets, n_rows)
 
     def scores(self, x: Tensor) -> Tensor:
         out = x.new_zeros((len(x), len(self.coefficients)))
@@ -27,16 +29,27 @@ class DualSolution(Frozen):
             out.addmm_(self.kernel(x, part, work[:, : len(part)]), a.T)
         return out
 
+    def expansion(self) -> Callable[[Tensor], Tensor]:
+        """Return ``K(x, X)`` in float64, as a function that torch can trace."""
+        return self.kernel.against(torch.cat(self.rows).double())
+
 
 @dataclass(frozen=True, eq=False)
 class PrimalSolution(Frozen):
     """Scores a row by ``relu(x P') W``."""
 
-    layer: Tensor | None  # P
-    coefficients: Tensor  # the transpose of W
+    layer: Tensor | None  # P, (width, n_features)
+    coefficients: Tensor  # the transpose of W, (n_targets, width)
 
     def scores(self, x: Tensor) -> Tensor:
         return expand(x, self.layer) @ self.coefficients.T
+
+    def expansion(self) -> Callable[[Tensor], Tensor]:
+        """Return ``relu(x P')`` in float64, as a function that torch can trace."""
+        if self.layer is None:
+            return lambda x: x
+        layer = self.layer.T.double().contiguous()
+        return lambda x: (x @ layer).relu()
 
 
 Solution: TypeAlias = DualSolution | PrimalSolution
