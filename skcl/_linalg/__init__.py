@@ -10,7 +10,7 @@ from skcl._linalg.holdout import LeftOut, Sample, draw_sample, left_out_of_gram,
 from skcl._linalg.kernel_ridge import Panel
 from skcl._linalg.kernels import Kernel, KernelFunction, unit_rows
 from skcl._linalg.memory import empty, require_memory
-from skcl._linalg.moments import Moments, expand
+from skcl._linalg.moments import ROUNDING, Moments, expand
 from skcl._linalg.primal import Folded, PrimalSolver
 from skcl._linalg.products import products
 from skcl._linalg.rows import NO_WEIGHT, SAME_ROW, Rows, subtract

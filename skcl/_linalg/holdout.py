@@ -14,10 +14,10 @@ from skcl._linalg.rows import NO_WEIGHT, Rows, distances, finite_ridge
 class Sample:
     """Rows to leave out, each with the total weight and mean target of its copies."""
 
-    index: Tensor
+    index: Tensor  # (n_sample,)
     rows: Rows
-    copies_weight: Tensor
-    copies_target: Tensor
+    copies_weight: Tensor  # (n_sample,)
+    copies_target: Tensor  # (n_sample, n_targets)
 
     def counts_without(self, counts: Tensor) -> Tensor:
         """Return, for each row, what is left of `counts` without it and its copies."""
@@ -29,10 +29,10 @@ class Sample:
 class LeftOut:
     """Rows, each with the scores and the target weights of a model that never had it."""
 
-    index: Tensor  # among the held rows
+    index: Tensor  # (n_sample,), among the rows that it was drawn from
     rows: Rows
-    scores: Tensor
-    counts: Tensor
+    scores: Tensor  # (n_sample, n_targets)
+    counts: Tensor  # (n_sample, n_targets)
 
 
 def sketch(x: Tensor) -> Tensor:

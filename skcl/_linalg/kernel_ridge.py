@@ -31,9 +31,9 @@ class Panel(Frozen):
     `z` has no columns for targets that came later: they are zero, as L is triangular.
     """
 
-    x: Tensor
+    x: Tensor  # (n_rows, width)
     strip: Strip
-    z: Tensor
+    z: Tensor  # (n_rows, n_targets at the time)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -144,6 +144,11 @@ class KernelRidge(Frozen):
     def add_scores_by_solve_(self, x: Tensor, out: Tensor) -> Tensor:
         """Add the scores of `x` to `out` by a forward solve, which suits a few rows."""
         return self._add_z_(solve_forward_(self.factor, self._against_rows(x)), out)
+
+    def explained(self, x: Tensor) -> Tensor:
+        """Return ``k' (K + diag(ridge))^-1 k`` for the kernel values k of each of `x`."""
+        solved = solve_forward_(self.factor, self._against_rows(x))
+        return torch.linalg.vector_norm(solved, dim=1).square()
 
     def residuals_and_slack(
         self, index: Tensor, ridge: Tensor, n_targets: int

@@ -13,6 +13,7 @@ from skcl._linalg.memory import copy_of, empty
 from skcl._linalg.rows import Rows, retargeted_columns
 
 CHUNK_ROWS = 2048
+ROUNDING = 1e-13  # of a class's weight: what is left when all of it has been taken away
 GRAM_ROWS = 512  # part of the file format: sums are added strip by strip
 
 
@@ -27,9 +28,9 @@ def expand(x: Tensor, layer: Tensor | None) -> Tensor:
 class Moments(Frozen):
     """Weighted sums. Methods that end in an underscore are for sums that no solver holds yet."""
 
-    gram: tuple[Strip, ...]  # the lower blocks of F'F
-    cross: Tensor  # Y'F
-    counts: Tensor  # Y'1
+    gram: tuple[Strip, ...]  # the lower blocks of F'F, (width, width)
+    cross: Tensor  # Y'F, (n_targets, width)
+    counts: Tensor  # Y'1, (n_targets,)
 
     @classmethod
     def zeros(cls, like: Tensor, width: int, n_targets: int) -> "Moments":
@@ -65,6 +66,20 @@ class Moments(Frozen):
         self.cross[: len(other.cross)] += other.cross
         self.counts[: len(other.counts)] += other.counts
         return self
+
+    def relabelled(
+        self, rows: Rows, targets: Tensor, layer: Tensor | None, n_targets: int
+    ) -> "Moments":
+        """Return the sums with `rows`, which are part of them, under other `targets`."""
+        new = self.retargeted(torch.arange(n_targets, device=targets.device), n_targets)
+        for span in spans(len(rows), CHUNK_ROWS):
+            f = expand(rows.x[span] * rows.weights[span, None].to(rows.x.dtype), layer)
+            new.cross.index_add_(0, targets[span], f).index_add_(0, rows.targets[span], f, alpha=-1)
+        most = new.counts.index_add_(0, targets, rows.weights).clone()
+        gone = new.counts.sub_(rows.counts(n_targets)) <= ROUNDING * most
+        new.cross.masked_fill_(gone[:, None], 0)
+        new.counts.masked_fill_(gone, 0)
+        return new
 
     def retargeted(self, mapping: Tensor, n_targets: int) -> "Moments":
         """Move, add up or drop targets, as `retargeted_columns` does."""

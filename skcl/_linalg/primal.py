@@ -20,7 +20,7 @@ from torch import Tensor
 from skcl._core import Frozen, outcomes, spans
 from skcl._linalg import cholesky
 from skcl._linalg.cholesky import Strip, solve_backward_, solve_forward_
-from skcl._linalg.holdout import draw_sample, left_out_scores
+from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge, block_rows
 from skcl._linalg.kernels import Kernel
 from skcl._linalg.memory import copy_of, empty, require_memory, stack_rows
@@ -40,8 +40,8 @@ class Folded(Frozen):
 
     moments: Moments
     factor: tuple[Strip, ...]
-    z: Tensor  # the transpose of Z
-    outcomes: Tensor
+    z: Tensor  # the transpose of Z, (n_targets at the time, width)
+    outcomes: Tensor  # (n_outcomes, 3)
 
     @classmethod
     def of(cls, moments: Moments, alpha: float, outcomes: Tensor) -> "Folded":
@@ -54,8 +54,8 @@ class Folded(Frozen):
 class PrimalSolver(Solver):
     """Solves ``(F' diag(weights) F + alpha I) W = F' diag(weights) Y``."""
 
-    x: Tensor  # the buffer
-    layer: Tensor | None
+    x: Tensor  # the buffer, (n_held, n_features)
+    layer: Tensor | None  # (width, n_features)
     folded: Folded | None = None
 
     @classmethod
@@ -83,6 +83,17 @@ class PrimalSolver(Solver):
 
     def head(self, size: int) -> Self:
         return replace(super().head(size), x=copy_of(self.x[:size]))
+
+    def emptied(self) -> Self:
+        return replace(self.head(0), folded=None)
+
+    def with_folded_relabelled(self, rows: Rows, targets: Tensor) -> Self:
+        """Give folded `rows` new targets. The factor does not depend on them, and is kept."""
+        assert self.folded is not None
+        moments = self.folded.moments.relabelled(rows, targets, self.layer, self.n_targets)
+        z = solve_forward_(self.folded.factor, copy_of(moments.cross))
+        folded = replace(self.folded, moments=moments, z=z)
+        return replace(self.head(0), folded=folded).appended(self.held)
 
     def retargeted(self, mapping: Tensor, n_targets: int) -> Self:
         solver = super().retargeted(mapping, n_targets)
@@ -144,12 +155,26 @@ class PrimalSolver(Solver):
         """
         folded = Folded.of(moments, self.alpha, past)
         solver = replace(self.head(0), folded=folded)
-        sample = draw_sample(leaving, moments.counts, _OUTCOMES_PER_FOLD)
-        u, fitted = solver.whitened(sample.rows.x)
-        slack = 1 - sample.rows.weights * torch.linalg.vector_norm(u, dim=1).square()
-        scores = left_out_scores(sample, sample.rows.one_hot(self.n_targets) - fitted, slack)
-        known = torch.cat([past, outcomes(scores, sample.rows.targets, sample.rows.weights)])
+        sample = solver.left_out_among(leaving, _OUTCOMES_PER_FOLD)
+        found = outcomes(sample.scores, sample.rows.targets, sample.rows.weights)
+        known = torch.cat([past, found])
         return replace(solver, folded=replace(folded, outcomes=known[-_OUTCOMES_KEPT:].clone()))
+
+    def left_out_among(self, rows: Rows, size: int, lone_rows: bool = False) -> LeftOut:
+        """As `left_out`, for any `rows` that were learned, folded or not.
+
+        A row's leverage is its weight times ``u u'``, less what the buffer explains of that.
+        """
+        counts = self.counts()
+        sample = draw_sample(rows, counts, size, lone_rows)
+        residuals, slack = sample.rows.one_hot(self.n_targets), torch.ones_like(sample.rows.weights)
+        for span in spans(len(sample.rows), CHUNK_ROWS):
+            u, folded_scores = self.whitened(sample.rows.x[span])
+            residuals[span] -= self.system.add_scores_by_solve_(u, folded_scores)
+            variance = torch.linalg.vector_norm(u, dim=1).square() - self.system.explained(u)
+            slack[span] -= sample.rows.weights[span] * variance
+        scores = left_out_scores(sample, residuals, slack)
+        return LeftOut(sample.index, sample.rows, scores, sample.counts_without(counts))
 
     @cached_property
     def solution(self) -> PrimalSolution:

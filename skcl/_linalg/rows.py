@@ -18,9 +18,9 @@ NO_WEIGHT = 1e-9  # what is left of a weight, relative to it, after subtracting 
 class Rows(Frozen):
     """Rows with the index of the target that is 1 for each, and a positive weight."""
 
-    x: Tensor
-    targets: Tensor
-    weights: Tensor  # always float64
+    x: Tensor  # (n_rows, n_features)
+    targets: Tensor  # (n_rows,)
+    weights: Tensor  # (n_rows,), always float64
 
     def __len__(self) -> int:
         return len(self.x)
