@@ -12,7 +12,7 @@ from skcl._core._checks import (
     some_of,
     take,
 )
-from skcl._core._classifier import PREDICT_ROWS, ContinualClassifier, collect
+from skcl._core._classifier import PREDICT_ROWS, ContinualClassifier, class_scores, collect
 from skcl._core._columns import Columns, check_features, first_features
 from skcl._core._frozen import Frozen, Memo
 from skcl._core._labels import (
@@ -26,7 +26,7 @@ from skcl._core._labels import (
 from skcl._core._parallel import map_ahead, map_in_threads, run_tasks, spans
 from skcl._core._precision import full_precision, half_type
 from skcl._core._progress import progress_bar
-from skcl._core._records import PartGone, Reader, SavedState, Shape, Writer, require
+from skcl._core._records import Part, PartGone, Reader, SavedState, Shape, Writer, require
 from skcl._core._tensors import (
     CPU,
     check_device,

@@ -71,7 +71,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator, ABC):
         scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
             Columns follow ``classes_``. For two classes, the second score minus the first.
         """
-        scores = collect(self._score_chunks(X))
+        scores = class_scores(self, X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: Data) -> np.ndarray:
@@ -127,3 +127,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator, ABC):
             The weighted fraction of rows predicted correctly.
         """
         return super().score(X, to_numpy(y), to_numpy(sample_weight))
+
+
+def class_scores(classifier: ContinualClassifier, X: Data) -> np.ndarray:
+    """As ``decision_function``, of shape (n_samples, n_classes) also for two classes."""
+    return collect(classifier._score_chunks(X))

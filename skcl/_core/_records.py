@@ -4,8 +4,9 @@ A record is a JSON object in which a name stands for each array.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
@@ -26,6 +27,32 @@ class PartGone(ValueError):
     """The file was overwritten after the model was loaded, so a part can no longer be read."""
 
 
+class Part(Generic[T]):
+    """An immutable value that a file stores once, and that is read when it is first needed."""
+
+    name: str | None = None  # under which a file has it
+    source: object = None  # the open file that it comes from
+
+    def __init__(self, value: T) -> None:
+        self._value = value
+        self._read: Callable[[], T] | None = None
+
+    @classmethod
+    def unread(cls, read: Callable[[], T], source: object) -> "Part[T]":
+        part = Part[Any](None)
+        part._read, part.source = read, source
+        return part
+
+    @property
+    def value(self) -> T:
+        if (read := self._read) is not None:
+            self._value, self._read = read(), None
+        return self._value
+
+    def __reduce__(self) -> tuple[type, tuple[T]]:
+        return Part, (self.value,)
+
+
 class Writer(Protocol):
     """Takes the parts of a state, and gives back what stands for each in the record."""
 
@@ -35,6 +62,9 @@ class Writer(Protocol):
 
     def table(self, rows: Sequence[object]) -> str:
         """Store a long list of JSON values, which reading the record itself need not parse."""
+
+    def part(self, part: Part[T], describe: Callable[[T], object]) -> str:
+        """Store the JSON value that describes `part`, unless the file has it already."""
 
     def value(self, value: object, name: str) -> object:
         """Describe a setting, or refuse it by `name`."""
@@ -49,12 +79,18 @@ class Reader(Protocol):
 
     def indices(self, name: str, limit: int) -> Tensor: ...
 
+    def matrix(self, name: str, shape: Shape) -> np.ndarray:
+        """Return finite numbers, in float32 or float64."""
+
     def table(self, name: str) -> list[Any]: ...
+
+    def part(self, name: str, read: Callable[[Any], T]) -> Part[T]:
+        """Return what `Writer.part` stored. `read` will be given its JSON value."""
 
     def estimator(self, record: Record) -> BaseEstimator: ...
 
-    def later(self, read: Callable[["Reader"], T]) -> Callable[[], T]:
-        """Return a function that calls `read`, for parts that may never be needed."""
+    def later(self, read: Callable[["Reader"], T]) -> Part[T]:
+        """Return the result of `read`, which is called only if that is needed."""
 
 
 class SavedState(Protocol):

@@ -21,6 +21,8 @@ class Correctable(Protocol):
 
     def rename_ids(self, mapping: Mapping[str, str]) -> object: ...
 
+    def retune(self) -> object: ...
+
 
 def inner_has(name: str) -> Callable[["Wrapper"], bool]:
     """Return the check, for `available_if`, that the wrapped classifier has the method `name`."""
@@ -64,4 +66,11 @@ class Wrapper(ABC):
         """Give rows other ids, as :meth:`skcl.RAILDual.rename_ids` does."""
         with self._updating() as inner:
             inner.rename_ids(mapping)
+        return self
+
+    @available_if(inner_has("retune"))
+    def retune(self) -> Self:
+        """Choose the settings again, as :meth:`skcl.RAILDualCV.retune` does."""
+        with self._updating() as inner:
+            inner.retune()
         return self
