@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from skcl._images import Picture
 from skcl._linalg import cholesky, moments
+from skcl._store import _blocks
 from tests import helpers
 
 os.environ["MPLBACKEND"] = "Agg"
@@ -42,7 +43,8 @@ def make(request, device):
 
 @pytest.fixture
 def small_strips(monkeypatch):
-    """Make a few dozen rows span several strips."""
+    """Make a few dozen rows span several strips and blocks."""
+    monkeypatch.setattr(_blocks, "BLOCK_ROWS", 8)
     monkeypatch.setattr(cholesky, "STRIP_ROWS", 8)
     monkeypatch.setattr(moments, "GRAM_ROWS", 16)
     monkeypatch.setattr(moments, "CHUNK_ROWS", 11)

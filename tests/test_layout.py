@@ -12,7 +12,7 @@ from tests.helpers import ROOT
 LAYERS = [
     ["_core", "_version"],
     ["_linalg"],
-    ["_images"],
+    ["_images", "_store"],
     ["datasets"],
     ["embedding"],
     ["rail", "duct", "metrics"],
@@ -68,7 +68,7 @@ def test_no_module_reads_another_packages_private_attributes():
                 defined[own].add(node.name)
             elif isinstance(getattr(node, "ctx", None), ast.Store):
                 defined[own].add(getattr(node, "attr", getattr(node, "id", None)))
-    allowed = {"_replace", "_asdict", "_fields", *LEVEL}  # of named tuples, and skcl's packages
+    allowed = {"_replace", "_asdict", "_fields", "_field_defaults", *LEVEL}
     for path, (own, tree) in MODULES.items():
         for node in ast.walk(tree):
             name = node.attr if isinstance(node, ast.Attribute) else ""

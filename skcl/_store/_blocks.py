@@ -1,0 +1,148 @@
+"""A few thousand consecutive rows, as columns that a file stores and reads one by one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skcl._core import Label, Part, Reader, Record, Writer, require
+
+BLOCK_ROWS = 4096
+
+
+class Row(NamedTuple):
+    """All that is known of one row, but its features."""
+
+    id: str
+    label: Label
+    weight: float = 1.0
+    named: bool = True  # False if the id was made up
+    group: str | None = None
+    batch: str | None = None
+    # The rest describe an image.
+    digest: str | None = None
+    path: str | None = None  # where it was last seen
+    replaced: bool = False  # another image has been seen at that path since
+    date: str | None = None  # when it was learned
+    filed_under: Sequence[Label] = ()  # its labels in the source, which no correction changes
+    rounded_by: str | None = None  # the back end, if it was embedded in fewer bits
+
+
+_TEXT, _LABEL = (str, type(None)), (str, int, float)
+_TYPES: dict[str, Any] = dict.fromkeys(Row._fields, _TEXT) | {
+    "id": str,
+    "label": _LABEL,
+    "weight": (int, float),
+    "named": bool,
+    "replaced": bool,
+    "filed_under": list,
+}
+
+
+def _checked_column(name: str, size: int, values: list[Any]) -> list[Any]:
+    fits = len(values) == size and all(isinstance(value, _TYPES[name]) for value in values)
+    require(fits and (name != "weight" or min(values) > 0), f"the column {name} is not valid")
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Never changed once it is made. A column that it lacks has the default of `Row`."""
+
+    size: int
+    has_features: bool
+    content: Part[dict[str, Part[Any]]]  # a list for each column, and any "features"
+
+    @classmethod
+    def of(cls, features: np.ndarray | None, columns: Mapping[str, Sequence[Any]]) -> "Block":
+        """Take `features`, of shape (n_rows, n_features), without copying them."""
+        parts: dict[str, Part[Any]] = {name: Part(list(some)) for name, some in columns.items()}
+        if features is not None:
+            parts["features"] = Part(features)
+        return cls(len(columns["id"]), features is not None, Part(parts))
+
+    def __getstate__(self) -> Record:
+        return {name: value for name, value in vars(self).items() if name != "_distinct"}
+
+    @property
+    def features(self) -> np.ndarray:
+        return self.content.value["features"].value
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that it has."""
+        return [name for name in self.content.value if name != "features"]
+
+    def column(self, name: str) -> list[Any]:
+        part = self.content.value.get(name)
+        return [Row._field_defaults[name]] * self.size if part is None else part.value
+
+    def rows(self, index: Sequence[int]) -> Iterator[Row]:
+        columns = {name: self.column(name) for name in self.names}
+        return (Row(**{name: values[i] for name, values in columns.items()}) for i in index)
+
+    def distinct(self, name: str) -> frozenset[Any]:
+        """Return the values in a column."""
+        known = vars(self).setdefault("_distinct", {})
+        if name not in known:
+            known[name] = frozenset(self.column(name))
+        return known[name]
+
+    def find(self, name: str, wanted: frozenset[Any]) -> list[int]:
+        """Return the rows whose value in a column is one of `wanted`."""
+        if self.distinct(name).isdisjoint(wanted):
+            return []
+        return [i for i, value in enumerate(self.column(name)) if value in wanted]
+
+    def take(self, index: Sequence[int], features: bool = True) -> "Block":
+        """Return a copy of some rows, which holds nothing of the others."""
+        columns = {name: self.column(name) for name in self.names}
+        return Block.of(
+            self.features[list(index)] if features and self.has_features else None,
+            {name: [values[i] for i in index] for name, values in columns.items()},
+        )
+
+    def joined(self, below: "Block") -> "Block":
+        names = dict.fromkeys([*self.names, *below.names])
+        return Block.of(
+            np.concatenate([self.features, below.features]) if self.has_features else None,
+            {name: self.column(name) + below.column(name) for name in names},
+        )
+
+    def updated(self, changes: Mapping[int, Mapping[str, Any]]) -> "Block":
+        """Give some rows other values. The columns that stay as they were are shared."""
+        parts = dict(self.content.value)
+        for name in dict.fromkeys(name for cells in changes.values() for name in cells):
+            values = list(self.column(name))
+            for row, cells in changes.items():
+                values[row] = cells.get(name, values[row])
+            parts[name] = Part(values)
+        return Block(self.size, self.has_features, Part(parts))
+
+    def to_record(self, out: Writer) -> list[Any]:
+        def write(parts: dict[str, Part[Any]]) -> Record:
+            return {
+                name: out.part(part, out.array if name == "features" else list)
+                for name, part in parts.items()
+            }
+
+        return [out.part(self.content, write), self.size, self.has_features]
+
+    @classmethod
+    def from_record(cls, record: list[Any], file: Reader, n_features: int) -> "Block":
+        name, size, has_features = record
+        require(type(size) is int and size > 0 and type(has_features) is bool, "a block is odd")
+
+        def read_features(array: str) -> np.ndarray:
+            return file.matrix(array, [size, n_features])
+
+        def read(names: Record) -> dict[str, Part[Any]]:
+            require({"id", "label"} <= names.keys(), "a block lacks its ids or labels")
+            require(has_features == ("features" in names), "a block lacks its features")
+            readers: Record = {key: partial(_checked_column, key, size) for key in Row._fields}
+            readers["features"] = read_features
+            return {key: file.part(part, readers[key]) for key, part in names.items()}
+
+        return cls(size, has_features, file.part(name, read))

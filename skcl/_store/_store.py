@@ -1,0 +1,162 @@
+"""The one place where each row's id, features, label, weight, group, batch and image stand."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from skcl._core import Label, Reader, Writer, spans
+from skcl._store import _blocks
+from skcl._store._blocks import Block, Row
+
+
+def _packed(blocks: Iterable[Block], before: Sequence[Block] = ()) -> "Store":
+    """Join small blocks like the digits of a binary counter, so rows are seldom copied."""
+    packed = list(before)
+    for block in blocks:
+        while packed and packed[-1].has_features == block.has_features:
+            if packed[-1].size > min(2 * block.size, _blocks.BLOCK_ROWS - block.size):
+                break
+            block = packed.pop().joined(block)
+        packed.append(block)
+    return Store(tuple(packed))
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Rows in order, some of them without their features.
+
+    It is immutable. A change shares every block that it does not touch, in memory and in a file,
+    so it costs little however many rows there are.
+    """
+
+    blocks: tuple[Block, ...] = ()
+
+    @classmethod
+    def of(cls, features: np.ndarray | None, **columns: Sequence[Any]) -> "Store":
+        """Copy `features`, of shape (n_rows, n_features), and some of the columns of `Row`."""
+        blocks = (
+            Block.of(
+                None if features is None else np.array(features[span], order="C"),
+                {name: values[span] for name, values in columns.items()},
+            )
+            for span in spans(len(columns["id"]), _blocks.BLOCK_ROWS)
+        )
+        return cls(tuple(blocks))
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Row]) -> "Store":
+        """Return rows that have no features."""
+        columns = {name: [getattr(row, name) for row in rows] for name in Row._fields}
+        return cls.of(None, **columns)
+
+    def __len__(self) -> int:
+        return sum(block.size for block in self.blocks)
+
+    def __iter__(self) -> Iterator[Row]:
+        return chain.from_iterable(block.rows(range(block.size)) for block in self.blocks)
+
+    def __add__(self, other: "Store") -> "Store":
+        return _packed(other.blocks, self.blocks) if other.blocks else self
+
+    def column(self, name: str) -> list[Any]:
+        return list(chain.from_iterable(block.column(name) for block in self.blocks))
+
+    def features(self, n_features: int) -> np.ndarray:
+        """Return a copy of the features, (n_rows, n_features). Every row must have them."""
+        none = np.empty((0, n_features), np.float32)
+        return np.concatenate([none, *(block.features for block in self.blocks)])
+
+    @property
+    def kept(self) -> "Store":
+        """The rows that have their features."""
+        return Store(tuple(block for block in self.blocks if block.has_features))
+
+    @property
+    def dropped(self) -> "Store":
+        """The rows that do not."""
+        return Store(tuple(block for block in self.blocks if not block.has_features))
+
+    def _found(self, name: str, values: Iterable[Any]) -> Iterator[tuple[Block, list[int]]]:
+        wanted = frozenset(values)
+        return ((block, block.find(name, wanted) if wanted else []) for block in self.blocks)
+
+    def has(self, name: str, value: Any) -> bool:
+        """Say whether any row has `value` in the column `name`."""
+        return any(value in block.distinct(name) for block in self.blocks)
+
+    def having(self, name: str, values: Iterable[Any]) -> list[Row]:
+        """Return the rows that have one of `values` in the column `name`."""
+        found = self._found(name, values)
+        return [row for block, index in found if index for row in block.rows(index)]
+
+    def only(self, name: str, values: Iterable[Any]) -> "Store":
+        """As `having`, as a store with their features."""
+        found = self._found(name, values)
+        return Store(tuple(b if len(i) == b.size else b.take(i) for b, i in found if i))
+
+    def without(self, name: str, values: Iterable[Any]) -> "Store":
+        """Return the rows that `only` leaves out."""
+        found = list(self._found(name, values))
+        if not any(index for _, index in found):
+            return self
+        return _packed(
+            block.take(sorted(set(range(block.size)).difference(index))) if index else block
+            for block, index in found
+            if len(index) < block.size
+        )
+
+    def updated(self, changes: Mapping[str, Mapping[str, Any]]) -> "Store":
+        """Give the rows with some ids other values in some columns."""
+        blocks = []
+        for block, index in self._found("id", changes):
+            ids = block.column("id") if index else []
+            blocks.append(block.updated({i: changes[ids[i]] for i in index}) if index else block)
+        return Store(tuple(blocks)) if changes else self
+
+    def with_labels_renamed(self, names: Mapping[Label, Label]) -> "Store":
+        """Change labels, all at once."""
+        moved = self.having("label", [old for old, new in names.items() if repr(old) != repr(new)])
+        return self.updated({row.id: {"label": names[row.label]} for row in moved})
+
+    def split(self, n_last: int) -> tuple["Store", "Store"]:
+        """Return the earlier rows, and the last `n_last`."""
+        earlier, last = list(self.blocks), list[Block]()
+        while n_last:
+            block = earlier.pop()
+            if (first := block.size - n_last) > 0:
+                earlier.append(block.take(range(first)))
+                block = block.take(range(first, block.size))
+            last.append(block)
+            n_last -= block.size
+        return Store(tuple(earlier)), Store(tuple(reversed(last)))
+
+    def without_features(self) -> "Store":
+        """Drop the features, and the rows whose ids were made up, since nobody can name those."""
+
+        def named_rows(block: Block) -> Iterator[Block]:
+            if not block.has_features:
+                yield block
+            elif index := block.find("named", frozenset([True])):
+                yield block.take(index, features=False)
+
+        return _packed(chain.from_iterable(map(named_rows, self.blocks)))
+
+    def read_all(self) -> None:
+        """Read now whatever a file still has to give."""
+        for block in self.blocks:
+            for part in block.content.value.values():
+                part.value  # noqa: B018
+
+    def to_record(self, out: Writer) -> list[Any]:
+        return [block.to_record(out) for block in self.blocks]
+
+    @classmethod
+    def from_record(cls, record: list[Any], file: Reader, n_features: int = 0) -> "Store":
+        """Return a store that reads each column of each block when it is first needed."""
+        return cls(tuple(Block.from_record(block, file, n_features) for block in record))
+
+
+NO_ROWS = Store()
