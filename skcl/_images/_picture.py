@@ -78,6 +78,10 @@ class Picture:
         self._content = None
 
     @property
+    def absolute_path(self) -> str | None:
+        return None if self.path is None else os.path.abspath(self.path)
+
+    @property
     def digest(self) -> str:
         if self.known_digest is None:
             self.read()
@@ -93,6 +97,14 @@ class Picture:
                 return content
             with open(str(self.path), "rb") if content is None else io.BytesIO(content) as file:
                 return from_file(file, enough)
+
+
+def digest_at(path: str | None) -> str | None:
+    """Return the digest of the file at `path`, or None if there is none to be read."""
+    try:
+        return Picture(path).digest if path is not None and os.path.isfile(path) else None
+    except ValueError:
+        return None
 
 
 def read_rgb(image: object) -> Image.Image:

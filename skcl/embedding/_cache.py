@@ -5,6 +5,7 @@ import hashlib
 import os
 import uuid
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -48,3 +49,15 @@ class EmbeddingCache:
                 partial.unlink()
             message = f"Cannot write to the embedding cache {self._folder}: {error.strerror}."
             warnings.warn(message, stacklevel=1)
+
+
+def clear_from_cache(folder: str | os.PathLike[str], digests: Iterable[str]) -> None:
+    """Delete what any encoder has left in a cache of these images."""
+    caches = [path for path in Path(folder).expanduser().glob("*") if path.is_dir()]
+    try:
+        for key in filter(str.isalnum, digests):  # a model file must not name other paths
+            for cache in caches:
+                (cache / key[:2] / key[2:]).unlink(missing_ok=True)
+    except OSError as error:
+        message = f"Forgotten images stay in the embedding cache {folder}: {error.strerror}."
+        warnings.warn(message, stacklevel=1)

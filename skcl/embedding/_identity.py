@@ -24,7 +24,7 @@ class Fingerprint:
     """An encoder's hash, which is quick to compare, and its output, which outlasts upgrades."""
 
     identity: str
-    probes: np.ndarray | None  # None in a file of format version 1
+    probes: np.ndarray | None  # (3, n_features), or None if only the hash is known
 
     @classmethod
     def of(cls, encoder: Encoder) -> "Fingerprint":
