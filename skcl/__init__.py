@@ -9,6 +9,7 @@ if _typing.TYPE_CHECKING:
     from skcl import (
         _core,
         _images,
+        classifier,
         datasets,
         duct,
         embedding,
@@ -20,6 +21,7 @@ if _typing.TYPE_CHECKING:
         plotting,
         rail,
     )
+    from skcl.classifier import ImageClassifier
     from skcl.duct import DUCTClassifier
     from skcl.export import export_onnx
     from skcl.persistence import load, save
@@ -28,6 +30,7 @@ if _typing.TYPE_CHECKING:
 __version__ = _VERSION
 __all__ = [
     "DUCTClassifier",
+    "ImageClassifier",
     "RAILDual",
     "RAILDualCV",
     "RAILFusion",
@@ -41,6 +44,7 @@ __all__ = [
 # Resolved on first use, so that `skcl --help` does not wait for torch.
 _HOMES = {
     "DUCTClassifier": "duct",
+    "ImageClassifier": "classifier",
     "RAILDual": "rail",
     "RAILDualCV": "rail",
     "RAILFusion": "rail",

@@ -26,6 +26,9 @@ ADAPTERS = {
     "primal": lambda **params: RAILPrimal(**{"n_components": 60} | params),
     "folded": lambda **params: RAILPrimal(**{"n_components": 60, "buffer_size": 0} | params),
     "mixed": lambda **params: RAILPrimal(**{"n_components": 60, "buffer_size": 7} | params),
+    "kept": lambda **params: RAILPrimal(
+        **{"n_components": 60, "buffer_size": 7, "keep_rows": True} | params
+    ),
 }
 
 
@@ -40,14 +43,21 @@ def ridge_scores(model, X, y, test, weights=None):
     targets = (np.asarray(y)[:, None] == model.classes_).astype(float)
     if model.normalize:
         X, test = normalize(X), normalize(test)
-    if isinstance(model, RAILDual):
-        params = {k: getattr(model, k) for k in ("alpha", "kernel", "gamma", "degree", "coef0")}
-        peer = KernelRidge(**params)
+    params = model.get_params()
+    if hasattr(model, "retune"):
+        params |= {k: getattr(model, f"{k}_", None) for k in ("alpha", "gamma", "balance")}
+    if "kernel" in params:
+        peer = KernelRidge(
+            **{k: params[k] for k in ("alpha", "kernel", "gamma", "degree", "coef0")}
+        )
     else:
-        peer = Ridge(model.alpha, fit_intercept=False)
+        peer = Ridge(params["alpha"], fit_intercept=False)
         if model.components_ is not None:
             X, test = (np.maximum(rows @ model.components_.T, 0) for rows in (X, test))
     scores = peer.fit(X, targets, sample_weight=weights).predict(test).reshape(len(test), -1)
+    if params["balance"]:
+        sizes = (np.ones(len(X)) if weights is None else weights) @ targets
+        scores = scores * (sizes / sizes.mean()) ** -params["balance"]
     return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
 

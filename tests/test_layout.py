@@ -3,6 +3,7 @@
 import ast
 import importlib
 from collections import defaultdict
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -17,6 +18,7 @@ LAYERS = [
     ["embedding"],
     ["rail", "duct", "metrics"],
     ["pipeline"],
+    ["classifier"],
     ["inspection", "model_selection", "persistence"],
     ["export", "plotting"],
     ["cli", "__init__", "__main__"],
@@ -50,6 +52,16 @@ def test_imports_run_one_way():
                 assert LEVEL[parts[0]] <= LEVEL[own], f"{path} imports {parts[0]}"
 
 
+def test_no_module_imports_itself_by_way_of_others():
+    names = {path: ("skcl", *path.relative_to(PACKAGE).with_suffix("").parts) for path in MODULES}
+    known = {name for name in names.values() if name[-1] != "__init__"}
+    uses = {
+        names[path]: {tuple(parts[:3]) for parts in imported(tree)} & known
+        for path, (_, tree) in MODULES.items()
+    }
+    assert len(list(TopologicalSorter(uses).static_order())) == len(MODULES)
+
+
 def test_a_package_is_used_only_through_its_init():
     for path, (own, tree) in MODULES.items():
         for top, *parts in imported(tree):
@@ -68,7 +80,13 @@ def test_no_module_reads_another_packages_private_attributes():
                 defined[own].add(node.name)
             elif isinstance(getattr(node, "ctx", None), ast.Store):
                 defined[own].add(getattr(node, "attr", getattr(node, "id", None)))
-    allowed = {"_replace", "_asdict", "_fields", "_field_defaults", *LEVEL}
+    allowed = {
+        "_replace",
+        "_asdict",
+        "_fields",
+        "_field_defaults",
+        *LEVEL,
+    }
     for path, (own, tree) in MODULES.items():
         for node in ast.walk(tree):
             name = node.attr if isinstance(node, ast.Attribute) else ""

@@ -9,7 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from skcl._core import Frozen
+from skcl._core import Frozen, Part
 from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge
 from skcl._linalg.rows import Rows
@@ -25,12 +25,16 @@ class Solver(Frozen, ABC):
     alpha: float
     n_targets: int
     system: KernelRidge  # over the rows that are held
-    targets: Tensor
-    weights: Tensor
+    targets: Tensor  # (n_held,)
+    weights: Tensor  # (n_held,)
 
     @property
     def device(self) -> torch.device:
         return self.weights.device
+
+    @property
+    def n_held(self) -> int:
+        return len(self.weights)
 
     @property
     @abstractmethod
@@ -70,6 +74,10 @@ class Solver(Frozen, ABC):
             targets=self.targets[:size].clone(),
             weights=self.weights[:size].clone(),
         )
+
+    def emptied(self) -> Self:
+        """Return the solver as it was before it learned anything."""
+        return self.head(0)
 
     def _with_rows(self, system: KernelRidge, rows: Rows) -> Self:
         return replace(
@@ -136,22 +144,19 @@ class Solver(Frozen, ABC):
 class SavedSolver(Frozen):
     """What a file gives at once: enough to predict. The factor is read when it is first needed."""
 
-    held: Rows
-    target_weights: Tensor
+    empty: Solver
+    n_held: int
+    target_weights: Tensor  # (n_targets,)
+    past_outcomes: Tensor  # (n_outcomes, 3)
     solution: Solution
-    read: Callable[[], Solver]
+    whole: Part[Solver]
 
     @property
     def device(self) -> torch.device:
         return self.target_weights.device
 
-    @property
-    def targets(self) -> Tensor:
-        return self.held.targets
-
-    @property
-    def weights(self) -> Tensor:
-        return self.held.weights
+    def emptied(self) -> Solver:
+        return self.empty
 
     def counts(self) -> Tensor:
         """Return the total weight of each target."""
@@ -159,7 +164,7 @@ class SavedSolver(Frozen):
 
     @cached_property
     def _solver(self) -> Solver:
-        return self.read().to(self.device)
+        return self.whole.value.to(self.device)
 
     def opened(self) -> Solver:
         """Return the whole solver."""

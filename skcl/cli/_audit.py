@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import skcl
 from skcl.cli._html import add_html, write_page
-from skcl.cli._models import require_classifier
+from skcl.cli._models import open_model
 from skcl.cli._options import add_device, add_json, add_model
 from skcl.cli._output import counted, print_csv, say
 
@@ -39,8 +39,7 @@ def _rows(facts: Record) -> Iterator[Record]:
 
 
 def run(args: Namespace) -> None:
-    model = skcl.load(args.model, args.device)
-    require_classifier(model)
+    model = open_model(args.model, args.device)
     facts = skcl.inspection.audit(model).to_dict()
     if args.html is not None:
         labels = list(map(str, model.classes_.tolist()))

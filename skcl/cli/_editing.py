@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import skcl
-from skcl.cli._models import require_classifier
 from skcl.cli._options import add_device, add_json
 
 if TYPE_CHECKING:
-    from skcl._core import Label, Record
-    from skcl._images import Entry
-    from skcl.pipeline import IncrementalPipeline
+    from skcl._core import Record
+    from skcl.classifier import ImageClassifier
 
 
 @dataclass
@@ -24,8 +22,6 @@ class Outcome:
 
     lines: list[str]
     facts: Record
-    changed: bool = True
-    model: IncrementalPipeline | None = None  # if it made a new one
 
 
 def add_editing(command: ArgumentParser, device: bool = True) -> None:
@@ -37,17 +33,18 @@ def add_editing(command: ArgumentParser, device: bool = True) -> None:
         add_device(command)
 
 
-def edit(args: Namespace, change: Callable[[IncrementalPipeline, Namespace], Outcome]) -> None:
+def edit(args: Namespace, change: Callable[[ImageClassifier, Namespace], Outcome]) -> None:
     """Load the model, `change` it, save it unless this is a dry run, and then report."""
     with skcl.persistence.locked(args.model, writing=not args.dry_run) as path:
         loaded = skcl.load(path, args.device)
-        require_classifier(loaded)
-        model = skcl.pipeline.as_pipeline(loaded)
+        model = skcl.classifier.image_classifier(loaded)
+        embedder, before = skcl.pipeline.embedder_of(model), model.history()
+        if args.dry_run and embedder is not None:
+            embedder.cache_dir = None  # which forgetting would clear
         outcome = change(model, args)
-        if outcome.changed and not args.dry_run:
-            new = model if outcome.model is None else outcome.model
-            bare = loaded is not model and len(new) == 1 and not new.state_.catalogue.entries
-            skcl.save(new[-1] if bare else new, path, compact=skcl.persistence.is_compact(path))
+        if model.history() != before and not args.dry_run:
+            saved = model if embedder else skcl.classifier.as_loaded(model, loaded)
+            skcl.save(saved, path, compact=skcl.persistence.is_compact(path))
     if args.json:
         print(json.dumps(outcome.facts | {"dry_run": args.dry_run}))
     else:
@@ -56,10 +53,6 @@ def edit(args: Namespace, change: Callable[[IncrementalPipeline, Namespace], Out
         )
 
 
-def row_facts(row_id: str, entry: Entry) -> Record:
-    return {"id": row_id, "label": entry.label, "path": entry.path}
-
-
-def add_names(model: IncrementalPipeline, labels: list[Label]) -> None:
-    """Under fusion, embed those of `labels` that the vocabulary lacks."""
-    skcl.pipeline.use_prompts(model, model.state_.prompts, labels)
+def images_by_id(model: ImageClassifier) -> dict[str, Record]:
+    """Return the ``id``, ``label`` and ``path`` of each image, to see what a change does."""
+    return {row["id"]: {k: row[k] for k in ("id", "label", "path")} for row in model.images()}

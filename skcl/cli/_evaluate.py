@@ -12,24 +12,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import skcl
-from skcl.cli._models import (
-    hint_at_text_tower,
-    new_classifier,
-    new_model,
-    prompts_for,
-    read_source,
-    reading_images,
-    warn_of_missing_templates,
-    with_domains,
-)
-from skcl.cli._options import add_json, add_training, positive
+from skcl.cli._models import hint_at_text_tower, read_source, read_templates, reading_images
+from skcl.cli._options import DEFAULT_ENCODER, add_json, add_training, positive
 from skcl.cli._output import say
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from sklearn.base import BaseEstimator
 
-    from skcl._core import Data, Label
+    from skcl._core import Data, Label, Record
     from skcl.datasets import ImageSet
     from skcl.embedding import Prompts
     from skcl.model_selection import OrdersResult, SequentialDomainSplit, SequentialResult
@@ -114,13 +105,19 @@ def _baselines(args: Namespace) -> Mapping[str, BaseEstimator]:
     return skcl.model_selection.baselines() if args.baselines else {}
 
 
+def _training(args: Namespace) -> Record:
+    return {"epochs": args.epochs, "trainable_blocks": args.trainable_blocks, "seed": args.seed}
+
+
 def _on_digits(args: Namespace) -> tuple[Results, Results]:
     from sklearn.linear_model import SGDClassifier
 
     if any((args.encoder, args.trainable_blocks, args.template, args.templates)):
         raise ValueError("--encoder, --trainable-blocks and templates need a FOLDER of images.")
     X, y, groups = skcl.datasets.load_digit_domains()
-    classifier = new_classifier(args, args.seed)
+    classifier = skcl.classifier.new_classifier(
+        args.method or "dual", args.device, **_training(args)
+    )
     models = {type(classifier).__name__: classifier}
     if not args.json:
         models["SGDClassifier.partial_fit"] = SGDClassifier(random_state=args.seed)
@@ -134,32 +131,37 @@ def _add_vocabulary(
 ) -> None:
     labels: list[Label] = images.labels.tolist()
     domains = images.domains.tolist()
-    warn_of_missing_templates(images, prompts, args)
+    skcl.classifier.warn_of_missing_templates(prompts, domains)
     if prompts.by_domain and args.protocol in ("xtail", "mtil"):  # each has labels of its own
         keys: list[Label] = [f"{d}/{label}" for d, label in zip(domains, labels, strict=True)]
         texts = {key: prompts.texts(label) for key, label in zip(keys, labels, strict=True)}
         labels, prompts = keys, prompts.updated(descriptions=texts)
     prompts = prompts.seen_in(zip(labels, domains, strict=True))
-    skcl.pipeline.use_prompts(model, prompts, sorted(set(labels)))
+    skcl.classifier.add_names(model, sorted(set(labels)), prompts)
 
 
 def _on_images(args: Namespace) -> tuple[Results, Results]:
     """Return the method's result under its title, and those of the baselines."""
-    model = new_model(args, args.seed)
-    prompts, images = prompts_for(model, args), read_source(args.folder, args)
-    images, test = _with_test_rows(with_domains(images, args.folder), args.seed)
+    encoder, method = args.encoder or DEFAULT_ENCODER, args.method or "dual"
+    model = skcl.classifier.new_pipeline(encoder, method, args.device, **_training(args))
+    prompts, able = (
+        skcl.classifier.prompts_with(model, read_templates(args)),
+        skcl.pipeline.capabilities_of(model),
+    )
+    images = skcl.classifier.with_domains(read_source(args.folder, args), args.folder)
+    images, test = _with_test_rows(images, args.seed)
     cv = _splitter(args, images.domains, test)
     # Splitting here also refuses a bad split before the encoder is loaded.
     *_, (train_rows, test_rows) = cv.split(images.paths, images.labels, images.domains)
     say(f"{len(train_rows)} training and {len(test_rows)} test images")
     if args.protocol != "mtil":  # which has one model for each domain
-        skcl.rail.require_room(model[-1], len(train_rows))
+        able.require_room(len(train_rows))
     with reading_images(model, args) as embedder, TemporaryDirectory() as scratch:
         if args.baselines and embedder.cache_dir is None:  # embed each image once
             embedder.cache_dir = scratch
         hint_at_text_tower(model)
-        name = type(skcl.pipeline.learner_of(model)).__name__
-        if isinstance(model[-1], skcl.RAILFusion):
+        name = type(able.learner).__name__
+        if able.fused:
             _add_vocabulary(model, images, prompts, args)
             name += " with zero-shot fusion"
         task = images.paths, images.labels, images.domains, cv, args

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import skcl
-from skcl.cli._models import reading_images, require_classifier
+from skcl.cli._models import open_model, reading_images
 from skcl.cli._options import add_json, add_model
 from skcl.cli._output import counted, say
 
@@ -31,8 +31,7 @@ def add_options(command: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     if Path(args.out).suffix.lower() != ".onnx":  # and so it is never the model, or another
         raise ValueError(f"The file to write must end in .onnx; got {args.out}.")
-    model = skcl.load(args.model, "cpu")
-    require_classifier(model)
+    model = open_model(args.model, "cpu")
     with nullcontext() if args.encoder is None else reading_images(model, args):
         facts = skcl.export.exported(model, args.out, args.inputs or "auto")
     if facts["holds_training_features"]:

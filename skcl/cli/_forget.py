@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import skcl
-from skcl.cli._editing import Outcome, add_editing, edit, row_facts
-from skcl.cli._models import as_labels
-from skcl.cli._options import add_model
-from skcl.cli._output import counted, say
+from skcl.cli._editing import Outcome, add_editing, edit, images_by_id
+from skcl.cli._options import add_encoding, add_model
+from skcl.cli._output import counted
 
 if TYPE_CHECKING:
-    from skcl.pipeline import IncrementalPipeline
+    from skcl.classifier import ImageClassifier
 
-SUMMARY = "remove a label's images, single images, or those whose files are gone"
+SUMMARY = "remove images for good: single ones, a label's, a batch, or those whose files are gone"
 
 
 def add_options(command: ArgumentParser) -> None:
@@ -27,45 +26,35 @@ def add_options(command: ArgumentParser) -> None:
         action="extend",
         nargs="+",
         metavar="PATH|ID",
-        help="learn will pass over these from now on; the files need not exist",
+        help="images or folders, which learn will pass over from now on; they need not exist",
     )
+    add("--from", dest="file", metavar="FILE", help="as --image, from a list of paths or ids")
+    add("--batch", metavar="NAME", help="the images that were new in this batch")
     add("--missing", action="store_true", help="every image whose file is no longer there")
+    add_encoding(command)
     add_editing(command)
 
 
-def _missing(model: IncrementalPipeline) -> list[str]:
-    rows = skcl.pipeline.rows_of(model)
-    paths = {row_id: entry.path for row_id, entry in rows.items() if entry.path is not None}
-    if len(paths) < len(rows):
-        say(f"the model has no path for {counted(len(rows) - len(paths), 'row')}, which stay")
-    gone = [row_id for row_id, path in paths.items() if not os.path.exists(path)]
-    if gone and len(gone) == len(rows):
-        raise ValueError(
-            f"None of the model's images is where it was, such as {paths[gone[0]]}. If they have "
-            "moved, run skcl learn where they are now. Nothing was forgotten."
-        )
-    return gone
-
-
-def _forget(model: IncrementalPipeline, args: Namespace) -> Outcome:
-    rows = skcl.pipeline.rows_of(model)
+def _forget(model: ImageClassifier, args: Namespace) -> Outcome:
+    before = images_by_id(model)
     if args.label:
-        labels = as_labels(model, args.label)
-        model.forget_classes(labels)
-        ids = [row_id for row_id, entry in rows.items() if entry.label in labels]
-        fusion = isinstance(model[-1], skcl.RAILFusion)
-        lines = [f"Forgot {', '.join(args.label)}{', which is now predicted zero-shot' * fusion}."]
+        model.forget_classes(skcl.classifier.as_labels(model, args.label))
+    elif args.batch is not None:
+        model.forget_batch(args.batch)
+    elif args.missing:
+        model.forget_missing()
+    elif args.file is not None:
+        listed = skcl.datasets.read_image_list(Path(args.file).expanduser(), args.encoding)
+        model.forget_images(listed)
     else:
-        found = skcl.pipeline.rows_named(model, args.image or _missing(model))
-        ids, rows = (
-            list(dict.fromkeys(i for some in found for i in some)),
-            skcl.pipeline.rows_of(model),
-        )
-        skcl.pipeline.forget_images(model, ids, for_good=not args.missing)
-        lines = [f"{rows[i].path or i} ({rows[i].label})" for i in ids]
-        lines.append(f"Forgot {counted(len(ids), 'image')}.")
-    facts = {"forgotten": [row_facts(i, rows[i]) for i in ids]}
-    return Outcome(lines, facts, changed=bool(ids or args.label))
+        model.forget_images(args.image)
+    after = images_by_id(model)
+    gone = [row for row_id, row in before.items() if row_id not in after]
+    if args.label:
+        named = ", which is now predicted zero-shot" * skcl.pipeline.capabilities_of(model).fused
+        return Outcome([f"Forgot {', '.join(args.label)}{named}."], {"forgotten": gone})
+    lines = [f"{row['path'] or row['id']} ({row['label']})" for row in gone]
+    return Outcome([*lines, f"Forgot {counted(len(gone), 'image')}."], {"forgotten": gone})
 
 
 def run(args: Namespace) -> None:

@@ -18,6 +18,7 @@ from skcl.cli import (
     _evaluate,
     _export,
     _forget,
+    _history,
     _info,
     _learn,
     _list,
@@ -27,6 +28,7 @@ from skcl.cli import (
     _relabel,
     _rename,
     _score,
+    _undo,
 )
 from skcl.cli._output import say
 
@@ -38,6 +40,8 @@ _COMMANDS = {
     "audit": _audit,
     "info": _info,
     "list": _list,
+    "history": _history,
+    "undo": _undo,
     "relabel": _relabel,
     "forget": _forget,
     "rename": _rename,

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
-from skcl.cli._models import require_classifier
+from skcl.cli._models import open_model
 from skcl.cli._options import add_model
 from skcl.cli._output import counted, some_of
 
 if TYPE_CHECKING:
     from skcl._core import Label
-    from skcl.pipeline import IncrementalPipeline
+    from skcl.classifier import ImageClassifier
 
 SUMMARY = "add other models to a model; an image that several have counts once"
 
@@ -24,27 +24,25 @@ def add_options(command: ArgumentParser) -> None:
     add_editing(command)
 
 
-def _counts(model: IncrementalPipeline) -> dict[Label, float]:
+def _counts(model: ImageClassifier) -> dict[Label, float]:
     if not hasattr(model, "classes_"):
         return {}
     return dict(zip(model.classes_.tolist(), model[-1].class_count_.tolist(), strict=True))
 
 
-def _merge(model: IncrementalPipeline, args: Namespace) -> Outcome:
-    before, offered, left_out = _counts(model), 0.0, 0
+def _merge(model: ImageClassifier, args: Namespace) -> Outcome:
+    def digests(some: ImageClassifier) -> set[str]:
+        return set(filter(None, skcl.pipeline.capabilities_of(some).rows.column("digest")))
+
+    before, ours, offered, theirs = _counts(model), digests(model), 0.0, set[str]()
     for path in args.others:
-        other = skcl.pipeline.as_pipeline(skcl.load(path, args.device))
-        require_classifier(other)
-        banned = model.state_.catalogue.banned
+        other = open_model(path, args.device)
         model.merge(other)
-        offered += sum(_counts(other).values())
-        back = [i for digest in banned for i in model.state_.catalogue.ids_of(digest)]
-        if back:
-            skcl.pipeline.forget_images(model, back, for_good=True)
-            left_out += len(back)
-    after = _counts(model)
-    added, new = sum(after.values()) - sum(before.values()), [k for k in after if k not in before]
-    shared = offered - added - left_out
+        offered, theirs = offered + sum(_counts(other).values()), theirs | digests(other)
+    after, now = _counts(model), digests(model)
+    added = sum(after.values()) - sum(before.values()) + len(ours - now)
+    new, left_out = [label for label in after if label not in before], len((ours | theirs) - now)
+    shared = offered - added - len(theirs - now)
     lines = [f"Added {added:.10g} images and passed over {shared:.10g} already learned."]
     lines += [f"Left out {counted(left_out, 'forgotten image')}."] if left_out else []
     lines += [f"New classes: {some_of(new, 20)}."] if new else []

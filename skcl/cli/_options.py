@@ -19,7 +19,7 @@ def fraction(text: str) -> float:
 
 def name(text: str) -> str:
     if not text.strip():
-        raise ArgumentTypeError("a label cannot be empty")
+        raise ArgumentTypeError("a name cannot be empty")
     return text.strip()
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import skcl
 from skcl.cli._html import add_html, write_page
-from skcl.cli._models import read_source, reading_images, require_classifier
+from skcl.cli._models import open_model, read_source, reading_images
 from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction, positive
 from skcl.cli._output import print_csv
 
@@ -83,8 +83,7 @@ def _cells(answer: Record) -> Record:
 
 
 def run(args: Namespace) -> None:
-    model = skcl.load(args.model, args.device)
-    require_classifier(model)
+    model = open_model(args.model, args.device)
     paths = read_source(args.source, args, labelled=False).paths.tolist()
     with reading_images(model, args):
         # All before any is printed, so that a failure leaves no partial table.

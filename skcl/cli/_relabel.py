@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import skcl
-from skcl.cli._editing import Outcome, add_editing, add_names, edit, row_facts
-from skcl.cli._models import as_labels
+from skcl.cli._editing import Outcome, add_editing, edit, images_by_id
 from skcl.cli._options import add_encoding, add_model, name
 from skcl.cli._output import counted
 
 if TYPE_CHECKING:
-    from skcl._core import Label
-    from skcl.datasets import Correction
-    from skcl.pipeline import IncrementalPipeline
+    from skcl.classifier import ImageClassifier
 
 SUMMARY = "give learned images another label"
 
@@ -30,40 +26,23 @@ def add_options(command: ArgumentParser) -> None:
     add_editing(command)
 
 
-def _corrections(args: Namespace) -> list[Correction]:
+def _relabel(model: ImageClassifier, args: Namespace) -> Outcome:
     if bool(args.images) == (args.file is not None):
         raise ValueError("Give images and --to LABEL, or only --from CSV.")
+    before = images_by_id(model)
     if args.file is None:
-        return [skcl.datasets.Correction(image, args.to) for image in args.images]
-    return skcl.datasets.read_corrections(Path(args.file).expanduser(), args.encoding)
-
-
-def _relabel(model: IncrementalPipeline, args: Namespace) -> Outcome:
-    corrections = _corrections(args)
-    found = skcl.pipeline.rows_named(model, [correction.image for correction in corrections])
-    labels = as_labels(model, [correction.label or correction.shown for correction in corrections])
-    rows, wanted = skcl.pipeline.rows_of(model), dict[str, "Label"]()
-    for correction, ids, label in zip(corrections, found, labels, strict=True):
-        now = {skcl.datasets.plain_name(str(rows[i].label)) for i in ids}
-        if (
-            correction.shown
-            and not {correction.shown, correction.label} & now
-            and correction.shown != correction.label
-        ):
-            raise ValueError(
-                f"{args.file}, line {correction.line}: the model's label is {min(now)!r}, not "
-                f"{correction.shown!r}. Put corrections in the column suggested, or audit again."
-            )
-        for row_id in ids if correction.label else ():
-            if wanted.setdefault(row_id, label) != label:
-                raise ValueError(f"{correction.image} is given two labels.")
-    changes = {row_id: label for row_id, label in wanted.items() if label != rows[row_id].label}
-    if changes:
-        add_names(model, list(changes.values()))
-        model.relabel(list(changes), list(changes.values()))
-    lines = [f"{rows[i].path or i}: {rows[i].label} -> {label}" for i, label in changes.items()]
-    facts = {"relabelled": [row_facts(i, rows[i]) | {"new_label": v} for i, v in changes.items()]}
-    return Outcome([*lines, f"Relabelled {counted(len(changes), 'image')}."], facts, bool(changes))
+        model.relabel(args.images, skcl.classifier.as_labels(model, [args.to]) * len(args.images))
+    else:
+        model.relabel_from(args.file, encoding=args.encoding)
+    after = images_by_id(model)
+    changed = [
+        before[row_id] | {"new_label": row["label"]}
+        for row_id, row in after.items()
+        if row["label"] != before.get(row_id, row)["label"]
+    ]
+    lines = [f"{row['path'] or row['id']}: {row['label']} -> {row['new_label']}" for row in changed]
+    count = model.history()[-1].n_images if after != before else 0
+    return Outcome([*lines, f"Relabelled {counted(count, 'image')}."], {"relabelled": changed})
 
 
 def run(args: Namespace) -> None:

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
-from skcl.cli._models import as_labels, uses_names
 from skcl.cli._options import add_model, name
 
 if TYPE_CHECKING:
-    from skcl.pipeline import IncrementalPipeline
+    from skcl.classifier import ImageClassifier
 
 SUMMARY = "rename a class, or join it to another"
 
@@ -23,15 +22,11 @@ def add_options(command: ArgumentParser) -> None:
     add_editing(command)
 
 
-def _rename(model: IncrementalPipeline, args: Namespace) -> Outcome:
-    old, new = as_labels(model, [args.old, args.new])
+def _rename(model: ImageClassifier, args: Namespace) -> Outcome:
+    old, new = skcl.classifier.as_labels(model, [args.old, args.new])
     counts = dict(zip(model.classes_.tolist(), model[-1].class_count_.tolist(), strict=True))
     model.rename_classes({old: new})
-    joined, embedder = new in counts and new != old, skcl.pipeline.embedder_of(model)
-    prompts = model.state_.prompts
-    reworded = new not in counts and new not in prompts.descriptions and uses_names(model)
-    if reworded and skcl.embedding.embeds_classes(embedder):  # zero-shot must follow the new name
-        model.add_classes(prompts.embed(embedder, [new]))
+    joined = new in counts and new != old
     line = f"{'Joined' if joined else 'Renamed'} {old!r} ({counts[old]:g} images) to {new!r}."
     return Outcome([line], {"old": old, "new": new, "count": counts[old], "joined": joined})
 

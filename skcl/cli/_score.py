@@ -10,7 +10,7 @@ import numpy as np
 
 import skcl
 from skcl.cli._html import add_html, write_page
-from skcl.cli._models import labels_for, read_source, reading_images, require_classifier
+from skcl.cli._models import open_model, read_source, reading_images
 from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction
 from skcl.cli._output import counted, say
 
@@ -50,14 +50,11 @@ def _on_images(
     if split is not None:
         images = images[images.splits == split]
         say(f"scoring the {counted(len(images), 'image')} marked {split}")
-    labels, pictures = (
-        labels_for(model, images),
-        skcl._images.as_pictures(images.paths),
-    )
+    labels = skcl.classifier.labels_for(model, images)
+    pictures = skcl._images.as_pictures(images.paths)
     with reading_images(model, args):
         result = skcl.inspection.compare(model, pictures, labels, against=old)
-    catalogue = skcl.pipeline.catalogue_of(model)
-    if seen := sum(bool(catalogue.ids_of(picture.digest)) for picture in pictures):
+    if seen := skcl.pipeline.count_learned(model, pictures):
         say(f"warning: the model has learned {seen} of these images, which flatters it")
     if unknown := sorted(set(labels).difference(model.classes_.tolist())):
         say(f"warning: the model has no label {skcl._core.some_of(unknown)}")
@@ -112,10 +109,8 @@ def _print(facts: Record, title: str) -> None:
 
 
 def run(args: Namespace) -> int:
-    model = skcl.load(args.model, args.device)
-    old = None if args.against is None else skcl.load(args.against, args.device)
-    for some in filter(lambda some: some is not None, (model, old)):
-        require_classifier(some)
+    model = open_model(args.model, args.device)
+    old = None if args.against is None else open_model(args.against, args.device)
     result, images = _left_out(model, old) if args.source is None else _on_images(model, old, args)
     facts = _facts(result, images) | {"leave_one_out": args.source is None}
     title = "Leave-one-out accuracy" if args.source is None else "Accuracy"

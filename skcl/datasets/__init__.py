@@ -1,6 +1,6 @@
 """Readers for folders, manifests and the split files of public data sets."""
 
-from skcl.datasets._corrections import Correction, read_corrections
+from skcl.datasets._corrections import read_corrections, read_image_list
 from skcl.datasets._digits import load_digit_domains
 from skcl.datasets._imageset import ImageSet, plain_name
 from skcl.datasets._load import load_images

@@ -1,5 +1,6 @@
-"""Tables of corrected labels, such as the audit's output once it has been edited."""
+"""Tables of corrected labels, such as the audit's output once edited, and lists of images."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,3 +42,20 @@ def read_corrections(path: Path, encoding: str | None = None) -> list[Correction
             image = row_id or listed_path(path.parent, file)
             corrections.append(Correction(image, plain_name(label), plain_name(shown), line))
     return corrections
+
+
+def read_image_list(path: Path, encoding: str | None = None) -> list[str]:
+    """Read ids or paths: one on each line, or a table's column ``id`` or ``path``."""
+    lines = read_lines(path, encoding)
+    table = Table.with_header(path, lines, lambda names: bool({*names} & {*_IMAGE}))
+    if table is not None:
+        columns = [i for i in (table.column(["id"]), table.column(_IMAGE[1:])) if i is not None]
+        written = [next((row[i] for i in columns if row[i]), "") for _, row in table.rows()]
+    elif path.suffix.lower() in (".csv", ".tsv"):
+        written = [cells[0] for _, cells in Table.without_header(path, lines).rows()]
+    else:  # a comma may be part of a name, and Windows copies a path in quotes
+        written = [line.strip().strip('"') for line in lines]
+    if not any(written):
+        raise ValueError(f"There are no images in {path}. Give a path or an id on each line.")
+    beside = ((name, listed_path(path.parent, name)) for name in written if name)
+    return [file if os.path.isfile(file) else name for name, file in beside]

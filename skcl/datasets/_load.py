@@ -24,7 +24,8 @@ from skcl.datasets._walking import IMAGE_NAME, find_images
 
 def _is_model(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(24)[8:].startswith(b'{"__metadata__"')
+        start = file.read(72)
+    return start[68:] == b"skcl" or start[8:].startswith(b'{"__metadata__"')  # SQLite, safetensors
 
 
 def _read_folder(source: Path, layout: str, options: Options) -> ImageSet:

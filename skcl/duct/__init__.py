@@ -2,7 +2,6 @@
 
 from skcl.duct._classifier import DUCTClassifier, pretrained_features
 from skcl.duct._frozen import caching_frozen_outputs
-from skcl.duct._heads import best_over_heads
 from skcl.duct._state import DUCTState
 
 __all__ = ["DUCTClassifier"]

@@ -36,6 +36,7 @@ from skcl._core import (
 )
 from skcl._images import as_images
 from skcl.duct._backbone import Inputs, as_features, ticking
+from skcl.duct._capabilities import DUCTCapabilities
 from skcl.duct._consolidation import Learned
 from skcl.duct._domain import learn_domain
 from skcl.duct._heads import best_over_heads
@@ -194,6 +195,9 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         self.random_state = random_state
         self.device = device
         self.progress = progress
+
+    def __skcl_capabilities__(self) -> DUCTCapabilities:
+        return DUCTCapabilities(self)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -363,7 +367,9 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Continua
         labels, _ = self.state_.labels.renamed(mapping)
         if len(labels) < len(self.state_.labels):
             self._refuse("join two classes")
-        self.state_ = replace(self.state_, labels=labels)
+        names = dict(zip(self.state_.labels.values.tolist(), labels.values.tolist(), strict=True))
+        rows = self.state_.rows.with_labels_renamed(names)
+        self.state_ = replace(self.state_, labels=labels, rows=rows)
         return self
 
     def _refuse(self, action: str) -> NoReturn:

@@ -21,6 +21,7 @@ from skcl._core import (
     require,
     resolve_device,
 )
+from skcl._store import NO_ROWS, Store
 from skcl.duct._backbone import Backbone
 from skcl.duct._consolidation import Learned
 from skcl.duct._heads import Head
@@ -40,6 +41,7 @@ class DUCTState(Frozen):
     labels: Labels
     counts: np.ndarray  # of rows, for each of `labels`
     learned: Learned
+    rows: Store = NO_ROWS  # the images that a pipeline has given it, without their features
 
     @cached_property
     def _networks(self) -> Memo[tuple[Backbone, nn.Module]]:
@@ -83,6 +85,7 @@ class DUCTState(Frozen):
             "counts": out.array(self.counts),
             "encoder": None if encoder is None else encoder.to_record(out),
             "seed": self.seed,
+            "rows": self.rows.to_record(out),
             "offset": {key: out.array(value) for key, value in learned.offset.items()},
             "heads": [{k: out.array(v) for k, v in vars(head).items()} for head in learned.heads],
             "similarities": list(learned.similarities),
@@ -111,5 +114,8 @@ class DUCTState(Frozen):
             tuple(map(float, record["similarities"])),
         )
         counts = file.tensor(record["counts"], "float64", [len(labels)]).numpy()
-        origin = Origin(settings["backbone"], encoder)
-        return cls(settings, origin, int(record["seed"]), columns, labels, counts, learned)
+        origin, rows = (
+            Origin(settings["backbone"], encoder),
+            Store.from_record(record["rows"], file),
+        )
+        return cls(settings, origin, int(record["seed"]), columns, labels, counts, learned, rows)

@@ -1,7 +1,6 @@
 """Building a model's graph, checking it against the model, and writing it."""
 
 import contextlib
-import copy
 import json
 import warnings
 from dataclasses import asdict, dataclass
@@ -16,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skcl._core import FilePath, Record, check_choice, full_precision, to_numpy
 from skcl._images import read_rgb
+from skcl._store import Stage, capabilities
 from skcl._version import VERSION
-from skcl.duct import DUCTClassifier
 from skcl.embedding import (
     Embedder,
     NotConverted,
@@ -28,26 +27,10 @@ from skcl.embedding import (
     require_installed,
     to_onnx,
 )
-from skcl.export._graph import (
-    Chain,
-    Stage,
-    as_float64,
-    duct_stages,
-    pixel_stage,
-    rail_stages,
-    transformer_stage,
-)
+from skcl.export._graph import Chain, as_float64, pixel_stage, transformer_stage
 from skcl.export._resizing import black_and_white, find_resizing
 from skcl.persistence import replace_file
-from skcl.pipeline import (
-    as_pipeline,
-    catalogue_of,
-    embedder_of,
-    learner_of,
-    make_pipeline,
-    transformers_in,
-)
-from skcl.rail import RAILAdapter, RAILDual, RAILDualCV, RAILFusion, adapter_state
+from skcl.pipeline import capabilities_of, copy_of, embedder_of, make_pipeline, transformers_in
 
 _TOLERANCE = 1e-3
 _LARGEST_GRAPH = 2_000_000_000  # bytes; a protocol buffer holds under 2 GiB
@@ -66,29 +49,22 @@ class _Plan:
     metadata: Record
 
 
-def _on_cpu(step: BaseEstimator) -> BaseEstimator:
+def _on_cpu(model: BaseEstimator) -> Pipeline:
     """Return a copy that runs exactly, on the CPU and with torch, and shares what was learned."""
-    step, params = copy.copy(step), step.get_params(deep=False)
+    model = copy_of(model)
     plain = {"device": "cpu", "backend": "torch", "precision": "exact", "progress": False}
-    if isinstance(step, Embedder):
-        plain |= {"cache_dir": None, "n_jobs": None}
-    if isinstance(params.get("backbone"), Embedder):
-        plain["backbone"] = _on_cpu(params["backbone"])
-    if isinstance(step, RAILFusion):
-        plain["estimator"] = _on_cpu(step.estimator)
-        if hasattr(step, "state_"):
-            step.state_ = type(step.state_)(_on_cpu(step.estimator_))
-    return step.set_params(**{name: plain[name] for name in plain.keys() & params.keys()})
+    plain |= {"cache_dir": None, "n_jobs": None}
+    names = ((name, name.rpartition("__")[2]) for name in model.get_params())
+    return model.set_params(**{name: plain[last] for name, last in names if last in plain})
 
 
 def _stages_after_encoder(steps: list[BaseEstimator]) -> list[Stage]:
     *transformers, classifier = steps
-    last = duct_stages if isinstance(classifier, DUCTClassifier) else rail_stages
-    return [as_float64, *map(transformer_stage, transformers), *last(classifier)]
+    return [as_float64, *map(transformer_stage, transformers), *capabilities(classifier).stages()]
 
 
 def _example_images(model: BaseEstimator) -> list[Image.Image]:
-    paths = [entry.path for entry in catalogue_of(model).entries.values() if entry.path]
+    paths = list(filter(None, capabilities_of(model).rows.column("path")))
     some = paths[:: max(1, len(paths) // _LEARNED_IMAGES)][:_LEARNED_IMAGES]
     images = probe_images()
     for path in some:
@@ -102,7 +78,10 @@ def _from_pixels(model: Pipeline, embedder: Embedder) -> _Plan:
     expected, resizing = model.predict_proba(images), find_resizing(encoder)
     first, *others = [*transformers_in(model.steps), model[-1]]
     stages = [pixel_stage(*black_and_white(encoder))]
-    stages += [encoder.network, *_stages_after_encoder(others)] if others else duct_stages(first)
+    if others:
+        stages += [encoder.network, *_stages_after_encoder(others)]
+    else:  # the encoder is the classifier's own backbone
+        stages += capabilities(first).stages()
     metadata = {"resizing": asdict(resizing), "encoder": name_of(embedder)}
     return _Plan("pixels", stages, np.stack(list(map(resizing, images))), expected, metadata)
 
@@ -110,8 +89,9 @@ def _from_pixels(model: Pipeline, embedder: Embedder) -> _Plan:
 def _example_features(first: BaseEstimator) -> np.ndarray:
     """Return random rows, and mixtures of what the model knows, about which it is in doubt."""
     known = [*getattr(first, "class_embeddings", {}).values()][:8]
-    if (state := adapter_state(first)) is not None:
-        known += [*state.solver.held.x[:: max(1, len(state.ids.held) // 8)]]
+    if len(kept := capabilities(first).rows.kept):
+        ids = kept.column("id")[:: max(1, len(kept) // 8)]
+        known += [*kept.only("id", ids).features(first.n_features_in_)]
     rows, random = np.array([to_numpy(row) for row in known], float), np.random.default_rng(0)
     if not known:
         return random.normal(size=(8, first.n_features_in_)).astype(np.float32)
@@ -121,7 +101,7 @@ def _example_features(first: BaseEstimator) -> np.ndarray:
 
 def _from_features(model: Pipeline, embedder: Embedder | None) -> _Plan:
     steps = [s for s in (*transformers_in(model.steps), model[-1]) if s is not embedder]
-    if getattr(model[-1], "backbone", None) is not None:
+    if capabilities_of(model).backbone is not None:
         raise ValueError(
             "A DUCTClassifier with a backbone exports from pixels, and only if that is an embedder."
         )
@@ -134,12 +114,9 @@ def _from_features(model: Pipeline, embedder: Embedder | None) -> _Plan:
 
 def _plan(model: BaseEstimator, inputs: str) -> _Plan:
     check_choice("inputs", inputs, ("auto", "pixels", "features"))
-    if not isinstance(learner_of(model), RAILAdapter | DUCTClassifier):
-        raise ValueError(
-            f"Cannot export a {type(learner_of(model)).__name__}: only skcl's classifiers."
-        )
-    model = copy.copy(model if isinstance(model, Pipeline) else as_pipeline(model))
-    model.steps = [(k, _on_cpu(v) if isinstance(v, BaseEstimator) else v) for k, v in model.steps]
+    if (able := capabilities_of(model)).method is None:
+        raise ValueError(f"Cannot export a {type(able.learner).__name__}: only skcl's classifiers.")
+    model = _on_cpu(model)
     check_is_fitted(model[-1])
     embedder = embedder_of(model)
     if embedder is None and inputs == "pixels":
@@ -184,10 +161,7 @@ def exported(model: BaseEstimator, path: FilePath, inputs: str) -> Record:
         facts.update(largest_difference=difference, bytes=new.stat().st_size)
 
     replace_file(path, write)
-    dual = isinstance(learner_of(model), RAILDual | RAILDualCV)
-    return facts | {
-        "holds_training_features": dual and adapter_state(as_pipeline(model)[-1]) is not None
-    }
+    return facts | {"holds_training_features": capabilities_of(model).answers_from_rows}
 
 
 def export_onnx(model: BaseEstimator, path: FilePath, *, inputs: str = "auto") -> None:

@@ -1,8 +1,7 @@
 """A model's predictions as a chain of functions that torch can export, for any number of rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -10,12 +9,7 @@ from sklearn import decomposition, preprocessing
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
-from skcl._core import to_tensor
-from skcl._linalg import DualSolution, Kernel, Solution, unit_rows
-from skcl.duct import DUCTClassifier, best_over_heads
-from skcl.rail import AdapterState, RAILAdapter, RAILFusion, fused_calibration, scoring_parts
-
-Stage: TypeAlias = Callable[[Tensor], Tensor]
+from skcl._store import Stage
 
 _AFFINE = (
     decomposition.PCA,
@@ -65,65 +59,3 @@ def transformer_stage(step: BaseEstimator) -> Stage:
     offset, *images = np.asarray(step.transform(np.eye(width + 1, width, -1)))
     matrix, shift = torch.tensor(np.array(images) - offset), torch.tensor(offset)
     return lambda x: x @ matrix + shift
-
-
-def _kernel_stage(kernel: Kernel, rows: Tensor) -> Stage:
-    if callable(kernel.kind):
-        raise ValueError("Cannot export a kernel that is a function. Use rbf, linear or poly.")
-    columns, lengths = rows.T.contiguous(), rows.square().sum(dim=1)
-    # As tensors, because the exporter would round plain numbers to float32.
-    gamma, coef0 = rows.new_tensor(kernel.gamma), rows.new_tensor(kernel.coef0)
-
-    def values(x: Tensor) -> Tensor:
-        if kernel.kind == "linear":
-            return x @ columns
-        if kernel.kind == "poly":
-            return (gamma * (x @ columns) + coef0) ** kernel.degree
-        return torch.exp(gamma * (2 * (x @ columns) - lengths - x.square().sum(1, keepdim=True)))
-
-    return values
-
-
-def _expansion_stage(solution: Solution) -> Stage:
-    if isinstance(solution, DualSolution):
-        return _kernel_stage(solution.kernel, torch.cat(solution.rows).double())
-    if solution.layer is None:
-        return lambda x: x
-    layer = solution.layer.T.double().contiguous()
-    return lambda x: (x @ layer).relu()
-
-
-def _score_stage(state: AdapterState) -> Stage:
-    solution = state.solver.solution
-    expanded, normalize = _expansion_stage(solution), state.settings.normalize
-    coefficients = state.finished(solution.coefficients.T.double()).contiguous()
-    return lambda x: expanded(unit_rows(x) if normalize else x) @ coefficients
-
-
-def rail_stages(classifier: RAILAdapter | RAILFusion) -> list[Stage]:
-    """From features to the probabilities of a RAIL model on the CPU."""
-    fuser, state = scoring_parts(classifier)
-    if fuser is None:
-        assert state is not None
-        return [_score_stage(state), state.calibration().probabilities]
-    if state is None:
-        return [lambda x: fuser(x, None)[0]]
-    scores, calibration = _score_stage(state), fused_calibration(fuser, state)
-
-    def probabilities(x: Tensor) -> Tensor:
-        fused, gated = fuser(x, scores(x))
-        return torch.where(gated[:, None], fused, calibration.probabilities(fused))
-
-    return [probabilities]
-
-
-def duct_stages(classifier: DUCTClassifier) -> list[Stage]:
-    """From the backbone's input to the probabilities of a DUCT model on the CPU."""
-    state, params = classifier.state_, classifier.get_params(deep=False)
-    order = to_tensor(state.labels.order, torch.device("cpu"), torch.int64)
-
-    def scores(features: Tensor) -> Tensor:
-        return best_over_heads(features, state.learned.heads, len(order))[:, order]
-
-    network = state.networks(params)[1]
-    return [network, as_float64, scores, state.calibration(params).probabilities]

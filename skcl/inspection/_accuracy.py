@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import torch
 from scipy.stats import beta
 from sklearn.base import BaseEstimator
 
-from skcl._core import Data, Label, Labels, Record, check_row_labels, full_precision, to_numpy
-from skcl.inspection._holdings import Holdings
+from skcl._core import Data, Label, Labels, Record, check_row_labels, to_numpy, to_tensor
+from skcl.inspection._holdings import SAME_COSINE, Holdings
 from skcl.pipeline import classifier_of, computes_alike, features_of
-from skcl.rail import fused_left_out
+from skcl.rail import left_out_answers
 
 
 def _interval(right: int, count: int) -> tuple[float, float]:
@@ -154,23 +153,9 @@ def leave_one_out(model: BaseEstimator) -> LeaveOneOutResult:
     {'a': 1.0, 'b': 1.0}
     """
     held = Holdings.of(model, "Leave-one-out")
-    state, classes = held.state, classifier_of(model).classes_
-    with full_precision():
-        left_out = state.solver.opened().left_out(len(held.ids), lone_rows=True)
-        if held.fuser is None:
-            gone = left_out.counts[:, state.indices(state.labels.order)] == 0
-            scores = state.left_out_scores(left_out).masked_fill(gone, 0)
-            best = scores.masked_fill(gone, -torch.inf).argmax(dim=1)
-        else:
-            scores = fused_left_out(held.fuser, state, left_out)[0]
-            best = scores.argmax(dim=1)
-    order = left_out.index.argsort()
+    scores, predicted = left_out_answers(classifier_of(model))
     return LeaveOneOutResult(
-        labels=state.held_labels,
-        predicted=classes[to_numpy(best[order])],
-        ids=held.ids,
-        paths=held.paths,
-        scores=to_numpy(scores[order]),
+        labels=held.labels, predicted=predicted, ids=held.ids, paths=held.paths, scores=scores
     )
 
 
@@ -226,8 +211,12 @@ def compare_left_out(model: BaseEstimator, against: BaseEstimator) -> LeaveOneOu
     if new := [i for i, row_id in enumerate(result.ids) if row_id not in answers]:
         if not computes_alike(model, against):
             raise ValueError("The models have different encoders. Give images to compare them on.")
-        rows = to_numpy(Holdings.of(model, "Leave-one-out").state.solver.held.x)[new]
-        answers.update(
-            zip(result.ids[new], classifier_of(against).predict(rows).tolist(), strict=True)
-        )
+        ours, theirs = (Holdings.of(some, "Leave-one-out") for some in (model, against))
+        rows = ours.X[new]
+        predicted = classifier_of(against).predict(rows)
+        # A row that it has under another id gets the answer from when that was left out.
+        for span, cosines in theirs.similarities(to_tensor(rows, theirs.device)):
+            best, twin = (to_numpy(part) for part in cosines.max(dim=1))
+            predicted[span] = np.where(best >= SAME_COSINE, old.predicted[twin], predicted[span])
+        answers.update(zip(result.ids[new], predicted.tolist(), strict=True))
     return replace(result, predicted_before=np.array([answers[i] for i in result.ids]))

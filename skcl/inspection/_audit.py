@@ -96,10 +96,8 @@ def _close_pairs(held: Holdings) -> list[tuple[int, int, float]]:
         # Each row is paired with its nearest earlier one, so n copies make n - 1 pairs.
         best, earlier = cosines.tril(span.start - 1).max(dim=1)
         pairs += zip(earlier.tolist(), range(span.start, span.stop), best.tolist(), strict=True)
-    distances, targets = (
-        np.sqrt(2 - 2 * to_numpy(torch.cat(nearest))),
-        to_numpy(held.state.solver.targets),
-    )
+    distances = np.sqrt(2 - 2 * to_numpy(torch.cat(nearest)))
+    targets = np.unique(held.labels, return_inverse=True)[1]
     usual = np.full(targets.max() + 1, np.median(distances))
     for target in np.flatnonzero(np.bincount(targets) >= 5):
         usual[target] = np.median(distances[targets == target])
@@ -177,16 +175,15 @@ def audit(model: BaseEstimator) -> Audit:
         Each kind of finding, worst first.
     """
     held = Holdings.of(model, "An audit")
-    auditor, labels = held.dual(**_AUDITOR), held.state.held_labels.tolist()
+    auditor, labels = held.dual(**_AUDITOR), held.labels.tolist()
     result = leave_one_out(auditor)
     issues = _issues(held, result, auditor.classes_)
+    digests = held.rows.column("digest")
     conflicts: list[tuple[str, str, float]] = []
     duplicates: list[tuple[str, str, float]] = []
     with full_precision():
         for a, b, cosine in _close_pairs(held):
-            one_image = (
-                cosine >= SAME_COSINE or held.ids[a].split("~")[0] == held.ids[b].split("~")[0]
-            )
+            one_image = cosine >= SAME_COSINE or (digests[a] and digests[a] == digests[b])
             found = conflicts if one_image and labels[a] != labels[b] else duplicates
             found.append((held.ids[a], held.ids[b], cosine))
     images = dict(zip(held.ids, zip(labels, held.paths, strict=True), strict=True))

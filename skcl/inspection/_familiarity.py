@@ -9,9 +9,10 @@ import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
-from skcl._core import Data, full_precision, to_numpy
+from skcl._core import Data, class_scores, full_precision, to_numpy, to_tensor
+from skcl._store import Store
 from skcl.inspection._holdings import SAME_COSINE, Holdings
-from skcl.rail import AdapterState
+from skcl.rail import RAILDual, left_out_sample
 
 # The paper's wide kernel gives high scores far from any row, so the judge has its own settings.
 _JUDGE = {"alpha": 0.03, "gamma": 1.5}
@@ -38,25 +39,21 @@ def _share_below(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 class _Judge:
     """A dual on the model's rows, and the two signs as each row showed them when left out."""
 
-    state: AdapterState
+    dual: RAILDual
     usual: np.ndarray  # each class's score on its own rows
     scores: np.ndarray
     cosines: np.ndarray
 
     @classmethod
     def of(cls, held: Holdings) -> Self:
-        state = held.dual(**_JUDGE).state_
-        sample = state.solver.opened().left_out_sample
-        if len(sample.rows) < 2:
+        dual = held.dual(**_JUDGE)
+        x, scores, columns = left_out_sample(dual)
+        if len(x) < 2:
             raise ValueError("Familiarity needs a class with two different rows or more.")
-        scores, columns = (
-            to_numpy(state.left_out_scores(sample)),
-            to_numpy(state.columns_of(sample.rows.targets)),
-        )
         own = scores[np.arange(len(scores)), columns]
-        totals, counts = (np.bincount(columns, w, len(state.labels)) for w in (own, None))
+        totals, counts = (np.bincount(columns, w, len(dual.classes_)) for w in (own, None))
         usual = np.maximum((totals + _PRIOR_ROWS * own.mean()) / (counts + _PRIOR_ROWS), 0.01)
-        return cls(state, usual, scores, _nearest_cosines(held, sample.rows.x, others_only=True))
+        return cls(dual, usual, scores, _nearest_cosines(held, x, others_only=True))
 
     def _best(self, scores: np.ndarray) -> np.ndarray:
         return scores.max(axis=1) / np.sqrt(self.usual[scores.argmax(axis=1)])
@@ -66,20 +63,21 @@ class _Judge:
         return by_score * _share_below(cosines, self.cosines) ** _NEAREST_ROW_WEIGHT
 
     def familiarity(self, held: Holdings, features: np.ndarray) -> np.ndarray:
-        scores = to_numpy(torch.cat(list(self.state.score_chunks(features))))
-        cosines = _nearest_cosines(held, self.state.row_format(features), others_only=False)
+        scores = class_scores(self.dual, features)
+        cosines = _nearest_cosines(held, to_tensor(features, held.device), others_only=False)
         new, known = self._combined(scores, cosines), self._combined(self.scores, self.cosines)
         return _share_below(np.log(new), np.log(known))
 
 
-_JUDGES = WeakKeyDictionary[AdapterState, _Judge]()
+_JUDGES = WeakKeyDictionary[Store, dict[torch.device, _Judge]]()
 
 
 def familiarity_in(held: Holdings, features: np.ndarray) -> np.ndarray:
     with full_precision():
-        if held.state not in _JUDGES:
-            _JUDGES[held.state] = _Judge.of(held)
-        return _JUDGES[held.state].familiarity(held, features)
+        judges = _JUDGES.setdefault(held.rows, {})
+        if held.device not in judges:
+            judges[held.device] = _Judge.of(held)
+        return judges[held.device].familiarity(held, features)
 
 
 def familiarity(model: BaseEstimator, X: Data) -> np.ndarray:

@@ -10,10 +10,11 @@ import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
-from skcl._core import Data, check_features, spans
+from skcl._core import Data, check_features, check_labels, resolve_device, spans, to_tensor
 from skcl._linalg import SAME_ROW, unit_rows
-from skcl.pipeline import catalogue_of, classifier_of, features_of
-from skcl.rail import AdapterState, Fuser, RAILDual, rows_held_by
+from skcl._store import Store
+from skcl.pipeline import capabilities_of, classifier_of, features_of
+from skcl.rail import RAILDual
 
 SAME_COSINE = 1 - SAME_ROW**2 / 2
 _PAIRS_AT_ONCE = 1 << 23
@@ -22,33 +23,43 @@ _PAIRS_AT_ONCE = 1 << 23
 @dataclass(frozen=True, eq=False)
 class Holdings:
     model: BaseEstimator
-    fuser: Fuser | None
-    state: AdapterState
+    rows: Store
+    device: torch.device
 
     @classmethod
     def of(cls, model: BaseEstimator, purpose: str) -> Self:
         """Refuse a model that lacks the rows which `purpose` needs."""
-        return cls(model, *rows_held_by(classifier_of(model), purpose))
+        able = capabilities_of(model)
+        able.require_rows(purpose)
+        return cls(model, able.rows, resolve_device(able.learner.device))
 
     @cached_property
     def ids(self) -> np.ndarray:
-        return np.array(self.state.ids.held, dtype=object)
+        return np.array(self.rows.column("id"), dtype=object)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        classes = classifier_of(self.model).classes_
+        return check_labels(self.rows.column("label")).astype(classes.dtype)
 
     @cached_property
     def paths(self) -> np.ndarray:
         """Where each row's image was last seen, or None."""
-        entries = catalogue_of(self.model).entries
-        return np.array([entries[i].path if i in entries else None for i in self.ids], dtype=object)
+        return np.array([None if row.replaced else row.path for row in self.rows], dtype=object)
+
+    @property
+    def X(self) -> np.ndarray:
+        """The features, of shape (n_rows, n_features)."""
+        return self.rows.features(classifier_of(self.model).n_features_in_)
 
     @cached_property
     def unit_rows(self) -> Tensor:
-        return unit_rows(self.state.solver.held.x.double())
+        return unit_rows(to_tensor(self.X, self.device))
 
     def dual(self, alpha: float, gamma: float, balance: float = 0) -> RAILDual:
         """Fit a dual of other settings on the same rows, each counting once."""
-        device = str(self.state.solver.device)
-        model = RAILDual(alpha=alpha, gamma=gamma, balance=balance, device=device)
-        return model.fit(self.unit_rows, self.state.held_labels)
+        model = RAILDual(alpha=alpha, gamma=gamma, balance=balance, device=str(self.device))
+        return model.fit(self.unit_rows, self.labels)
 
     def features(self, X: Data) -> np.ndarray:
         """Return the checked features of input that the model takes."""

@@ -34,12 +34,10 @@ def nearest_in(held: Holdings, features: np.ndarray, k: int) -> NearestExamples:
     if check_integer("k", k) > len(held.ids):
         raise ValueError(f"k={k}, but the model holds only {len(held.ids)} rows.")
     with full_precision():
-        x = to_tensor(features, held.state.solver.device)
+        x = to_tensor(features, held.device)
         tops = [cosines.topk(k, dim=1) for _, cosines in held.similarities(x)]
     similarity, index = (to_numpy(torch.cat(parts)) for parts in zip(*tops, strict=True))
-    return NearestExamples(
-        held.ids[index], held.state.held_labels[index], similarity, held.paths[index]
-    )
+    return NearestExamples(held.ids[index], held.labels[index], similarity, held.paths[index])
 
 
 def nearest_examples(model: BaseEstimator, X: Data, k: int = 3) -> NearestExamples:

@@ -19,10 +19,11 @@ from skcl._core import (
     check_labels,
     take,
 )
+from skcl._store import capabilities
+from skcl.classifier import ImageClassifier, add_names, pipeline_and_history
 from skcl.duct import caching_frozen_outputs
 from skcl.model_selection._results import OrdersResult, SequentialResult
 from skcl.model_selection._split import Domain, SequentialDomainSplit, in_order
-from skcl.rail import RAILFusion
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,9 @@ class Experiment:
         cv = SequentialDomainSplit() if cv is None else cv
         if not isinstance(cv, SequentialDomainSplit):
             raise ValueError(f"cv must be a SequentialDomainSplit or None; got {cv!r}.")
+        if isinstance(estimator, ImageClassifier):  # fusion needs every name before the first step
+            estimator = pipeline_and_history(clone(estimator))[0]
+            add_names(estimator, np.unique(check_labels(y)).tolist())
         steps = (
             [step for _, step in estimator.steps]
             if isinstance(estimator, Pipeline)
@@ -115,7 +119,7 @@ class Experiment:
         def accuracies() -> np.ndarray:
             return np.array([part.mean() for part in np.split(ready.hits(model, test), edges)])
 
-        zero_shot, scores = accuracies() if isinstance(model, RAILFusion) else None, []
+        zero_shot, scores = accuracies() if capabilities(model).fused else None, []
         for domain in self.domains:
             ready.learn(model, domain.train, classes)
             scores.append(accuracies())

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from skcl._core import ByLabel, Data, Label, check_choice, some_of
+from skcl._store import capabilities
 from skcl.model_selection._evaluate import Experiment
 from skcl.model_selection._results import SequentialResult
 from skcl.model_selection._split import SequentialDomainSplit
@@ -63,7 +64,7 @@ def _kept_apart(
         labels, y[rows] = np.unique(experiment.y[rows], return_inverse=True)
         y[rows] += len(pairs)
         pairs += [(domain.name, label) for label in labels.tolist()]
-    if embeddings is None and isinstance(experiment.classifier, RAILFusion):
+    if embeddings is None and capabilities(experiment.classifier).fused:
         embeddings = experiment.classifier.class_embeddings
     if embeddings is None:
         return replace(experiment, y=y), None
@@ -77,7 +78,7 @@ def _kept_apart(
 
 def _with_vocabulary(classifier: BaseEstimator, embeddings: Mapping[int, Data] | None) -> Any:
     model = clone(classifier)
-    return model.set_params(class_embeddings=embeddings) if isinstance(model, RAILFusion) else model
+    return model.set_params(class_embeddings=embeddings) if capabilities(model).fused else model
 
 
 def evaluate_xtail(

@@ -2,6 +2,6 @@
 
 from skcl.persistence._api import editing, is_compact, load, read_summary, save
 from skcl.persistence._atomic import locked, replace_file
-from skcl.persistence._container import ModelFileError
+from skcl.persistence._files import ModelFileError
 
 __all__ = ["ModelFileError", "editing", "load", "save"]

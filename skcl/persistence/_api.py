@@ -3,12 +3,12 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import closing, contextmanager
 from typing import Any
 
-from skcl.persistence._atomic import locked, replace_file
-from skcl.persistence._container import ModelFile, ModelFileError, as_json, write_file
+from skcl.persistence._atomic import locked, target_of, writing
+from skcl.persistence._files import KNOWN, ModelFileError, as_json
+from skcl.persistence._saving import Target, open_file
 
 # The modules that need torch are imported inside the functions, so that `read_summary` is quick.
 
@@ -16,7 +16,8 @@ from skcl.persistence._container import ModelFile, ModelFileError, as_json, writ
 def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> None:
     """Write a model to one file, which every later release will open.
 
-    The file is replaced atomically: after a crash or a full disk it is the old model or the new.
+    After a crash or a full disk the file is the old model or the new. If the model was loaded from
+    it or saved to it before, only what has changed is written.
 
     Parameters
     ----------
@@ -43,14 +44,21 @@ def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> 
     from skcl.persistence._models import ModelReader, ModelWriter
     from skcl.persistence._summary import summary_of
 
-    out = ModelWriter(compact)
-    record = as_json(out.estimator(model))
-    try:  # a model that would not load again must not replace one that does
-        again = ModelReader(out.arrays.__getitem__, str(path), "auto").estimator(json.loads(record))
-        summary = as_json(summary_of(again) | {"compact": compact})
-    except (ValueError, TypeError, KeyError) as error:
-        raise ValueError(f"Cannot save this model, as it would not load again: {error}") from error
-    replace_file(path, lambda new: write_file(new, record, summary, out.arrays))
+    with closing(Target(target_of(path))) as target:
+        out = ModelWriter(compact, target.contents)
+        record = as_json(out.estimator(model))
+
+        def read(name: str) -> Any:
+            return (out.arrays[name] if name in out.arrays else target[name]).values
+
+        try:  # a model that would not load again must not replace one that does
+            again = ModelReader(read, str(path), "auto").estimator(json.loads(record))
+            summary = as_json(summary_of(again) | {"compact": compact})
+        except (ValueError, TypeError, KeyError) as error:
+            message = f"Cannot save this model, as it would not load again: {error}"
+            raise ValueError(message) from error
+        with writing(path):
+            target.write({"model": record, "summary": summary}, out.used, out.arrays, out.sources)
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
@@ -71,20 +79,23 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
     Raises
     ------
     ModelFileError
-        If the file is truncated, altered, not a model, or of a newer format. The factors of a
-        large model are read, and so checked, when it is first updated.
+        If the file is truncated, altered, not a model, or of a newer format. What a large model
+        does not need for predicting is read, and so checked, when it is first needed.
     """
     from skcl._core import check_device
     from skcl.persistence._models import read_model
 
     check_device(device)
-    return read_model(ModelFile(Path(path).expanduser()), device)
+    file = open_file(path)
+    model = read_model(file, device)
+    KNOWN[file.path.resolve()] = file.stamp
+    return model
 
 
 def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Return the facts about a saved model, from the header alone if it has them."""
-    file = ModelFile(Path(path).expanduser())
-    if file.version == 1:
+    file = open_file(path)
+    if "summary" not in file.header:
         from skcl.persistence._models import read_model
         from skcl.persistence._summary import summary_of
 
@@ -97,8 +108,7 @@ def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def is_compact(path: str | os.PathLike[str]) -> bool:
     """Say whether a model was saved with ``compact=True``."""
-    file = ModelFile(Path(path).expanduser())
-    return file.version > 1 and bool(read_summary(path).get("compact"))
+    return "summary" in open_file(path).header and bool(read_summary(path).get("compact"))
 
 
 @contextmanager

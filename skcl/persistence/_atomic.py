@@ -23,7 +23,7 @@ class _Held(threading.local):
 _HELD = _Held()
 
 
-def _target(path: str | os.PathLike[str]) -> Path:
+def target_of(path: str | os.PathLike[str]) -> Path:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {target.parent} to hold {target.name}.")
@@ -54,7 +54,7 @@ def locked(path: str | os.PathLike[str], writing: bool = True) -> Iterator[Path]
 
     The operating system releases the lock if its holder dies.
     """
-    target = _target(path)
+    target = target_of(path)
     if not writing:
         yield target
         return
@@ -76,6 +76,11 @@ def locked(path: str | os.PathLike[str], writing: bool = True) -> Iterator[Path]
         lock.release()
 
 
+def writing(path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[Path]:
+    """As `locked`, also inside a block that holds the lock already."""
+    return locked(path, writing=target_of(path) not in _HELD.paths)
+
+
 def _flush(path: Path, flags: int) -> None:
     descriptor = os.open(path, flags)
     try:
@@ -95,7 +100,7 @@ def _give_like(path: Path, like: os.stat_result) -> None:
 
 def replace_file(path: str | os.PathLike[str], write: Callable[[Path], None]) -> None:
     """Have `write` fill a new file, and put that in the place of `path`."""
-    with locked(path, writing=_target(path) not in _HELD.paths) as target:
+    with writing(path) as target:
         # A folder, which also catches the writer's own temporary files. The next save clears what
         # a killed one left; another user's cannot be cleared, so each has a name of their own.
         user = "" if sys.platform == "win32" else f".{os.getuid()}"

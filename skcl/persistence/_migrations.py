@@ -1,86 +1,18 @@
-"""From the description of each older format to that of the next."""
+"""From a file of any version to the record of the present one. Nothing else knows the old ones."""
 
-import hashlib
 import json
-import os
-from collections import Counter
-
-import numpy as np
 
 from skcl._core import Record
-
-Arrays = dict[str, np.ndarray]
-
-
-def _table(arrays: Arrays, rows: list[object]) -> str:
-    name = f"table {len(arrays)}"
-    arrays[name] = np.frombuffer(json.dumps(rows).encode(), np.uint8)
-    return name
+from skcl.persistence._files import ModelFile
+from skcl.persistence._from_version_1 import from_version_1
+from skcl.persistence._from_version_2 import from_version_2
+from skcl.persistence._old_files import OldFile
 
 
-def _settings_as_params(params: Record, settings: Record) -> None:
-    """Version 1 stored the settings in use beside parameters that might have changed since."""
-    off = settings.get("method", "duct") != "duct"  # the baselines stored every switch as off
-    for name, value in settings.items():
-        derived = name == "random_state" and value is None
-        if not (derived or name == "backbone" or (off and name.startswith("use_"))):
-            params[name] = value
-
-
-def _adapter(params: Record, state: Record, arrays: Arrays, origin: str) -> None:
-    _settings_as_params(params, state.pop("settings"))
-    # From the content, so that two copies of one model give a row the same id.
-    labels, seen, ids = state["labels"]["values"], Counter[str](), list[object]()
-    for row, target in zip(arrays[state["rows"]], arrays[state["targets"]].tolist(), strict=True):
-        digest = hashlib.sha256(row.tobytes() + repr(labels[target]).encode()).hexdigest()[:16]
-        ids.append(f"row-{digest}-{seen[digest]}")
-        seen[digest] += 1
-    state["ids"] = {"held": _table(arrays, ids), "summed": _table(arrays, []), "origins": [origin]}
-    state.update(coefficients=None, calibrations={})
-
-
-def _duct(params: Record, state: Record) -> None:
-    _settings_as_params(params, state.pop("settings"))
-    columns = {name: state.pop(name) for name in ("n_features", "feature_names")}
-    state["columns"] = None if columns["n_features"] is None else columns
-    identity = state["encoder"]
-    state["encoder"] = None if identity is None else {"identity": identity, "probes": None}
-
-
-def _pipeline(params: Record, state: Record, arrays: Arrays) -> None:
-    last = params["steps"]["steps"][-1][1]
-    tied = isinstance(last, dict) and last["kind"] == "DUCTClassifier"  # it has no rows to tie
-    images, copies = list[object](), Counter[str]()
-    for label, digests, weights in state["images"]:
-        for row, weight in zip(arrays[digests], arrays[weights].tolist(), strict=True):
-            digest = row.tobytes().hex()
-            copies[digest] += 1
-            row_id = digest if copies[digest] == 1 else f"{digest}~{copies[digest]}"
-            images.append([row_id, label, weight, label, None, None, tied])
-    encoders = [{"identity": identity, "probes": None} for identity in state["encoders"]]
-    state.update(images=_table(arrays, images), banned=_table(arrays, []))
-    state.update(encoders=encoders, prompts=None)
-
-
-def from_version_1(node: object, arrays: Arrays, origin: str) -> None:
-    """Change a description in place. `origin` is the same for every copy of the file."""
-    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-    for child in list(children):
-        from_version_1(child, arrays, origin)
-    if not isinstance(node, dict) or "kind" not in node:
-        return
-    kind, params, state = node["kind"], node["params"], node["state"]
-    if kind == "ViTEmbedder":
-        params["pooling"] = "first"
-    elif kind == "CLIPEmbedder" and os.path.isabs(params["pretrained"] or ""):
-        params["trained_as"] = "defaults"
-    elif state is None:
-        return
-    elif kind in ("RAILDual", "RAILPrimal"):
-        _adapter(params, state, arrays, origin)
-    elif kind == "RAILFusion":
-        params["estimator"] = state["estimator"] | {"state": None}
-    elif kind == "DUCTClassifier":
-        _duct(params, state)
-    elif kind == "IncrementalPipeline":
-        _pipeline(params, state, arrays)
+def migrated(file: ModelFile) -> Record:
+    record = json.loads(file.header["model"])
+    if isinstance(file, OldFile):
+        if file.version == 1:
+            from_version_1(record, file.arrays, file.header["sha256"][:16])
+        from_version_2(record, file)
+    return record

@@ -1,18 +1,17 @@
 """Whole models, to and from their records: ``{"kind": ..., "params": ..., "state": ...}``."""
 
-import json
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
 
 import numpy as np
 from sklearn import decomposition, preprocessing
 from sklearn.base import BaseEstimator, clone
 
-from skcl._core import PartGone, Record, SavedState, dtype_name, require, to_numpy
+from skcl._core import Record, SavedState, dtype_name, require, to_numpy
+from skcl.classifier import History, ImageClassifier, image_classifier, pipeline_and_history
 from skcl.duct import DUCTClassifier, DUCTState
 from skcl.embedding import CLIPEmbedder, Embedder, VisionLanguageEmbedder, ViTEmbedder, source_of
-from skcl.persistence._container import ModelFile, ModelFileError
-from skcl.persistence._migrations import from_version_1
+from skcl.persistence._files import ModelFile
+from skcl.persistence._migrations import migrated
 from skcl.persistence._values import ValueReader, ValueWriter
 from skcl.pipeline import IncrementalPipeline, PipelineState
 from skcl.rail import (
@@ -27,8 +26,6 @@ from skcl.rail import (
     read_vocabulary,
     vocabulary_labels,
 )
-
-T = TypeVar("T")
 
 # The only classes that a file can name, each with the class of its ``state_``.
 _STATES: dict[type[BaseEstimator], type[SavedState] | None] = {
@@ -81,6 +78,9 @@ class ModelWriter(ValueWriter):
     def estimator(self, estimator: BaseEstimator) -> Record:
         """Return the record of a model, or refuse by name the part that cannot be stored."""
         kind = type(estimator).__name__
+        if type(estimator) is ImageClassifier:
+            pipeline, history = pipeline_and_history(estimator)
+            return self.estimator(pipeline) | {"kind": kind, "history": history.to_record(self)}
         if type(estimator) not in _STATES:
             raise ValueError(f"Cannot save a {kind}. A model file holds only: {', '.join(_KINDS)}.")
         params = estimator.get_params(deep=False)
@@ -112,6 +112,10 @@ class ModelReader(ValueReader):
 
     def estimator(self, record: Record) -> BaseEstimator:
         """Rebuild a model. A parameter that the record lacks takes its default."""
+        if record["kind"] == ImageClassifier.__name__:
+            steps = self.estimator(record | {"kind": IncrementalPipeline.__name__})
+            known = record["history"]
+            return image_classifier(steps, known and History.from_record(known, self, steps))
         model = _KINDS[record["kind"]](
             **{k: self._parameter(v) for k, v in record["params"].items()}
         )
@@ -127,32 +131,13 @@ class ModelReader(ValueReader):
             vars(model).update({name: self.value(value) for name, value in state.items()})
         return model
 
-    def later(self, read: Callable[["ModelReader"], T]) -> Callable[[], T]:
-        return lambda: self.checked(lambda: read(self))
-
-    def checked(self, read: Callable[[], T]) -> T:
-        """Call `read`, and turn whatever a wrong record makes it raise into one kind of error."""
-        try:
-            return read()
-        except (MemoryError, ModelFileError):
-            raise
-        except PartGone as error:
-            raise ModelFileError(str(error)) from error
-        except Exception as error:  # the checksum is right, so another program wrote this
-            raise ModelFileError(
-                f"{self.name} does not describe a valid model: {error!r}."
-            ) from error
-
 
 def read_model(file: ModelFile, device: str) -> BaseEstimator:
     """Return the model in a file of any version. Its state moves to `device` when first used."""
-    reader = ModelReader(file.__getitem__, str(file.path), device)
+    reader = ModelReader(file.__getitem__, str(file.path), device, file)
 
     def read() -> BaseEstimator:
         file.read_whole_if_due()
-        record = json.loads(file.header["model"])
-        if file.version == 1:
-            from_version_1(record, file.arrays, file.header["sha256"][:16])
-        return reader.estimator(record)
+        return reader.estimator(migrated(file))
 
     return reader.checked(read)

@@ -2,32 +2,59 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import PartGone, Shape, from_host, require, to_numpy
-from skcl.persistence._container import Overwritten, as_json
+from skcl._core import Part, PartGone, Shape, from_host, require, to_numpy
+from skcl.persistence._database import Array
+from skcl.persistence._files import ModelFileError, Overwritten, as_array
+
+T = TypeVar("T")
+
+
+class _Gone(ModelFileError, PartGone):
+    """A state may make the part again. If it cannot, the user hears of a file's error."""
 
 
 class ValueWriter:
     """Collects the arrays of a model, and gives back what stands for them in its record."""
 
-    def __init__(self, compact: bool) -> None:
-        self.arrays: dict[str, np.ndarray] = {}
-        self.compact = compact
+    def __init__(self, compact: bool, stored: Container[str] = ()) -> None:
+        self.compact, self._stored = compact, stored  # the arrays that the file has already
+        self.arrays: dict[str, Array] = {}
+        self.used: list[str] = []  # by the record or the part that is being described
+        self.sources: list[object] = []  # the open files that the model reads from
 
-    def array(self, value: object) -> str:
-        name = str(len(self.arrays))
-        self.arrays[name] = np.ascontiguousarray(to_numpy(value))
+    def _add(self, array: Array) -> str:
+        name = array.name
+        self.arrays[name] = array
+        self.used.append(name)
         return name
 
+    def array(self, value: object) -> str:
+        return self._add(Array(np.ascontiguousarray(to_numpy(value))))
+
     def table(self, rows: Sequence[object]) -> str:
-        return self.array(np.frombuffer(as_json(rows).encode(), np.uint8))
+        return self.array(as_array(rows))
+
+    def part(self, part: Part[T], describe: Callable[[T], object]) -> str:
+        if part.source is not None and part.source not in self.sources:
+            self.sources.append(part.source)
+        if part.name is not None and (part.name in self._stored or part.name in self.arrays):
+            self.used.append(part.name)
+            return part.name
+        outer, self.used = self.used, []
+        try:
+            described = Array(as_array(describe(part.value)), sorted(set(self.used)))
+        finally:
+            self.used = outer
+        part.name = self._add(described)
+        return part.name
 
     def value(self, value: object, name: str) -> object:
         """Describe a parameter or attribute, or refuse it by `name`."""
@@ -55,17 +82,47 @@ class ValueWriter:
 class ValueReader:
     """Hands out the arrays of the file `name`, checked against what its record implies."""
 
-    def __init__(self, read: Callable[[str], np.ndarray], name: str, device: str) -> None:
-        self._read, self.name, self.device = read, name, device
+    def __init__(
+        self, read: Callable[[str], np.ndarray], name: str, device: str, source: object = None
+    ) -> None:
+        self._read, self.name, self.device, self._source = read, name, device, source
+
+    def checked(self, read: Callable[[], T]) -> T:
+        """Call `read`, and turn whatever a wrong record makes it raise into one kind of error."""
+        try:
+            return read()
+        except (MemoryError, ModelFileError):
+            raise
+        except Exception as error:  # the checksum is right, so another program wrote this
+            message = f"{self.name} does not describe a valid model: {error!r}."
+            raise ModelFileError(message) from error
+
+    def later(self, read: Callable[[Any], T]) -> Part[T]:
+        return Part.unread(lambda: self.checked(lambda: read(self)), self._source)
+
+    def part(self, name: str, read: Callable[[Any], T]) -> Part[T]:
+        require(isinstance(name, str), "a part has no name")
+        part = self.later(lambda file: read(file.json(name)))
+        part.name = name
+        return part
+
+    def json(self, name: str) -> Any:
+        return json.loads(self.array(name, "uint8", [None]).tobytes())
 
     def table(self, name: str) -> list[Any]:
-        return list(json.loads(self.array(name, "uint8", [None]).tobytes()))
+        return list(self.json(name))
+
+    def matrix(self, name: str, shape: Shape) -> np.ndarray:
+        array = self.array(name, None, shape)
+        fine = array.dtype in (np.float32, np.float64) and np.isfinite(array).all()
+        require(fine, f"array {name} is not finite")
+        return array
 
     def array(self, name: str, dtype: str | None = None, shape: Shape | None = None) -> np.ndarray:
         try:
             array = self._read(name)
         except Overwritten as error:
-            raise PartGone(str(error)) from error
+            raise _Gone(str(error)) from error
         fits = shape is None or (
             array.ndim == len(shape)
             and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))

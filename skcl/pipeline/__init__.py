@@ -1,20 +1,22 @@
 """A scikit-learn pipeline that can be updated and corrected."""
 
-from skcl.pipeline._mending import forget_images, rows_named, rows_of, with_classifier, with_encoder
+from skcl.pipeline._image_rows import by_digest, names_of, with_paths_seen
 from skcl.pipeline._parts import (
     as_pipeline,
-    catalogue_of,
+    capabilities_of,
     classifier_of,
     computes_alike,
+    copy_of,
+    count_learned,
     embedder_of,
     features_of,
     fingerprint_of,
-    learner_of,
-    method_of,
+    place_images,
+    remember_encoders,
+    rows_called,
 )
 from skcl.pipeline._pipeline import IncrementalPipeline, make_pipeline
 from skcl.pipeline._state import PipelineState
-from skcl.pipeline._steps import transformers_in
-from skcl.pipeline._syncing import Changes, learn_images, use_prompts
+from skcl.pipeline._steps import Steps, restored_on_failure, transformers_in
 
 __all__ = ["IncrementalPipeline", "make_pipeline"]

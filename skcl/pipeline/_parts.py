@@ -6,19 +6,10 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from skcl._core import Data
-from skcl._images import Catalogue
-from skcl.duct import DUCTClassifier
+from skcl._images import Picture
+from skcl._store import Capabilities, Row, capabilities
 from skcl.embedding import Embedder, Fingerprint
 from skcl.pipeline._pipeline import IncrementalPipeline, make_pipeline
-from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
-
-_METHODS: dict[type, str] = {
-    RAILDualCV: "auto",
-    RAILPrimalCV: "primal",
-    RAILDual: "dual",
-    RAILPrimal: "primal",
-    DUCTClassifier: "duct",
-}
 
 
 def as_pipeline(model: BaseEstimator) -> IncrementalPipeline:
@@ -29,26 +20,58 @@ def classifier_of(model: BaseEstimator) -> Any:
     return model[-1] if isinstance(model, Pipeline) else model
 
 
-def learner_of(model: BaseEstimator) -> Any:
-    """Return the adapter or DUCT classifier whose parameters apply, inside any fusion."""
-    classifier = classifier_of(model)
-    return classifier.estimator if isinstance(classifier, RAILFusion) else classifier
+def capabilities_of(model: BaseEstimator) -> Capabilities:
+    """Return what the model's classifier can do."""
+    return capabilities(classifier_of(model))
 
 
 def embedder_of(model: BaseEstimator) -> Embedder | None:
     """Return the embedder that reads the model's images."""
     first = model[0] if isinstance(model, Pipeline) else model
-    first = first.backbone if isinstance(first, DUCTClassifier) else first
-    return first if isinstance(first, Embedder) else None
+    return next((v for v in (first, capabilities(first).backbone) if isinstance(v, Embedder)), None)
 
 
 def fingerprint_of(model: BaseEstimator) -> Fingerprint | None:
     """Return what the model knows of the encoder that it was made with, without loading that."""
     if isinstance(model, IncrementalPipeline) and model.state_.encoders:
         return model.state_.encoders[0]
-    classifier = classifier_of(model)
-    fitted = isinstance(classifier, DUCTClassifier) and hasattr(classifier, "state_")
-    return classifier.state_.origin.encoder if fitted else None
+    return capabilities_of(model).fingerprint
+
+
+def copy_of(model: BaseEstimator, snapshot: bool = False) -> IncrementalPipeline:
+    """Return a plain pipeline that shares what `model` has learned, and is changed on its own."""
+    steps = (model if isinstance(model, Pipeline) else make_pipeline(model)).steps
+    parts = ((name, capabilities(step)) for name, step in steps)
+    new = IncrementalPipeline([(k, v.snapshot() if snapshot else v.copy()) for k, v in parts])
+    new.state_ = getattr(model, "state_", new.state_) if isinstance(model, Pipeline) else new.state_
+    return new
+
+
+def rows_called(model: IncrementalPipeline, names: Data) -> list[list[Row]]:
+    """Return the rows that each id or path stands for: none, if the model has no such image."""
+    with model._updating():
+        found = model._resolved(names)
+    rows = capabilities_of(model).rows.having("id", (i for ids in found for i in ids))
+    by_id = {row.id: row for row in rows}
+    return [[by_id[i] for i in ids if i in by_id] for ids in found]
+
+
+def count_learned(model: IncrementalPipeline, pictures: list[Picture]) -> int:
+    """Return how many of `pictures` the model has learned."""
+    stores = capabilities_of(model).rows, model.state_.unplaced
+    return sum(any(rows.has("digest", picture.digest) for rows in stores) for picture in pictures)
+
+
+def place_images(model: IncrementalPipeline, pictures: list[Picture]) -> int:
+    """Find the rows of those `pictures` that the model cannot point to, and count them."""
+    waiting = len(model.state_.unplaced)
+    model._place(pictures)
+    return waiting - len(model.state_.unplaced)
+
+
+def remember_encoders(model: IncrementalPipeline) -> None:
+    """Refuse another encoder than the model's own, or take this one if it has none yet."""
+    model._remember_encoders()
 
 
 def features_of(model: BaseEstimator, X: Data) -> Data:
@@ -56,18 +79,6 @@ def features_of(model: BaseEstimator, X: Data) -> Data:
     if isinstance(model, IncrementalPipeline):
         return model._features(X)
     return model[:-1].transform(X) if isinstance(model, Pipeline) and len(model) > 1 else X
-
-
-def method_of(model: BaseEstimator) -> str | None:
-    """Return the ``--method`` that makes such a model, or None if it is not a classifier."""
-    return _METHODS.get(type(learner_of(model)))
-
-
-def catalogue_of(model: BaseEstimator) -> Catalogue:
-    """Return the images that the model has learned: none, unless it is a pipeline of images."""
-    if not isinstance(model, IncrementalPipeline):
-        return Catalogue()
-    return model.state_.following(model[-1]).catalogue
 
 
 def computes_alike(a: BaseEstimator, b: BaseEstimator) -> bool:

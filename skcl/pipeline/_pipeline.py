@@ -1,8 +1,7 @@
 """A scikit-learn pipeline that can be updated and corrected."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from sklearn.utils.metaestimators import available_if
 
 from skcl._core import (
     ByLabel,
-    ContinualClassifier,
     Data,
     Label,
     Params,
@@ -24,22 +22,28 @@ from skcl._core import (
     inner_has,
     to_numpy,
 )
-from skcl._images import Catalogue, Picture, as_pictures
-from skcl.duct import DUCTClassifier
+from skcl._images import Picture, as_pictures, digest_at
+from skcl._store import Store, capabilities
 from skcl.embedding import Embedder, Fingerprint
-from skcl.pipeline._forgetting import features_as_learned
-from skcl.pipeline._ids import ids_to_forget, names_of, resolve_id, untied_pictures
-from skcl.pipeline._state import PipelineState, find_ties
+from skcl.pipeline._image_rows import (
+    features_as_learned,
+    ids_to_forget,
+    names_of,
+    new_ids,
+    rows_named,
+    with_images,
+)
+from skcl.pipeline._placing import placed
+from skcl.pipeline._state import PipelineState
 from skcl.pipeline._steps import (
     Step,
     computed_by,
     embedders_in,
     for_last_step,
-    needs_fit,
     restored_on_failure,
+    transformed,
     transformers_in,
 )
-from skcl.rail import require_room
 
 
 def _pipeline_has(name: str) -> Callable[["IncrementalPipeline"], bool]:
@@ -91,12 +95,7 @@ class IncrementalPipeline(Wrapper, sklearn.pipeline.Pipeline):
     @contextmanager
     def _updating(self) -> Iterator[Step]:
         with restored_on_failure(self, self.steps):
-            self.state_ = self.state_.following(self._inner())
             yield self._inner()
-            self.state_ = self.state_.following(self._inner())
-
-    def _note(self, catalogue: Catalogue) -> None:
-        self.state_ = replace(self.state_, catalogue=catalogue)
 
     def _check_encoders(self) -> None:
         self.state_.check(embedders_in(self.steps))
@@ -107,59 +106,70 @@ class IncrementalPipeline(Wrapper, sklearn.pipeline.Pipeline):
 
     def _features(self, X: Data, y: Data | None = None, first: bool = False) -> Any:
         self._check_encoders()
-        for step in transformers_in(self.steps):
-            X = (step.fit(X, y) if first and needs_fit(step) else step).transform(X)
-        return X
+        return transformed(self.steps, X, y, first)
 
     def _pictures(self, X: Data) -> list[Picture] | None:
         """Return `X` as pictures, if this is a model that ``skcl learn`` could go on updating."""
-        reader = getattr(self.steps[0][1], "backbone", self.steps[0][1])
-        of_images = isinstance(reader, Embedder) and isinstance(self._inner(), ContinualClassifier)
-        return as_pictures(X) if of_images else None
+        first, able = self.steps[0][1], capabilities(self._inner())
+        reader = able.backbone if len(self.steps) == 1 else first
+        return as_pictures(X) if isinstance(reader, Embedder) and able.method else None
 
-    def _with_ids(self, pictures: list[Picture] | None, key: str, params: Params) -> Record:
-        """Add the ids of `pictures`, which are found only once the embedder has read them."""
+    def _with_ids(
+        self, pictures: list[Picture] | None, rows: Store, key: str, params: Params
+    ) -> Record:
+        """Add the ids of `pictures`, which are to join `rows`."""
         if pictures is None or not hasattr(self._inner(), "forget_ids"):
             return dict(params)
         if params.get(key) is not None:
             raise ValueError("An image's id is its digest, so this pipeline takes no ids.")
-        return {**params, key: self.state_.catalogue.new_ids(pictures)}
+        return {**params, key: new_ids(rows, pictures)}
 
     def _note_learned(
-        self, pictures: list[Picture] | None, y: Data | None, weights: Data | None
+        self, pictures: list[Picture] | None, before: Store, y: Data | None, weights: Data | None
     ) -> None:
-        if pictures is not None:
-            catalogue, amounts = self.state_.catalogue, check_weights(weights, len(pictures))
-            ids, labels = list(catalogue.new_ids(pictures)), check_labels(y).tolist()
-            self._note(catalogue.with_images(ids, pictures, labels, amounts.tolist()))
+        if pictures is None:
+            return
+        ids, labels = list(new_ids(before, pictures)), check_labels(y).tolist()
+        able, used = capabilities(self._inner()), check_weights(weights, len(pictures)) > 0
+        rows = able.rows
+        if not hasattr(self._inner(), "forget_ids"):  # it was given no ids, so it has no rows yet
+            rows += Store.of(None, id=ids, label=labels)
+        able.describe_rows(with_images(rows, ids, pictures, labels))
+        self.state_ = self.state_.unbanning(
+            p.digest for p, u in zip(pictures, used, strict=True) if u
+        )
 
-    def _tie(self, pictures: Sequence[Picture], features: np.ndarray) -> int:
-        catalogue, renamed = find_ties(self.state_.catalogue, self._inner(), pictures, features)
-        if renamed:
-            self._inner().rename_ids(renamed)
-            self._note(catalogue)
-        return len(renamed)
+    def _place(self, pictures: list[Picture]) -> None:
+        if len(self.state_.unplaced):
+            self._check_encoders()
+            self.state_ = placed(self.state_, self.steps, pictures)
 
     def _resolved(self, ids: Data) -> list[list[str]]:
-        """Return the ids of the rows that each id or path stands for."""
+        """Return the ids of the rows that each id or path stands for. The rest stay as they are."""
         names = names_of(ids)
-        if untied := untied_pictures(self.state_.catalogue, names):
-            self._tie(untied, self._features(untied))
-        return [resolve_id(self.state_.catalogue, name) for name in names]
+        if len(self.state_.unplaced):
+            self._place([Picture(name) for name in names if digest_at(name)])
+        if unplaced := self.state_.unplaced.having("digest", names):
+            raise ValueError(
+                f"The model has learned {unplaced[0].digest}, but was saved before rows had ids, "
+                "and does not know which row it is. Give the image's path instead."
+            )
+        found = rows_named(capabilities(self._inner()).rows, names)
+        return [[row.id for row in rows] or [name] for name, rows in zip(names, found, strict=True)]
 
     def _start_again(self, fit: Callable[..., Any], X: Data, y: Data | None, params: Params) -> Any:
         """Call one of scikit-learn's methods that fit every step."""
         with self._updating():
             self.state_, pictures = PipelineState(prompts=self.state_.prompts), self._pictures(X)
-            require_room(self._inner(), len(pictures or ()), afresh=True)
+            capabilities(self._inner()).require_room(len(pictures or ()), afresh=True)
             y = list(y) if isinstance(y, Iterator) else y
             key = "ids" if get_config()["enable_metadata_routing"] else f"{self.steps[-1][0]}__ids"
             if "ids" in params:  # as partial_fit takes it
                 params = {key if name == "ids" else name: v for name, v in params.items()}
-            result = fit(pictures or X, y, **self._with_ids(pictures, key, params))
+            result = fit(pictures or X, y, **self._with_ids(pictures, Store(), key, params))
             self._remember_encoders()
             weights = for_last_step(self.steps, "fit", params).get("sample_weight")
-            self._note_learned(pictures, y, weights)
+            self._note_learned(pictures, Store(), y, weights)
         return result
 
     def fit(self, X: Data, y: Data | None = None, **params: object) -> Self:
@@ -201,12 +211,14 @@ class IncrementalPipeline(Wrapper, sklearn.pipeline.Pipeline):
         if classes is not None:
             given["classes"] = classes
         with self._updating() as last:
-            require_room(last, len(pictures or ()))
+            capabilities(last).require_room(len(pictures or ()))
             self._remember_encoders()
+            self._place(pictures or [])
+            before = capabilities(last).rows
             first = not any(name.endswith("_") for name in vars(last))
-            given = self._with_ids(pictures, "ids", given)
+            given = self._with_ids(pictures, before, "ids", given)
             last.partial_fit(self._features(pictures or X, to_numpy(y), first), y, **given)
-            self._note_learned(pictures, y, given.get("sample_weight"))
+            self._note_learned(pictures, before, y, given.get("sample_weight"))
         return self
 
     @available_if(inner_has("forget"))
@@ -221,13 +233,11 @@ class IncrementalPipeline(Wrapper, sklearn.pipeline.Pipeline):
                 last.forget(self._features(pictures or X), y, sample_weight)
                 return self
             labels = check_row_labels(y, len(pictures))
-            weights = check_weights(sample_weight, len(pictures))
-            features = features_as_learned(self, pictures)
-            if not all(entry.tied for entry in self.state_.catalogue.entries.values()):
-                self._tie(pictures, features)
-            ids = ids_to_forget(self.state_.catalogue, pictures, labels.tolist())
-            last.forget(features, labels, weights, ids=ids)
-            self.state_ = self.state_.without_weight(ids, weights.tolist())
+            self._check_encoders()
+            self._place(pictures)
+            features = features_as_learned(self.steps, pictures)
+            ids = ids_to_forget(capabilities(last).rows, pictures, labels.tolist())
+            last.forget(features, labels, sample_weight, ids=ids)
         return self
 
     @available_if(inner_has("forget_ids"))
@@ -249,7 +259,7 @@ class IncrementalPipeline(Wrapper, sklearn.pipeline.Pipeline):
     @available_if(inner_has("rename_ids"))
     def rename_ids(self, mapping: Mapping[str, str]) -> Self:
         """Give rows other ids, as :meth:`skcl.RAILDual.rename_ids` does, unless they are images."""
-        if any(row_id in self.state_.catalogue.entries for row_id in mapping):
+        if any(row.digest for row in capabilities(self._inner()).rows.having("id", mapping)):
             raise ValueError("An image's id is its digest, and cannot be changed.")
         return super().rename_ids(mapping)
 
@@ -309,21 +319,29 @@ class IncrementalPipeline(Wrapper, sklearn.pipeline.Pipeline):
                 "transformers fitted on the same rows."
             )
         with self._updating() as last:
-            self.state_ = self.state_.merged(other.state_)
+            for one, two in ((self, other), (other, self)):
+                waiting = one.state_.unplaced.column("digest")
+                if capabilities(two._inner()).rows.having("digest", waiting):
+                    raise ValueError(
+                        "The models share images, and one was saved before rows had ids, so they "
+                        "would count twice. Run skcl learn on that model and those images first."
+                    )
             last.merge(other._inner())
+            state = self.state_.merged(other.state_)
+            back = capabilities(last).rows.having("digest", state.banned)
+            self.state_ = state.unbanning(row.digest for row in back)
         return self
 
     def trust_encoder(self) -> Self:
         """Take the present encoder as the model's own, and return the pipeline.
 
-        This is for a file of format version 1, which knows its encoder only by a hash that an
-        upgrade of a library can change. A model that can compare outputs still does.
+        This is for an old file that knows its encoder only by a hash, which an upgrade of a library
+        can change. A model that can compare outputs still does.
         """
         with self._updating() as last:
             self.state_ = self.state_.with_encoders(embedders_in(self.steps))
             self._check_encoders()
-            if isinstance(last, DUCTClassifier) and hasattr(last, "state_"):
-                last.state_ = last.state_.with_encoder_completed(last.get_params(deep=False))
+            capabilities(last).trust_backbone()
         return self
 
     @available_if(_pipeline_has("predict"))

@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
-from skcl._core import Params, Record
+from skcl._core import Data, Params, Record
 from skcl.embedding import Embedder
 
 Step: TypeAlias = Any  # an estimator, "passthrough" or None
@@ -39,6 +39,13 @@ def needs_fit(step: Step) -> bool:
     except NotFittedError:
         return True
     return False
+
+
+def transformed(steps: Steps, X: Data, y: Data | None = None, first: bool = False) -> Any:
+    """Return the last step's input. On the `first` batch, a step that needs fitting is fitted."""
+    for step in transformers_in(steps):
+        X = (step.fit(X, y) if first and needs_fit(step) else step).transform(X)
+    return X
 
 
 @contextmanager

@@ -1,78 +1,55 @@
-"""What other packages may ask of a RAIL model, with fusion or without."""
+"""What other packages may ask of a RAIL model that keeps its rows, with fusion or without."""
 
 from dataclasses import replace
 
 import numpy as np
 import torch
-from sklearn.exceptions import NotFittedError
+from sklearn.base import BaseEstimator, clone
+from torch import Tensor
 
-from skcl._core import resolve_device, resolve_dtype
-from skcl._linalg import NO_WEIGHT, DualSolver, Rows
+from skcl._core import check_labels, full_precision, to_numpy
+from skcl._store import capabilities
 from skcl.rail._adapter import RAILAdapter
-from skcl.rail._batch import RowFormat
-from skcl.rail._fusion import RAILFusion
-from skcl.rail._settings import DualSettings, summarises
-from skcl.rail._state import AdapterState
-from skcl.rail._zero_shot import Fuser
+from skcl.rail._capabilities import rail_capabilities
+from skcl.rail._fusion_state import fused_left_out
 
 
-def adapter_state(classifier: object) -> AdapterState | None:
-    """Return the state of an adapter, or of the one inside a fusion, wherever it lies."""
-    adapter = getattr(classifier, "estimator_", classifier)
-    return getattr(adapter, "state_", None) if isinstance(adapter, RAILAdapter) else None
+def left_out_answers(classifier: BaseEstimator) -> tuple[np.ndarray, np.ndarray]:
+    """Return what a model that never had each row would say of it, in the order of the store.
+
+    That is the scores, (n_rows, n_classes), and the labels, (n_rows,).
+    """
+    able = rail_capabilities(classifier)
+    fuser, state = able.model._parts() if able.fused else (None, able.model._state_with_rows())
+    with full_precision():
+        left_out = state.left_out()
+        if fuser is None:
+            gone = left_out.counts[:, state.indices(state.labels.order)] == 0
+            scores = state.left_out_scores(left_out).masked_fill(gone, 0)
+            best = scores.masked_fill(gone, -torch.inf).argmax(dim=1)
+        else:
+            scores = fused_left_out(fuser, state, left_out)[0]
+            best = scores.argmax(dim=1)
+    order = left_out.index.argsort()
+    return to_numpy(scores[order]), classifier.classes_[to_numpy(best[order])]
 
 
-def scoring_parts(classifier: RAILAdapter | RAILFusion) -> tuple[Fuser | None, AdapterState | None]:
-    """Return the fusion rule and the adapter's state, as predicting would use them."""
-    if isinstance(classifier, RAILFusion):
-        return classifier._parts()
-    return None, classifier._state_with_rows()
+def left_out_sample(adapter: RAILAdapter) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    """Return some rows, their left-out scores (n_sample, n_classes), and each one's own column."""
+    state = adapter._state_with_rows()
+    sample = state.solver.opened().left_out_sample
+    scores, columns = state.left_out_scores(sample), state.columns_of(sample.rows.targets)
+    return sample.rows.x, to_numpy(scores), to_numpy(columns)
 
 
-def holds_every_row(state: AdapterState) -> bool:
-    """Say whether no row has been folded into sums, or replaced by prototypes."""
-    held = float(state.solver.weights.sum())
-    return not summarises(state.settings) and state.counts.sum() <= held * (1 + NO_WEIGHT)
-
-
-def rows_held_by(classifier: object, purpose: str) -> tuple[Fuser | None, AdapterState]:
-    """As `scoring_parts`, unless `classifier` lacks rows. Then say what would keep them."""
-    lack = f"{purpose} needs the rows that the model learned, and "
-    if not isinstance(classifier, RAILAdapter | RAILFusion):
-        name = type(classifier).__name__
-        raise ValueError(f"{lack}a {name} keeps none. RAILDual (--method dual or auto) does.")
-    fuser, state = scoring_parts(classifier)
-    if state is None:
-        raise NotFittedError(f"{lack}it has only names so far. Learn some images.")
-    if summarises(state.settings):
-        raise ValueError(f"{lack}it keeps prototypes instead. prototypes=None keeps the rows.")
-    if not holds_every_row(state):
-        raise ValueError(
-            f"{lack}it has folded some into sums. A larger buffer_size keeps them, and so does "
-            "RAILDual (--method dual or auto)."
-        )
-    return fuser, state
-
-
-def fitted_on(adapter: RAILAdapter, state: AdapterState) -> RAILAdapter:
-    """Fit `adapter` on the rows of another adapter's `state`, and return it."""
-    held, declared = state.solver.held, sorted(state.declared)
-    adapter.set_params(normalize=state.settings.normalize, dtype=state.settings.dtype)
-    adapter.partial_fit(held.x, state.held_labels, declared, held.weights, ids=state.ids.held)
-    ids = replace(adapter.state_.ids, origins=state.ids.origins)
-    adapter.state_ = replace(adapter.state_, columns=state.columns, ids=ids)
-    return adapter
-
-
-def require_room(classifier: object, n_rows: int, afresh: bool = False) -> None:
-    """Raise MemoryError if a dual could not learn `n_rows` more rows, or those alone."""
-    adapter = classifier.estimator if isinstance(classifier, RAILFusion) else classifier
-    if not isinstance(adapter, RAILAdapter):
-        return
-    settings, state = adapter._settings(), adapter_state(classifier)
-    if isinstance(settings, DualSettings) and settings.prototypes is None:
-        form = RowFormat(False, resolve_device(adapter.device), resolve_dtype(settings.dtype))
-        x = form(np.empty((0, 1)))
-        none = Rows(x, x.new_empty(0, dtype=torch.int64), x.new_empty(0, dtype=torch.float64))
-        solver: DualSolver = settings.start(none)
-        solver.require_room(n_rows, 0 if state is None or afresh else len(state.ids.held))
+def learn_rows_of(old: BaseEstimator, new: BaseEstimator) -> None:
+    """Let the unfitted classifier `new` learn the rows of `old`, with all that is known of them."""
+    capabilities(old).require_rows("Changing the method")
+    state, able = rail_capabilities(old).state, rail_capabilities(new)
+    assert state is not None
+    able.learner.set_params(normalize=state.settings.normalize, dtype=state.settings.dtype)
+    rows, adapter = state.rows, clone(able.learner)
+    X, y = rows.features(state.columns.count), check_labels(rows.column("label"))
+    adapter.partial_fit(X, y, sorted(state.declared), rows.column("weight"))
+    learned = replace(adapter.state_, columns=state.columns, origins=state.origins)
+    able.set_state(learned.next(learned.solver.opened(), rows))

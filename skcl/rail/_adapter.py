@@ -28,11 +28,12 @@ from skcl._core import (
     refuse_differences,
     resolve_device,
 )
-from skcl.rail import _updates
+from skcl.rail import _corrections, _updates
 from skcl.rail._batch import Batch
-from skcl.rail._ids import check_ids
+from skcl.rail._capabilities import AdapterCapabilities
+from skcl.rail._ids import check_ids, check_new, with_ids_renamed
 from skcl.rail._merging import merged
-from skcl.rail._settings import Settings, refuse_summaries
+from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
 
 
@@ -49,14 +50,18 @@ def _batch(
 
 
 class RAILAdapter(ContinualClassifier):
-    """Checks what the caller gives, and leaves the work to `_updates` and the state."""
+    """Checks what the caller gives, and leaves the work to `_updates` and `_corrections`."""
 
     __metadata_request__fit = {"ids": True}  # noqa: RUF012
     __metadata_request__partial_fit = {"ids": True}  # noqa: RUF012
     _state_type: ClassVar[type[AdapterState]]
+    _method: ClassVar[str]
 
     device: str
     state_: AdapterState
+
+    def __skcl_capabilities__(self) -> AdapterCapabilities:
+        return AdapterCapabilities(self)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -71,7 +76,7 @@ class RAILAdapter(ContinualClassifier):
     @property
     def ids_(self) -> np.ndarray:
         """The id of each row that the model holds."""
-        return np.array(self.state_.ids.held, dtype=object)
+        return np.array(self.state_.rows.kept.column("id"), dtype=object)
 
     def _columns(self) -> Columns:
         return self.state_.columns
@@ -129,7 +134,7 @@ class RAILAdapter(ContinualClassifier):
             state = _updates.with_labels(state, declared, declared)
             batch, names = _batch(state, matrix, labels, weights, ids)
             if names is not None:
-                state.ids.check_new(names)
+                check_new(state.rows, names)
             return self._learned(state, batch, names)
 
     def fit(
@@ -198,7 +203,7 @@ class RAILAdapter(ContinualClassifier):
         """Remove rows. The result equals a fresh fit on the rows that remain.
 
         A row matches a held one with its label if they differ by at most 1e-4 of its length.
-        A row without a match is refused, unless a `RAILPrimal` has folded rows of that label in:
+        A row without a match is refused, unless a `RAILPrimal` has dropped rows of that label:
         it cannot see those, and trusts that the row is one of them.
 
         Parameters
@@ -224,7 +229,8 @@ class RAILAdapter(ContinualClassifier):
             check_weights(sample_weight, len(matrix)),
         )
         with full_precision():
-            self.state_ = _updates.forgotten(state, *_batch(state, matrix, labels, weights, ids))
+            batch, names = _batch(state, matrix, labels, weights, ids)
+            self.state_ = _corrections.forgotten(state, batch, names)
         return self
 
     def forget_ids(self, ids: Data) -> Self:
@@ -241,9 +247,8 @@ class RAILAdapter(ContinualClassifier):
             The corrected model.
         """
         state = self._state_to_update()
-        refuse_summaries(state.settings, "forget_ids")
         with full_precision():
-            self.state_ = _updates.without_rows(state, state.ids.positions(check_ids(ids)))
+            self.state_ = _corrections.without_ids(state, check_ids(ids))
         return self
 
     def relabel(self, ids: Data, labels: Data) -> Self:
@@ -264,19 +269,19 @@ class RAILAdapter(ContinualClassifier):
         state, names = self._state_to_update(), check_ids(ids)
         y = check_row_labels(labels, len(names), "labels")
         with full_precision():
-            self.state_ = _updates.relabelled(state, names, y)
+            self.state_ = _corrections.relabelled(state, names, y)
         return self
 
     def rename_ids(self, mapping: Mapping[str, str]) -> Self:
         """Give rows other ids, from a mapping of old id to new id, and return the model."""
         check_is_fitted(self)
-        self.state_ = replace(self.state_, ids=self.state_.ids.renamed(mapping))
+        self.state_ = replace(self.state_, rows=with_ids_renamed(self.state_.rows, mapping))
         return self
 
     def refit(self, **params: object) -> Self:
         """Change parameters, and become the model that a fresh fit with them would give.
 
-        It needs no data, as it uses the rows that are held. A `RAILPrimal` that has folded rows in
+        It needs no data, as it uses the rows that are held. A `RAILPrimal` that has dropped rows
         can change only the parameters that its sums do not depend on, such as `alpha`.
 
         Parameters
@@ -300,7 +305,7 @@ class RAILAdapter(ContinualClassifier):
         return _updates.refitted(self._placed_state(), self._settings())
 
     def forget_classes(self, labels: Data) -> Self:
-        """Remove every row of some labels.
+        """Remove every row of some labels. A `RAILPrimal` must still have those rows.
 
         Parameters
         ----------
@@ -314,7 +319,7 @@ class RAILAdapter(ContinualClassifier):
         """
         state = self._state_to_update()
         with full_precision():
-            self.state_ = _updates.without_classes(state, check_labels(labels, "labels"))
+            self.state_ = _corrections.without_classes(state, check_labels(labels, "labels"))
         return self
 
     def rename_classes(self, mapping: ByLabel[Label]) -> Self:
@@ -330,7 +335,7 @@ class RAILAdapter(ContinualClassifier):
         self : object
             The corrected model.
         """
-        self.state_ = _updates.renamed(self._state_to_update(), mapping)
+        self.state_ = _corrections.renamed(self._state_to_update(), mapping)
         return self
 
     def merge(self, other: Self) -> Self:

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import spans, to_tensor
+from skcl._core import Labels, check_labels, spans, to_tensor
 from skcl._linalg import Rows, unit_rows
+from skcl._store import Store
 
 _PART_ELEMENTS = 1 << 22
 
@@ -25,15 +26,24 @@ class RowFormat:
         x = to_tensor(X, self.device)
         return (unit_rows(x) if self.normalize else x).to(self.dtype)
 
+    def no_rows(self, n_features: int) -> Rows:
+        """Return what gives a new solver its width, device and dtype."""
+        return Batch(np.empty((0, n_features)), np.empty(0, np.int64), np.empty(0), self).rows()
+
 
 @dataclass(frozen=True)
 class Batch:
     """Rows with positive weights. `X` may still be the caller's array."""
 
-    X: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray
+    X: np.ndarray  # (n_rows, n_features)
+    targets: np.ndarray  # (n_rows,)
+    weights: np.ndarray  # (n_rows,)
     format: RowFormat
+
+    @classmethod
+    def of(cls, rows: Store, n_features: int, labels: Labels, form: RowFormat) -> "Batch":
+        targets = labels.encode(check_labels(rows.column("label")))
+        return cls(rows.features(n_features), targets, np.array(rows.column("weight"), float), form)
 
     def __len__(self) -> int:
         return len(self.X)

@@ -8,14 +8,7 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from skcl._core import (
-    MERGE_SETTINGS,
-    Seed,
-    check_number,
-    full_precision,
-    refuse_differences,
-    to_numpy,
-)
+from skcl._core import MERGE_SETTINGS, Seed, check_number, full_precision, refuse_differences
 from skcl._linalg import KernelFunction, Rows
 from skcl.rail import _updates
 from skcl.rail._adapter import RAILAdapter
@@ -24,7 +17,7 @@ from skcl.rail._dual import DualAdapter
 from skcl.rail._merging import merged
 from skcl.rail._primal import PrimalAdapter
 from skcl.rail._search import Candidate, Grid, Tuning, places_of, sample_of_classes
-from skcl.rail._settings import Settings, folded_part
+from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
 
 # For a kernel whose diagonal is 1, and for rows of unit length. Other scales multiply them.
@@ -52,20 +45,14 @@ def _scale(values: Tensor, weights: Tensor) -> float:
 
 
 def _sample(state: AdapterState, batch: Batch | None) -> Rows:
-    """Return the rows to tune on, among the held ones and `batch`, in an order of their own."""
-    held = state.solver.held
-    places, targets = [places_of(held.x)], [to_numpy(held.targets)]
-    if batch is not None:
-        places, targets = (
-            [*places, *(places_of(p.x) for p in batch.parts())],
-            [*targets, batch.targets],
-        )
-    chosen = sample_of_classes(np.concatenate(places), np.concatenate(targets))
-    old = chosen < len(held)
-    parts = [held[state.indices(chosen[old])]]
-    if batch is not None:
-        parts.append(batch[chosen[~old] - len(held)].rows())
-    return Rows.joined(parts)[state.indices(np.argsort(np.argsort(~old, kind="stable")))]
+    """Return the rows to tune on, among the kept ones and `batch`, in an order of their own."""
+    kept = state.batch_of(state.rows.kept)
+    new = kept[:0] if batch is None else batch
+    places = np.concatenate([places_of(part.x) for some in (kept, new) for part in some.parts()])
+    chosen = sample_of_classes(places, np.concatenate([kept.targets, new.targets]))
+    old = chosen < len(kept)
+    rows = Rows.joined([kept[chosen[old]].rows(), new[chosen[~old] - len(kept)].rows()])
+    return rows[state.indices(np.argsort(np.argsort(~old, kind="stable")))]
 
 
 class SelfTuning(RAILAdapter):
@@ -113,7 +100,7 @@ class SelfTuning(RAILAdapter):
 
     def _search(self, state: AdapterState, batch: Batch | None, afresh: bool) -> Tuning:
         rows, given, settings = _sample(state, batch), self._given_grid(), state.settings
-        gram_at = lru_cache(3)(partial(settings.gram, state.solver.opened(), rows.x, rough=True))
+        gram_at = lru_cache(3)(partial(settings.gram, state.solver.emptied(), rows.x, rough=True))
         length = _scale(rows.x.double().square().sum(dim=1), rows.weights)
         gamma, gammas = _TYPICAL.gamma / length, given.gammas or [g / length for g in _GAMMAS]
         if not settings.uses_gamma:
@@ -124,14 +111,14 @@ class SelfTuning(RAILAdapter):
         start = Candidate(_TYPICAL.alpha * size, gamma, _TYPICAL.balance)
         if not afresh and state.tuning is not None and state.tuning.tried:
             start = state.tuning.chosen
-        n_rows = len(state.ids.held) + (0 if batch is None else len(batch))
+        n_rows = len(state.rows.kept) + (0 if batch is None else len(batch))
         return grid.search(rows, gram_at, start, n_rows)
 
     def _tuned(
         self, state: AdapterState, batch: Batch | None, afresh: bool = False
     ) -> AdapterState:
-        """Tune on the held rows and `batch`, if asked to or if they have doubled."""
-        n_rows = len(state.ids.held) + (0 if batch is None else len(batch))
+        """Tune on the kept rows and `batch`, if asked to or if they have doubled."""
+        n_rows = len(state.rows.kept) + (0 if batch is None else len(batch))
         tuning = state.tuning or Tuning(_TYPICAL)
         if n_rows and (afresh or n_rows >= 2 * tuning.n_rows):
             tuning = self._search(state, batch, afresh)
@@ -155,12 +142,12 @@ class SelfTuning(RAILAdapter):
 
     def _refitted(self) -> AdapterState:
         state = super()._refitted()
-        if isinstance(self, PrimalAdapter) and folded_part(state.solver.opened()) is not None:
+        if not state.keeps_every_row:
             grid = self._given_grid()
             if len(grid.alphas) != 1 or len(grid.balances) != 1:
                 raise ValueError(
                     "The model has folded rows into sums, and cannot leave those out. Give one "
-                    "value in alphas, or fit it again with a buffer_size that keeps the rows."
+                    "value in alphas, or fit it again with keep_rows=True or a larger buffer_size."
                 )
             chosen = self._tuning.chosen._replace(alpha=grid.alphas[0], balance=grid.balances[0])
             state = _updates.refitted(state, self._settings_at(chosen))
@@ -173,7 +160,7 @@ class SelfTuning(RAILAdapter):
         Returns
         -------
         self : object
-            The model. A primal that has folded rows in refuses.
+            The model. A primal that has dropped rows refuses.
         """
         self._state_to_update()
         with full_precision():
@@ -221,6 +208,8 @@ class RAILDualCV(SelfTuning, DualAdapter):
     True
     """
 
+    _method = "auto"
+
     def __init__(
         self,
         *,
@@ -253,14 +242,14 @@ class RAILDualCV(SelfTuning, DualAdapter):
 class RAILPrimalCV(SelfTuning, PrimalAdapter):
     """A `RAILPrimal` that chooses `alpha` by leave-one-out, and evens out class sizes.
 
-    It tunes as `RAILDualCV` does, on its buffer and the batch at hand. Rows that it has folded in
-    cannot be left out, so after a fold it tunes again only for a batch that is large enough.
+    It tunes as `RAILDualCV` does, on the rows that it keeps and the batch at hand. Without
+    `keep_rows`, it tunes again after a fold only for a batch that is large enough.
 
     Parameters
     ----------
     alphas, balances
         As in `RAILDualCV`.
-    n_components, normalize, buffer_size, random_state, n_jobs, device, dtype
+    n_components, normalize, buffer_size, keep_rows, random_state, n_jobs, device, dtype
         As in `RAILPrimal`.
 
     Attributes
@@ -287,6 +276,7 @@ class RAILPrimalCV(SelfTuning, PrimalAdapter):
         n_components: int | None = 15000,
         normalize: bool = True,
         buffer_size: int | str = "auto",
+        keep_rows: bool = False,
         random_state: Seed = 0,
         n_jobs: int | None = None,
         device: str = "auto",
@@ -297,6 +287,7 @@ class RAILPrimalCV(SelfTuning, PrimalAdapter):
         self.n_components = n_components
         self.normalize = normalize
         self.buffer_size = buffer_size
+        self.keep_rows = keep_rows
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.device = device

@@ -13,12 +13,13 @@ class DualAdapter(RAILAdapter):
     """The fitted attributes of the dual."""
 
     _state_type = DualState
+    _method = "dual"
 
     @property
     def X_fit_(self) -> np.ndarray:
         """A copy of the rows or prototypes that are held, of shape (n_held, n_features)."""
         check_is_fitted(self)
-        return to_numpy(self.state_.solver.held.x.clone())
+        return to_numpy(self.state_.batch_of(self.state_.rows.kept).rows().x)
 
     @property
     def dual_coef_(self) -> np.ndarray:

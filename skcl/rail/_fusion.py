@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Self
 
 import numpy as np
-import torch
 from sklearn.base import clone
 from sklearn.utils import Tags
 from torch import Tensor
@@ -28,11 +27,13 @@ from skcl._core import (
     some_of,
 )
 from skcl.rail._adapter import RAILAdapter
+from skcl.rail._fusion_capabilities import FusionCapabilities
 from skcl.rail._fusion_state import (
     FusionSettings,
     FusionState,
     fused_calibration,
     fused_chunks,
+    fused_probabilities,
     prepared_for,
 )
 from skcl.rail._state import AdapterState
@@ -116,6 +117,9 @@ class RAILFusion(Wrapper, ContinualClassifier):
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
+
+    def __skcl_capabilities__(self) -> FusionCapabilities:
+        return FusionCapabilities(self)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -349,6 +353,4 @@ class RAILFusion(Wrapper, ContinualClassifier):
         fuser, state, matrix = self._fused(X)
         calibration = None if state is None else fused_calibration(fuser, state)
         for scores, gated in fused_chunks(fuser, state, matrix):
-            if calibration is not None:
-                scores = torch.where(gated[:, None], scores, calibration.probabilities(scores))
-            yield scores
+            yield fused_probabilities(scores, gated, calibration)

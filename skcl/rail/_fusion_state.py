@@ -130,6 +130,13 @@ def fused_chunks(
         yield fuser(to_tensor(X[span], fuser.embeddings.device), next(scores, None))
 
 
+def fused_probabilities(fused: Tensor, gated: Tensor, calibration: Calibration | None) -> Tensor:
+    """Return (n_rows, n_labels). The scores of a gated row are probabilities already."""
+    if calibration is None:
+        return fused
+    return torch.where(gated[:, None], fused, calibration.probabilities(fused))
+
+
 def fused_left_out(
     fuser: Fuser, state: AdapterState, left_out: LeftOut
 ) -> tuple[Tensor, Tensor, Tensor]:

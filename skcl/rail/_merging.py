@@ -2,44 +2,47 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from skcl._core import some_of
 from skcl._linalg import NO_WEIGHT, Folded, PrimalSolver
+from skcl._store import NO_ROWS, Row, Store
+from skcl.rail._corrections import reweighted
 from skcl.rail._settings import DualSettings, folded_part, refuse_summaries
 from skcl.rail._state import AdapterState
-from skcl.rail._updates import ids_after, moved_to, with_labels
+from skcl.rail._updates import moved_to, with_labels
 
 # Relative distance within which two rows can be one image, embedded at two precisions.
 _SAME_IMAGE = 0.15
 
 
-def _shared_ids(ours: AdapterState, theirs: AdapterState) -> set[str]:
-    """Return the ids that both models have, having checked that they mean the same rows."""
-    mine, others = ours.rows_by_id(), theirs.rows_by_id()
-    shared = [value for value in mine if value in others]
-    for value in shared:
-        if mine[value][0] != others[value][0]:
+def _shared_rows(ours: AdapterState, theirs: AdapterState) -> list[Row]:
+    """Return our rows whose ids they have too, having checked that they mean the same rows."""
+    shared = ours.rows.having("id", theirs.rows.column("id"))
+    labels = {row.id: row.label for row in theirs.rows.having("id", [row.id for row in shared])}
+    for row in shared:
+        if row.label != labels[row.id]:
             raise ValueError(
-                f"The row {value!r} is labelled {mine[value][0]!r} in one model and "
-                f"{others[value][0]!r} in the other. Use relabel or forget_ids on one of them."
+                f"The row {row.id!r} is labelled {row.label!r} in one model and "
+                f"{labels[row.id]!r} in the other. Use relabel or forget_ids on one of them."
             )
-    held = [v for v in shared if v in ours.ids.position and v in theirs.ids.position]
-    if held:
-        a, b = (s.solver.held.x[s.indices(s.ids.positions(held))] for s in (ours, theirs))
-        far = ((a - b).norm(dim=1) > _SAME_IMAGE * a.norm(dim=1)).tolist()
-        if clashes := [value for value, differs in zip(held, far, strict=True) if differs]:
-            raise ValueError(
-                f"The id {some_of(clashes)} stands for different rows in the two models. Give one "
-                "model other ids with rename_ids."
-            )
-    return set(shared)
+    mine = ours.rows.kept.only("id", labels)
+    others = theirs.rows.kept.only("id", mine.column("id"))
+    place = {row_id: i for i, row_id in enumerate(mine.column("id"))}
+    ids = others.column("id")
+    a, b = ours.batch_of(mine).rows().x[[place[i] for i in ids]], ours.batch_of(others).rows().x
+    far = ((a - b).norm(dim=1) > _SAME_IMAGE * a.norm(dim=1)).tolist()
+    if clashes := [row_id for row_id, differs in zip(ids, far, strict=True) if differs]:
+        raise ValueError(
+            f"The id {some_of(clashes)} stands for different rows in the two models. Give one "
+            "model other ids with rename_ids."
+        )
+    return shared
 
 
-def _has_nameless_rows(state: AdapterState, folded: Folded | None) -> bool:
-    named = sum(weight for _, weight in state.ids.summed.values())
-    return folded is not None and float(folded.moments.counts.sum()) > named * (1 + NO_WEIGHT)
+def _has_nameless_rows(state: AdapterState) -> bool:
+    known = sum(state.rows.column("weight"))
+    return not state.settings.summarises and state.counts.sum() > known * (1 + NO_WEIGHT)
 
 
 def _same_sums(a: Folded | None, b: Folded | None) -> bool:
@@ -49,25 +52,27 @@ def _same_sums(a: Folded | None, b: Folded | None) -> bool:
     return torch.equal(shorter, longer[: len(shorter)]) and not longer[len(shorter) :].any()
 
 
-def _sums_to_add(ours: AdapterState, theirs: AdapterState) -> Folded | None:
-    """Return their folded rows, unless those are ours too. Refuse sums that overlap in part."""
+def _to_add(ours: AdapterState, theirs: AdapterState) -> tuple[Folded | None, Store, Store]:
+    """Return their sums, unless we have those; the rows in their sums; and their other rows."""
+    related = not ours.origins.isdisjoint(theirs.origins)
+    if theirs.keeps_every_row and not (related and _has_nameless_rows(ours)):
+        return None, NO_ROWS, theirs.rows
     mine, others = (folded_part(state.solver.opened()) for state in (ours, theirs))
-    related = not ours.ids.origins.isdisjoint(theirs.ids.origins)
-    overlap = not ours.ids.summed.keys().isdisjoint(theirs.ids.summed)
+    summed, held = theirs.rows.split(theirs.solver.n_held)
+    overlap = bool(ours.rows.split(ours.solver.n_held)[0].having("id", summed.column("id")))
     if (related or overlap) and _same_sums(mine, others):
-        return None
-    nameless = _has_nameless_rows(ours, mine) or _has_nameless_rows(theirs, others)
-    if overlap or (related and nameless):
+        return None, summed, held
+    if overlap or (related and (_has_nameless_rows(ours) or _has_nameless_rows(theirs))):
         raise ValueError(
             "The models have rows in common, and have folded them into sums from which they "
             "cannot be told apart, so they would count twice. Learn the new rows in a new model "
-            "and merge that, or keep the rows with a larger buffer_size."
+            "and merge that, or keep the rows with keep_rows=True or a larger buffer_size."
         )
-    return others
+    return others, summed, held
 
 
 def _check_layers(ours: AdapterState, theirs: AdapterState) -> None:
-    a, b = ours.solver, theirs.solver
+    a, b = ours.solver.emptied(), theirs.solver.emptied()
     if not isinstance(a, PrimalSolver) or not isinstance(b, PrimalSolver):
         return
     if a.layer is not None and b.layer is not None and not torch.equal(a.layer, b.layer):
@@ -86,27 +91,26 @@ def merged(ours: AdapterState, theirs: AdapterState) -> AdapterState:
     _check_layers(ours, theirs)
     if ((ours.counts > 0) & (theirs.counts > 0)).any():
         refuse_summaries(ours.settings, "merging models that share a class")
-    shared, sums = _shared_ids(ours, theirs), _sums_to_add(ours, theirs)
-
-    larger = len(theirs.ids.held) > len(ours.ids.held)
+    shared = _shared_rows(ours, theirs)
+    larger = theirs.solver.n_held > ours.solver.n_held
     if isinstance(ours.settings, DualSettings) and larger and theirs.settings == ours.settings:
-        ours, theirs = replace(ours, solver=theirs.solver, ids=theirs.ids), ours  # keep its factor
-    if sums is not None:  # our rows that are in their sums
-        twice = [value in theirs.ids.summed for value in ours.ids.held]
-        solver = ours.solver.opened()
-        weights = solver.weights.masked_fill(ours.indices(np.array(twice, int)).bool(), 0)
-        ids = ours.ids.keeping(not value for value in twice)
-        ours = replace(ours, solver=solver.reweighted(weights), ids=ids)
+        # Keep their factor, and what we know of the shared images.
+        known = {
+            row.id: {k: v for k, v in row._asdict().items() if k != "weight"} for row in shared
+        }
+        smaller = replace(ours, origins=theirs.origins)
+        ours, theirs = replace(ours, solver=theirs.solver, rows=theirs.rows.updated(known)), smaller
+    sums, summed, others = _to_add(ours, theirs)
+    labels, origins = ours.labels, ours.origins | theirs.origins
+    if sums is not None:  # our rows that are in their sums; every label stays for now
+        twice = {row.id: 0.0 for row in ours.rows.having("id", summed.column("id"))}
+        waiting = replace(ours, declared=frozenset(labels.values.tolist()))
+        ours = replace(reweighted(waiting, twice), declared=ours.declared)
 
-    new = [i for i, value in enumerate(theirs.ids.held) if value not in shared]
-    rows = theirs.solver.held[ours.indices(np.array(new, int))]
-    both = replace(
-        ours.ids,
-        summed={**theirs.ids.summed, **ours.ids.summed},
-        origins=ours.ids.origins | theirs.ids.origins,
-    )
-    ours, solver = replace(ours, ids=both), ours.solver.opened()
-    if not new and sums is None:
-        return ours.next(solver, both)
-    solver = ours.settings.absorb(solver, rows, sums)
-    return ours.next(solver, ids_after(ours, solver, rows, [theirs.ids.held[i] for i in new]))
+    ids = ours.rows.column("id")
+    new, (folded, held) = others.without("id", ids), ours.rows.split(ours.solver.n_held)
+    solver = ours.solver.opened()
+    if len(new) or sums is not None:
+        solver = ours.settings.absorb(solver, ours.batch_of(new).rows(), sums)
+    rows = folded + summed.without("id", ids) + held + new
+    return replace(ours, origins=origins).next(solver, rows)

@@ -1,11 +1,11 @@
 """Ridge classification on a fixed random layer, in bounded memory."""
 
-from typing import NoReturn, cast
+from typing import cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skcl._core import Data, Seed, full_precision, to_numpy
+from skcl._core import Seed, full_precision, to_numpy
 from skcl._linalg import PrimalSolver
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._state import PrimalState
@@ -15,12 +15,13 @@ class PrimalAdapter(RAILAdapter):
     """The fitted attributes of the primal."""
 
     _state_type = PrimalState
+    _method = "primal"
 
     @property
     def components_(self) -> np.ndarray | None:
         """The random layer, of shape (n_components, n_features); None for linear ridge."""
         check_is_fitted(self)
-        layer = cast(PrimalSolver, self.state_.solver.opened()).layer
+        layer = cast(PrimalSolver, self.state_.solver.emptied()).layer
         return None if layer is None else to_numpy(layer.clone())
 
     @property
@@ -30,14 +31,6 @@ class PrimalAdapter(RAILAdapter):
         with full_precision():
             return to_numpy(self.state_.solver.solution.coefficients)[self.state_.labels.order]
 
-    def forget_classes(self, labels: Data) -> NoReturn:
-        """Refuse, because the rows of all classes are summed together."""
-        check_is_fitted(self)
-        raise ValueError(
-            "RAILPrimal cannot forget a class exactly, because it sums the rows of all classes "
-            "together. Pass the class's rows to forget(X, y), or use RAILDual."
-        )
-
 
 class RAILPrimal(PrimalAdapter):
     """Ridge classifier on a random ReLU layer, whose updates equal one fit on all rows.
@@ -46,7 +39,8 @@ class RAILPrimal(PrimalAdapter):
     targets Y, and scores a row by ``relu(x P') W``.
 
     Recent rows wait in a buffer, where they count at once and cost no factorisation. When it is
-    full they are folded into ``F'F`` and dropped, so memory is bounded whatever the number of rows.
+    full they are folded into ``F'F`` and dropped, so memory is bounded whatever the number of rows,
+    unless `keep_rows` asks for them.
 
     Parameters
     ----------
@@ -62,8 +56,11 @@ class RAILPrimal(PrimalAdapter):
     buffer_size : int or "auto", default="auto"
         The most rows to hold. ``"auto"`` is 1.25 times the width until the first fold, and a
         quarter of it afterwards. With 0 no row is kept, and every update costs a factorisation.
-        The scores do not depend on it, but only a held row can be corrected by its id.
-        Past 16,384 rows, a buffer of any size is folded where that is less work.
+        The scores do not depend on it. Past 16,384 rows, a buffer of any size is folded where that
+        is less work.
+    keep_rows : bool, default=False
+        Keep the features of folded rows too. Only a row whose features are kept can be audited,
+        corrected by its id, or fitted again with other settings.
     random_state : int, RandomState or None, default=0
         Seed of the random layer. Models can be merged only if they have the same layer.
     n_jobs : int, default=None
@@ -109,6 +106,7 @@ class RAILPrimal(PrimalAdapter):
         balance: float = 0.0,
         normalize: bool = True,
         buffer_size: int | str = "auto",
+        keep_rows: bool = False,
         random_state: Seed = 0,
         n_jobs: int | None = None,
         device: str = "auto",
@@ -119,6 +117,7 @@ class RAILPrimal(PrimalAdapter):
         self.balance = balance
         self.normalize = normalize
         self.buffer_size = buffer_size
+        self.keep_rows = keep_rows
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.device = device

@@ -20,6 +20,7 @@ from skcl._core import (
 )
 from skcl._linalg import (
     NO_WEIGHT,
+    ROUNDING,
     DualSolver,
     Folded,
     Kernel,
@@ -32,12 +33,12 @@ from skcl._linalg import (
     require_memory,
 )
 from skcl.rail._batch import Batch
+from skcl.rail._prototypes import summarise
 from skcl.rail._shards import add_batch_
 
 _CALIBRATION_POOL = 16384  # rows of a folded batch among which copies of a row are looked for
 _HELD_ON_REQUEST = 16384  # rows that an explicit buffer_size holds even if folding costs less
-# What is left of a class's weight, as a share of it: nothing but rounding, or too near to that.
-_ROUNDING, _TOO_LIGHT = 1e-13, 1e-7
+_TOO_LIGHT = 1e-7  # of a class's weight: what is left is too near to the rounding
 
 
 class NotHeld(Exception):
@@ -52,6 +53,7 @@ class Settings(ABC):
     normalize: bool
     dtype: str
     balance: float = field(compare=False)
+    keep_rows: bool = field(compare=False)  # also those that the solver no longer holds
 
     @classmethod
     @abstractmethod
@@ -59,12 +61,13 @@ class Settings(ABC):
         """Check an estimator's parameters."""
 
     @staticmethod
-    def _shared(params: Params) -> tuple[float, bool, str, float]:
+    def _shared(params: Params) -> tuple[float, bool, str, float, bool]:
         return (
             check_number("alpha", params["alpha"], strict=True),
             bool(check_choice("normalize", params["normalize"], (True, False))),
             dtype_name(params["dtype"]),
             check_number("balance", params["balance"], 0, 1),
+            bool(check_choice("keep_rows", params.get("keep_rows", True), (True, False))),
         )
 
     def lasting(self) -> dict[str, object]:
@@ -85,6 +88,18 @@ class Settings(ABC):
     @property
     def uses_gamma(self) -> bool:
         return False
+
+    @property
+    def summarises(self) -> bool:
+        """Whether the model keeps prototypes in place of rows."""
+        return False
+
+    def summary_of(self, batch: Batch) -> Batch:
+        """Return what the solver is to learn in place of `batch`."""
+        return batch
+
+    def require_room(self, none: Rows, n_held: int, n_rows: int) -> None:  # noqa: B027
+        """Raise MemoryError if it is plain beforehand that `n_rows` more cannot be learned."""
 
     @abstractmethod
     def learn(self, solver: Solver, batch: Batch) -> Solver:
@@ -137,6 +152,18 @@ class DualSettings(Settings):
     @property
     def uses_gamma(self) -> bool:
         return self.kernel in ("rbf", "poly")
+
+    @property
+    def summarises(self) -> bool:
+        return self.prototypes is not None
+
+    def summary_of(self, batch: Batch) -> Batch:
+        method = self.prototypes
+        return batch if method is None else summarise(batch, method, self.n_prototypes)
+
+    def require_room(self, none: Rows, n_held: int, n_rows: int) -> None:
+        if not self.summarises:
+            self.start(none).require_room(n_rows, n_held)
 
     def learn(self, solver: Solver, batch: Batch) -> Solver:
         cast(DualSolver, solver).require_room(len(batch))
@@ -222,11 +249,11 @@ class PrimalSettings(Settings):
         impossible = (after < -NO_WEIGHT * before)[unheld.targets]
         if impossible.any():
             raise NotHeld(unheld[impossible])
-        gone = after <= _ROUNDING * before
+        gone = after <= ROUNDING * before
         if (~gone & (after < _TOO_LIGHT * before)).any():
             raise ValueError(
                 "What would be left of a class weighs under 1e-7 of it, and would be lost in the "
-                "rounding of the folded sums. Fit again, or keep the rows with a larger "
+                "rounding of the folded sums. Fit again, or hold the rows with a larger "
                 "buffer_size. Nothing was forgotten."
             )
         if gone.all():
@@ -251,14 +278,9 @@ class PrimalSettings(Settings):
         return solver.refolded(moments, past, Rows.joined([solver.held, rows]))
 
 
-def summarises(settings: Settings) -> bool:
-    """Say whether the model keeps prototypes in place of rows."""
-    return isinstance(settings, DualSettings) and settings.prototypes is not None
-
-
 def refuse_summaries(settings: Settings, action: str) -> None:
     """Refuse an `action` that needs the rows themselves."""
-    if summarises(settings):
+    if settings.summarises:
         raise ValueError(
             f"A RAILDual with prototypes holds summaries and not rows, so {action} would not be "
             "exact. Use forget_classes and learn those classes again, or prototypes=None."

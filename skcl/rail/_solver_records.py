@@ -2,12 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import torch
 from torch import Tensor
 
-from skcl._core import PartGone, Reader, Record, Writer, full_precision, require
+from skcl._core import (
+    CPU,
+    Labels,
+    PartGone,
+    Reader,
+    Record,
+    Writer,
+    full_precision,
+    require,
+    resolve_dtype,
+)
 from skcl._linalg import (
     DualSolution,
     Folded,
@@ -17,11 +26,12 @@ from skcl._linalg import (
     PrimalSolver,
     Rows,
     SavedSolver,
-    Solution,
     Solver,
     Strip,
     require_memory,
 )
+from skcl._store import Store
+from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._settings import DualSettings, PrimalSettings, Settings, folded_part
 
 
@@ -51,9 +61,9 @@ def _write_folded(folded: Folded, out: Writer) -> Record:
     }
 
 
-def _read_folded(
-    record: Record, file: Reader, dtype: str, solver: PrimalSolver, counts: Tensor
-) -> Folded:
+def _read_folded(record: Record, file: Reader, dtype: str, solver: PrimalSolver) -> Folded:
+    counts = file.tensor(record["counts"], "float64", [None])
+    require(len(counts) <= solver.n_targets, "there are more sums than labels")
     shape = [len(counts), solver.width]
     gram = _read_strips(record["gram"], file, dtype, solver.width)
     moments = Moments(gram, file.tensor(record["cross"], dtype, shape), counts)
@@ -68,9 +78,8 @@ def write_solver(solver: Solver, settings: Settings, out: Writer) -> Record:
     """Return the record of `solver`."""
     system, folded = solver.system, folded_part(solver)
     record: Record = {
-        "rows": out.array(solver.held.x),
-        "targets": out.array(solver.targets),
-        "weights": out.array(solver.weights),
+        "n_held": solver.n_held,
+        "counts": out.array(solver.counts()),
         "coefficients": out.array(solver.solution.coefficients),
         "factor": None if out.compact else _write_strips(system.factor, out),
         "z": None if out.compact else [out.array(panel.z) for panel in system.panels],
@@ -99,19 +108,15 @@ def _with_factor(solver: Solver, rows: Rows, record: Record, file: Reader, dtype
     return replace(solver, system=system, targets=rows.targets, weights=rows.weights)
 
 
-def _read_whole(
-    record: Record, dtype: str, solver: Solver, rows: Rows, folded_counts: Tensor, file: Reader
-) -> Solver:
-    with full_precision(), torch.inference_mode(False):
-        if isinstance(solver, PrimalSolver) and record["folded"] is not None:
-            folded = _read_folded(record["folded"], file, dtype, solver, folded_counts)
-            solver = replace(solver, folded=folded)
-        if record["factor"] is None:
-            return solver.appended(rows)
-        try:
-            return _with_factor(solver, rows, record, file, dtype)
-        except PartGone:
-            return solver.appended(rows)
+def _read_whole(record: Record, file: Reader, dtype: str, solver: Solver, rows: Rows) -> Solver:
+    if isinstance(solver, PrimalSolver) and record["folded"] is not None:
+        solver = replace(solver, folded=_read_folded(record["folded"], file, dtype, solver))
+    if record["factor"] is None:
+        return solver.appended(rows)
+    try:
+        return _with_factor(solver, rows, record, file, dtype)
+    except PartGone:
+        return solver.appended(rows)
 
 
 def _read_layer(record: Record, file: Reader, settings: PrimalSettings, x: Tensor) -> Tensor | None:
@@ -124,34 +129,41 @@ def _read_layer(record: Record, file: Reader, settings: PrimalSettings, x: Tenso
 
 
 def read_solver(
-    record: Record, file: Reader, settings: Settings, n_features: int, n_targets: int
+    record: Record, file: Reader, settings: Settings, rows: Store, n_features: int, labels: Labels
 ) -> Solver | SavedSolver:
-    """Return the solver that `write_solver` wrote."""
-    dtype, targets = settings.dtype, file.indices(record["targets"], n_targets)
-    x = file.tensor(record["rows"], dtype, [len(targets), n_features])
-    rows = Rows(x, targets, file.tensor(record["weights"], "float64", [len(targets)]))
-    require((rows.weights > 0).all(), "a weight is not positive")
-    none, counts, folded_counts = Rows.joined([rows[:0]]), rows.counts(n_targets), rows.weights[:0]
-
-    start: Solver
+    """Return the solver that `write_solver` wrote. Only a dual reads its rows at once."""
+    dtype, n_held, n_targets = settings.dtype, record["n_held"], len(labels)
+    require(type(n_held) is int and 0 <= n_held <= len(rows.kept), "the held rows are missing")
+    form = RowFormat(settings.normalize, CPU, resolve_dtype(dtype))
+    none, counts = form.no_rows(n_features), file.tensor(record["counts"], "float64", [n_targets])
+    empty: Solver
     if isinstance(settings, PrimalSettings):
-        start = PrimalSolver.start(settings.alpha, _read_layer(record, file, settings, x), none)
-        if record["folded"] is not None:
-            folded_counts = file.tensor(record["folded"]["counts"], "float64", [None])
-            require(len(folded_counts) <= n_targets, "there are more sums than labels")
-            counts[: len(folded_counts)] += folded_counts
+        layer = _read_layer(record, file, settings, none.x)
+        empty = PrimalSolver.start(settings.alpha, layer, none).widened(n_targets)
     else:
-        start = settings.start(none)
-    read = partial(_read_whole, record, dtype, start.widened(n_targets), rows, folded_counts)
+        empty = settings.start(none).widened(n_targets)
+
+    def held_rows() -> Rows:
+        return Batch.of(rows.split(n_held)[1], n_features, labels, form).rows()
+
+    def read(file: Reader) -> Solver:
+        with full_precision(), torch.inference_mode(False):
+            solver = _read_whole(record, file, dtype, empty, held_rows())
+        require(torch.allclose(solver.counts(), counts), "the rows and their counts differ")
+        return solver
+
     if record["coefficients"] is None:
         return read(file)
-
-    width = start.width if isinstance(start, PrimalSolver) else len(rows)
-    coefficients = file.tensor(record["coefficients"], dtype, [n_targets, width])
-    solution: Solution
-    if isinstance(settings, DualSettings):
-        solution = DualSolution(settings.function, x.split(2048), coefficients)
-    else:
-        assert isinstance(start, PrimalSolver)
-        solution = PrimalSolution(start.layer, coefficients)
-    return SavedSolver(rows, counts, solution, file.later(read))
+    past = empty.past_outcomes
+    if isinstance(empty, PrimalSolver):
+        if record["folded"] is not None:
+            past = file.tensor(record["folded"]["outcomes"], "float64", [None, 3])
+        w = file.tensor(record["coefficients"], dtype, [n_targets, empty.width])
+        return SavedSolver(
+            empty, n_held, counts, past, PrimalSolution(empty.layer, w), file.later(read)
+        )
+    assert isinstance(settings, DualSettings)
+    rows.read_all()  # so that the model can go on learning whatever becomes of the file
+    a = file.tensor(record["coefficients"], dtype, [n_targets, n_held])
+    solution = DualSolution(settings.function, held_rows().x.split(2048), a)
+    return SavedSolver(empty, n_held, counts, past, solution, file.later(read))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -31,9 +31,10 @@ from skcl._core import (
     to_numpy,
     to_tensor,
 )
-from skcl._linalg import LeftOut, Rows, SavedSolver, Scorer, Solver
+from skcl._linalg import NO_WEIGHT, LeftOut, PrimalSolver, Rows, SavedSolver, Scorer, Solver
+from skcl._store import NO_ROWS, Store
 from skcl.rail._batch import Batch, RowFormat
-from skcl.rail._ids import RowIds
+from skcl.rail._ids import check_ids
 from skcl.rail._search import Tuning, balance_factors
 from skcl.rail._settings import DualSettings, PrimalSettings, Settings
 from skcl.rail._solver_records import read_solver, write_solver
@@ -45,7 +46,11 @@ _PRIOR, _TUNED_PRIOR, _TUNED_FUSED_PRIOR = (8.0, 0.0), (15.0, -1.0), (12.0, -0.6
 
 @dataclass(frozen=True, eq=False)
 class AdapterState(Frozen):
-    """A solver whose target ``t`` is the label ``labels.values[t]``, and the ids of its rows."""
+    """A solver whose target ``t`` is the label ``labels.values[t]``, and the rows it learned.
+
+    The solver holds the last ``solver.n_held`` of `rows`. Those before them count in it through
+    sums or prototypes, and have their features only with ``keep_rows``.
+    """
 
     settings_type: ClassVar[type[Settings]]
 
@@ -54,17 +59,21 @@ class AdapterState(Frozen):
     solver: Solver | SavedSolver
     labels: Labels = NO_LABELS
     declared: frozenset[Label] = frozenset()  # labels that stay in classes_ without rows
-    ids: RowIds = field(default_factory=RowIds)
+    rows: Store = NO_ROWS
+    # A token for each fit that the model descends from. Folded rows whose ids were made up leave
+    # no trace in `rows`, so only this shows that two models have them in common.
+    origins: frozenset[str] = frozenset()
     tuning: Tuning | None = None  # if the model chooses its own settings
     # Those that a file gave, each under the name of the rule whose scores it calibrates.
     saved_calibrations: Mapping[str, Calibration] = field(default_factory=dict)
+    # Of a snapshot, whose solver is empty: how many rows that held, and its past outcomes.
+    asleep: tuple[int, Tensor] | None = None
 
     @classmethod
     def start(cls, settings: Settings, columns: Columns, device: torch.device) -> Self:
         """Return the state of a model without rows."""
         form = RowFormat(settings.normalize, device, resolve_dtype(settings.dtype))
-        none = Batch(np.empty((0, columns.count)), np.empty(0, np.int64), np.empty(0), form)
-        return cls(settings, columns, settings.start(none.rows()))
+        return cls(settings, columns, settings.start(form.no_rows(columns.count)))
 
     def __getstate__(self) -> dict[str, object]:
         return super().__getstate__() | {"solver": self.solver.opened()}
@@ -89,26 +98,37 @@ class AdapterState(Frozen):
         return self.labels.values[self.labels.order]
 
     @property
-    def held_labels(self) -> np.ndarray:
-        return self.labels.values[to_numpy(self.solver.targets)]
+    def keeps_every_row(self) -> bool:
+        """Whether `rows` has the features of all that was learned."""
+        if self.settings.summarises or self.rows.dropped.blocks:
+            return False
+        return self.counts.sum() <= sum(self.rows.column("weight")) * (1 + NO_WEIGHT)
 
-    def rows_by_id(self) -> dict[str, tuple[Label, float]]:
-        """Return the label and the weight of every row that has an id, held or not."""
-        held = zip(self.held_labels.tolist(), self.solver.weights.tolist(), strict=True)
-        return {**self.ids.summed, **dict(zip(self.ids.held, held, strict=True))}
+    def batch_of(self, rows: Store) -> Batch:
+        """Return some of the kept rows as a solver takes them."""
+        return Batch.of(rows, self.columns.count, self.labels, self.row_format)
 
-    def next(self, solver: Solver, ids: RowIds, labels: Labels | None = None) -> Self:
+    def next(self, solver: Solver, rows: Store, labels: Labels | None = None) -> Self:
         """Return the state after an update, without undeclared labels that have no rows."""
         labels = self.labels if labels is None else labels
         keep = to_numpy(solver.counts()) > 0
-        if not keep.all():
-            ids = ids.of_labels(set(labels.values[keep].tolist()))
-            keep[~keep] = [label in self.declared for label in labels.values[~keep].tolist()]
+        keep[~keep] = [label in self.declared for label in labels.values[~keep].tolist()]
         if not keep.all():
             mapping = np.where(keep, keep.cumsum() - 1, keep.sum())
             labels = Labels(labels.values[keep])
             solver = solver.retargeted(self.indices(mapping), len(labels))
-        return replace(self, solver=solver, ids=ids, labels=labels, saved_calibrations={})
+        if not self.settings.keep_rows and len(rows.kept) > solver.n_held:
+            folded, held = rows.split(solver.n_held)
+            rows = folded.without_features() + held
+        return replace(self, solver=solver, rows=rows, labels=labels, saved_calibrations={})
+
+    def left_out(self) -> LeftOut:
+        """Return the leave-one-out scores of all the rows, which must all be kept."""
+        solver, size = self.solver.opened(), len(self.rows)
+        if solver.n_held == size:
+            return solver.left_out(size, lone_rows=True)
+        rows = self.batch_of(self.rows).rows()
+        return cast(PrimalSolver, solver).left_out_among(rows, size, lone_rows=True)
 
     def finished(self, scores: Tensor, counts: Tensor | None = None) -> Tensor:
         """Balance a solver's scores, by the model's own counts or others, and sort the columns."""
@@ -159,7 +179,7 @@ class AdapterState(Frozen):
             weights = shares * (weights.sum() / shares.sum())
             wrong_labels = most_wrong_labels(scores, own, weights)
         # Rows that are no longer held cannot be scored again, so their old outcomes stand in.
-        known = torch.cat([self.solver.opened().past_outcomes, outcomes(scores, own, weights)])
+        known = torch.cat([self.solver.past_outcomes, outcomes(scores, own, weights)])
         prior = _PRIOR if self.tuning is None else _TUNED_FUSED_PRIOR if fused else _TUNED_PRIOR
         return Calibration.fit(known, scores.shape[1], *prior, wrong_labels)
 
@@ -193,7 +213,9 @@ class AdapterState(Frozen):
             **solver,
             "labels": self.labels.to_record(),
             "declared": sorted(self.declared),
-            "ids": self.ids.to_record(out),
+            "rows": self.rows.to_record(out),
+            "asleep": self.asleep and [self.asleep[0], out.array(self.asleep[1])],
+            "origins": sorted(self.origins),
             "tuning": None if self.tuning is None else self.tuning.to_record(),
             "calibrations": {rule: found.to_record() for rule, found in calibrations.items()},
         }
@@ -205,10 +227,14 @@ class AdapterState(Frozen):
         settings, columns = cls.settings_type.of(params), Columns.from_record(record)
         labels, declared = Labels.from_record(record["labels"]), frozenset(record["declared"])
         require(all(label in labels for label in declared), "a declared label is unknown")
-        solver = read_solver(record, file, settings, columns.count, len(labels))
-        ids = RowIds.from_record(record["ids"], file, len(solver.weights))
+        rows = Store.from_record(record["rows"], file, columns.count)
+        solver = read_solver(record, file, settings, rows, columns.count, labels)
+        origins = frozenset(check_ids(record["origins"]))
         found = {k: Calibration.from_record(v) for k, v in record["calibrations"].items()}
-        return cls(settings, columns, solver, labels, declared, ids, tuning, found)
+        if (asleep := record["asleep"]) is not None:
+            asleep = int(asleep[0]), file.tensor(asleep[1], "float64", [None, 3])
+        known = rows, origins, tuning, found, asleep
+        return cls(settings, columns, solver, labels, declared, *known)
 
 
 class DualState(AdapterState):

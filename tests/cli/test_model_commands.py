@@ -136,7 +136,8 @@ def test_predict_formats(skcl, model, vit, tmp_path, monkeypatch):
     assert (one["path"], one["label"], one["top"][1]["label"]) == ("=1.png", "@red", "007")
     assert one["confidence"] == pytest.approx(load(model).predict_proba(["=1.png"]).max())
     (tmp_path / "checked.csv").write_text(table)
-    assert "Learned 0" in skcl("learn", model, "checked.csv")
+    skcl("learn", model, "checked.csv", fails="own guesses")
+    assert "Learned 0" in skcl("learn", model, "checked.csv", "--label-column", "label")
 
 
 def test_encoder_may_move_but_not_change(skcl, model, photos, vit, other_vit, tmp_path):
@@ -156,7 +157,7 @@ def test_refusals_leave_the_file_alone(skcl, model, photos, vit, tmp_path):
     skcl("learn", model, broken, fails="9.png")
     skcl("predict", model, broken, fails="9.png")
     skcl("learn", model, photos, "--method", "dual", fails="--method primal")
-    skcl("forget", model, "--label", "red", fails="cannot forget")
+    skcl("learn", model, photos, "--keep-no-rows", fails="keeps rows")
     assert model.read_bytes() == before
 
     model.write_bytes(before[:-1])

@@ -10,7 +10,7 @@ from skcl.embedding import CLIPEmbedder, ViTEmbedder
 from skcl.pipeline import make_pipeline
 from tests.helpers import COLOURS
 
-# RandomState's streams never change, so these are the rows that the files in v1/ and v2/ come from.
+# RandomState's streams never change, so these are the rows that the files in v1/ to v3/ come from.
 _RANDOM = np.random.RandomState(0)
 LABELS = np.array(list(COLOURS) * 8)
 ROWS = np.eye(3, 5)[np.arange(24) % 3] + 0.4 * _RANDOM.standard_normal((24, 5))

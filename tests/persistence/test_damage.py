@@ -1,6 +1,8 @@
 import json
 import os
 import pickle
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -9,19 +11,20 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from skcl import load, save
-from skcl.persistence import ModelFileError, _container
+from skcl.persistence import ModelFileError
+from skcl.persistence._database import Database, write_database
 from tests.helpers import assert_same_model
 from tests.persistence.models import ROWS
-from tests.persistence.test_round_trip import V1
+from tests.persistence.test_round_trip import V1, V2
 
 NAMES = ["dual", "folded", "fusion", "duct"]
 KINDS = st.sampled_from(NAMES)
 
 
 @settings(max_examples=400)
-@given(KINDS, st.booleans(), st.data())
+@given(KINDS, st.sampled_from([V1, V2, None]), st.data())
 def test_damaged_bytes_give_the_model_or_a_refusal(saved, tmp_path, kind, old, data):
-    folder = V1 if old else saved
+    folder = old or saved
     whole = (folder / f"{kind}.skcl").read_bytes()
     start = data.draw(st.integers(0, 8) | st.integers(0, len(whole)))
     end = data.draw(st.sampled_from([start, start + 1, start + 4, len(whole)]))
@@ -31,6 +34,13 @@ def test_damaged_bytes_give_the_model_or_a_refusal(saved, tmp_path, kind, old, d
     except ModelFileError:
         return
     assert_same_model(model, load(folder / f"{kind}.skcl"), ROWS, atol=0)
+
+
+def rewrite(file, path, record):
+    path.write_bytes(b"")
+    write_database(
+        path, {"model": json.dumps(record), "summary": "{}"}, file.contents(), file.array
+    )
 
 
 def places(node, trail=()):
@@ -52,7 +62,7 @@ def saved(tmp_path_factory):
 
 
 # Changing one of these makes another valid model, so its scores may differ.
-MEANINGFUL = {"params", "rows", "coefficients", "weights", "layer", "values", "heads", "offset"}
+MEANINGFUL = {"params", "coefficients", "weights", "layer", "values", "heads", "offset"}
 
 
 @settings(max_examples=400)
@@ -64,13 +74,12 @@ MEANINGFUL = {"params", "rows", "coefficients", "weights", "layer", "values", "h
 def test_wrong_record_with_a_right_checksum_is_refused_or_harmless(
     saved, tmp_path, kind, data, value
 ):
-    file = _container.ModelFile(saved / f"{kind}.skcl")
-    file.read_whole_if_due()
+    file = Database(saved / f"{kind}.skcl")
     record = json.loads(file.header["model"])
     options = [place for place in places(record["state"]) if not MEANINGFUL & set(place[2])]
     node, key, _ = options[data.draw(st.integers(0, len(options) - 1))]
     node[key] = value
-    _container.write_file(tmp_path / "model", json.dumps(record), "{}", file.arrays)
+    rewrite(file, tmp_path / "model", record)
     try:
         model = load(tmp_path / "model")
     except ModelFileError:
@@ -93,7 +102,23 @@ def test_foreign_files_are_refused_and_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_newer_format_asks_for_an_upgrade(tmp_path):
-    save_file({}, tmp_path / "model", {"format": "skcl", "version": "3"})
-    with pytest.raises(ModelFileError, match="upgrade skcl"):
+def run_sql(path, statement):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(statement)
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("PRAGMA user_version = 4", "upgrade skcl"),
+        ("PRAGMA application_id = 7", "not a skcl model"),
+        ("DROP TABLE header; CREATE VIEW header AS SELECT 1 AS key, 2 AS value", "other tables"),
+        ("UPDATE arrays SET shape = '[1000000, 1000000]'", "damaged"),
+        ("UPDATE arrays SET dtype = 'object'", "damaged"),
+    ],
+)
+def test_other_databases_are_refused(tmp_path, statement, message):
+    save(load(V2 / "dual.skcl"), tmp_path / "model")
+    run_sql(tmp_path / "model", statement)
+    with pytest.raises(ModelFileError, match=message):
         load(tmp_path / "model")

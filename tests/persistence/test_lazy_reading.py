@@ -6,12 +6,14 @@ import shutil
 
 import numpy as np
 import pytest
-from safetensors import safe_open
 
 from skcl import RAILDual, RAILFusion, RAILPrimal, load, save
 from skcl._core import Calibration
-from skcl.persistence import ModelFileError, _container, editing
+from skcl.persistence import ModelFileError, _files, editing
+from skcl.persistence._database import Database
 from tests.helpers import assert_same_model, blobs, python
+from tests.persistence.test_damage import rewrite, run_sql
+from tests.persistence.test_round_trip import V2
 
 X, Y = blobs(200)
 MODELS = {
@@ -24,16 +26,15 @@ MODELS = {
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(_container, "_READ_WHOLE", 0)
+    monkeypatch.setattr(_files, "READ_WHOLE", 0)
     return tmp_path / "model.skcl"
 
 
 def damage_a_factor(path):
-    with safe_open(path, "np") as file:
-        state = json.loads(file.metadata()["model"])["state"]
-        state = state["estimator"]["state"] if "estimator" in state else state
-        factor = file.get_tensor((state.get("folded") or state)["factor"][0]["diagonal"]).tobytes()
-    path.write_bytes(path.read_bytes().replace(factor, bytes(len(factor))))
+    state = json.loads(Database(path).header["model"])["state"]
+    state = state["estimator"]["state"] if "estimator" in state else state
+    name = (state.get("folded") or state)["factor"][0]["diagonal"]
+    run_sql(path, f"UPDATE pieces SET bytes = zeroblob(length(bytes)) WHERE name = '{name}'")
 
 
 @pytest.mark.parametrize("kind", MODELS)
@@ -61,7 +62,21 @@ def test_loaded_model_outlives_its_file(kind, fate, path, tmp_path):
         save(RAILDual(), path)
     else:
         path.unlink()
+    if (kind, fate) == ("primal", "overwritten"):  # it has not read its rows yet
+        with pytest.raises(ModelFileError, match="overwritten while in use"):
+            loaded.partial_fit(X[150:], Y[150:])
+        return
     assert_same_model(loaded.partial_fit(X[150:], Y[150:]), MODELS[kind]().fit(X, Y), X)
+
+
+def test_a_large_file_of_version_2_is_read_in_parts(path):
+    lazy = load(shutil.copy(V2 / "folded.skcl", path))
+    save(lazy, path)
+    assert_same_model(
+        lazy.partial_fit(X[:3, :5], ["red"] * 3),
+        load(path).partial_fit(X[:3, :5], ["red"] * 3),
+        X[:, :5],
+    )
 
 
 def test_compact_file_grows_with_the_rows_and_stays_compact(path):
@@ -69,7 +84,7 @@ def test_compact_file_grows_with_the_rows_and_stays_compact(path):
     save(RAILDual().fit(X[:999], y[:999]), path, compact=True)
     with editing(path) as model:
         model.partial_fit(X[999:], y[999:])
-    assert path.stat().st_size < 1000 * (8 * (48 + 10 + 2) + 32)
+    assert path.stat().st_size < 1000 * (8 * (48 + 10) + 48) + 50_000  # the last for SQLite
     assert_same_model(load(path), RAILDual().fit(X, y), X)
 
 
@@ -85,9 +100,8 @@ def test_info_needs_no_torch(path):
 
 def test_a_setting_that_a_record_lacks_takes_its_default(path):
     save(RAILDual().fit(X, Y), path)
-    file = _container.ModelFile(path)
+    file = Database(shutil.copy(path, path.with_name("copy")))
     record = json.loads(file.header["model"])
-    arrays = {name: file[name] for name in json.loads(file.header["arrays"])}
     del record["params"]["gamma"]
-    _container.write_file(path, json.dumps(record), "{}", arrays)
+    rewrite(file, path, record)
     assert_same_model(load(path).partial_fit(X, Y), RAILDual().fit(X, Y, np.full(200, 2)), X)

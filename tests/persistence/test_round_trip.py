@@ -7,8 +7,9 @@ import torch
 from sklearn.base import clone
 from sklearn.preprocessing import FunctionTransformer
 
-from skcl import DUCTClassifier, RAILDual, RAILFusion, RAILPrimal, load, save
+from skcl import DUCTClassifier, ImageClassifier, RAILDual, RAILFusion, RAILPrimal, load, save
 from skcl._images import Picture
+from skcl.classifier import HistoryEntry
 from skcl.embedding import ViTEmbedder
 from skcl.persistence import read_summary
 from skcl.pipeline import make_pipeline
@@ -24,7 +25,7 @@ from tests.persistence.models import (
     trained,
 )
 
-V1, V2 = Path(__file__).parent / "v1", Path(__file__).parent / "v2"
+V1, V2, V3 = (Path(__file__).parent / f"v{version}" for version in (1, 2, 3))
 
 
 @pytest.mark.parametrize("compact", [False, True])
@@ -48,21 +49,21 @@ def test_version_1_files_open_for_good(kind, vit, clip):
     moved = {"vitembedder__model": vit, "clipembedder__model": clip, "backbone__model": vit}
     model.set_params(**{k: v for k, v in moved.items() if k in model.get_params()})
     if kind == "vit":
-        known = {
-            i: (entry.label, entry.weight) for i, entry in model.state_.catalogue.entries.items()
-        }
-        assert known == {Picture(x).digest: (y, 1) for x, y in zip(IMAGES, LABELS, strict=True)}
+        assert type(model) is ImageClassifier
+        assert model.learn(IMAGES, LABELS).n_known == 24
+        assert model.ids_.tolist() == [Picture(image).digest for image in IMAGES]
     expected = json.loads((V1 / "expected.json").read_text())[kind]
     np.testing.assert_allclose(behaviour(model, kind), expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("folder", [V2, V3], ids=["2", "3"])
 @pytest.mark.parametrize("name", [*ALL_KINDS, "dual.compact", "folded.compact"])
-def test_version_2_files_open_for_good(name, vit, clip):
+def test_later_files_open_for_good(name, folder, vit, clip):
     """Never write these files again either."""
-    model, kind = load(V2 / f"{name}.skcl", device="cpu"), name.removesuffix(".compact")
+    model, kind = load(folder / f"{name}.skcl", device="cpu"), name.removesuffix(".compact")
     moved = {"vitembedder__model": vit, "clipembedder__model": clip, "backbone__model": vit}
     model.set_params(**{k: v for k, v in moved.items() if k in model.get_params()})
-    expected = json.loads((V2 / "expected.json").read_text())[kind]
+    expected = json.loads((folder / "expected.json").read_text())[kind]
     if "ids" in expected:
         assert model.ids_.tolist() == expected["ids"]
     np.testing.assert_allclose(behaviour(model, kind), expected["behaviour"], atol=2e-3)
@@ -70,15 +71,37 @@ def test_version_2_files_open_for_good(name, vit, clip):
 
 def test_a_version_2_file_keeps_its_prompts_and_corrections(siglip):
     model = load(V2 / "mended.skcl", device="cpu").set_params(visionlanguageembedder__model=siglip)
-    prompts, catalogue = model.state_.prompts, model.state_.catalogue
+    prompts = model.state_.prompts
     assert (prompts.templates, prompts.ensemble) == (("a {} thing",), True)
     assert prompts.descriptions == {"grey": ("dull",)}
-    assert catalogue.banned == {Picture(IMAGES[0]).digest}
-    entry = catalogue.entries[Picture(IMAGES[1]).digest]
-    assert (entry.label, entry.filed_under, entry.date) == ("blue", "green", "2026-12-26")
+    (image,) = (row for row in model.images() if row["id"] == Picture(IMAGES[1]).digest)
+    assert (image["label"], image["date"]) == ("blue", "2026-12-26")
+    report = model.learn(IMAGES, LABELS)
+    assert (report.forgotten, report.corrected) == ([Picture(IMAGES[0]).digest], [image["id"]])
+    assert model.history() == [HistoryEntry("learn", None, "2026-12-26", 23)]
+    with pytest.raises(ValueError, match="without a history"):
+        model.undo()
     assert model[-1].class_count_.tolist() == [9, 7, 0, 7]
     expected = json.loads((V2 / "expected.json").read_text())["mended"]["behaviour"]
     np.testing.assert_allclose(model.predict_proba(IMAGES[:4]), expected, atol=2e-3)
+
+
+def test_a_version_3_file_keeps_its_rows_and_its_history(siglip):
+    model = load(V3 / "lived.skcl", device="cpu").set_params(encoder__model=siglip)
+    expected = json.loads((V3 / "expected.json").read_text())["lived"]
+    assert [(entry.action, entry.batch, entry.n_images) for entry in model.history()] == [
+        ("learn", "monday", 14),
+        ("forget", None, 1),
+        ("learn", "tuesday", 10),
+        ("relabel", None, 1),
+        ("rename", None, 7),
+    ]
+    report = model.learn(IMAGES, LABELS)
+    assert (report.n_new, len(report.forgotten), len(report.corrected)) == (0, 1, 8)
+    for probabilities in expected:
+        np.testing.assert_allclose(model.predict_proba(IMAGES[:4]), probabilities, atol=2e-3)
+        model.undo()
+    assert [image["batch"] for image in model.images()] == ["monday"] * 13
 
 
 @pytest.mark.parametrize(

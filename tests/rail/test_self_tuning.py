@@ -34,8 +34,8 @@ def tuned(request, device):
 
 def test_balance_scales_each_column(make):
     model = make().fit(X[UNEVEN], Y[UNEVEN]).set_params(balance=0.5)
-    sizes = np.array([30, 15, 5, 1])
-    expected = ridge_scores(model, X[UNEVEN], Y[UNEVEN], X) / np.sqrt(sizes / sizes.mean())
+    sizes, plain = np.array([30, 15, 5, 1]), make().fit(X[UNEVEN], Y[UNEVEN])
+    expected = ridge_scores(plain, X[UNEVEN], Y[UNEVEN], X) / np.sqrt(sizes / sizes.mean())
     np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-7)
     np.testing.assert_array_equal(model.predict_proba(X).argmax(axis=1), expected.argmax(axis=1))
 

@@ -1,0 +1,354 @@
+"""The one class that a user holds, and that the command line holds too."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.metaestimators import available_if
+
+from skcl._core import ByLabel, Data, FilePath, Label, Record, check_labels, inner_has
+from skcl.classifier import _correcting
+from skcl.classifier._base import RecordedPipeline
+from skcl.classifier._history import History, HistoryEntry, total_of
+from skcl.classifier._labels import classes_of
+from skcl.classifier._learning import LearnReport, learn
+from skcl.classifier._names import add_names
+from skcl.classifier._refitting import refitted
+from skcl.classifier._sources import examples_of
+from skcl.embedding import Embedder
+from skcl.pipeline import (
+    IncrementalPipeline,
+    as_pipeline,
+    capabilities_of,
+    embedder_of,
+    fingerprint_of,
+    restored_on_failure,
+)
+
+Templates = str | Sequence[str] | Mapping[str, str | Sequence[str]]
+Classes = FilePath | Sequence[Label] | ByLabel[str | Sequence[str]]
+
+
+def _with_names(model: IncrementalPipeline, y: Any, classes: Data | None = None) -> Data:
+    """Embed the labels that fusion lacks, and return `y` in a form that can be read again."""
+    y = list(y) if isinstance(y, Iterator) else y
+    labels, known = check_labels(y).tolist(), classes_of(model)
+    # cross_val_predict numbers the classes, which fusion understands.
+    if not (known and labels and isinstance(known[0], str) != isinstance(labels[0], str)):
+        asked = check_labels([] if classes is None else classes, "classes").tolist()
+        add_names(model, labels, asked=asked)
+    return y
+
+
+class ImageClassifier(RecordedPipeline):
+    """A classifier of images that learns batch by batch, keeps corrections, and can undo.
+
+    It is the model that the command line makes, and an :class:`~skcl.pipeline.IncrementalPipeline`
+    of an embedder and a classifier: ``model[-1]`` is the latter. If the encoder embeds text, a RAIL
+    method also predicts classes from their names.
+
+    Parameters
+    ----------
+    encoder : str or embedder
+        ``"clip"``, ``"siglip2"`` or another name that :func:`~skcl.embedding.make_embedder` takes.
+        An embedder is cloned.
+    method : {"auto", "dual", "primal", "duct"}, default="auto"
+        ``"auto"`` is the most accurate, and tunes itself. The others are the papers'.
+    classes : list of labels, mapping of label to descriptions, or path, default=None
+        Classes to predict from their names until they have images. A path is a file of names.
+    templates : str, list of str, or mapping of domain to those, default=None
+        Prompts with ``{}`` for a class's name. By default ``"a photo of a {}."``.
+    keep_rows : bool, default=True
+        If False, a primal keeps no feature of any image, and so cannot be audited or refitted.
+    epochs : int, default=None
+        For DUCT: the epochs for each domain.
+    trainable_blocks : int or "all", default=None
+        For DUCT: the encoder's last blocks to fine-tune. By default it stays frozen.
+    cache_dir : path, default=None
+        A folder in which to keep embeddings and find them again.
+    device : str, default="auto"
+        ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for CUDA where there is one.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+
+    Examples
+    --------
+    >>> from skcl import ImageClassifier
+    >>> model = ImageClassifier("clip")
+    >>> model.learn("week1/", batch="week1").new_classes  # doctest: +SKIP
+    ['elm', 'oak']
+    >>> model.relabel(["week1/oak/7.jpg"], ["elm"]).undo().history()  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        encoder: str | Embedder,
+        method: str = "auto",
+        classes: Classes | None = None,
+        *,
+        templates: Templates | None = None,
+        keep_rows: bool = True,
+        epochs: int | None = None,
+        trainable_blocks: int | str | None = None,
+        cache_dir: FilePath | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.encoder = encoder
+        self.method = method
+        self.classes = classes
+        self.templates = templates
+        self.keep_rows = keep_rows
+        self.epochs = epochs
+        self.trainable_blocks = trainable_blocks
+        self.cache_dir = cache_dir
+        self.device = device
+
+    def learn(
+        self,
+        source: Any = None,
+        labels: Data | Label | None = None,
+        batch: str | None = None,
+        *,
+        classes: Classes | None = None,
+        templates: Templates | None = None,
+        relearn: bool = False,
+    ) -> LearnReport:
+        """Learn the images that are new, as ``skcl learn`` does.
+
+        An image that was learned, corrected or forgotten before stays as it is. One that the source
+        now has under another label takes that label.
+
+        Parameters
+        ----------
+        source : path, ImageSet or list of images, default=None
+            A folder of class folders or a label file, as :func:`~skcl.datasets.load_images` reads
+            them, or with `labels` any images. Those marked val or test are left out.
+        labels : label or array-like of shape (n_images,), default=None
+            One label for all the images, or one for each.
+        batch : str, default=None
+            A name for the new images, for `history` and `forget_batch`.
+        classes, templates : default=None
+            More classes, or other prompts from now on, as the constructor takes them.
+        relearn : bool, default=False
+            Let the source overrule earlier corrections of its images.
+
+        Returns
+        -------
+        report : LearnReport
+            What was learned, and what was passed over.
+        """
+        if batch is not None and not (isinstance(batch, str) and batch.strip()):
+            raise ValueError(f"batch must be a name; got {batch!r}.")
+        with self._changing("learn", batch) as change:
+            examples = examples_of(change.model, source, labels)
+            report, change.made = learn(change.model, examples, batch, classes, templates, relearn)
+            change.n_images = report.n_new + len(report.moved)
+        return report
+
+    def images(self) -> list[Record]:
+        """Return the ``id``, ``label``, ``path``, ``date`` and ``batch`` of each learned image."""
+        names = "id", "label", "path", "date", "batch"
+        return [{name: getattr(row, name) for name in names} for row in capabilities_of(self).rows]
+
+    def history(self) -> list[HistoryEntry]:
+        """Return an entry for each change that stands, oldest first."""
+        return list(self._started().entries)
+
+    def undo(self) -> Self:
+        """Reverse the last learn, relabel, rename, merge or refit, and drop its entry.
+
+        It can be repeated, back to the last change that removed an image: the model keeps nothing
+        of such an image, so that is refused. Returns the model.
+        """
+        history, now = self._started(), self._plain()
+        with restored_on_failure(self, self.steps):
+            model, history = history.undone(now)
+            ours, theirs = fingerprint_of(now), fingerprint_of(model)
+            if theirs is None or (ours is not None and ours.agrees_with(theirs)):
+                _give_embedder(model, embedder_of(now))  # which may have moved since
+            self._follow(model, history)
+        return self
+
+    def relabel(self, ids: Data, labels: Data) -> Self:
+        """Give images, by path or id, other labels that last. Returns the model."""
+        with self._changing("relabel") as change:
+            change.n_images = _correcting.relabel(change.model, ids, labels)
+            change.made = change.n_images > 0
+        return self
+
+    def relabel_from(self, file: FilePath, *, encoding: str | None = None) -> Self:
+        """As `relabel`, from the audit's CSV or a table of paths or ids and labels."""
+        with self._changing("relabel") as change:
+            path = Path(file).expanduser()
+            change.n_images = _correcting.relabel_from(change.model, path, encoding)
+            change.made = change.n_images > 0
+        return self
+
+    def rename_classes(self, mapping: ByLabel[Label]) -> Self:
+        """Rename or join classes, all at once. Later images under an old name follow."""
+        with self._changing("rename") as change:
+            change.n_images = _correcting.rename(change.model, mapping)
+        return self
+
+    def merge(self, other: IncrementalPipeline) -> Self:
+        """Add another model. A shared image counts once, and one that either forgot stays out."""
+        if not isinstance(other, IncrementalPipeline):
+            raise ValueError(f"Cannot merge a {type(other).__name__} into a pipeline.")
+        with self._changing("merge") as change:
+            ours = capabilities_of(change.model).rows
+            _correcting.merge(change.model, other)
+            change.final = bool(ours.having("digest", other.state_.banned))
+        return self
+
+    def refit(
+        self, *, method: str | None = None, encoder: str | Embedder | None = None, **params: object
+    ) -> Self:
+        """Become the model that learning the same images in another way would give.
+
+        Parameters
+        ----------
+        method : {"auto", "dual", "primal"}, default=None
+            Another method, which needs no images. ``"auto"`` also frees settings that were fixed.
+        encoder : str or embedder, default=None
+            Another encoder, which reads every image again from the path that the model has.
+        **params : dict
+            Parameters of the classifier. For one that tunes itself, ``alpha``, ``gamma`` or
+            ``balance`` fixes that setting.
+
+        Returns
+        -------
+        self : object
+            The model.
+        """
+        with self._changing("refit") as change:
+            change.model = refitted(change.model, method, encoder, params)
+            change.n_images = total_of(change.model)
+        return self
+
+    def _forget(self, remove: Callable[[IncrementalPipeline], object]) -> Self:
+        with self._changing("forget") as change:
+            rows = capabilities_of(change.model).rows
+            remove(change.model)
+            change.made = capabilities_of(change.model).rows is not rows
+        return self
+
+    def forget_images(self, images: Data) -> Self:
+        """Remove images for good, by path, id or folder. The files need not exist.
+
+        `learn` passes over them from now on. They also leave the embedder's cache.
+        """
+        return self._forget(lambda model: _correcting.forget_images(model, images))
+
+    def forget_missing(self) -> Self:
+        """Remove the images whose files are gone, or in whose place `learn` has seen another."""
+        return self._forget(_correcting.forget_missing)
+
+    def forget_batch(self, name: str) -> Self:
+        """Remove the images that were new in the batch `name`. `learn` may take them again."""
+        return self._forget(lambda model: _correcting.forget_batch(model, name))
+
+    def forget_classes(self, labels: Data) -> Self:
+        """Remove every image of `labels`. Under fusion they are predicted from their names."""
+        return self._forget(lambda model: model.forget_classes(labels))
+
+    def forget(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
+        """As :meth:`skcl.pipeline.IncrementalPipeline.forget`."""
+        return self._forget(lambda model: model.forget(X, y, sample_weight))
+
+    @available_if(inner_has("forget_ids"))
+    def forget_ids(self, ids: Data) -> Self:
+        """As `forget_images`, but `learn` may take them again."""
+        return self._forget(lambda model: model.forget_ids(ids))
+
+    def _fit(self, method: str, X: Data, y: Data | None, params: Record) -> Any:
+        with restored_on_failure(self, self._steps or ()):
+            self._start_afresh()
+            with self._changing("learn") as change:
+                y = _with_names(change.model, y)
+                unasked = change.model.state_.unasked
+                result = getattr(change.model, method)(X, y, **params)
+                change.model.state_ = replace(change.model.state_, unasked=unasked)
+        return result
+
+    def fit(self, X: Data, y: Data | None = None, **params: object) -> Self:
+        """Start again, history included, and learn the images `X` with the labels `y`."""
+        self._fit("fit", X, y, params)
+        return self
+
+    @available_if(inner_has("transform"))
+    def fit_transform(self, X: Data, y: Data | None = None, **params: object) -> np.ndarray:
+        """As `fit`, and return DUCT's features of `X`."""
+        return self._fit("fit_transform", X, y, params)
+
+    def partial_fit(self, X: Data, y: Data, classes: Data | None = None, **params: object) -> Self:
+        """Learn every one of `X`, also those that the model has. `learn` passes over those."""
+        with self._changing("learn") as change:
+            change.model.partial_fit(X, _with_names(change.model, y, classes), classes, **params)
+        return self
+
+    def _pass_on(self, action: str, method: str, *arguments: object) -> Self:
+        with self._changing(action) as change:
+            getattr(change.model, method)(*arguments)
+        return self
+
+    @available_if(inner_has("retune"))
+    def retune(self) -> Self:
+        """Choose the settings again, as :meth:`skcl.RAILDualCV.retune` does."""
+        return self.refit()
+
+    @available_if(inner_has("add_classes"))
+    def add_classes(self, mapping: ByLabel[Data]) -> Self:
+        """Grow the vocabulary by class embeddings. `learn` takes names."""
+        return self._pass_on("edit", "add_classes", mapping)
+
+    @available_if(inner_has("remove_classes"))
+    def remove_classes(self, labels: Data) -> Self:
+        """Take labels that have no images out of the vocabulary."""
+        return self._pass_on("edit", "remove_classes", labels)
+
+    @available_if(inner_has("rename_ids"))
+    def rename_ids(self, mapping: Mapping[str, str]) -> Self:
+        """Give rows that are not images other ids."""
+        return self._pass_on("edit", "rename_ids", mapping)
+
+
+def _give_embedder(model: IncrementalPipeline, embedder: Embedder | None) -> None:
+    if embedder is not None and model[0] is embedder_of(model):
+        model.steps[0] = (model.steps[0][0], embedder)
+    elif embedder is not None:
+        model[0].backbone = embedder
+
+
+def image_classifier(model: BaseEstimator, history: History | None = None) -> ImageClassifier:
+    """Return an `ImageClassifier` of the very steps of a pipeline, or of one classifier."""
+    if isinstance(model, ImageClassifier):
+        return model
+    model = as_pipeline(model)
+    able = capabilities_of(model)
+    if able.method is None:
+        raise ValueError(
+            f"The file holds a {type(able.learner).__name__}, which is not a classifier."
+        )
+    new = ImageClassifier("", device=able.learner.device)
+    if able.backbone is not None:
+        new.trainable_blocks = able.learner.trainable_blocks or "all"
+    new._follow(model, history or History.of(model))
+    new._take(model, new._history)
+    return new
+
+
+def as_loaded(model: ImageClassifier, loaded: BaseEstimator) -> BaseEstimator:
+    """Return `model` as the kind of object that `image_classifier` made it from."""
+    return model._plain() if isinstance(loaded, IncrementalPipeline) else model[-1]
+
+
+def pipeline_and_history(model: ImageClassifier) -> tuple[IncrementalPipeline, History]:
+    """Return what `image_classifier` takes."""
+    history = model._started()
+    return model._plain(), history

@@ -1,0 +1,200 @@
+"""Corrections of images, made so that a later `learn` on the same folders keeps them."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from skcl._core import ByLabel, Data, Label, check_labels, check_row_labels, some_of
+from skcl._images import digest_at
+from skcl._store import Row
+from skcl.classifier._labels import as_labels, classes_of, warn_of_look_alikes
+from skcl.classifier._names import add_names, drop_unused_names, reword
+from skcl.datasets import plain_name, read_corrections
+from skcl.pipeline import IncrementalPipeline, by_digest, capabilities_of, names_of, rows_called
+
+
+def _rows_called(model: IncrementalPipeline, names: Sequence[str]) -> list[list[Row]]:
+    if not (able := capabilities_of(model)).corrects_rows:
+        able.require_rows("Correcting an image")
+    return rows_called(model, names)
+
+
+def _require_found(names: Sequence[str], found: Sequence[Sequence[Row]]) -> None:
+    if lost := [name for name, rows in zip(names, found, strict=True) if not rows]:
+        raise ValueError(f"The model has no image {some_of(lost)}. skcl list shows those it has.")
+
+
+def remove(
+    model: IncrementalPipeline, rows: Sequence[Row], files: Mapping[str | None, object] = {}
+) -> None:
+    """Take rows out. One that is only in the sums needs its image: from `files`, by digest."""
+    dropped = capabilities_of(model).rows.dropped.having("id", [row.id for row in rows])
+    again = {}
+    for row in dropped:
+        if row.digest in files or (row.digest and digest_at(row.path) == row.digest):
+            again[row.id] = files.get(row.digest, row.path), row.label, row.weight
+    if again:
+        model.forget(*map(list, zip(*again.values(), strict=True)))
+    if rest := [row.id for row in rows if row.id not in again]:
+        model.forget_ids(rest)
+
+
+def _remove_copies(model: IncrementalPipeline, copies: Sequence[Row]) -> None:
+    """Remove rows of images that have another row, which then stands for their folders too."""
+    remove(model, copies)
+    able, changes = capabilities_of(model), {}
+    staying = by_digest(able.rows, (copy.digest for copy in copies))
+    for digest, gone in _grouped(copies).items():
+        if staying[digest]:
+            heir = next(
+                (r for r in staying[digest] if r.label == gone[0].label), staying[digest][0]
+            )
+            folders = [label for row in (heir, *gone) for label in row.filed_under]
+            changes[heir.id] = {"filed_under": list(dict.fromkeys(folders))}
+    able.describe_rows(able.rows.updated(changes))
+
+
+def _grouped(rows: Iterable[Row]) -> dict[str | None, list[Row]]:
+    groups: dict[str | None, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.digest, []).append(row)
+    return groups
+
+
+def count_once(model: IncrementalPipeline, former: Mapping[str, object]) -> None:
+    """Leave one row of an image whose labels have become one. `former` has each changed id's."""
+    able = capabilities_of(model)
+    digests = (row.digest for row in able.rows.having("id", former) if able.corrects_rows)
+    copies = []
+    for rows in by_digest(able.rows, digests).values():
+        first: dict[Label, object] = {}
+        for row in sorted(rows, key=lambda row: row.id in former):
+            was = former.get(row.id, row.label)
+            if first.setdefault(row.label, was) != was:
+                copies.append(row)
+    if copies:
+        _remove_copies(model, copies)
+
+
+def forget_images(model: IncrementalPipeline, images: Data) -> None:
+    """Remove images by path, id, digest or folder, and keep `learn` from taking them again."""
+    given, names = names_of([images] if isinstance(images, str | os.PathLike) else images), []
+    for name in given:
+        inside, rows = os.path.join(os.path.abspath(name), ""), capabilities_of(model).rows
+        is_folder = os.path.isdir(name) or name.endswith(("/", os.sep))
+        paths = rows.column("path") if is_folder else []
+        names += [path for path in paths if path and path.startswith(inside)] or [name]
+    found = _rows_called(model, names)
+    _require_found(names, found)
+    rows = capabilities_of(model).rows
+    gone = {row.id: row for some in (*found, rows.having("digest", names)) for row in some}
+    staying = {r.digest for r in rows.having("digest", _grouped(gone.values())) if r.id not in gone}
+    whole = [row for row in gone.values() if row.digest is None or row.digest not in staying]
+    files = {digest_at(name): name for name in names} if len(rows.dropped) else {}
+    remove(model, whole, {digest: name for digest, name in files.items() if digest})
+    _remove_copies(model, [row for row in gone.values() if row.digest and row.digest in staying])
+    model.state_ = model.state_.banning(row.digest for row in whole if row.digest)
+
+
+def forget_missing(model: IncrementalPipeline) -> None:
+    """Remove the images whose files are gone, or have been seen to hold other images."""
+    _rows_called(model, [])
+    rows = list(capabilities_of(model).rows)
+    if pathless := sum(row.path is None for row in rows):
+        warnings.warn(
+            f"The model has no path for {pathless} of its rows, which stay.", stacklevel=3
+        )
+    gone = [row for row in rows if row.path and (row.replaced or not os.path.exists(row.path))]
+    if gone and len(gone) == len(rows):
+        raise ValueError(
+            f"None of the model's images is where it was, such as {gone[0].path}. If they have "
+            "moved, run skcl learn where they are now. Nothing was forgotten."
+        )
+    remove(model, gone)
+
+
+def forget_batch(model: IncrementalPipeline, name: str) -> None:
+    _rows_called(model, [])
+    rows = capabilities_of(model).rows
+    if not (gone := rows.having("batch", [name]) if isinstance(name, str) else []):
+        known = list(dict.fromkeys(filter(None, rows.column("batch"))))
+        have = (
+            f"Its batches are {some_of(known, 20)}." if known else "None of its batches has a name."
+        )
+        raise ValueError(f"The model has no image from a batch called {name!r}. {have}")
+    remove(model, gone)
+    drop_unused_names(model, {row.label for row in gone})
+
+
+def _relabel(model: IncrementalPipeline, wanted: Iterable[tuple[Row, Label]]) -> int:
+    labels, former = dict[str, Label](), {}
+    for row, label in wanted:
+        if labels.setdefault(row.id, label) != label:
+            raise ValueError(f"{row.path or row.id} is given two labels.")
+        if label != row.label:
+            former[row.id] = row.label
+    if former:
+        new = [labels[row_id] for row_id in former]
+        warn_of_look_alikes(set(classes_of(model)).difference(former.values()), new)
+        add_names(model, new)
+        model.relabel(list(former), new)
+        count_once(model, former)
+        drop_unused_names(model, former.values())
+    return len(former)
+
+
+def relabel(model: IncrementalPipeline, images: Data, labels: Data) -> int:
+    """Give images other labels, and return how many changed."""
+    names = names_of(images)
+    found, y = _rows_called(model, names), check_row_labels(labels, len(names), "labels").tolist()
+    _require_found(names, found)
+    return _relabel(model, ((r, label) for rows, label in zip(found, y, strict=True) for r in rows))
+
+
+def relabel_from(model: IncrementalPipeline, file: Path, encoding: str | None) -> int:
+    """As `relabel`, from a table. An image that the model no longer has is reported."""
+    corrections = read_corrections(file, encoding)
+    names = [correction.image for correction in corrections]
+    found, wanted = _rows_called(model, names), []
+    if not any(found):
+        _require_found(names, found)
+    labels = as_labels(model, [correction.label or correction.shown for correction in corrections])
+    for (_, new, shown, line), rows, label in zip(corrections, found, labels, strict=True):
+        now = {plain_name(str(row.label)) for row in rows}
+        if rows and shown and shown != new and not {shown, new} & now:
+            raise ValueError(
+                f"{file}, line {line}: the model's label is {min(now)!r}, not {shown!r}. Put "
+                "corrections in the column suggested, or audit again."
+            )
+        wanted += [(row, label) for row in rows if new]
+    if lost := [
+        c.image for c, rows in zip(corrections, found, strict=True) if c.label and not rows
+    ]:
+        message = f"The model has no image {some_of(lost)}, so {file} is applied without that."
+        warnings.warn(message, stacklevel=3)
+    return _relabel(model, wanted)
+
+
+def rename(model: IncrementalPipeline, mapping: ByLabel[Label]) -> int:
+    """Change labels, and return how many images have one of them."""
+    classes, able = classes_of(model), capabilities_of(model)
+    former = {row.id: row.label for row in able.rows.having("label", mapping)}
+    counts = dict(zip(classes, model[-1].class_count_.tolist(), strict=True))
+    model.rename_classes(mapping)
+    new = [v for v in check_labels(list(mapping.values())).tolist() if v not in classes]
+    warn_of_look_alikes(set(classes).difference(mapping), new)
+    count_once(model, former)
+    reword(model, new)
+    return round(sum(counts[label] for label in mapping))
+
+
+def merge(model: IncrementalPipeline, other: IncrementalPipeline) -> None:
+    """Add another model. What either of them has forgotten for good stays forgotten."""
+    banned = model.state_.banned | other.state_.banned
+    ours = set(capabilities_of(model).rows.column("id"))
+    model.merge(other)
+    theirs = capabilities_of(other).rows.column("id")
+    count_once(model, {row_id: None for row_id in theirs if row_id not in ours})
+    remove(model, capabilities_of(model).rows.having("digest", banned))
+    model.state_ = model.state_.banning(banned)

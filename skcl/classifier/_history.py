@@ -1,0 +1,129 @@
+"""The changes that were made to a model, and the way back from the latest ones."""
+
+import datetime
+from dataclasses import asdict, dataclass, replace
+from typing import Self
+
+from skcl._core import Part, PartGone, Reader, Record, Writer, require
+from skcl._store import Store
+from skcl.classifier._labels import classes_of
+from skcl.pipeline import IncrementalPipeline, capabilities_of, copy_of
+
+UNDO_STEPS = 100
+UNDO_STEPS_WITHOUT_ROWS = 3  # such a model is kept whole for each of them
+
+
+@dataclass(frozen=True)
+class HistoryEntry:
+    """One change to a model.
+
+    Attributes
+    ----------
+    action : str
+        ``"learn"``, ``"relabel"``, ``"rename"``, ``"merge"``, ``"refit"`` or ``"forget"``; or
+        ``"edit"`` for a change to the vocabulary or the ids alone, or one made to a step directly.
+    batch : str or None
+        The name that was given.
+    time : str or None
+        When, in ISO 8601. For what a model learned before it had a history, the last day or None.
+    n_images : int
+        How many images it concerned.
+    accuracy_before : float or None
+        How well the model knew the images beforehand, where that was measured.
+    """
+
+    action: str
+    batch: str | None
+    time: str | None
+    n_images: int
+    accuracy_before: float | None = None
+
+
+def total_of(model: IncrementalPipeline) -> int:
+    """Return how many images a model has learned."""
+    return round(model[-1].class_count_.sum()) if classes_of(model) else 0
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Entries, and for the latest ones the model as it was before each.
+
+    Those models share their rows with the present one, and have no solver if that can be computed
+    from the rows. None goes back past a change that removed an image, so none has such an image.
+    """
+
+    rows: Store  # of the model after the last entry, by which a change without one shows
+    entries: tuple[HistoryEntry, ...] = ()
+    before: tuple[Part[IncrementalPipeline], ...] = ()
+
+    @classmethod
+    def of(cls, model: IncrementalPipeline) -> Self:
+        """Return one entry for all that a model has learned without a history."""
+        rows = capabilities_of(model).rows
+        if not classes_of(model):
+            return cls(rows)
+        day = max(filter(None, rows.column("date")), default=None)
+        return cls(rows, (HistoryEntry("learn", None, day, total_of(model)),))
+
+    def following(self, model: IncrementalPipeline) -> Self:
+        """Add an entry if the model's classifier was changed directly."""
+        rows = capabilities_of(model).rows
+        if rows is self.rows or not (len(rows) or len(self.rows)):
+            return self
+        return self.then(model, "edit", abs(len(rows) - len(self.rows)), None, None)
+
+    def then(
+        self,
+        model: IncrementalPipeline,
+        action: str,
+        n_images: int,
+        batch: str | None,
+        before: IncrementalPipeline | None,
+    ) -> Self:
+        """Add the change that led from `before` to `model`. Without `before` it is final."""
+        time = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+        entries = (*self.entries, HistoryEntry(action, batch, time, n_images))
+        ways: tuple[Part[IncrementalPipeline], ...] = ()
+        if before is not None:
+            whole = classes_of(before) and before[-1].class_count_.any()
+            ways = (*self.before, Part(before))[
+                -(UNDO_STEPS_WITHOUT_ROWS if whole else UNDO_STEPS) :
+            ]
+        return replace(self, rows=capabilities_of(model).rows, entries=entries, before=ways)
+
+    def undone(self, model: IncrementalPipeline) -> tuple[IncrementalPipeline, Self]:
+        """Return `model` as it was before the last entry, and the history up to there."""
+        if not self.entries:
+            raise ValueError("There is nothing to undo.")
+        last = self.entries[-1]
+        if last.action == "forget":
+            raise ValueError(
+                "The last change was a forget, which cannot be undone: the model keeps nothing of "
+                "a forgotten image. To have it back, learn it again with --relearn."
+            )
+        if not self.before:
+            raise ValueError(
+                f"The last change, a {last.action}, cannot be undone. The model keeps the way back "
+                f"from its last {UNDO_STEPS} changes ({UNDO_STEPS_WITHOUT_ROWS} if it keeps no "
+                "rows), but not from one that removed an image or that was made without a history."
+            )
+        earlier = copy_of(self.before[-1].value)
+        able = capabilities_of(earlier)
+        able.learner.device = capabilities_of(model).learner.device
+        able.wake(model[-1] if last.action in ("learn", "merge") else None)
+        rows = capabilities_of(earlier).rows
+        return earlier, replace(self, rows=rows, entries=self.entries[:-1], before=self.before[:-1])
+
+    def to_record(self, out: Writer) -> Record:
+        try:
+            before = [out.part(part, out.estimator) for part in self.before]
+        except PartGone:  # the file that had them was overwritten; the model itself is whole
+            before = []
+        return {"entries": out.table([asdict(entry) for entry in self.entries]), "before": before}
+
+    @classmethod
+    def from_record(cls, record: Record, file: Reader, model: IncrementalPipeline) -> Self:
+        entries = tuple(HistoryEntry(**entry) for entry in file.table(record["entries"]))
+        before = tuple(file.part(name, file.estimator) for name in record["before"])
+        require(len(before) <= len(entries), "there are more steps to undo than changes")
+        return cls(capabilities_of(model).rows, entries, before)

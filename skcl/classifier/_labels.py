@@ -1,0 +1,78 @@
+"""From names that were typed, or read from folders and files, to a model's labels."""
+
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from sklearn.base import BaseEstimator
+
+from skcl._core import Label
+from skcl.datasets import LIST_FILES, ImageSet, plain_name
+from skcl.pipeline import classifier_of
+
+_PAIRS_SHOWN = 10
+
+
+def classes_of(model: BaseEstimator) -> list[Label]:
+    classes = getattr(classifier_of(model), "classes_", None)
+    return [] if classes is None else classes.tolist()
+
+
+def as_labels(model: BaseEstimator, names: Sequence[str]) -> list[Label]:
+    """Return the model's labels for names typed or read as text. New ones take their type."""
+    labels = classes_of(model)
+    known = {plain_name(str(label)): label for label in labels}
+    if labels and not isinstance(labels[0], str):
+        new = [name for name in dict.fromkeys(names) if name not in known]
+        if text := [name for name in new if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name)]:
+            raise ValueError(
+                f"The model's labels are numbers, and {text[0]!r} is not a plain integer. "
+                "Use numbers, or give the model names with rename_classes."
+            )
+        known |= {name: int(name) for name in new}
+    return [known.get(plain_name(name), plain_name(name)) for name in names]
+
+
+def labels_for(model: BaseEstimator, images: ImageSet) -> list[Label]:
+    """As `as_labels`. A list file's number stands for its folder, if the model has that label."""
+    names = images.labels.tolist()
+    if images.kind == LIST_FILES:
+        known = set(map(str, classes_of(model)))
+        folders = (plain_name(Path(path).parent.name) for path in images.paths)
+        pairs = zip(names, folders, strict=True)
+        names = [
+            folder if folder in known and name not in known else name for name, folder in pairs
+        ]
+    return as_labels(model, names)
+
+
+def _bare(label: str) -> str:
+    return re.sub(r"[\s_-]", "", label).casefold() or label
+
+
+def _slips(label: str) -> list[str]:
+    """Return a label without case and spacing, and that without each of its letters in turn."""
+    bare = _bare(label)
+    letters = [i for i, character in enumerate(bare) if character.isalpha() and len(bare) > 2]
+    return [bare, *(bare[:i] + bare[i + 1 :] for i in letters)]
+
+
+def warn_of_look_alikes(classes: Iterable[Label], labels: Iterable[Label]) -> None:
+    """Point out new `labels` that differ from one of `classes` by case, spacing or a letter."""
+    known, pairs = dict.fromkeys(classes), []
+    if not (new := [v for v in dict.fromkeys(labels) if isinstance(v, str) and v not in known]):
+        return
+    spellings = {slip: v for v in known if isinstance(v, str) for slip in _slips(v)}
+    others: dict[str, str] = {}  # two new labels are often a letter apart, and meant to be
+    for label in new:
+        near = next((spellings[slip] for slip in _slips(label) if slip in spellings), None)
+        if (near := near or others.setdefault(_bare(label), label)) != label:
+            pairs.append(f"{label!r} looks like {near!r}")
+    if pairs:
+        more = f", and {len(pairs) - _PAIRS_SHOWN} more" if len(pairs) > _PAIRS_SHOWN else ""
+        warnings.warn(
+            f"The new label {'; '.join(pairs[:_PAIRS_SHOWN])}{more}. If that is a slip, undo this "
+            "or rename the class.",
+            stacklevel=2,
+        )

@@ -1,0 +1,171 @@
+"""Bringing a model into line with a source that it may have seen before."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from skcl._core import Label, Record, learned_labels
+from skcl._images import identify
+from skcl.classifier._comparing import Differences, compare
+from skcl.classifier._correcting import remove
+from skcl.classifier._labels import classes_of, warn_of_look_alikes
+from skcl.classifier._names import (
+    add_names,
+    described_classes,
+    drop_unused_names,
+    prompts_with,
+    warn_of_missing_templates,
+)
+from skcl.classifier._sources import Examples
+from skcl.pipeline import (
+    IncrementalPipeline,
+    capabilities_of,
+    embedder_of,
+    place_images,
+    with_paths_seen,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnReport:
+    """What `ImageClassifier.learn` did. An image is given by its path, or else by its digest.
+
+    Attributes
+    ----------
+    n_new, n_known, n_held_out : int
+        How many images it learned, had learned already, and left out as marked val or test.
+    new_classes, new_names : list of labels
+        Those that got their first images, and those that are new and have only a name.
+    moved : list of (image, label, label)
+        The images that the source now has under another label: from the first to the second.
+    corrected : list of images
+        Those that keep the label that they were given, whatever the source says.
+    forgotten : list of images
+        Those that it left out, because they had been forgotten.
+    renamed : dict of label to label
+        The source's labels that stand for a class that has since been renamed.
+    """
+
+    n_new: int
+    n_known: int
+    n_held_out: int
+    new_classes: list[Label]
+    new_names: list[Label]
+    moved: list[tuple[str, Label, Label]]
+    corrected: list[str]
+    forgotten: list[str]
+    renamed: dict[Label, Label]
+
+
+def _describe(model: IncrementalPipeline, changes: dict[str, Record]) -> None:
+    able = capabilities_of(model)
+    able.describe_rows(able.rows.updated(changes))
+
+
+def _follow_moves(
+    model: IncrementalPipeline, source: Examples, labels: list[Label], found: Differences
+) -> list[int]:
+    """Give moved images their new labels. Returns those that must be learned again for that."""
+    able, relabelled, removed, again = capabilities_of(model), {}, [], []
+    ids = [row.id for rows in found.moved.values() for row in rows]
+    dropped = {row.id for row in able.rows.dropped.having("id", ids)}
+    for at, rows in found.moved.items():
+        if at not in found.also_there and able.corrects_rows and rows[0].id not in dropped:
+            relabelled[rows[0].id], rows = at, rows[1:]
+        elif at not in found.also_there:
+            again.append(at)
+        removed += rows if able.corrects_rows else []
+    remove(model, removed, {source.pictures[at].digest: source.pictures[at] for at in found.moved})
+    if relabelled:
+        model.relabel(list(relabelled), [labels[at] for at in relabelled.values()])
+    changes: dict[str, Record] = {
+        i: {"filed_under": [source.labels[at]]} for i, at in relabelled.items()
+    }
+    for row_id, at in relabelled.items():
+        if path := source.pictures[at].absolute_path:
+            changes[row_id] |= {"path": path, "replaced": False}
+    _describe(model, changes)
+    return again
+
+
+def _learn_new(
+    model: IncrementalPipeline,
+    source: Examples,
+    labels: list[Label],
+    new: list[int],
+    batch: str | None,
+) -> None:
+    able, domains = capabilities_of(model), dict[str, list[int]]()
+    for at in new:
+        domains.setdefault(source.domains[at] if able.learns_by_domain else "", []).append(at)
+    for some in domains.values():
+        model.partial_fit([source.pictures[at] for at in some], [labels[at] for at in some])
+    places = {(source.pictures[at].digest, labels[at]): at for at in new}
+    rows = capabilities_of(model).rows.having("digest", (digest for digest, _ in places))
+    found = ((row.id, places.get((str(row.digest), row.label))) for row in rows)
+    _describe(
+        model,
+        {
+            i: {"batch": batch, "filed_under": [source.labels[at]]}
+            for i, at in found
+            if at is not None
+        },
+    )
+
+
+def learn(
+    model: IncrementalPipeline,
+    source: Examples,
+    batch: str | None,
+    classes: Any,
+    templates: Any,
+    relearn: bool,
+) -> tuple[LearnReport, bool]:
+    """Learn the images that `model` lacks, and follow those that moved. Also says if it changed."""
+    if embedder_of(model) is None:
+        raise ValueError("The model takes features, not images. Use partial_fit.")
+    known, learned = set(classes_of(model)), set(learned_labels(model[-1]).tolist())
+    rows, state = capabilities_of(model).rows, model.state_
+    renames = {old: now for old, now in state.renames.items() if old not in known}
+    if relearn:
+        renames = {old: now for old, now in renames.items() if old not in source.labels}
+        model.state_ = replace(state, renames=renames)
+    labels = [renames.get(label, label) for label in source.labels]
+
+    asked, prompts = described_classes(model, classes), prompts_with(model, templates)
+    prompts = prompts.updated(
+        descriptions={label: texts for label, texts in asked.items() if texts}
+    )
+    if templates is not None:
+        warn_of_missing_templates(prompts, source.domains)
+    if prompts.by_domain:
+        prompts = prompts.seen_in(zip(labels, source.domains, strict=True))
+
+    identify(source.pictures, needed=lambda digest: not rows.has("digest", digest))
+    n_placed = place_images(model, source.pictures)
+    able = capabilities_of(model)
+    found = compare(able.rows, source, lambda v: renames.get(v, v), model.state_.banned, relearn)
+    arriving = [labels[at] for at in (*found.new, *found.moved)]
+    warn_of_look_alikes(known, [*asked, *arriving])
+    able.require_room(len(found.new))
+    able.describe_rows(with_paths_seen(able.rows.updated(found.seen), source.pictures))
+    reworded = add_names(model, arriving, prompts, asked)
+    again = _follow_moves(model, source, labels, found)
+    _learn_new(model, source, labels, [*found.new, *again], batch)
+    drop_unused_names(model, {row.label for some in found.moved.values() for row in some})
+
+    def name(at: int) -> str:
+        return source.pictures[at].path or source.pictures[at].digest
+
+    now = learned_labels(model[-1]).tolist()
+    report = LearnReport(
+        n_new=len(found.new),
+        n_known=len(labels) - len(found.new) - len(found.moved) - len(found.banned),
+        n_held_out=source.n_held_out,
+        new_classes=[label for label in now if label not in learned],
+        new_names=[label for label in classes_of(model) if label not in known.union(now)],
+        moved=[(name(at), some[0].label, labels[at]) for at, some in found.moved.items()],
+        corrected=[name(at) for at in found.corrected],
+        forgotten=[name(at) for at in found.banned],
+        renamed={source.labels[at]: labels[at] for at in found.new if source.labels[at] in renames},
+    )
+    return report, bool(reworded or n_placed) or capabilities_of(model).rows is not rows

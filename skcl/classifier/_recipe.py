@@ -1,0 +1,71 @@
+"""What each ``method`` stands for."""
+
+from typing import Any
+
+from sklearn.base import BaseEstimator, clone
+
+from skcl._core import Record, check_choice
+from skcl._store import capabilities
+from skcl.duct import DUCTClassifier
+from skcl.embedding import Embedder, Prompts, embeds_classes, make_embedder
+from skcl.pipeline import IncrementalPipeline, PipelineState, make_pipeline
+from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
+
+METHODS = ("auto", "dual", "primal", "duct")
+
+
+def fusion_settings(self_tuning: bool) -> Record:
+    """Return how an adapter joins zero-shot: the way of ``method="auto"``, or the paper's."""
+    if self_tuning:
+        return {"adapter_weight": "auto", "gate": "both"}
+    return {"adapter_weight": 0.8, "gate": "zero-shot"}
+
+
+def new_classifier(
+    method: str,
+    device: str,
+    *,
+    keep_rows: bool = True,
+    epochs: int | None = None,
+    trainable_blocks: int | str | None = None,
+    seed: int = 0,
+    self_tuning: bool = False,
+) -> BaseEstimator:
+    """Return the unfitted learner of a method. `self_tuning` chooses between the two primals."""
+    check_choice("method", method, METHODS)
+    if method == "duct":
+        given: Record = {} if epochs is None else {"epochs": epochs}
+        return DUCTClassifier(random_state=seed, device=device, **given)
+    if epochs is not None or trainable_blocks is not None:
+        raise ValueError("--epochs and --trainable-blocks are for --method duct.")
+    if method == "primal":
+        rows: Record = {"keep_rows": True} if keep_rows else {"buffer_size": 0}
+        return (RAILPrimalCV if self_tuning else RAILPrimal)(device=device, **rows)
+    if not keep_rows:
+        raise ValueError(f"The method {method} needs its rows. To keep none, use primal or duct.")
+    return (RAILDualCV if method == "auto" else RAILDual)(device=device)
+
+
+def as_embedder(encoder: str | Embedder, device: str, cache_dir: Any) -> Embedder:
+    """Return the embedder for a name. One that is given keeps its own settings, unless told."""
+    if not isinstance(encoder, str | Embedder):
+        raise ValueError(f'encoder must be an embedder, or a name such as "clip"; got {encoder!r}.')
+    embedder = make_embedder(encoder) if isinstance(encoder, str) else clone(encoder)
+    given: Record = {} if device == "auto" else {"device": device}
+    return embedder.set_params(**given, **({} if cache_dir is None else {"cache_dir": cache_dir}))
+
+
+def new_pipeline(
+    encoder: str | Embedder, method: str, device: str, cache_dir: Any = None, **options: Any
+) -> IncrementalPipeline:
+    """Return an unfitted pipeline. Under fusion its vocabulary is still empty."""
+    classifier = new_classifier(method, device, **options)
+    embedder, able = as_embedder(encoder, device, cache_dir), capabilities(classifier)
+    if (blocks := options.get("trainable_blocks")) is not None:
+        blocks = None if blocks == "all" else blocks
+        return make_pipeline(classifier.set_params(backbone=embedder, trainable_blocks=blocks))
+    if embeds_classes(embedder) and method != "duct":
+        classifier = RAILFusion(classifier, {}, **fusion_settings(able.self_tuning))
+    model = make_pipeline(embedder, classifier)
+    model.state_ = PipelineState(prompts=Prompts(ensemble=able.self_tuning))
+    return model

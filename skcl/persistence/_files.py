@@ -1,0 +1,104 @@
+"""What the files of every format version have in common: checksums, and saying what is wrong."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+FORMAT_VERSION = 3
+READ_WHOLE = 1 << 23  # bytes; a file up to this size is read at once, and closed
+
+Stamp = tuple[tuple[int, int], int, int]
+
+# The files that this process has loaded or saved. Only what one of those holds is taken on trust.
+KNOWN: dict[Path, Stamp | None] = {}
+
+
+class ModelFileError(ValueError):
+    """A file is not a model that this release can load: damaged, foreign, or too new."""
+
+
+class Overwritten(ModelFileError):
+    """The file has changed since it was opened."""
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def as_array(value: object) -> np.ndarray:
+    """Return the bytes of a JSON value."""
+    return np.frombuffer(as_json(value).encode(), np.uint8)
+
+
+def checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {list(array.shape)}\n".encode())
+        digest.update(array.reshape(-1).data)
+    return digest.hexdigest()
+
+
+def stamp_of(path: Path) -> Stamp | None:
+    """Return which file is at `path`, its size, and when it was last written."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino), status.st_size, status.st_mtime_ns
+
+
+class ModelFile:
+    """An open file whose header is whole. Each array is checked when it is read."""
+
+    errors: ClassVar[tuple[type[Exception], ...]] = (
+        TypeError,
+        ValueError,
+        AttributeError,
+        KeyError,
+    )
+    version: int
+    header: dict[str, str]  # with the JSON texts "model" and, from version 2, "summary"
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.stamp = path.absolute(), stamp_of(path)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        raise NotImplementedError
+
+    def read_whole_if_due(self) -> None:
+        """Read every array and close the file, unless there is time to be saved by waiting."""
+        raise NotImplementedError
+
+    def _refusal(self, problem: str) -> ModelFileError:
+        if stamp_of(self.path) != self.stamp:
+            return Overwritten(f"{self.path} was overwritten while in use. Load the model again.")
+        KNOWN.pop(self.path.resolve(), None)
+        return ModelFileError(f"{self.path} is {problem}. Restore it from a copy.")
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelFileError:
+            raise
+        except self.errors as error:
+            raise self._refusal(f"truncated, damaged or not a skcl model ({error})") from error
+
+    def _require_whole(self, whole: bool) -> None:
+        if not whole:
+            raise self._refusal("damaged: a checksum is wrong")
+
+    def _checked_version(self, ours: bool, version: object, known: tuple[int, ...]) -> int:
+        if not ours:
+            raise ModelFileError(f"{self.path} is not a skcl model.")
+        if str(version) not in map(str, known):
+            raise ModelFileError(
+                f"{self.path} has format version {str(version)[:20]!r}, and this release reads up "
+                f"to version {FORMAT_VERSION}. If a newer release wrote it, upgrade skcl."
+            )
+        return int(str(version))

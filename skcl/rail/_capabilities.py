@@ -1,0 +1,100 @@
+"""What a RAIL adapter can do."""
+
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from skcl._core import Record, full_precision, resolve_device, resolve_dtype
+from skcl._linalg import unit_rows
+from skcl._store import NO_ROWS, Capabilities, Stage, Store, capabilities
+from skcl.rail._batch import RowFormat
+from skcl.rail._ids import KEEP_ROWS
+from skcl.rail._snapshots import put_to_sleep, woken
+from skcl.rail._state import AdapterState
+
+
+def score_stage(state: AdapterState) -> Stage:
+    """Return the way from features (n_rows, n_features) to scores (n_rows, n_classes)."""
+    solution, normalize = state.solver.solution, state.settings.normalize
+    expanded = solution.expansion()
+    coefficients = state.finished(solution.coefficients.T.double()).contiguous()
+    return lambda x: expanded(unit_rows(x) if normalize else x) @ coefficients
+
+
+class AdapterCapabilities(Capabilities):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        learner = self.learner
+        self.method, self.self_tuning = learner._method, hasattr(learner, "retune")
+        self.corrects_rows = getattr(learner, "prototypes", None) is None
+        self.answers_from_rows = hasattr(learner, "kernel") and self.state is not None
+
+    @property
+    def state(self) -> AdapterState | None:
+        return getattr(self.model, "state_", None)
+
+    def set_state(self, state: AdapterState) -> None:
+        self.model.state_ = state
+
+    @property
+    def rows(self) -> Store:
+        return NO_ROWS if self.state is None else self.state.rows
+
+    def describe_rows(self, rows: Store) -> None:
+        if self.state is not None and rows is not self.state.rows:
+            self.set_state(replace(self.state, rows=rows))
+
+    @property
+    def keeps_every_row(self) -> bool:
+        return self.state is None or self.state.keeps_every_row
+
+    def require_rows(self, purpose: str) -> None:
+        lack = f"{purpose} needs the rows that the model learned, and "
+        if self.state is None or not self.state.counts.any():
+            raise NotFittedError(f"{lack}it has {'only names' if self.fused else 'none'} so far.")
+        if self.state.settings.summarises:
+            raise ValueError(f"{lack}it keeps prototypes instead. prototypes=None keeps the rows.")
+        if not self.keeps_every_row:
+            raise ValueError(f"{lack}it has folded some into sums. {KEEP_ROWS}")
+
+    def require_room(self, n_rows: int, afresh: bool = False) -> None:
+        settings, device = self.learner._settings(), resolve_device(self.learner.device)
+        none = RowFormat(False, device, resolve_dtype(settings.dtype)).no_rows(1)
+        n_held = 0 if self.state is None or afresh else self.state.solver.n_held
+        settings.require_room(none, n_held, n_rows)
+
+    def settings(self) -> Record:
+        return {} if self.state is None else dict(vars(self.state.settings))
+
+    def facts(self) -> Record:
+        if self.state is None or (tuning := self.state.tuning) is None:
+            return {}
+        known = self.settings()
+        chosen = {name: value for name, value in tuning.chosen._asdict().items() if name in known}
+        return {"chosen": chosen, "tuned_on_rows": tuning.n_rows}
+
+    def snapshot(self) -> BaseEstimator:
+        model, state = self.copy(), self.state
+        if state is not None and state.keeps_every_row:
+            rail_capabilities(model).set_state(put_to_sleep(state))
+        return model
+
+    def wake(self, later: BaseEstimator | None) -> None:
+        device = resolve_device(self.learner.device)
+        known = None if later is None else rail_capabilities(later).state
+        if self.state is not None:
+            with full_precision():
+                self.set_state(woken(self.state.to(device), known and known.to(device)))
+
+    def stages(self) -> list[Stage]:
+        state = self.model._state_with_rows()
+        return [score_stage(state), state.calibration().probabilities]
+
+
+def rail_capabilities(model: object) -> AdapterCapabilities:
+    """As `capabilities`, for a model that is known to be an adapter or a fusion."""
+    found = capabilities(model)
+    assert isinstance(found, AdapterCapabilities)
+    return found
