@@ -1,0 +1,178 @@
+"""A large file is changed in place, at a cost that follows the change."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import numpy as np
+import psutil
+import pytest
+
+from skcl import RAILPrimal, load, save
+from skcl.persistence import _files, editing
+from tests.helpers import assert_same_model, blobs, python
+
+X, Y = blobs(20_000, width=64)
+X = X.astype(np.float32)
+IDS = [f"image {i}" for i in range(len(X))]
+
+
+def fitted(rows=slice(None)):
+    model = RAILPrimal(n_components=40, keep_rows=True)
+    return model.fit(X[rows], Y[rows], ids=IDS[rows])
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(_files, "READ_WHOLE", 0)
+    save(fitted(), tmp_path / "model.skcl")
+    return tmp_path / "model.skcl"
+
+
+def files_beside(path):
+    return sorted(file.name for file in path.parent.iterdir() if file.suffix != ".lock")
+
+
+def bytes_moved(action):
+    before = psutil.Process().io_counters()
+    action()
+    after = psutil.Process().io_counters()
+    return after.read_chars - before.read_chars, after.write_chars - before.write_chars
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts bytes as Linux does")
+def test_a_small_update_and_a_prediction_leave_the_rows_alone(path):
+    def add():
+        with editing(path) as model:
+            model.partial_fit(X[:1], [7])
+
+    add()  # the imports
+    assert max(bytes_moved(add)) < X.nbytes / 10
+    assert max(bytes_moved(lambda: load(path).predict_proba(X[:1]))) < X.nbytes / 20
+    model = fitted()
+    save(model, path)
+    assert max(bytes_moved(lambda: save(model.partial_fit(X[:2], [7, 7]), path))) < X.nbytes / 10
+    assert_same_model(
+        load(path),
+        fitted().partial_fit(X[:1], [7], sample_weight=[1]).partial_fit(X[1:2], [7]),
+        X[:9],
+    )
+
+
+def test_no_byte_of_a_forgotten_row_stays(path):
+    inode = path.stat().st_ino
+    with editing(path) as model:
+        model.forget_ids(IDS[:1])
+    content = path.read_bytes()
+    assert (path.stat().st_ino, files_beside(path)) == (inode, ["model.skcl"])
+    halves = [[half.tobytes() in content for half in np.split(row, 2)] for row in X[:2]]
+    assert (any(halves[0]), any(halves[1]), b'"image 0"' in content) == (False, True, False)
+    assert_same_model(load(path), fitted(slice(1, None)), X[:9], atol=1e-6)
+
+
+def test_a_loaded_model_keeps_its_version_while_the_file_changes(path):
+    reader = load(path)
+    with editing(path) as model:
+        model.forget_ids(IDS[:2])
+    assert load(path).ids_.tolist() == IDS[2:]
+    assert_same_model(reader.forget_ids(IDS[1:2]), fitted().forget_ids(IDS[1:2]), X[:9])
+
+
+def test_a_model_goes_on_reading_the_file_that_it_saved_to(path):
+    model, inode = load(path), path.stat().st_ino
+    for row in (0, 10_000):
+        save(model.forget_ids([IDS[row]]), path)
+    assert path.stat().st_ino == inode
+    assert model.ids_.tolist() == load(path).ids_.tolist() == IDS[1:10_000] + IDS[10_001:]
+
+
+def test_a_hard_link_stays_a_copy(path):
+    os.link(path, backup := path.with_name("backup"))
+    with editing(path) as model:
+        model.partial_fit(X[:1], [7])
+    assert (load(backup).classes_.tolist(), load(path).classes_.tolist()) == (
+        [0, 1, 2],
+        [0, 1, 2, 7],
+    )
+
+
+def test_saving_again_mends_a_damaged_file(path):
+    save(model := fitted(), path)
+    path.write_bytes(path.read_bytes().replace(X[0, :8].tobytes(), bytes(32)))
+    save(model, path)
+    assert len(load(path).forget_ids(IDS[:1]).ids_) == len(X) - 1
+
+
+@pytest.fixture(scope="module")
+def killed(tmp_path_factory):
+    """A file and its journal, after the kernel ended a writer that was making the file longer."""
+    save(fitted(), path := tmp_path_factory.mktemp("killed") / "model.skcl")
+    code = """
+import os, resource, signal, sys, numpy
+from skcl.persistence import editing
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+with editing(sys.argv[1]) as model:
+    model.partial_fit(numpy.random.default_rng(0).random((3000, 64)), [9] * 3000)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(sys.argv[1]) + 500_000,) * 2)
+"""
+    before = path.read_bytes()
+    assert subprocess.run([sys.executable, "-c", code, path]).returncode == -signal.SIGXFSZ
+    assert path.read_bytes() != before
+    return path.parent
+
+
+@pytest.mark.parametrize("then", ["load", "save", "delete and save"])
+def test_kill_during_an_update_in_place(killed, tmp_path, then):
+    path, expected = shutil.copytree(killed, tmp_path / "copy") / "model.skcl", fitted()
+    assert files_beside(path) == ["model.skcl", "model.skcl-journal"]
+    if then == "delete and save":
+        path.unlink()
+    if then != "load":
+        save(expected := fitted(slice(5000)), path)
+    assert_same_model(load(path).forget_ids(IDS[:1]), expected.forget_ids(IDS[:1]), X[:9])
+    assert files_beside(path) == ["model.skcl"]
+
+
+def test_a_full_disk_keeps_the_old_model(path):
+    resource = pytest.importorskip("resource")
+    model, limits = (
+        load(path).partial_fit(X[:3000] + 1, [9] * 3000),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size + 9000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="unchanged"):
+            save(model, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert load(path).classes_.tolist() == [0, 1, 2]
+    save(model, path)
+    assert load(path).classes_.tolist() == [0, 1, 2, 9]
+
+
+def test_two_processes_lose_no_update_under_a_reader(path):
+    code = """
+import pathlib, sys, time
+from skcl.persistence import editing
+path, label = pathlib.Path(sys.argv[1]), int(sys.argv[2])
+path.with_name(f"ready{label}").touch()
+while len(list(path.parent.glob("ready*"))) < 2:
+    time.sleep(0.01)
+for i in range(8):
+    with editing(path) as model:
+        model.partial_fit([[i] * 63 + [1]], [label])
+        time.sleep(0.02)
+"""
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(python, "-c", code, path, label) for label in (7, 8)]
+        while not all(writer.done() for writer in writers):
+            model = load(path)
+            assert len(model.ids_) == model.class_count_.sum()
+            del model
+            wait(writers, timeout=0.1)
+        assert [writer.result() for writer in writers] == ["", ""]
+    assert load(path).class_count_.tolist()[3:] == [8, 8]
