@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from skcl import DUCTClassifier, RAILDual, RAILFusion, RAILPrimal
+from skcl import DUCTClassifier, RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
 from skcl.embedding import ViTEmbedder
 from skcl.metrics import expected_calibration_error
 from skcl.model_selection import SequentialDomainSplit, evaluate_orders, evaluate_sequential
@@ -33,6 +34,22 @@ def test_seven_domains_one_at_a_time(data, make, low, high, error):
         tests.append((domain["X_test"], domain["y_test"].astype(int) + 1000 * i))
     assert low <= 100 * np.mean([model.score(*test) for test in tests]) <= high
     assert calibration_error(model, *map(np.concatenate, zip(*tests, strict=True))) <= error
+
+
+@pytest.mark.parametrize("model", [RAILDualCV(), RAILPrimalCV(n_components=5000)], ids=repr)
+def test_tuning_keeps_up_with_logistic_regression_at_its_best(data, model):
+    pets = np.load(data / "clip_b32" / "pets.npz")
+    X, y, test = (
+        normalize(pets["X_train"]),
+        pets["y_train"],
+        (normalize(pets["X_test"]), pets["y_test"]),
+    )
+    for rows in np.array_split(np.random.default_rng(0).permutation(len(y)), 4):
+        model.partial_fit(X[rows], y[rows])
+    best = max(
+        LogisticRegression(C=c, max_iter=500).fit(X, y).score(*test) for c in (10, 100, 1000)
+    )
+    assert model.score(*test) >= best - 0.01
 
 
 def test_fusion_on_cars(data):

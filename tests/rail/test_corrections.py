@@ -35,6 +35,8 @@ def columns(rows):
 
 
 def test_any_history_equals_a_fresh_fit(make):
+    keeps_rows = make().get_params().get("keep_rows", True)
+
     class History(RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
@@ -58,7 +60,7 @@ def test_any_history_equals_a_fresh_fit(make):
             self.model.forget(*columns([self.rows[i] for i in gone]))
             self.rows = [row for i, row in enumerate(self.rows) if i not in gone]
 
-        @precondition(lambda self: self.rows and isinstance(self.model, RAILDual))
+        @precondition(lambda self: self.rows and keeps_rows)
         @rule(data=st.data())
         def forget_class(self, data):
             label = data.draw(st.sampled_from(self.rows))[1]
@@ -105,7 +107,11 @@ def test_forget_matches_within_the_tolerance():
     assert_same_model(model, RAILDual().fit(X[5:], Y[5:]), X)
 
 
-@pytest.mark.parametrize("model", [RAILDual(), RAILPrimal(n_components=200)], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [RAILDual(), RAILPrimal(n_components=200), RAILPrimal(n_components=9, keep_rows=True)],
+    ids=repr,
+)
 @pytest.mark.parametrize(
     ("rows", "labels"), [([X[0], X[1] + 0.01], Y[:2]), (X[:2], [0, 0]), (X[[0, 0]], [0, 0])]
 )
@@ -132,6 +138,8 @@ def test_forgotten_rows_leave_no_trace():
 def test_inexact_corrections_are_refused():
     with pytest.raises(ValueError, match="cannot forget a class exactly"):
         RAILPrimal(n_components=9).fit(X, Y).forget_classes([0])
+    holding = RAILPrimal(n_components=90).fit(X, Y).forget_classes([0])
+    assert_same_model(holding, RAILPrimal(n_components=90).fit(X[Y > 0], Y[Y > 0]), X)
 
     def summary(rows):
         return RAILDual(prototypes="kmeans", n_prototypes=2).fit(X[rows], Y[rows])

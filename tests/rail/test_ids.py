@@ -10,8 +10,10 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from sklearn.base import clone
 
-from skcl import RAILDual, RAILFusion, RAILPrimal, load, save
+from skcl import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV, load, save
+from skcl.inspection import audit, leave_one_out
 from skcl.pipeline import make_pipeline
 from tests.helpers import assert_same_model, blobs, ridge_scores
 
@@ -19,14 +21,21 @@ X, Y = blobs(24)
 IDS = [f"image {i}" for i in range(24)]
 VOCABULARY = dict(enumerate(blobs(5, 5)[0]))
 LABELS = st.sampled_from(["ant", "bee", "cat", "dog"])
+HOLDERS = [
+    RAILDual(),
+    RAILDualCV(),
+    RAILPrimal(n_components=30, buffer_size=1000),
+    RAILPrimal(n_components=30, buffer_size=5, keep_rows=True),
+    RAILPrimalCV(n_components=30, buffer_size=5, keep_rows=True),
+]
 
 
 class Life(RuleBasedStateMachine):
     """Any history of a model equals scikit-learn's solve of the rows that remain."""
 
-    @initialize(primal=st.booleans())
-    def start(self, primal):
-        self.model = RAILPrimal(n_components=30, buffer_size=1000) if primal else RAILDual()
+    @initialize(model=st.sampled_from(HOLDERS))
+    def start(self, model):
+        self.model = clone(model)
         self.rows, self.random = {}, np.random.default_rng(0)
         self.learn(["ant", "bee"], False)
 
@@ -75,10 +84,10 @@ class Life(RuleBasedStateMachine):
 
     @rule(alpha=st.sampled_from([0.01, 0.3]), wide=st.booleans())
     def refit(self, alpha, wide):
-        other = (
-            {"gamma": 0.5 + wide} if hasattr(self.model, "gamma") else {"n_components": 30 + wide}
-        )
-        self.model.refit(alpha=alpha, **other)
+        known = self.model.get_params()
+        given = {"alpha": alpha, "gamma": 0.5 + wide, "n_components": 30 + wide}
+        given |= {"alphas": [alpha, 1], "gammas": [0.5 + wide]}
+        self.model.refit(**{name: value for name, value in given.items() if name in known})
 
     @rule(compact=st.booleans())
     def save_and_load(self, compact):
@@ -96,7 +105,7 @@ class Life(RuleBasedStateMachine):
 
 
 TestLife = pytest.mark.usefixtures("small_strips")(Life.TestCase)
-TestLife.settings = settings(max_examples=30, stateful_step_count=15)
+TestLife.settings = settings(max_examples=50, stateful_step_count=15)
 
 
 @pytest.fixture(params=["dual", "primal", "fusion", "pipeline"])
@@ -191,3 +200,38 @@ def test_folded_primal_refits_alpha_and_names_the_setting_that_keeps_rows():
             refused()
     model.forget(X[:1], Y[:1], ids=IDS[:1]).partial_fit(X[:1], Y[:1], ids=IDS[:1])
     assert model.class_count_.tolist() == [8, 8, 8]
+
+
+@pytest.mark.parametrize("name", ["row-0", "a~2"])
+def test_a_callers_id_means_nothing(name):
+    model = RAILPrimal(n_components=20, buffer_size=0).fit(X[:2], Y[:2], ids=[name, "a"])
+    with pytest.raises(ValueError, match="already has a row"):
+        model.partial_fit(X[2:3], Y[2:3], ids=[name])
+    twins = RAILDual().fit([X[0], X[0] + 0.01 * X[1]], [0, 1], ids=[name, "a"])
+    assert audit(twins).conflicts == []
+
+
+def test_kept_rows_give_a_folded_primal_exact_leave_one_out():
+    weights = np.linspace(0.5, 2, 24)
+    model = RAILPrimal(n_components=20, buffer_size=6, keep_rows=True)
+    model.fit(X[:20], Y[:20], weights[:20]).partial_fit(X[20:], Y[20:], sample_weight=weights[20:])
+    assert model.state_.solver.n_held == 4
+    others = (np.arange(24) != i for i in range(24))
+    expected = [ridge_scores(model, X[o], Y[o], X[~o], weights[o])[0] for o in others]
+    np.testing.assert_allclose(leave_one_out(model).scores, expected, atol=1e-8)
+
+
+def test_a_primal_can_drop_the_rows_that_it_kept():
+    model = RAILPrimal(n_components=20, buffer_size=0, keep_rows=True).fit(X, Y, ids=IDS)
+    assert X[0].tobytes() in pickle.dumps(model)
+    assert X[0].tobytes() not in pickle.dumps(model.refit(keep_rows=False))
+    assert_same_model(model, RAILPrimal(n_components=20).fit(X, Y), X)
+    with pytest.raises(ValueError, match="keep_rows=True"):
+        leave_one_out(model)
+
+
+@pytest.mark.parametrize("wrap", [lambda m: RAILFusion(m, VOCABULARY), make_pipeline])
+def test_retune_passes_through_wrappers_with_new_candidates(wrap):
+    model = wrap(adapter := RAILDualCV()).fit(X, Y)
+    adapter.set_params(alphas=[7.0])
+    assert_same_model(model.retune(), wrap(RAILDualCV(alphas=[7.0])).fit(X, Y), X)
