@@ -154,7 +154,7 @@ def learn(
     drop_unused_names(model, {row.label for some in found.moved.values() for row in some})
 
     def name(at: int) -> str:
-        return source.pictures[at].path or source.pictures[at].digest
+        return str(source.pictures[at].path or source.pictures[at].digest)
 
     now = learned_labels(model[-1]).tolist()
     report = LearnReport(

@@ -48,7 +48,8 @@ def test_audit_edit_relabel_and_learn_again(skcl, learned, day, tmp_path):
     file.write_text(printed.replace(",red,blue,", ",red,navy,"))
     assert "red -> navy" in skcl("relabel", learned, "--from", file)
     assert "Relabelled 0" in skcl("relabel", learned, "--from", file)
-    assert "Kept the corrected label of 1 image" in skcl("learn", learned, day)
+    stray = str(day / "red/stray.png")
+    assert f"Kept the corrected label of 1 image: {stray!r}" in skcl("learn", learned, day)
     assert counts(skcl, learned) == {"blue": 7, "green": 8, "navy": 1, "red": 8}
     assert "from 'navy' to 'red'" in skcl("learn", learned, day, "--relearn")
 
