@@ -12,6 +12,7 @@ from skcl.datasets import LIST_FILES, ImageSet, plain_name
 from skcl.pipeline import classifier_of
 
 _PAIRS_SHOWN = 10
+_LONGEST_TYPED = 100  # the slips of a label take the square of its length
 
 
 def classes_of(model: BaseEstimator) -> list[Label]:
@@ -54,8 +55,9 @@ def _bare(label: str) -> str:
 def _slips(label: str) -> list[str]:
     """Return a label without case and spacing, and that without each of its letters in turn."""
     bare = _bare(label)
-    letters = [i for i, character in enumerate(bare) if character.isalpha() and len(bare) > 2]
-    return [bare, *(bare[:i] + bare[i + 1 :] for i in letters)]
+    if not 2 < len(bare) <= _LONGEST_TYPED:
+        return [bare]
+    return [bare, *(bare[:i] + bare[i + 1 :] for i, letter in enumerate(bare) if letter.isalpha())]
 
 
 def warn_of_look_alikes(classes: Iterable[Label], labels: Iterable[Label]) -> None:
