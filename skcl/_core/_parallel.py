@@ -6,11 +6,19 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
+import numpy as np
 import torch
 from joblib import Parallel, delayed, effective_n_jobs
 
 S = TypeVar("S")
 T = TypeVar("T")
+
+
+def indices_by_value(values: np.ndarray) -> dict[int, np.ndarray]:
+    """Return where each of some whole numbers stands, with the numbers and their places sorted."""
+    order = np.argsort(values, kind="stable")
+    distinct, firsts = np.unique(values[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, firsts)[1:], strict=True))
 
 
 def spans(size: int, step: int) -> Iterator[slice]:

@@ -9,10 +9,12 @@ from skcl._linalg.dual import DualSolver
 from skcl._linalg.holdout import LeftOut, Sample, draw_sample, left_out_of_gram, sketch
 from skcl._linalg.kernel_ridge import Panel
 from skcl._linalg.kernels import Kernel, KernelFunction, unit_rows
+from skcl._linalg.landmarks import NO_TARGET, Landmarks, marks_of
 from skcl._linalg.memory import empty, require_memory
-from skcl._linalg.moments import ROUNDING, Moments, expand
+from skcl._linalg.moments import Layer, Moments, expand
+from skcl._linalg.nystroem import LandmarkSolver
 from skcl._linalg.primal import Folded, PrimalSolver
 from skcl._linalg.products import products
-from skcl._linalg.rows import NO_WEIGHT, SAME_ROW, Rows, subtract
+from skcl._linalg.rows import NO_WEIGHT, SAME_ROW, NotHeld, Rows, subtract
 from skcl._linalg.solution import DualSolution, PrimalSolution, Solution
 from skcl._linalg.solver import SavedSolver, Scorer, Solver

@@ -42,7 +42,7 @@ class DualSolver(Solver):
             + n_rows * (cholesky.STRIP_ROWS + self.no_x.shape[1] + self.n_targets)
             + min(n_rows, block_rows()) * new,
             f"The kernel of {new:,} rows",
-            "Use RAILPrimal, whose memory does not grow with the rows.",
+            'With n_landmarks="auto" (--method auto), or RAILPrimal, it stops growing.',
         )
 
     def appended(self, rows: Rows) -> Self:

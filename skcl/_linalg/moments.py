@@ -1,7 +1,8 @@
-"""The sums ``F'F`` and ``F'Y`` over rows ``F = relu(X P')``, which replace the rows themselves."""
+"""The sums ``F'F`` and ``F'Y`` over expanded rows F, which replace the rows themselves."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -9,18 +10,24 @@ from torch import Tensor
 from skcl._core import Frozen, spans
 from skcl._linalg import cholesky
 from skcl._linalg.cholesky import Strip
+from skcl._linalg.landmarks import Landmarks
 from skcl._linalg.memory import copy_of, empty
 from skcl._linalg.rows import Rows, retargeted_columns
 
 CHUNK_ROWS = 2048
 ROUNDING = 1e-13  # of a class's weight: what is left when all of it has been taken away
+_LEAST_ROUNDINGS = 64
 GRAM_ROWS = 512  # part of the file format: sums are added strip by strip
 
+Layer: TypeAlias = Tensor | Landmarks | None
 
-def expand(x: Tensor, layer: Tensor | None) -> Tensor:
-    """Return ``relu(x layer')``, or a copy of `x` if there is no layer."""
+
+def expand(x: Tensor, layer: Layer) -> Tensor:
+    """Return ``relu(x layer')``, the kernel values at landmarks, or with no layer a copy of `x`."""
     if layer is None:
         return copy_of(x)
+    if isinstance(layer, Landmarks):
+        return layer(x)
     return torch.mm(x, layer.T, out=empty(x, len(x), len(layer))).relu_()
 
 
@@ -41,13 +48,13 @@ class Moments(Frozen):
             like.new_zeros(n_targets, dtype=torch.float64),
         )
 
-    def add_rows_(self, parts: Iterable[Rows], layer: Tensor | None, sign: int = 1) -> "Moments":
+    def add_rows_(self, parts: Iterable[Rows], layer: Layer, sign: int = 1) -> "Moments":
         """Add the rows of `parts`, or subtract them."""
         for part in parts:
             for span in spans(len(part), CHUNK_ROWS):
                 rows = part[span]
                 root = rows.weights.sqrt().to(rows.x.dtype)[:, None]
-                f = expand(rows.x * root, layer)  # relu commutes with a positive factor
+                f = expand(rows.x, layer).mul_(root)
                 for strip in self.gram:
                     block = f[:, strip.span].T
                     strip.left.addmm_(block, f[:, : strip.span.start], alpha=sign)
@@ -67,13 +74,11 @@ class Moments(Frozen):
         self.counts[: len(other.counts)] += other.counts
         return self
 
-    def relabelled(
-        self, rows: Rows, targets: Tensor, layer: Tensor | None, n_targets: int
-    ) -> "Moments":
+    def relabelled(self, rows: Rows, targets: Tensor, layer: Layer, n_targets: int) -> "Moments":
         """Return the sums with `rows`, which are part of them, under other `targets`."""
         new = self.retargeted(torch.arange(n_targets, device=targets.device), n_targets)
         for span in spans(len(rows), CHUNK_ROWS):
-            f = expand(rows.x[span] * rows.weights[span, None].to(rows.x.dtype), layer)
+            f = expand(rows.x[span], layer).mul_(rows.weights[span, None])
             new.cross.index_add_(0, targets[span], f).index_add_(0, rows.targets[span], f, alpha=-1)
         most = new.counts.index_add_(0, targets, rows.weights).clone()
         gone = new.counts.sub_(rows.counts(n_targets)) <= ROUNDING * most
@@ -89,12 +94,47 @@ class Moments(Frozen):
             counts=retargeted_columns(self.counts[None], mapping, n_targets)[0],
         )
 
-    def factorised(self, alpha: float) -> tuple[Strip, ...]:
-        """Return the Cholesky factor of ``F'F + alpha I``."""
+    def with_columns(self, kept: Tensor, layer: Landmarks, parts: Iterable[Rows]) -> "Moments":
+        """Return the sums for `layer`: the `kept` columns of F, then new ones over `parts`."""
+        index, width = kept.nonzero()[:, 0], len(layer)
+        old, gram = len(index), empty(self.cross, width, width).zero_()
+        cross = self.cross.new_zeros((len(self.cross), width))
+        cross[:, :old] = self.cross[:, index]
+        for strip in self.gram:
+            rows = torch.cat([strip.left, strip.diagonal], dim=1)[kept[strip.span]]
+            stop = int(kept[: strip.span.stop].sum())
+            gram[stop - len(rows) : stop, :stop] = rows[:, index[:stop]]
+        for part in parts:
+            for span in spans(len(part), CHUNK_ROWS):
+                f = layer(part.x[span])
+                new = f[:, old:] * part.weights[span, None]
+                gram[old:].addmm_(new.T, f)
+                cross[:, old:].index_add_(0, part.targets[span], new)
+        strips = (
+            Strip(copy_of(gram[s, : s.start]), gram[s, s].tril() + gram[s, s].tril(-1).T)
+            for s in spans(width, GRAM_ROWS)
+        )
+        return Moments(tuple(strips), cross, self.counts)
+
+    def factorised(self, alpha: float, layer: Layer = None) -> tuple[Strip, ...]:
+        """Return the Cholesky factor of ``F'F + alpha I``, or on landmarks ``F'F + alpha K_mm``."""
         factor: list[Strip] = []
         for strip in self.gram:
             rows = strip.head(len(strip))
-            rows.diagonal.diagonal().add_(alpha)
+            if isinstance(layer, Landmarks):
+                _add_penalty_(rows, alpha, layer)
+            else:
+                rows.diagonal.diagonal().add_(alpha)
             factor.append(cholesky.next_strip_(factor, rows))
         cholesky.check_factor(factor)
         return tuple(factor)
+
+
+def _add_penalty_(rows: Strip, alpha: float, landmarks: Landmarks) -> None:
+    """Add ``alpha K_mm``, and a few roundings of the diagonal, as landmarks may be dependent."""
+    z, span = landmarks.centres, rows.span
+    values = landmarks.kernel(z[span], z[: span.stop], empty(z, len(rows), span.stop))
+    rows.left.add_(values[:, : span.start], alpha=alpha)
+    diagonal = rows.diagonal.add_(values[:, span], alpha=alpha).diagonal()
+    rounding = torch.finfo(z.dtype)
+    diagonal.mul_(1 + (_LEAST_ROUNDINGS + len(z)) * rounding.eps).add_(rounding.tiny)

@@ -9,10 +9,10 @@ so a buffered row costs a triangular solve, not a factorisation. Before the firs
 ``sqrt(alpha) I``, and no square matrix of the layer's width exists.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self, cast
 
 import torch
 from torch import Tensor
@@ -24,14 +24,14 @@ from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge, block_rows
 from skcl._linalg.kernels import Kernel
 from skcl._linalg.memory import copy_of, empty, require_memory, stack_rows
-from skcl._linalg.moments import CHUNK_ROWS, Moments, expand
-from skcl._linalg.rows import Rows, retargeted_columns
-from skcl._linalg.solution import PrimalSolution
+from skcl._linalg.moments import CHUNK_ROWS, ROUNDING, Layer, Moments, expand
+from skcl._linalg.rows import NO_WEIGHT, NotHeld, Rows, retargeted_columns
+from skcl._linalg.solution import PrimalSolution, Solution
 from skcl._linalg.solver import Solver
 
 _OUTCOMES_PER_FOLD = 512
 _OUTCOMES_KEPT = 4096
-_ADVICE = 'Lower n_components or buffer_size, or use dtype="float32".'
+_TOO_LIGHT = 1e-7  # of a class's weight: what is left is too near to the rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +44,9 @@ class Folded(Frozen):
     outcomes: Tensor  # (n_outcomes, 3)
 
     @classmethod
-    def of(cls, moments: Moments, alpha: float, outcomes: Tensor) -> "Folded":
+    def of(cls, moments: Moments, alpha: float, layer: Layer, outcomes: Tensor) -> "Folded":
         """Factorise `moments`."""
-        factor = moments.factorised(alpha)
+        factor = moments.factorised(alpha, layer)
         return cls(moments, factor, solve_forward_(factor, copy_of(moments.cross)), outcomes)
 
 
@@ -55,8 +55,10 @@ class PrimalSolver(Solver):
     """Solves ``(F' diag(weights) F + alpha I) W = F' diag(weights) Y``."""
 
     x: Tensor  # the buffer, (n_held, n_features)
-    layer: Tensor | None  # (width, n_features)
+    layer: Layer  # (width, n_features)
     folded: Folded | None = None
+
+    _ADVICE: ClassVar = 'Lower n_components or buffer_size, or use dtype="float32".'
 
     @classmethod
     def start(cls, alpha: float, layer: Tensor | None, none: Rows) -> Self:
@@ -87,6 +89,43 @@ class PrimalSolver(Solver):
     def emptied(self) -> Self:
         return replace(self.head(0), folded=None)
 
+    def folding(self, parts: Iterable[Rows]) -> Self:
+        """Return the solver with the buffer and `parts` in its sums."""
+        moments = self.moments().add_rows_(parts, self.layer)
+        folded = Folded.of(moments, self.alpha, self.layer, self.past_outcomes)
+        return replace(self.head(0), folded=folded)
+
+    def without(self, weights: Tensor, unheld: Rows) -> Self:
+        if len(unheld) == 0:
+            return self.reweighted(weights)
+        kept = replace(self.held, weights=weights)[weights > 0]
+        return self.head(0)._with_folded_removed(unheld).appended(kept)
+
+    def _with_folded_removed(self, rows: Rows) -> Self:
+        """Take `rows` out of the sums of a solver whose buffer is empty."""
+        before = self.counts()
+        after = before - rows.counts(self.n_targets)
+        impossible = (after < -NO_WEIGHT * before)[rows.targets]
+        if impossible.any():
+            raise NotHeld(rows[impossible])
+        gone = after <= ROUNDING * before
+        if (~gone & (after < _TOO_LIGHT * before)).any():
+            raise ValueError(
+                "What would be left of a class weighs under 1e-7 of it, and would be lost in the "
+                "rounding of the folded sums. Fit again, or hold the rows with a larger "
+                "buffer_size. Nothing was forgotten."
+            )
+        if gone.all():
+            return replace(self, folded=None)
+        moments = self.moments().add_rows_([rows], self.layer, sign=-1)
+        moments.cross.masked_fill_(gone[:, None], 0)
+        moments.counts.masked_fill_(gone, 0)
+        try:
+            folded = Folded.of(moments, self.alpha, self.layer, self.past_outcomes)
+        except ValueError as error:  # more was subtracted than had been added
+            raise NotHeld(rows) from error
+        return replace(self, folded=folded)
+
     def with_folded_relabelled(self, rows: Rows, targets: Tensor) -> Self:
         """Give folded `rows` new targets. The factor does not depend on them, and is kept."""
         assert self.folded is not None
@@ -116,7 +155,7 @@ class PrimalSolver(Solver):
         size = len(self.x) + len(rows)
         in_memory = len(rows) + min(len(rows), block_rows())
         per_row = self.width + size + self.n_targets
-        require_memory(self.x, in_memory * per_row, f"A buffer of {size:,} rows", _ADVICE)
+        require_memory(self.x, in_memory * per_row, f"A buffer of {size:,} rows", self._ADVICE)
 
         def blocks() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
             for span in spans(len(rows), block_rows()):
@@ -140,7 +179,7 @@ class PrimalSolver(Solver):
             self.x,
             self.width * (self.width + 2 * self.n_targets + cholesky.STRIP_ROWS + CHUNK_ROWS),
             f"Folding rows into a matrix {self.width:,} wide",
-            _ADVICE,
+            self._ADVICE,
         )
         moments = Moments.zeros(self.x, self.width, self.n_targets)
         if self.folded is not None:
@@ -153,7 +192,7 @@ class PrimalSolver(Solver):
         The leave-one-out outcomes of a sample of `leaving`, rows that are part of `moments`, join
         the `past` ones: this is the last moment at which they can be computed.
         """
-        folded = Folded.of(moments, self.alpha, past)
+        folded = Folded.of(moments, self.alpha, self.layer, past)
         solver = replace(self.head(0), folded=folded)
         sample = solver.left_out_among(leaving, _OUTCOMES_PER_FOLD)
         found = outcomes(sample.scores, sample.rows.targets, sample.rows.weights)
@@ -176,16 +215,20 @@ class PrimalSolver(Solver):
         scores = left_out_scores(sample, residuals, slack)
         return LeftOut(sample.index, sample.rows, scores, sample.counts_without(counts))
 
+    def solution_of(self, coefficients: Tensor) -> Solution:
+        """Return the scoring rule for the transpose of W, (n_targets, width)."""
+        return PrimalSolution(cast(Tensor | None, self.layer), coefficients)
+
     @cached_property
-    def solution(self) -> PrimalSolution:
+    def solution(self) -> Solution:
         w = empty(self.x, self.n_targets, self.width).zero_()
         for panel in self.system.panels:
             a = self.system.coefficients[:, panel.strip.span]
             w[: len(a)].addmm_(a, panel.x)
         if self.folded is None:
-            return PrimalSolution(self.layer, w.mul_(self.alpha**-0.5))
+            return self.solution_of(w.mul_(self.alpha**-0.5))
         w[: len(self.folded.z)] += self.folded.z
-        return PrimalSolution(self.layer, solve_backward_(self.folded.factor, w))
+        return self.solution_of(solve_backward_(self.folded.factor, w))
 
     def scores_by_solve(self, x: Tensor) -> Tensor:
         return self.system.add_scores_by_solve_(*self.whitened(x))

@@ -14,6 +14,10 @@ SAME_ROW = 1e-4  # distance relative to length: above the noise of embedding an 
 NO_WEIGHT = 1e-9  # what is left of a weight, relative to it, after subtracting it in parts
 
 
+class NotHeld(Exception):
+    """Carries the rows that cannot have been learned, for the caller to name."""
+
+
 @dataclass(frozen=True, eq=False)
 class Rows(Frozen):
     """Rows with the index of the target that is 1 for each, and a positive weight."""

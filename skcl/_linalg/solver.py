@@ -12,7 +12,7 @@ from torch import Tensor
 from skcl._core import Frozen, Part
 from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge
-from skcl._linalg.rows import Rows
+from skcl._linalg.rows import NotHeld, Rows
 from skcl._linalg.solution import Solution
 
 _CALIBRATION_ROWS = 2048
@@ -98,6 +98,12 @@ class Solver(Frozen, ABC):
         first = int(changed[0])
         rest = replace(self.held, weights=weights)[first:]
         return self.head(first).appended(rest[rest.weights > 0])
+
+    def without(self, weights: Tensor, unheld: Rows) -> Self:
+        """As `reweighted`, and remove `unheld`, which match none of the held rows."""
+        if len(unheld):
+            raise NotHeld(unheld)
+        return self.reweighted(weights)
 
     def relabelled(self, targets: Tensor) -> Self:
         """Give the held rows new targets. The factor does not depend on them, and is kept."""

@@ -10,6 +10,7 @@ from skcl._core import CPU, full_precision
 from skcl._linalg import cholesky
 from skcl._linalg.dual import DualSolver
 from skcl._linalg.kernels import Kernel
+from skcl._linalg.landmarks import Landmarks
 from skcl._linalg.primal import PrimalSolver
 from skcl._linalg.rows import Rows
 from skcl.persistence import read_summary
@@ -26,7 +27,7 @@ class OnlyMeta(TorchDispatchMode):
 
 
 @pytest.mark.usefixtures("small_strips")
-@pytest.mark.parametrize("kind", ["rbf", "poly", "primal"])
+@pytest.mark.parametrize("kind", ["rbf", "poly", "primal", "landmarks"])
 def test_solvers_stay_on_their_device_and_never_read_a_value(kind, monkeypatch):
     """A meta tensor has no values, so any round trip to the host fails."""
     checks = []
@@ -36,14 +37,18 @@ def test_solvers_stay_on_their_device_and_never_read_a_value(kind, monkeypatch):
     with OnlyMeta():
         if kind == "primal":
             solver = PrimalSolver.start(0.1, x.new_empty(50, 6), rows[:0])
+        elif kind == "landmarks":
+            landmarks = Landmarks(Kernel("rbf"), x[:30], *[rows.weights] * 4, n_rows=40)
+            solver = PrimalSolver.start(0.1, landmarks, rows[:0]).widened(30).folding([rows])
         else:
             solver = DualSolver.start(0.1, Kernel(kind), rows[:0])
         solver = solver.widened(30).appended(rows).appended(rows[:1])
         assert solver.scores_by_solve(x[:1]).shape == (1, 30)
-        assert solver.solution.scores(x).shape == (40, 30)
+        if kind != "landmarks":
+            assert solver.solution.scores(x).shape == (40, 30)
         if kind == "primal":
             assert sum(map(len, solver.moments().factorised(0.1))) == 50
-    assert len(checks) == 2 + (kind == "primal")  # once an update, not once a strip
+    assert len(checks) == 2 + (kind in ("primal", "landmarks"))  # once an update, not once a strip
 
 
 @pytest.fixture(params=["overall", "per backend"])

@@ -1,0 +1,79 @@
+"""Landmarks: the points Z whose kernel values ``K(x, Z)`` are the features of a row."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from skcl._core import Frozen
+from skcl._linalg.holdout import sketch
+from skcl._linalg.kernels import Kernel, unit_rows
+from skcl._linalg.memory import empty
+
+NO_TARGET = -1
+_SAME_MARK = 1e-10  # far above rounding, and far below the gaps among a million marks
+
+
+def marks_of(x: Tensor) -> Tensor:
+    """Return a number for each row, by which to know it again whatever its id or label.
+
+    Saved models have these numbers, so the rule must not change.
+    """
+    return sketch(unit_rows(x))[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks(Frozen):
+    """Each is the mean of some rows of one class, its *members*."""
+
+    kernel: Kernel
+    centres: Tensor  # (n_landmarks, n_features)
+    targets: Tensor  # (n_landmarks,), the class that each was chosen for, or NO_TARGET
+    masses: Tensor  # (n_landmarks,), the weight of that class which each stood for then
+    marks: Tensor  # (n_members,)
+    owners: Tensor  # (n_members,), the landmark of each
+    n_rows: int  # that the model had when it last chose all of them
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.kernel(x, self.centres, empty(x, len(x), len(self)))
+
+    def __getitem__(self, kept: Tensor) -> Self:
+        """Return those of which `kept`, (n_landmarks,), is true, and nothing of the others."""
+        members = kept[self.owners]
+        return replace(
+            self,
+            centres=self.centres[kept],
+            targets=self.targets[kept],
+            masses=self.masses[kept],
+            marks=self.marks[members],
+            owners=(kept.cumsum(0) - 1)[self.owners[members]],
+        )
+
+    def joined(self, *others: "Landmarks") -> Self:
+        parts: list[Landmarks] = [self, *others]
+        firsts = accumulate(map(len, parts), initial=0)
+        return replace(
+            self,
+            centres=torch.cat([part.centres for part in parts]),
+            targets=torch.cat([part.targets for part in parts]),
+            masses=torch.cat([part.masses for part in parts]),
+            marks=torch.cat([part.marks for part in parts]),
+            owners=torch.cat([part.owners + next(firsts) for part in parts]),
+        )
+
+    def retargeted(self, mapping: Tensor, n_targets: int) -> Self:
+        """As `Solver.retargeted`. A landmark outlasts a class whose rows were all relabelled."""
+        moved = mapping[self.targets]
+        orphans = (self.targets == NO_TARGET) | (moved == n_targets)
+        return replace(self, targets=moved.masked_fill(orphans, NO_TARGET))
+
+    def made_from(self, marks: Tensor) -> Tensor:
+        """Say for each landmark whether a row with one of `marks` is among its members."""
+        marks = marks.sort().values
+        below, above = (torch.searchsorted(marks, self.marks + s * _SAME_MARK) for s in (-1, 1))
+        return self.owners[above > below].bincount(minlength=len(self)) > 0
