@@ -10,6 +10,7 @@ import numpy as np
 from skcl._core import Label, Reader, Writer, spans
 from skcl._store import _blocks
 from skcl._store._blocks import Block, Row
+from skcl._store._features import Features
 
 
 def _packed(blocks: Iterable[Block], before: Sequence[Block] = ()) -> "Store":
@@ -35,7 +36,7 @@ class Store:
     blocks: tuple[Block, ...] = ()
 
     @classmethod
-    def of(cls, features: np.ndarray | None, **columns: Sequence[Any]) -> "Store":
+    def of(cls, features: np.ndarray | Features | None, **columns: Sequence[Any]) -> "Store":
         """Copy `features`, of shape (n_rows, n_features), and some of the columns of `Row`."""
         blocks = (
             Block.of(
@@ -66,8 +67,7 @@ class Store:
 
     def features(self, n_features: int) -> np.ndarray:
         """Return a copy of the features, (n_rows, n_features). Every row must have them."""
-        none = np.empty((0, n_features), np.float32)
-        return np.concatenate([none, *(block.features for block in self.blocks)])
+        return Features(self.blocks, n_features)[:]
 
     @property
     def kept(self) -> "Store":

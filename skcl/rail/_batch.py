@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import Labels, check_labels, spans, to_tensor
-from skcl._linalg import Rows, unit_rows
-from skcl._store import Store
+from skcl._core import Labels, check_labels, progress_bar, spans, to_numpy, to_tensor
+from skcl._linalg import Rows, marks_of, unit_rows
+from skcl._store import Features, Store
 
 _PART_ELEMENTS = 1 << 22
 
@@ -33,9 +33,9 @@ class RowFormat:
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows with positive weights. `X` may still be the caller's array."""
+    """Rows with positive weights. `X` may still be the caller's array, or in a store."""
 
-    X: np.ndarray  # (n_rows, n_features)
+    X: np.ndarray | Features  # (n_rows, n_features)
     targets: np.ndarray  # (n_rows,)
     weights: np.ndarray  # (n_rows,)
     format: RowFormat
@@ -43,7 +43,8 @@ class Batch:
     @classmethod
     def of(cls, rows: Store, n_features: int, labels: Labels, form: RowFormat) -> "Batch":
         targets = labels.encode(check_labels(rows.column("label")))
-        return cls(rows.features(n_features), targets, np.array(rows.column("weight"), float), form)
+        weights = np.array(rows.column("weight"), float)
+        return cls(Features(rows.blocks, n_features), targets, weights, form)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -57,9 +58,16 @@ class Batch:
         """Copy the whole batch to the device."""
         device = self.format.device
         targets = to_tensor(self.targets, device, torch.int64)
-        return Rows(self.format(self.X), targets, to_tensor(self.weights, device))
+        return Rows(self.format(self.X[:]), targets, to_tensor(self.weights, device))
 
-    def parts(self) -> Iterator[Rows]:
-        """Copy the batch to the device in parts of bounded size."""
+    def marks(self) -> np.ndarray:
+        """Return a number for each row that depends on its content alone."""
+        return np.concatenate([np.empty(0), *(to_numpy(marks_of(p.x)) for p in self.parts())])
+
+    def parts(self, work: str | None = None) -> Iterator[Rows]:
+        """Copy the batch to the device in parts of bounded size. Long `work` shows its progress."""
         step = max(1, _PART_ELEMENTS // self.X.shape[1])
-        return (self[span].rows() for span in spans(len(self), step))
+        with progress_bar("auto" if work else False, str(work), len(self), "row") as bar:
+            for span in spans(len(self), step):
+                yield self[span].rows()
+                bar.update(span.stop - span.start)

@@ -29,8 +29,8 @@ def add_batch_(
     """Add `batch` to `moments`, in shards if joblib has more than one worker."""
     workers = effective_n_jobs(n_jobs)
     if workers == 1:
-        return moments.add_rows_(batch.parts(), layer)
-    size = min(-(-len(batch) // workers), max(1, _SHARD_BYTES // batch.X[0].nbytes))
+        return moments.add_rows_(batch.parts("Learning"), layer)
+    size = min(-(-len(batch) // workers), max(1, _SHARD_BYTES // batch.X[:1].nbytes))
     tasks = (
         partial(_shard_moments, batch[span], to_numpy(layer), len(moments.counts), device)
         for span in spans(len(batch), size)
