@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from skcl._images import Picture
 from skcl._linalg import cholesky, moments
 from skcl._store import _blocks
+from skcl.rail import _settings
 from tests import helpers
 
 os.environ["MPLBACKEND"] = "Agg"
@@ -48,6 +49,14 @@ def small_strips(monkeypatch):
     monkeypatch.setattr(cholesky, "STRIP_ROWS", 8)
     monkeypatch.setattr(moments, "GRAM_ROWS", 16)
     monkeypatch.setattr(moments, "CHUNK_ROWS", 11)
+
+
+@pytest.fixture
+def small_auto(monkeypatch):
+    """Make "auto" cross at 60 rows, to 16 landmarks."""
+    monkeypatch.setattr(_settings, "AUTO_DUAL_ROWS", 60)
+    monkeypatch.setattr(_settings, "AUTO_LANDMARKS", 16)
+    monkeypatch.setattr(_settings, "_AUTO_PER_CLASS", 1)
 
 
 @pytest.fixture

@@ -92,7 +92,7 @@ def expected_failures(estimator):
         RAILDual(kernel="poly", normalize=False),
         RAILPrimal(n_components=200),
         RAILPrimal(n_components=200, buffer_size=0),
-        RAILDualCV(),
+        RAILDualCV(n_landmarks=12),
         RAILPrimalCV(n_components=200),
         DUCTClassifier(epochs=3, random_state=0),
         FusionOfItsData(RAILDual(), {}),

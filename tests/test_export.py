@@ -34,6 +34,7 @@ NAMES = {name: X[name == Y].mean(0) for name in Y.tolist()} | {"fir": TEST[4]}
 MODELS = {
     "balanced": lambda: RAILDual(balance=0.7).fit(X, Y, sample_weight=np.arange(50) % 4 + 1),
     "poly, two classes": lambda: RAILDual(kernel="poly", normalize=False).fit(X, Y == "oak"),
+    "landmarks": lambda: RAILDual(n_landmarks=12, gamma=1).fit(X, Y),
     "folded": lambda: RAILPrimal(n_components=40, buffer_size=0, dtype="float32").fit(X, Y),
     "fusion": lambda: RAILFusion(RAILDualCV(), NAMES, adapter_weight="auto", gate="both").fit(X, Y),
     "names alone": lambda: RAILFusion(RAILDual(), NAMES),

@@ -84,6 +84,15 @@ class Capabilities:
         """As `copy`, without what `wake` can compute again from the rows."""
         return self.copy()
 
+    @property
+    def is_light(self) -> bool:
+        """Whether this snapshot has no solver or weights of its own."""
+        return False
+
+    def may_keep(self, snapshot: BaseEstimator) -> bool:
+        """Say whether it can keep an earlier `snapshot`, and still hold only what it says."""
+        return True
+
     def wake(self, later: BaseEstimator | None) -> None:
         """Make a snapshot whole. `later`, if given, is the same model after it learned more."""
 

@@ -1,6 +1,6 @@
 """RAIL: closed-form adapters whose updates equal a joint fit, and their zero-shot fusion."""
 
-from skcl.rail._access import learn_rows_of, left_out_answers, left_out_sample
+from skcl.rail._access import dual_on_rows_of, learn_rows_of, left_out_answers, left_out_sample
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._cv import RAILDualCV, RAILPrimalCV
 from skcl.rail._dual import RAILDual

@@ -7,11 +7,13 @@ import torch
 from sklearn.base import BaseEstimator, clone
 from torch import Tensor
 
-from skcl._core import check_labels, full_precision, to_numpy
-from skcl._store import capabilities
+from skcl._core import Columns, check_labels, full_precision, to_numpy
+from skcl._store import Store, capabilities
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._capabilities import rail_capabilities
+from skcl.rail._dual import RAILDual
 from skcl.rail._fusion_state import fused_left_out
+from skcl.rail._updates import solved
 
 
 def left_out_answers(classifier: BaseEstimator) -> tuple[np.ndarray, np.ndarray]:
@@ -21,17 +23,20 @@ def left_out_answers(classifier: BaseEstimator) -> tuple[np.ndarray, np.ndarray]
     """
     able = rail_capabilities(classifier)
     fuser, state = able.model._parts() if able.fused else (None, able.model._state_with_rows())
+    all_scores = np.empty((len(state.rows), len(classifier.classes_)))
+    columns = np.empty(len(state.rows), int)
     with full_precision():
-        left_out = state.left_out()
-        if fuser is None:
-            gone = left_out.counts[:, state.indices(state.labels.order)] == 0
-            scores = state.left_out_scores(left_out).masked_fill(gone, 0)
-            best = scores.masked_fill(gone, -torch.inf).argmax(dim=1)
-        else:
-            scores = fused_left_out(fuser, state, left_out)[0]
-            best = scores.argmax(dim=1)
-    order = left_out.index.argsort()
-    return to_numpy(scores[order]), classifier.classes_[to_numpy(best[order])]
+        for left_out in state.left_out():
+            if fuser is None:
+                gone = left_out.counts[:, state.indices(state.labels.order)] == 0
+                scores = state.left_out_scores(left_out).masked_fill(gone, 0)
+                best = scores.masked_fill(gone, -torch.inf).argmax(dim=1)
+            else:
+                scores = fused_left_out(fuser, state, left_out)[0]
+                best = scores.argmax(dim=1)
+            rows = to_numpy(left_out.index)
+            all_scores[rows], columns[rows] = to_numpy(scores), to_numpy(best)
+    return all_scores, classifier.classes_[columns]
 
 
 def left_out_sample(adapter: RAILAdapter) -> tuple[Tensor, np.ndarray, np.ndarray]:
@@ -40,6 +45,18 @@ def left_out_sample(adapter: RAILAdapter) -> tuple[Tensor, np.ndarray, np.ndarra
     sample = state.solver.opened().left_out_sample
     scores, columns = state.left_out_scores(sample), state.columns_of(sample.rows.targets)
     return sample.rows.x, to_numpy(scores), to_numpy(columns)
+
+
+def dual_on_rows_of(classifier: BaseEstimator, dual: RAILDual) -> RAILDual:
+    """Fit `dual` on the rows of `classifier`, each counting once. The two share the features."""
+    state = rail_capabilities(classifier).state
+    assert state is not None
+    pairs = zip(state.rows.column("id"), state.rows.column("weight"), strict=True)
+    rows = Store(state.rows.blocks).updated({i: {"weight": 1.0} for i, w in pairs if w != 1})
+    new = replace(dual._new_state(Columns(state.columns.count)), labels=state.labels, rows=rows)
+    with full_precision():
+        dual.state_ = solved(new)
+    return dual
 
 
 def learn_rows_of(old: BaseEstimator, new: BaseEstimator) -> None:

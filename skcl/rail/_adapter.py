@@ -365,7 +365,7 @@ class RAILAdapter(ContinualClassifier):
         return self
 
     def _merged(self, ours: AdapterState, theirs: AdapterState) -> AdapterState:
-        refuse_differences(ours.settings.lasting(), theirs.settings.lasting(), MERGE_SETTINGS)
+        refuse_differences(ours.settings.mergeable(), theirs.settings.lasting(), MERGE_SETTINGS)
         return merged(ours, theirs)
 
     def _state_with_rows(self) -> AdapterState:

@@ -11,6 +11,7 @@ from skcl._linalg import unit_rows
 from skcl._store import NO_ROWS, Capabilities, Stage, Store, capabilities
 from skcl.rail._batch import RowFormat
 from skcl.rail._ids import KEEP_ROWS
+from skcl.rail._settings import folded_part, landmarks_of
 from skcl.rail._snapshots import put_to_sleep, woken
 from skcl.rail._state import AdapterState
 
@@ -62,24 +63,43 @@ class AdapterCapabilities(Capabilities):
     def require_room(self, n_rows: int, afresh: bool = False) -> None:
         settings, device = self.learner._settings(), resolve_device(self.learner.device)
         none = RowFormat(False, device, resolve_dtype(settings.dtype)).no_rows(1)
-        n_held = 0 if self.state is None or afresh else self.state.solver.n_held
+        n_held = 0 if self.state is None or afresh else len(self.state.rows.kept)
         settings.require_room(none, n_held, n_rows)
 
     def settings(self) -> Record:
         return {} if self.state is None else dict(vars(self.state.settings))
 
     def facts(self) -> Record:
-        if self.state is None or (tuning := self.state.tuning) is None:
-            return {}
-        known = self.settings()
-        chosen = {name: value for name, value in tuning.chosen._asdict().items() if name in known}
-        return {"chosen": chosen, "tuned_on_rows": tuning.n_rows}
+        facts: Record = {}
+        if self.state is not None and (tuning := self.state.tuning) is not None:
+            known = self.settings()
+            chosen = {k: v for k, v in tuning.chosen._asdict().items() if k in known}
+            facts = {"chosen": chosen, "tuned_on_rows": tuning.n_rows}
+        if self.state is not None and (landmarks := landmarks_of(self.state.solver)):
+            facts["landmarks"] = len(landmarks)
+        return facts
 
     def snapshot(self) -> BaseEstimator:
         model, state = self.copy(), self.state
         if state is not None and state.keeps_every_row:
             rail_capabilities(model).set_state(put_to_sleep(state))
         return model
+
+    @property
+    def is_light(self) -> bool:
+        return self.state is None or not self.state.counts.any()
+
+    def may_keep(self, snapshot: BaseEstimator) -> bool:
+        now, earlier = self.state, getattr(capabilities(snapshot), "state", None)
+        if now is None or earlier is None or now.settings.keep_rows or now.keeps_every_row:
+            return True
+        # Two sums double the model's size, and their difference gives away the rows in between.
+        if len(earlier.rows.kept) > len(now.rows.kept):
+            return False
+        if earlier.solver is now.solver:
+            return True
+        before, after = (folded_part(state.solver.opened()) for state in (earlier, now))
+        return before is None or (after is not None and before.moments.gram is after.moments.gram)
 
     def wake(self, later: BaseEstimator | None) -> None:
         device = resolve_device(self.learner.device)

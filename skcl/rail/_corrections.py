@@ -7,13 +7,14 @@ from typing import cast
 import numpy as np
 
 from skcl._core import ByLabel, Label, some_of, to_numpy, to_tensor
-from skcl._linalg import NO_WEIGHT, PrimalSolver, Rows, subtract
+from skcl._linalg import NO_WEIGHT, NotHeld, PrimalSolver, Rows, subtract
 from skcl._store import Store
+from skcl.rail import _landmarks
 from skcl.rail._batch import Batch
 from skcl.rail._ids import KEEP_ROWS, kept_rows
-from skcl.rail._settings import NotHeld, refuse_summaries
+from skcl.rail._settings import landmarks_of, refuse_summaries
 from skcl.rail._state import AdapterState
-from skcl.rail._updates import with_labels
+from skcl.rail._updates import solved, unsolved, with_labels
 
 
 def _not_held(state: AdapterState, rows: Rows) -> ValueError:
@@ -31,6 +32,11 @@ def _folded_and_held(state: AdapterState, ids: Mapping[str, object]) -> tuple[St
     return folded.kept.only("id", ids), held.column("id")
 
 
+def _with_weights(rows: Store, weights: Mapping[str, float]) -> Store:
+    rows = rows.without("id", [i for i, weight in weights.items() if weight == 0])
+    return rows.updated({i: {"weight": weight} for i, weight in weights.items() if weight})
+
+
 def reweighted(
     state: AdapterState, weights: Mapping[str, float], dropped: Rows | None = None
 ) -> AdapterState:
@@ -42,15 +48,29 @@ def reweighted(
     taken = batch.weights - [weights[i] for i in folded.column("id")]
     unheld = Rows.joined([replace(batch, weights=taken).rows(), *([dropped] if dropped else [])])
     try:
-        solver = state.settings.unlearn(solver, remaining, unheld)
+        solver = solver.without(remaining, unheld)
     except NotHeld as error:
         raise _not_held(state, error.args[0]) from error.__cause__
-    rows = state.rows.without("id", [i for i, weight in weights.items() if weight == 0])
-    rows = rows.updated({i: {"weight": weight} for i, weight in weights.items() if weight})
+    rows = _with_weights(state.rows, weights)
     if rows.dropped.blocks:  # those of a class that is gone
         emptied = (state.counts > 0) & (to_numpy(solver.counts()) == 0)
         rows = rows.without("label", state.labels.values[emptied].tolist())
     return state.next(solver, rows)
+
+
+def _removed(
+    state: AdapterState, weights: Mapping[str, float], dropped: Rows | None = None
+) -> AdapterState:
+    """As `reweighted`, and no landmark keeps anything of a row that is gone."""
+    if landmarks_of(state.solver) is None:
+        return reweighted(state, weights, dropped)
+    after = replace(state, rows=_with_weights(state.rows, weights))
+    taken = sum(row.weight - weights[row.id] for row in state.rows.having("id", weights))
+    # Summing what is left is then less work than subtracting, and loses no digits.
+    if taken > state.counts.sum() / 2 or _landmarks.are_due(after):
+        return solved(unsolved(after, state.settings))
+    gone = state.rows.only("id", [i for i, weight in weights.items() if weight == 0])
+    return _landmarks.kept_up(reweighted(state, weights), state.batch_of(gone))
 
 
 def _less(weight: float, taken: float) -> float:
@@ -81,12 +101,12 @@ def forgotten(state: AdapterState, batch: Batch, ids: Sequence[str] | None) -> A
     if unmatched.any() and state.keeps_every_row:
         raise _not_held(state, removed[unmatched > 0])
     rest = replace(removed, weights=unmatched + to_tensor(from_sums, unmatched.device))
-    return reweighted(state, weights, rest[rest.weights > 0])
+    return _removed(state, weights, rest[rest.weights > 0])
 
 
 def without_ids(state: AdapterState, ids: Sequence[str]) -> AdapterState:
     refuse_summaries(state.settings, "forget_ids")
-    return reweighted(state, dict.fromkeys(kept_rows(state.rows, ids), 0.0))
+    return _removed(state, dict.fromkeys(kept_rows(state.rows, ids), 0.0))
 
 
 def without_classes(state: AdapterState, labels: np.ndarray) -> AdapterState:
@@ -99,7 +119,7 @@ def without_classes(state: AdapterState, labels: np.ndarray) -> AdapterState:
             f"sums the rows of all classes together. Pass them to forget(X, y). {KEEP_ROWS}"
         )
     state = replace(state, declared=state.declared.difference(labels.tolist()))
-    return reweighted(state, {row.id: 0.0 for row in rows})
+    return _removed(state, {row.id: 0.0 for row in rows})
 
 
 def relabelled(state: AdapterState, ids: Sequence[str], y: np.ndarray) -> AdapterState:
@@ -121,7 +141,7 @@ def relabelled(state: AdapterState, ids: Sequence[str], y: np.ndarray) -> Adapte
         )
     names = state.labels.values.tolist()
     changes = {row_id: {"label": names[target]} for row_id, target in wanted.items()}
-    return state.next(solver, state.rows.updated(changes))
+    return _landmarks.kept_up(state.next(solver, state.rows.updated(changes)))
 
 
 def renamed(state: AdapterState, mapping: ByLabel[Label]) -> AdapterState:

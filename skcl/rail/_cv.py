@@ -17,7 +17,7 @@ from skcl.rail._dual import DualAdapter
 from skcl.rail._merging import merged
 from skcl.rail._primal import PrimalAdapter
 from skcl.rail._search import Candidate, Grid, Tuning, places_of, sample_of_classes
-from skcl.rail._settings import Settings
+from skcl.rail._settings import Settings, landmarks_of
 from skcl.rail._state import AdapterState
 
 # For a kernel whose diagonal is 1, and for rows of unit length. Other scales multiply them.
@@ -122,6 +122,12 @@ class SelfTuning(RAILAdapter):
         tuning = state.tuning or Tuning(_TYPICAL)
         if n_rows and (afresh or n_rows >= 2 * tuning.n_rows):
             tuning = self._search(state, batch, afresh)
+            settings = self._settings_at(tuning.chosen)
+            if settings.wants_landmarks(n_rows, len(state.labels)):  # choose those again too
+                state = replace(_updates.unsolved(state, settings), tuning=tuning)
+                return state if batch else _updates.solved(state)  # or once, with the batch
+            if landmarks_of(state.solver):
+                state = _updates.solved(_updates.unsolved(state, settings))
         return replace(_updates.refitted(state, self._settings_at(tuning.chosen)), tuning=tuning)
 
     def _learned(self, state: AdapterState, batch: Batch, ids: list[str] | None) -> AdapterState:
@@ -133,7 +139,7 @@ class SelfTuning(RAILAdapter):
         return super()._learned(state, batch, ids)
 
     def _merged(self, ours: AdapterState, theirs: AdapterState) -> AdapterState:
-        fixed = {k: v for k, v in ours.settings.lasting().items() if k not in Candidate._fields}
+        fixed = {k: v for k, v in ours.settings.mergeable().items() if k not in Candidate._fields}
         refuse_differences(fixed, theirs.settings.lasting(), MERGE_SETTINGS)
         if ours.tuning is None and theirs.tuning is not None:
             settings = self._settings_at(theirs.tuning.chosen)
@@ -185,7 +191,7 @@ class RAILDualCV(SelfTuning, DualAdapter):
         Candidates for the kernel's scale; by default 1/16 to 8, scaled to the rows' length.
     balances : sequence of float, default=(0.5,)
         Candidates for `balance`. Choosing among several is no more accurate on average.
-    kernel, degree, coef0, normalize, device, dtype
+    kernel, degree, coef0, normalize, n_landmarks, device, dtype
         As in `RAILDual`.
 
     Attributes
@@ -195,7 +201,7 @@ class RAILDualCV(SelfTuning, DualAdapter):
     cv_results_ : dict of ndarray
         ``param_alpha``, ``param_gamma``, ``param_balance`` and ``mean_test_score``, from -1 to 1,
         of each candidate that the last tuning tried.
-    classes_, class_count_, ids_, n_features_in_, feature_names_in_
+    classes_, class_count_, ids_, landmarks_, n_features_in_, feature_names_in_
         As in `RAILDual`.
 
     Examples
@@ -220,6 +226,7 @@ class RAILDualCV(SelfTuning, DualAdapter):
         degree: int = 3,
         coef0: float = 1.0,
         normalize: bool = True,
+        n_landmarks: int | str | None = None,
         device: str = "auto",
         dtype: str = "float64",
     ) -> None:
@@ -230,6 +237,7 @@ class RAILDualCV(SelfTuning, DualAdapter):
         self.degree = degree
         self.coef0 = coef0
         self.normalize = normalize
+        self.n_landmarks = n_landmarks
         self.device = device
         self.dtype = dtype
 

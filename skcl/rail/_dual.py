@@ -6,6 +6,7 @@ from sklearn.utils.validation import check_is_fitted
 from skcl._core import full_precision, to_numpy
 from skcl._linalg import KernelFunction
 from skcl.rail._adapter import RAILAdapter
+from skcl.rail._settings import landmarks_of
 from skcl.rail._state import DualState
 
 
@@ -22,8 +23,15 @@ class DualAdapter(RAILAdapter):
         return to_numpy(self.state_.batch_of(self.state_.rows.kept).rows().x)
 
     @property
+    def landmarks_(self) -> np.ndarray:
+        """A copy of the landmarks, of shape (n_landmarks, n_features), or else `X_fit_`."""
+        check_is_fitted(self)
+        landmarks = landmarks_of(self.state_.solver)
+        return self.X_fit_ if landmarks is None else to_numpy(landmarks.centres).copy()
+
+    @property
     def dual_coef_(self) -> np.ndarray:
-        """A, of shape (n_held, n_classes), before `balance`; computed on request."""
+        """A, of shape (n_landmarks, n_classes), before `balance`; computed on request."""
         check_is_fitted(self)
         with full_precision():
             return to_numpy(self.state_.solver.solution.coefficients)[self.state_.labels.order].T
@@ -35,8 +43,8 @@ class RAILDual(DualAdapter):
     Solves ``(K + alpha I) A = Y`` for one-hot targets Y, and scores a row by ``K(x, X) A``. New
     rows extend a Cholesky factor, so old work is never repeated.
 
-    The model keeps its training features, and about ``4 n^2`` bytes for n rows. See `RAILPrimal`
-    for bounded memory.
+    The model keeps its training features, and about ``4 n^2`` bytes for n rows. With
+    `n_landmarks` it keeps the features and a fixed amount besides.
 
     Parameters
     ----------
@@ -61,10 +69,14 @@ class RAILDual(DualAdapter):
         A summary is not exact: the model then depends on how the rows were split into calls.
     n_prototypes : int, default=8
         The most prototypes for one class in one call.
+    n_landmarks : int, "auto" or None, default=None
+        With more rows than this, score by ``K(x, Z) W`` for at most this many landmarks Z, which
+        are k-means centres of each class. W is still fitted to every row, exactly. ``"auto"`` is
+        the plain dual up to 16,384 rows, and then takes 4,096; both are more with over 512 classes.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for CUDA where there is one.
     dtype : {"float64", "float32"}, default="float64"
-        Precision of the solver.
+        Precision of the solver. With `n_landmarks` it is float64 either way.
 
     Attributes
     ----------
@@ -74,6 +86,8 @@ class RAILDual(DualAdapter):
         Total weight of each label's rows. A label is learned while this is positive.
     ids_ : ndarray of shape (n_held,)
         The id of each row that is held.
+    landmarks_ : ndarray of shape (n_landmarks, n_features)
+        The points Z that rows are scored against. Those of the plain dual are its rows.
     n_features_in_ : int
         Number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -125,6 +139,7 @@ class RAILDual(DualAdapter):
         normalize: bool = True,
         prototypes: str | None = None,
         n_prototypes: int = 8,
+        n_landmarks: int | str | None = None,
         device: str = "auto",
         dtype: str = "float64",
     ) -> None:
@@ -137,5 +152,6 @@ class RAILDual(DualAdapter):
         self.normalize = normalize
         self.prototypes = prototypes
         self.n_prototypes = n_prototypes
+        self.n_landmarks = n_landmarks
         self.device = device
         self.dtype = dtype

@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from skcl._core import some_of
-from skcl._linalg import NO_WEIGHT, Folded, PrimalSolver
+from skcl._linalg import NO_WEIGHT, Folded, PrimalSolver, Solver
 from skcl._store import NO_ROWS, Row, Store
 from skcl.rail._corrections import reweighted
 from skcl.rail._settings import DualSettings, folded_part, refuse_summaries
 from skcl.rail._state import AdapterState
-from skcl.rail._updates import moved_to, with_labels
+from skcl.rail._updates import grown, moved_to, with_labels
 
 # Relative distance within which two rows can be one image, embedded at two precisions.
 _SAME_IMAGE = 0.15
@@ -75,7 +76,7 @@ def _check_layers(ours: AdapterState, theirs: AdapterState) -> None:
     a, b = ours.solver.emptied(), theirs.solver.emptied()
     if not isinstance(a, PrimalSolver) or not isinstance(b, PrimalSolver):
         return
-    if a.layer is not None and b.layer is not None and not torch.equal(a.layer, b.layer):
+    if isinstance(a.layer, Tensor) and isinstance(b.layer, Tensor) and not a.layer.equal(b.layer):
         raise ValueError(
             "The models have different random layers. Give both the same integer random_state."
         )
@@ -92,7 +93,7 @@ def merged(ours: AdapterState, theirs: AdapterState) -> AdapterState:
     if ((ours.counts > 0) & (theirs.counts > 0)).any():
         refuse_summaries(ours.settings, "merging models that share a class")
     shared = _shared_rows(ours, theirs)
-    larger = theirs.solver.n_held > ours.solver.n_held
+    larger = len(theirs.rows.kept) > len(ours.rows.kept)
     if isinstance(ours.settings, DualSettings) and larger and theirs.settings == ours.settings:
         # Keep their factor, and what we know of the shared images.
         known = {
@@ -109,8 +110,11 @@ def merged(ours: AdapterState, theirs: AdapterState) -> AdapterState:
 
     ids = ours.rows.column("id")
     new, (folded, held) = others.without("id", ids), ours.rows.split(ours.solver.n_held)
-    solver = ours.solver.opened()
-    if len(new) or sums is not None:
-        solver = ours.settings.absorb(solver, ours.batch_of(new).rows(), sums)
+
+    def absorbed() -> Solver:
+        if len(new) == 0 and sums is None:
+            return ours.solver.opened()
+        return ours.settings.absorb(ours.solver.opened(), ours.batch_of(new), sums)
+
     rows = folded + summed.without("id", ids) + held + new
-    return replace(ours, origins=origins).next(solver, rows)
+    return grown(replace(ours, origins=origins), rows, absorbed)

@@ -22,7 +22,7 @@ class PrimalAdapter(RAILAdapter):
         """The random layer, of shape (n_components, n_features); None for linear ridge."""
         check_is_fitted(self)
         layer = cast(PrimalSolver, self.state_.solver.emptied()).layer
-        return None if layer is None else to_numpy(layer.clone())
+        return None if layer is None else to_numpy(layer).copy()
 
     @property
     def coef_(self) -> np.ndarray:

@@ -63,7 +63,7 @@ def own_margins(scores: Tensor, own: Tensor) -> Tensor:
     return scores.gather(1, own[:, None])[:, 0] - others.amax(dim=1)
 
 
-def _evenly(items: np.ndarray, count: int) -> np.ndarray:
+def evenly(items: np.ndarray, count: int) -> np.ndarray:
     return items[np.arange(count) * len(items) // count] if count < len(items) else items
 
 
@@ -78,9 +78,9 @@ def sample_of_classes(places: np.ndarray, targets: np.ndarray) -> np.ndarray:
     classes.sort(key=lambda rows: places[rows].mean())
     if len(places) > SAMPLE_ROWS:
         most = max(_LEAST_CLASS_ROWS, SAMPLE_ROWS // len(classes))
-        classes = [_evenly(rows, most) for rows in classes]
+        classes = [evenly(rows, most) for rows in classes]
         count = len(classes) * SAMPLE_ROWS // sum(map(len, classes))
-        classes = [classes[i] for i in _evenly(np.arange(len(classes)), count)]
+        classes = [classes[i] for i in evenly(np.arange(len(classes)), count)]
     return np.concatenate(classes)[:SAMPLE_ROWS]
 
 

@@ -19,14 +19,15 @@ from skcl._core import (
     to_tensor,
 )
 from skcl._linalg import (
-    NO_WEIGHT,
-    ROUNDING,
     DualSolver,
     Folded,
     Kernel,
     KernelFunction,
+    Landmarks,
+    LandmarkSolver,
     PrimalSolver,
     Rows,
+    SavedSolver,
     Solver,
     empty,
     expand,
@@ -38,11 +39,10 @@ from skcl.rail._shards import add_batch_
 
 _CALIBRATION_POOL = 16384  # rows of a folded batch among which copies of a row are looked for
 _HELD_ON_REQUEST = 16384  # rows that an explicit buffer_size holds even if folding costs less
-_TOO_LIGHT = 1e-7  # of a class's weight: what is left is too near to the rounding
-
-
-class NotHeld(Exception):
-    """Carries the rows that cannot have been learned, for the caller to name."""
+# What n_landmarks="auto" stands for.
+AUTO_DUAL_ROWS = 16384  # up to which it is the plain dual, whose factor then takes 1.1 GB
+AUTO_LANDMARKS = 4096  # and up to twice as many, so that each class can have
+_AUTO_PER_CLASS = 8
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,10 @@ class Settings(ABC):
         """Return the parameters that the solver depends on."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.compare}
 
+    def mergeable(self) -> dict[str, object]:
+        """Return those on which two models must agree to be merged."""
+        return {name: value for name, value in self.lasting().items() if name != "n_landmarks"}
+
     @abstractmethod
     def start(self, none: Rows) -> Solver:
         """Return a solver that has learned nothing, for rows like `none`."""
@@ -98,6 +102,10 @@ class Settings(ABC):
         """Return what the solver is to learn in place of `batch`."""
         return batch
 
+    def wants_landmarks(self, n_rows: int, n_classes: int) -> bool:
+        """Say whether a fresh fit of this size is on landmarks."""
+        return False
+
     def require_room(self, none: Rows, n_held: int, n_rows: int) -> None:  # noqa: B027
         """Raise MemoryError if it is plain beforehand that `n_rows` more cannot be learned."""
 
@@ -106,12 +114,8 @@ class Settings(ABC):
         """Add `batch`. Afterwards the solver holds it after its other rows, or holds no row."""
 
     @abstractmethod
-    def unlearn(self, solver: Solver, weights: Tensor, unheld: Rows) -> Solver:
-        """Give the held rows `weights`, and remove `unheld`, which match none of them."""
-
-    @abstractmethod
-    def absorb(self, solver: Solver, rows: Rows, folded: Folded | None) -> Solver:
-        """As `learn`, for another model's `rows` and the sums of those that it `folded`."""
+    def absorb(self, solver: Solver, batch: Batch, folded: Folded | None) -> Solver:
+        """As `learn`, for another model's rows and the sums of those that it `folded`."""
 
 
 @dataclass(frozen=True)
@@ -122,12 +126,20 @@ class DualSettings(Settings):
     coef0: float
     prototypes: str | None
     n_prototypes: int
+    n_landmarks: int | str | None
 
     @classmethod
     def of(cls, params: Params) -> Self:
         kernel = params["kernel"]
         if not callable(kernel):
             check_choice("kernel", kernel, ("rbf", "linear", "poly"))
+        if (n_landmarks := params["n_landmarks"]) is not None:
+            if n_landmarks != "auto":
+                n_landmarks = check_integer('n_landmarks, unless "auto" or None,', n_landmarks)
+            if params.get("prototypes") is not None:
+                raise ValueError("Landmarks are fitted to every row, so they exclude prototypes.")
+            dtype_name(params["dtype"])
+            params = {**params, "dtype": "float64"}  # the sums square the kernel's condition number
         return cls(
             *cls._shared(params),
             kernel,
@@ -136,6 +148,7 @@ class DualSettings(Settings):
             check_number("coef0", params["coef0"]),
             check_choice("prototypes", params.get("prototypes"), (None, "kmeans", "gmm")),
             check_integer("n_prototypes", params.get("n_prototypes", 8)),
+            n_landmarks,
         )
 
     @property
@@ -161,21 +174,29 @@ class DualSettings(Settings):
         method = self.prototypes
         return batch if method is None else summarise(batch, method, self.n_prototypes)
 
+    def most_landmarks(self, n_classes: int) -> int:
+        if isinstance(self.n_landmarks, int):
+            return self.n_landmarks
+        return min(max(AUTO_LANDMARKS, _AUTO_PER_CLASS * n_classes), 2 * AUTO_LANDMARKS)
+
+    def wants_landmarks(self, n_rows: int, n_classes: int) -> bool:
+        if self.n_landmarks == "auto":
+            return n_rows > max(AUTO_DUAL_ROWS, 3 * self.most_landmarks(n_classes))
+        return self.n_landmarks is not None and n_rows > self.most_landmarks(n_classes)
+
     def require_room(self, none: Rows, n_held: int, n_rows: int) -> None:
-        if not self.summarises:
+        if not self.summarises and not self.wants_landmarks(n_held + n_rows, 0):
             self.start(none).require_room(n_rows, n_held)
 
     def learn(self, solver: Solver, batch: Batch) -> Solver:
-        cast(DualSolver, solver).require_room(len(batch))
+        if not isinstance(solver, LandmarkSolver):
+            cast(DualSolver, solver).require_room(len(batch))
+        elif solver.folded is None or solver.n_held + len(batch) > solver.width // 4:
+            return solver.folding(batch.parts("Learning"))
         return solver.appended(batch.rows())
 
-    def unlearn(self, solver: Solver, weights: Tensor, unheld: Rows) -> Solver:
-        if len(unheld):
-            raise NotHeld(unheld)
-        return solver.reweighted(weights)
-
-    def absorb(self, solver: Solver, rows: Rows, folded: Folded | None) -> Solver:
-        return solver.appended(rows)
+    def absorb(self, solver: Solver, batch: Batch, folded: Folded | None) -> Solver:
+        return self.learn(solver, batch)
 
 
 @dataclass(frozen=True)
@@ -218,7 +239,7 @@ class PrimalSettings(Settings):
         return PrimalSolver.start(self.alpha, self.draw_layer(none.x), none)
 
     def gram(self, solver: Solver, x: Tensor, gamma: float, rough: bool = False) -> Tensor:
-        layer = cast(PrimalSolver, solver).layer
+        layer = cast(Tensor | None, cast(PrimalSolver, solver).layer)
         # Half the work. With more columns than rows, the rounding is far below a usual alpha.
         wide = layer is not None and len(layer) > 2 * len(x) > 512
         dtype = torch.float32 if rough and wide else torch.float64
@@ -235,40 +256,13 @@ class PrimalSettings(Settings):
         solver = cast(PrimalSolver, solver)
         if self._buffers(solver, len(batch)):
             return solver.appended(batch.rows())
-        moments = add_batch_(solver.moments(), batch, solver.layer, self.n_jobs, self.device)
+        layer = cast(Tensor | None, solver.layer)
+        moments = add_batch_(solver.moments(), batch, layer, self.n_jobs, self.device)
         pool = batch[:: -(-len(batch) // _CALIBRATION_POOL)].rows()
         return solver.refolded(moments, solver.past_outcomes, Rows.joined([solver.held, pool]))
 
-    def unlearn(self, solver: Solver, weights: Tensor, unheld: Rows) -> Solver:
-        if len(unheld) == 0:
-            return solver.reweighted(weights)
-        kept = replace(solver.held, weights=weights)[weights > 0]
-        solver = cast(PrimalSolver, solver).head(0)
-        before = solver.counts()
-        after = before - unheld.counts(solver.n_targets)
-        impossible = (after < -NO_WEIGHT * before)[unheld.targets]
-        if impossible.any():
-            raise NotHeld(unheld[impossible])
-        gone = after <= ROUNDING * before
-        if (~gone & (after < _TOO_LIGHT * before)).any():
-            raise ValueError(
-                "What would be left of a class weighs under 1e-7 of it, and would be lost in the "
-                "rounding of the folded sums. Fit again, or hold the rows with a larger "
-                "buffer_size. Nothing was forgotten."
-            )
-        if gone.all():
-            return replace(solver, folded=None).appended(kept)
-        moments = solver.moments().add_rows_([unheld], solver.layer, sign=-1)
-        moments.cross.masked_fill_(gone[:, None], 0)
-        moments.counts.masked_fill_(gone, 0)
-        try:
-            solver = solver.refolded(moments, solver.past_outcomes, kept[:0])
-        except ValueError as error:  # more was subtracted than had been added
-            raise NotHeld(unheld) from error
-        return solver.appended(kept)
-
-    def absorb(self, solver: Solver, rows: Rows, folded: Folded | None) -> Solver:
-        solver = cast(PrimalSolver, solver)
+    def absorb(self, solver: Solver, batch: Batch, folded: Folded | None) -> Solver:
+        solver, rows = cast(PrimalSolver, solver), batch.rows()
         if folded is None and self._buffers(solver, len(rows)):
             return solver.appended(rows)
         moments, past = solver.moments().add_rows_([rows], solver.layer), solver.past_outcomes
@@ -290,3 +284,8 @@ def refuse_summaries(settings: Settings, action: str) -> None:
 def folded_part(solver: Solver) -> Folded | None:
     """Return the sums of the rows that `solver` no longer holds, if there are any."""
     return solver.folded if isinstance(solver, PrimalSolver) else None
+
+
+def landmarks_of(solver: Solver | SavedSolver) -> Landmarks | None:
+    empty = solver.emptied()
+    return empty.layer if isinstance(empty, LandmarkSolver) else None

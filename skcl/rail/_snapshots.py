@@ -6,6 +6,7 @@ from typing import cast
 from skcl._linalg import PrimalSolver, Solver
 from skcl._store import Store
 from skcl.rail._corrections import reweighted
+from skcl.rail._settings import landmarks_of
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import moved_to
 
@@ -19,6 +20,9 @@ def put_to_sleep(state: AdapterState) -> AdapterState:
 def _added_since(state: AdapterState, later: AdapterState | None) -> Store | None:
     """Return the last rows of `later`, if those are all that sets it apart from `state`."""
     if later is None or later.settings != state.settings or not later.keeps_every_row:
+        return None
+    before, now = landmarks_of(state.solver), landmarks_of(later.solver)
+    if (before or now) and not (before and now and before.centres.equal(now.centres)):
         return None
     first, added = later.rows.split(max(0, len(later.rows) - len(state.rows)))
     same = all(first.column(name) == state.rows.column(name) for name in ("id", "label", "weight"))
@@ -40,9 +44,7 @@ def woken(state: AdapterState, later: AdapterState | None) -> AdapterState:
         if not folded_since:
             return state.next(solver, state.rows)
     elif len(folded):
-        primal = cast(PrimalSolver, solver)
-        moments = primal.moments().add_rows_(state.batch_of(folded).parts(), primal.layer)
-        solver = primal.refolded(moments, past, primal.held)
+        solver = cast(PrimalSolver, solver).folding(state.batch_of(folded).parts("Learning"))
     if len(folded):  # what those rows scored as they were folded, which the calibration needs
         primal = cast(PrimalSolver, solver)
         assert primal.folded is not None

@@ -13,16 +13,19 @@ from skcl._core import (
     Reader,
     Record,
     Writer,
+    check_integer,
     full_precision,
     require,
     resolve_dtype,
 )
 from skcl._linalg import (
+    NO_TARGET,
     DualSolution,
     Folded,
+    Landmarks,
+    LandmarkSolver,
     Moments,
     Panel,
-    PrimalSolution,
     PrimalSolver,
     Rows,
     SavedSolver,
@@ -69,9 +72,48 @@ def _read_folded(record: Record, file: Reader, dtype: str, solver: PrimalSolver)
     moments = Moments(gram, file.tensor(record["cross"], dtype, shape), counts)
     outcomes = file.tensor(record["outcomes"], "float64", [None, 3])
     if record["factor"] is None:
-        return Folded.of(moments, solver.alpha, outcomes)
+        return Folded.of(moments, solver.alpha, solver.layer, outcomes)
     factor = _read_strips(record["factor"], file, dtype, solver.width)
     return Folded(moments, factor, file.tensor(record["z"], dtype, shape), outcomes)
+
+
+def _write_landmarks(solver: LandmarkSolver, out: Writer) -> Record:
+    arrays = ("centres", "targets", "masses", "marks", "owners")
+    return {name: out.array(getattr(solver.layer, name)) for name in arrays} | {
+        "n_rows": solver.layer.n_rows,
+        "probe": [
+            out.array(v) for v in (solver.probe.x, solver.probe.targets, solver.probe.weights)
+        ],
+    }
+
+
+def _read_indices(name: str, file: Reader, size: int, low: int, stop: int) -> Tensor:
+    indices = file.tensor(name, "int64", [size])
+    require(((low <= indices) & (indices < stop)).all(), "an index is out of range")
+    return indices
+
+
+def _read_landmarks(
+    record: Record, file: Reader, settings: DualSettings, n_features: int, n_targets: int
+) -> Landmarks:
+    centres = file.tensor(record["centres"], "float64", [None, n_features])
+    marks = file.tensor(record["marks"], "float64", [None])
+    require(len(centres) and settings.n_landmarks is not None, "the landmarks are not valid")
+    return Landmarks(
+        settings.function,
+        centres,
+        _read_indices(record["targets"], file, len(centres), NO_TARGET, n_targets),
+        file.tensor(record["masses"], "float64", [len(centres)]),
+        marks,
+        _read_indices(record["owners"], file, len(marks), 0, len(centres)),
+        check_integer("n_rows", record["n_rows"]),
+    )
+
+
+def _read_probe(names: list[str], file: Reader, solver: Solver) -> Rows:
+    x = file.tensor(names[0], "float64", [None, solver.held.x.shape[1]])
+    targets = _read_indices(names[1], file, len(x), 0, solver.n_targets)
+    return Rows(x, targets, file.tensor(names[2], "float64", [len(x)]))
 
 
 def write_solver(solver: Solver, settings: Settings, out: Writer) -> Record:
@@ -84,9 +126,12 @@ def write_solver(solver: Solver, settings: Settings, out: Writer) -> Record:
         "factor": None if out.compact else _write_strips(system.factor, out),
         "z": None if out.compact else [out.array(panel.z) for panel in system.panels],
     }
-    if isinstance(solver, PrimalSolver) and isinstance(settings, PrimalSettings):
+    if isinstance(solver, LandmarkSolver):
+        record["landmarks"] = _write_landmarks(solver, out)
+    elif isinstance(solver, PrimalSolver) and isinstance(settings, PrimalSettings):
         drawn_again = out.compact and settings.random_state is not None
         record["layer"] = None if solver.layer is None or drawn_again else out.array(solver.layer)
+    if isinstance(solver, PrimalSolver):
         record["folded"] = None if folded is None else _write_folded(folded, out)
     return record
 
@@ -111,6 +156,8 @@ def _with_factor(solver: Solver, rows: Rows, record: Record, file: Reader, dtype
 def _read_whole(record: Record, file: Reader, dtype: str, solver: Solver, rows: Rows) -> Solver:
     if isinstance(solver, PrimalSolver) and record["folded"] is not None:
         solver = replace(solver, folded=_read_folded(record["folded"], file, dtype, solver))
+    if isinstance(solver, LandmarkSolver):
+        solver = replace(solver, probe=_read_probe(record["landmarks"]["probe"], file, solver))
     if record["factor"] is None:
         return solver.appended(rows)
     try:
@@ -131,7 +178,7 @@ def _read_layer(record: Record, file: Reader, settings: PrimalSettings, x: Tenso
 def read_solver(
     record: Record, file: Reader, settings: Settings, rows: Store, n_features: int, labels: Labels
 ) -> Solver | SavedSolver:
-    """Return the solver that `write_solver` wrote. Only a dual reads its rows at once."""
+    """Return the solver that `write_solver` wrote. Only a plain dual reads its rows at once."""
     dtype, n_held, n_targets = settings.dtype, record["n_held"], len(labels)
     require(type(n_held) is int and 0 <= n_held <= len(rows.kept), "the held rows are missing")
     form = RowFormat(settings.normalize, CPU, resolve_dtype(dtype))
@@ -140,6 +187,9 @@ def read_solver(
     if isinstance(settings, PrimalSettings):
         layer = _read_layer(record, file, settings, none.x)
         empty = PrimalSolver.start(settings.alpha, layer, none).widened(n_targets)
+    elif isinstance(settings, DualSettings) and "landmarks" in record:
+        landmarks = _read_landmarks(record["landmarks"], file, settings, n_features, n_targets)
+        empty = LandmarkSolver.on(settings.alpha, landmarks, none).widened(n_targets)
     else:
         empty = settings.start(none).widened(n_targets)
 
@@ -159,9 +209,7 @@ def read_solver(
         if record["folded"] is not None:
             past = file.tensor(record["folded"]["outcomes"], "float64", [None, 3])
         w = file.tensor(record["coefficients"], dtype, [n_targets, empty.width])
-        return SavedSolver(
-            empty, n_held, counts, past, PrimalSolution(empty.layer, w), file.later(read)
-        )
+        return SavedSolver(empty, n_held, counts, past, empty.solution_of(w), file.later(read))
     assert isinstance(settings, DualSettings)
     rows.read_all()  # so that the model can go on learning whatever becomes of the file
     a = file.tensor(record["coefficients"], dtype, [n_targets, n_held])

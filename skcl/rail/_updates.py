@@ -1,7 +1,7 @@
 """Learning, and solving again. Each function returns a new state, and changes none."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from skcl._core import Labels, some_of
 from skcl._linalg import Folded, PrimalSolver, Solver
 from skcl._store import NO_ROWS, Store
+from skcl.rail import _landmarks
 from skcl.rail._batch import Batch
 from skcl.rail._ids import KEEP_ROWS, made_up_ids
 from skcl.rail._settings import Settings, folded_part, refuse_summaries
@@ -48,21 +49,37 @@ def learned(state: AdapterState, batch: Batch, ids: Sequence[str] | None) -> Ada
     if settings.summarises:
         rows = rows.dropped + _stored(state, batch, ids, kept=False) + rows.kept
         batch, ids = settings.summary_of(batch), None
+    if settings.keep_rows:
+        rows += _stored(state, batch, ids, kept=True)
+        return grown(state, rows, lambda: settings.learn(state.solver.opened(), batch))
     solver = settings.learn(state.solver.opened(), batch)
-    kept = settings.keep_rows or solver.n_held > 0
-    return state.next(solver, rows + _stored(state, batch, ids, kept))
+    return state.next(solver, rows + _stored(state, batch, ids, kept=solver.n_held > 0))
 
 
-def _solved(state: AdapterState) -> AdapterState:
+def grown(state: AdapterState, rows: Store, learn: Callable[[], Solver]) -> AdapterState:
+    """Return the state with more `rows`: by `learn`, unless those call for new landmarks."""
+    if _landmarks.are_due(larger := replace(state, rows=rows)):
+        return solved(unsolved(larger, state.settings))
+    return _landmarks.kept_up(state.next(learn(), rows))
+
+
+def unsolved(state: AdapterState, settings: Settings) -> AdapterState:
+    """Return the state's rows under `settings`, with a solver that has learned nothing."""
+    solver = state.start(settings, state.columns, state.solver.device).solver.opened()
+    return replace(state, settings=settings, solver=solver.widened(len(state.labels)))
+
+
+def solved(state: AdapterState) -> AdapterState:
     """Let a solver that has learned nothing learn the state's kept rows."""
-    solver = state.solver.opened().widened(len(state.labels))
+    solver = _landmarks.new_solver(state) if _landmarks.are_due(state) else state.solver.opened()
+    solver = solver.widened(len(state.labels))
     if len(kept := state.rows.kept):
         solver = state.settings.learn(solver, state.batch_of(kept))
     return state.next(solver, state.rows)
 
 
 def _refolded(solver: PrimalSolver, folded: Folded, alpha: float) -> Solver:
-    again = Folded.of(folded.moments, alpha, folded.outcomes)
+    again = Folded.of(folded.moments, alpha, solver.layer, folded.outcomes)
     return replace(solver.head(0), alpha=alpha, folded=again).appended(solver.held)
 
 
@@ -84,20 +101,16 @@ def refitted(state: AdapterState, settings: Settings) -> AdapterState:
         assert isinstance(solver, PrimalSolver)
         if (folded := folded_part(solver)) is not None:
             return state.next(_refolded(solver, folded, settings.alpha), state.rows)
-        return _solved(replace(state, solver=replace(solver.emptied(), alpha=settings.alpha)))
+        return solved(replace(state, solver=replace(solver.emptied(), alpha=settings.alpha)))
     if not old.keeps_every_row and not old.settings.summarises:
         raise ValueError(
             f"The model has folded rows into sums that depend on {some_of(sorted(changed))}, so "
             f"that needs a new fit. {KEEP_ROWS}"
         )
-    state = replace(state, solver=state.start(settings, state.columns, old.solver.device).solver)
+    state = unsolved(state, settings)
     if not settings.summarises or old.settings.summarises:
-        return _solved(state)
-    empty = replace(
-        state,
-        solver=state.solver.opened().widened(len(state.labels)),
-        rows=state.rows.without_features(),
-    )
+        return solved(state)
+    empty = replace(state, rows=state.rows.without_features())
     return learned(empty, state.batch_of(state.rows), None)
 
 
