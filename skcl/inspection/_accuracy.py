@@ -212,11 +212,10 @@ def compare_left_out(model: BaseEstimator, against: BaseEstimator) -> LeaveOneOu
         if not computes_alike(model, against):
             raise ValueError("The models have different encoders. Give images to compare them on.")
         ours, theirs = (Holdings.of(some, "Leave-one-out") for some in (model, against))
-        rows = ours.X[new]
+        rows = ours.X[np.array(new)]
         predicted = classifier_of(against).predict(rows)
         # A row that it has under another id gets the answer from when that was left out.
-        for span, cosines in theirs.similarities(to_tensor(rows, theirs.device)):
-            best, twin = (to_numpy(part) for part in cosines.max(dim=1))
-            predicted[span] = np.where(best >= SAME_COSINE, old.predicted[twin], predicted[span])
+        best, twin = (to_numpy(v[:, 0]) for v in theirs.nearest(to_tensor(rows, theirs.device), 1))
+        predicted = np.where(best >= SAME_COSINE, old.predicted[twin], predicted)
         answers.update(zip(result.ids[new], predicted.tolist(), strict=True))
     return replace(result, predicted_before=np.array([answers[i] for i in result.ids]))

@@ -4,17 +4,16 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from sklearn.base import BaseEstimator
 
-from skcl._core import Label, Record, full_precision, to_numpy
+from skcl._core import Label, Record, full_precision
 from skcl.inspection._accuracy import LeaveOneOutResult, leave_one_out
+from skcl.inspection._duplicates import close_pairs
 from skcl.inspection._holdings import SAME_COSINE, Holdings
 
 # A strongly regularised model cannot bend to wrong labels, so it finds more than a tuned one.
 _AUDITOR = {"alpha": 1.0, "gamma": 1.0, "balance": 0.5}
 _RIVAL_WEIGHT = 0.25  # more of it would rank the hard rows of similar classes above wrong labels
-_DUPLICATE_COSINE, _DUPLICATE_DISTANCE = 0.95, 0.4  # the latter beside a class's usual distance
 _ALIKE = 0.4  # of two classes' rows that are taken for the other; 0.5 is chance
 
 
@@ -86,26 +85,6 @@ def label_issues(model: BaseEstimator) -> LabelIssues:
     held = Holdings.of(model, "Finding wrong labels")
     auditor = held.dual(**_AUDITOR)
     return _issues(held, leave_one_out(auditor), auditor.classes_)
-
-
-def _close_pairs(held: Holdings) -> list[tuple[int, int, float]]:
-    """Return rows that are far nearer to each other than is usual in their classes."""
-    nearest, pairs = [], list[tuple[int, int, float]]()
-    for span, cosines in held.similarities(held.unit_rows):
-        nearest.append(cosines.masked_fill(cosines >= SAME_COSINE, -1).amax(dim=1))
-        # Each row is paired with its nearest earlier one, so n copies make n - 1 pairs.
-        best, earlier = cosines.tril(span.start - 1).max(dim=1)
-        pairs += zip(earlier.tolist(), range(span.start, span.stop), best.tolist(), strict=True)
-    distances = np.sqrt(2 - 2 * to_numpy(torch.cat(nearest)))
-    targets = np.unique(held.labels, return_inverse=True)[1]
-    usual = np.full(targets.max() + 1, np.median(distances))
-    for target in np.flatnonzero(np.bincount(targets) >= 5):
-        usual[target] = np.median(distances[targets == target])
-    limits = np.maximum(1 - (_DUPLICATE_DISTANCE * usual[targets]) ** 2 / 2, _DUPLICATE_COSINE)
-    close = [
-        (a, b, cosine) for a, b, cosine in pairs if cosine >= min(max(limits[[a, b]]), SAME_COSINE)
-    ]
-    return sorted(close, key=lambda pair: -pair[2])
 
 
 def _alike_classes(result: LeaveOneOutResult) -> list[tuple[Label, Label, float]]:
@@ -182,7 +161,7 @@ def audit(model: BaseEstimator) -> Audit:
     conflicts: list[tuple[str, str, float]] = []
     duplicates: list[tuple[str, str, float]] = []
     with full_precision():
-        for a, b, cosine in _close_pairs(held):
+        for a, b, cosine in close_pairs(held):
             one_image = cosine >= SAME_COSINE or (digests[a] and digests[a] == digests[b])
             found = conflicts if one_image and labels[a] != labels[b] else duplicates
             found.append((held.ids[a], held.ids[b], cosine))

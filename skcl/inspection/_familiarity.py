@@ -11,7 +11,7 @@ from torch import Tensor
 
 from skcl._core import Data, class_scores, full_precision, to_numpy, to_tensor
 from skcl._store import Store
-from skcl.inspection._holdings import SAME_COSINE, Holdings
+from skcl.inspection._holdings import Holdings
 from skcl.rail import RAILDual, left_out_sample
 
 # The paper's wide kernel gives high scores far from any row, so the judge has its own settings.
@@ -21,9 +21,7 @@ _NEAREST_ROW_WEIGHT = 0.25
 
 
 def _nearest_cosines(held: Holdings, x: Tensor, others_only: bool) -> np.ndarray:
-    parts = (cosines for _, cosines in held.similarities(x))
-    best = (c.masked_fill_(c >= SAME_COSINE, -1) if others_only else c for c in parts)
-    return to_numpy(torch.cat([cosines.amax(dim=1) for cosines in best]))
+    return to_numpy(held.nearest(x, 1, others_only)[0][:, 0])
 
 
 def _share_below(values: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The rows that a model holds, through any fusion and pipeline."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -12,12 +11,12 @@ from torch import Tensor
 
 from skcl._core import Data, check_features, check_labels, resolve_device, spans, to_tensor
 from skcl._linalg import SAME_ROW, unit_rows
-from skcl._store import Store
+from skcl._store import Features, Store
 from skcl.pipeline import capabilities_of, classifier_of, features_of
-from skcl.rail import RAILDual
+from skcl.rail import RAILDual, dual_on_rows_of
 
 SAME_COSINE = 1 - SAME_ROW**2 / 2
-_PAIRS_AT_ONCE = 1 << 23
+PAIRS_AT_ONCE, _ROWS_AT_ONCE = 1 << 23, 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,27 +44,41 @@ class Holdings:
     @cached_property
     def paths(self) -> np.ndarray:
         """Where each row's image was last seen, or None."""
-        return np.array([None if row.replaced else row.path for row in self.rows], dtype=object)
-
-    @property
-    def X(self) -> np.ndarray:
-        """The features, of shape (n_rows, n_features)."""
-        return self.rows.features(classifier_of(self.model).n_features_in_)
+        paths = np.array(self.rows.column("path"), dtype=object)
+        paths[self.rows.column("replaced")] = None
+        return paths
 
     @cached_property
-    def unit_rows(self) -> Tensor:
-        return unit_rows(to_tensor(self.X, self.device))
+    def X(self) -> Features:
+        """The features, of shape (n_rows, n_features)."""
+        return Features(self.rows.blocks, classifier_of(self.model).n_features_in_)
+
+    def unit_rows(self, index: slice | np.ndarray) -> Tensor:
+        return unit_rows(to_tensor(self.X[index], self.device))
 
     def dual(self, alpha: float, gamma: float, balance: float = 0) -> RAILDual:
         """Fit a dual of other settings on the same rows, each counting once."""
-        model = RAILDual(alpha=alpha, gamma=gamma, balance=balance, device=str(self.device))
-        return model.fit(self.unit_rows, self.labels)
+        model = RAILDual(alpha=alpha, gamma=gamma, balance=balance, n_landmarks="auto")
+        return dual_on_rows_of(classifier_of(self.model), model.set_params(device=str(self.device)))
 
     def features(self, X: Data) -> np.ndarray:
         """Return the checked features of input that the model takes."""
         return check_features(classifier_of(self.model), features_of(self.model, X))
 
-    def similarities(self, x: Tensor) -> Iterator[tuple[slice, Tensor]]:
-        """Yield the cosines between some of `x` and every held row."""
-        for span in spans(len(x), max(1, _PAIRS_AT_ONCE // len(self.ids))):
-            yield span, torch.mm(unit_rows(x[span].double()), self.unit_rows.T).clamp_(-1, 1)
+    def nearest(self, x: Tensor, k: int, others_only: bool = False) -> tuple[Tensor, Tensor]:
+        """Return the cosines and the numbers of the `k` rows that are most like each of `x`.
+
+        Both are (len(x), k), the nearest first. With `others_only`, a copy has the cosine -1.
+        """
+        x, found = unit_rows(x.double()), []
+        for part in x.split(PAIRS_AT_ONCE // _ROWS_AT_ONCE):
+            best, numbers = part[:, :0], part[:, :0].long()
+            for span in spans(len(self.X), _ROWS_AT_ONCE):
+                cosines = torch.mm(part, self.unit_rows(span).T).clamp_(-1, 1)
+                if others_only:
+                    cosines.masked_fill_(cosines >= SAME_COSINE, -1)
+                top = cosines.topk(min(k, cosines.shape[1]))
+                best, places = torch.cat([best, top.values], dim=1).topk(min(k, span.stop))
+                numbers = torch.cat([numbers, top.indices + span.start], dim=1).gather(1, places)
+            found.append((best, numbers))
+        return torch.cat([best for best, _ in found]), torch.cat([at for _, at in found])

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from sklearn.base import BaseEstimator
 
 from skcl._core import Data, check_integer, full_precision, to_numpy, to_tensor
@@ -34,9 +33,7 @@ def nearest_in(held: Holdings, features: np.ndarray, k: int) -> NearestExamples:
     if check_integer("k", k) > len(held.ids):
         raise ValueError(f"k={k}, but the model holds only {len(held.ids)} rows.")
     with full_precision():
-        x = to_tensor(features, held.device)
-        tops = [cosines.topk(k, dim=1) for _, cosines in held.similarities(x)]
-    similarity, index = (to_numpy(torch.cat(parts)) for parts in zip(*tops, strict=True))
+        similarity, index = map(to_numpy, held.nearest(to_tensor(features, held.device), k))
     return NearestExamples(held.ids[index], held.labels[index], similarity, held.paths[index])
 
 

@@ -1,0 +1,73 @@
+"""Finding rows that are nearly the same, without comparing every pair of a large model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from sklearn.cluster import KMeans
+
+from skcl._core import indices_by_value, progress_bar, spans, to_numpy, to_tensor
+from skcl.inspection._holdings import PAIRS_AT_ONCE, SAME_COSINE, Holdings
+
+_DUPLICATE_COSINE, _DUPLICATE_DISTANCE = 0.95, 0.4  # the latter beside a class's usual distance
+ALL_PAIRS_ROWS = 32768  # up to which every pair is compared
+_CELLS_OF_A_ROW, _SAMPLE_PER_CELL = 3, 32
+
+
+def _cells(held: Holdings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield some rows, and the rows to compare them with, until each row has had its turn.
+
+    Many rows are split among about ``sqrt(n)`` k-means cells. A row is compared with those that
+    have its cell among their nearest few, as a near copy all but always has.
+    """
+    size = len(held.ids)
+    if size <= ALL_PAIRS_ROWS:
+        yield np.arange(size), np.arange(size)
+        return
+    n_cells = max(round(size**0.5), _CELLS_OF_A_ROW)
+    sample = np.random.default_rng(0).permutation(size)[: _SAMPLE_PER_CELL * n_cells]
+    rows = np.unique(to_numpy(held.unit_rows(sample).float()), axis=0)
+    means = KMeans(min(n_cells, len(rows)), init="random", n_init=1, max_iter=5, random_state=0)
+    centres = to_tensor(means.fit(rows).cluster_centers_, held.device)
+    parts = (torch.cdist(held.unit_rows(span), centres) for span in spans(size, 4096))
+    few = min(_CELLS_OF_A_ROW, len(centres))
+    cells = to_numpy(torch.cat([part.topk(few, largest=False).indices for part in parts]))
+    listed = indices_by_value(cells.ravel())
+    for cell, own in indices_by_value(cells[:, 0]).items():
+        yield own, listed[cell] // few
+
+
+def _neighbours(held: Holdings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each row's best cosine to a different one, its nearest earlier row, and theirs."""
+    size = len(held.ids)
+    nearest, earlier, best = np.empty(size), np.empty(size, int), np.empty(size)
+    with progress_bar("auto", "Comparing", size, "row") as bar:
+        for own, others in _cells(held):
+            matrix, numbers = held.unit_rows(others), to_tensor(others, held.device, torch.int64)
+            for span in spans(len(own), max(1, PAIRS_AT_ONCE // len(others))):
+                rows = own[span]
+                cosines = torch.mm(held.unit_rows(rows), matrix.T).clamp_(-1, 1)
+                nearest[rows] = to_numpy(cosines.masked_fill(cosines >= SAME_COSINE, -1).amax(1))
+                later = numbers >= to_tensor(rows, held.device, torch.int64)[:, None]
+                found = cosines.masked_fill_(later, -1).max(dim=1)
+                best[rows], earlier[rows] = to_numpy(found.values), others[to_numpy(found.indices)]
+                bar.update(len(rows))
+    return nearest, earlier, best
+
+
+def close_pairs(held: Holdings) -> list[tuple[int, int, float]]:
+    """Return rows that are far nearer to each other than is usual in their classes.
+
+    Each row is paired with its nearest earlier one, so n copies make n - 1 pairs.
+    """
+    nearest, earlier, cosines = _neighbours(held)
+    distances = np.sqrt(2 - 2 * nearest)
+    targets = np.unique(held.labels, return_inverse=True)[1]
+    usual = np.full(targets.max() + 1, np.median(distances))
+    for target, rows in indices_by_value(targets).items():
+        if len(rows) >= 5:
+            usual[target] = np.median(distances[rows])
+    limits = np.maximum(1 - (_DUPLICATE_DISTANCE * usual[targets]) ** 2 / 2, _DUPLICATE_COSINE)
+    close = np.flatnonzero(cosines >= np.maximum(limits, limits[earlier]).clip(max=SAME_COSINE))
+    close = close[np.argsort(-cosines[close], kind="stable")]
+    return list(zip(earlier[close].tolist(), close.tolist(), cosines[close].tolist(), strict=True))
