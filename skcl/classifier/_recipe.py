@@ -43,7 +43,9 @@ def new_classifier(
         return (RAILPrimalCV if self_tuning else RAILPrimal)(device=device, **rows)
     if not keep_rows:
         raise ValueError(f"The method {method} needs its rows. To keep none, use primal or duct.")
-    return (RAILDualCV if method == "auto" else RAILDual)(device=device)
+    if method == "auto":
+        return RAILDualCV(n_landmarks="auto", device=device)
+    return RAILDual(device=device)
 
 
 def as_embedder(encoder: str | Embedder, device: str, cache_dir: Any) -> Embedder:

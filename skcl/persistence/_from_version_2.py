@@ -73,6 +73,15 @@ def _reads_images(steps: list) -> bool:
     return len(kinds) == 2 and kinds[0] in _EMBEDDERS and kinds[1] in classifiers
 
 
+def _allow_landmarks(node: Record) -> None:
+    """Let a model of ``--method auto`` move to landmarks as it grows, as a new one does."""
+    if node["kind"] == "RAILDualCV" and node["params"]["dtype"] == "float64":
+        node["params"]["n_landmarks"] = "auto"
+    elif node["kind"] == "RAILFusion":
+        for part in filter(None, (node["params"], node["state"])):
+            _allow_landmarks(part["estimator"])
+
+
 def _pipeline(node: Record, file: OldFile) -> None:
     state, steps, images, unplaced = node["state"], node["params"]["steps"]["steps"], {}, []
     for row_id, label, weight, folder, path, date, tied, *rest in _table(file, state.pop("images")):
@@ -88,6 +97,7 @@ def _pipeline(node: Record, file: OldFile) -> None:
     state.update(unplaced=_blocks(file, unplaced), renames=_json(file, []), unasked=_json(file, []))
     if _reads_images(steps):
         node.update(kind="ImageClassifier", history=None)
+        _allow_landmarks(steps[-1][1])
 
 
 def from_version_2(node: object, file: OldFile, images: Mapping[str, Record] = {}) -> None:

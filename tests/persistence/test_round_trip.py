@@ -1,3 +1,4 @@
+import copy
 import json
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from skcl.classifier import HistoryEntry
 from skcl.embedding import ViTEmbedder
 from skcl.persistence import read_summary
 from skcl.pipeline import make_pipeline
-from tests.helpers import assert_same_model
+from tests.helpers import assert_same_model, picture
 from tests.persistence.models import (
     ALL_KINDS,
     IMAGES,
@@ -84,6 +85,25 @@ def test_a_version_2_file_keeps_its_prompts_and_corrections(siglip):
     assert model[-1].class_count_.tolist() == [9, 7, 0, 7]
     expected = json.loads((V2 / "expected.json").read_text())["mended"]["behaviour"]
     np.testing.assert_allclose(model.predict_proba(IMAGES[:4]), expected, atol=2e-3)
+
+
+def test_an_older_model_of_method_auto_moves_to_landmarks(siglip, small_auto):
+    model = load(V2 / "mended.skcl", device="cpu").set_params(visionlanguageembedder__model=siglip)
+    before, y = model.predict_proba(IMAGES), [*LABELS] * 2
+    images = [picture(colour, seed) for seed, colour in enumerate(y)]
+    model.learn(images, y)
+    assert len(model[-1].estimator_.landmarks_) == 16
+    assert model[-1].estimator_.score(model[0].transform(images), y) == 1
+    plain = copy.deepcopy(model).refit(n_landmarks=None)
+    assert model.predict(images).tolist() == plain.predict(images).tolist()
+    np.testing.assert_allclose(model.undo().predict_proba(IMAGES), before, atol=1e-4)
+
+
+def test_a_version_3_file_keeps_its_landmarks_and_knows_their_rows():
+    model = load(V3 / "landmarks.skcl", device="cpu")
+    expected = json.loads((V3 / "expected.json").read_text())["landmarks"]
+    np.testing.assert_allclose(behaviour(copy.copy(model), "dual"), expected, atol=2e-3)
+    assert (len(model.landmarks_), len(model.forget_ids(["5"]).landmarks_)) == (12, 11)
 
 
 def test_a_version_3_file_keeps_its_rows_and_its_history(siglip):
