@@ -1,7 +1,7 @@
 """A pipeline whose steps are made from its parameters, and whose changes are recorded."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -50,7 +50,7 @@ class RecordedPipeline(IncrementalPipeline):
 
     _steps: Steps | None = None
     _history: History | None = None  # None until the steps have been given `classes`
-    _outdated = False  # a parameter has changed since the model learned
+    _former: Mapping[str, Any] = {}  # the values, when it learned, of parameters changed since
 
     def _made_steps(self) -> Steps:
         if self._steps is None:
@@ -112,7 +112,7 @@ class RecordedPipeline(IncrementalPipeline):
 
     def __sklearn_clone__(self) -> Self:
         new = type(self)(**clone(self.get_params(deep=False), safe=False))
-        if self._steps is not None and not self._outdated:
+        if self._steps is not None and not self._former:
             new._take(clone(self._plain()), None)
             new.state_ = PipelineState(prompts=self.state_.prompts, unasked=self.state_.unasked)
         return new
@@ -127,14 +127,20 @@ class RecordedPipeline(IncrementalPipeline):
 
     def set_params(self, **params: Any) -> Self:
         """Set the model's parameters, or its steps'. See `refit` for a model that has learned."""
+        with restored_on_failure(self, self._steps or ()):
+            self._set_params(params)
+        return self
+
+    def _set_params(self, params: Record) -> None:
         own = self.get_params(deep=False)
         mine = {k: v for k, v in params.items() if k.partition("__")[0] in own}
         changed = {k for k, v in mine.items() if k in own and not _same(v, own[k])}
         BaseEstimator.set_params(self, **mine)
         if changed.difference(_AT_ONCE):
-            self._outdated = self._history is not None and bool(self._history.entries)
-            if not self._outdated:
-                self._steps = self._history = None
+            former = {k: own[k] for k in changed.difference(_AT_ONCE)} | dict(self._former)
+            self._former = {k: v for k, v in former.items() if not _same(v, getattr(self, k))}
+            if self._history is None or not self._history.entries:
+                self._steps, self._history, self._former = None, None, {}
         others = {k: v for k, v in params.items() if k not in mine}
         if others or self._steps is not None:
             model = self._plain()
@@ -144,7 +150,6 @@ class RecordedPipeline(IncrementalPipeline):
             if (embedder := embedder_of(model)) is not None:
                 nested = (name for name in mine if name.startswith("encoder__"))
                 embedder.set_params(**{k.removeprefix("encoder__"): mine[k] for k in nested})
-        return self
 
     def _take(self, model: IncrementalPipeline, history: History | None) -> None:
         self._steps, self.state_, self._history = model.steps, model.state_, history
@@ -156,24 +161,24 @@ class RecordedPipeline(IncrementalPipeline):
         embedder = embedder_of(model)
         if self._steps is None or embedder is not embedder_of(self._plain()):
             self.encoder = None if embedder is None else clone(embedder)
-        self.method = str(capabilities_of(model).method)
+        self.method = capabilities_of(model).method or self.method
         self._steps, self.state_, self._history = model.steps, model.state_, history
 
     def _start_afresh(self) -> None:
         new = clone(self)
         new._started()
-        if not self._outdated:  # the same objects go on as the steps, as in any pipeline
+        if not self._former:  # the same objects go on as the steps, as in any pipeline
             for (_, step), (_, unfitted) in zip(self.steps, new.steps, strict=True):
                 if isinstance(step, BaseEstimator):
                     step.__dict__ = unfitted.__dict__
             new._steps = self._steps
         self._steps, self.state_, self._history = new._steps, new.state_, new._history
-        self._outdated = False
+        self._former = {}
 
     @contextlib.contextmanager
     def _changing(self, action: str, batch: str | None = None) -> Iterator[Change]:
         """Make a change, all or nothing, and give it an entry."""
-        if self._outdated:
+        if self._former:
             raise ValueError(
                 "Parameters have changed since the model learned. Use refit for another method or "
                 "encoder, learn for classes and templates, or fit to start again."

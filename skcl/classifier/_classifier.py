@@ -194,16 +194,20 @@ class ImageClassifier(RecordedPipeline):
         """Rename or join classes, all at once. Later images under an old name follow."""
         with self._changing("rename") as change:
             change.n_images = _correcting.rename(change.model, mapping)
+            change.made = any(old != new for old, new in mapping.items())
         return self
 
-    def merge(self, other: IncrementalPipeline) -> Self:
-        """Add another model. A shared image counts once, and one that either forgot stays out."""
-        if not isinstance(other, IncrementalPipeline):
-            raise ValueError(f"Cannot merge a {type(other).__name__} into a pipeline.")
+    def merge(self, other: IncrementalPipeline, *more: IncrementalPipeline) -> Self:
+        """Add other models. A shared image counts once, and one that any forgot stays out."""
         with self._changing("merge") as change:
             ours = capabilities_of(change.model).rows
-            _correcting.merge(change.model, other)
-            change.final = bool(ours.having("digest", other.state_.banned))
+            for model in (other, *more):
+                if not isinstance(model, IncrementalPipeline):
+                    raise ValueError(f"Cannot merge a {type(model).__name__} into a pipeline.")
+                _correcting.merge(change.model, model)
+            change.final = bool(ours.having("digest", change.model.state_.banned))
+            if added := len(capabilities_of(change.model).rows.without("id", ours.column("id"))):
+                change.n_images = added
         return self
 
     def refit(
@@ -226,9 +230,14 @@ class ImageClassifier(RecordedPipeline):
         self : object
             The model.
         """
-        with self._changing("refit") as change:
-            change.model = refitted(change.model, method, encoder, params)
-            change.n_images = total_of(change.model)
+        with restored_on_failure(self, self.steps):
+            # What set_params has asked for since the model learned is done now.
+            method = method or (self.method if "method" in self._former else None)
+            encoder = encoder or (self.encoder if "encoder" in self._former else None)
+            self._former = {k: v for k, v in self._former.items() if k not in ("method", "encoder")}
+            with self._changing("refit") as change:
+                change.model = refitted(change.model, method, encoder, params)
+                change.n_images = total_of(change.model)
         return self
 
     def _forget(self, remove: Callable[[IncrementalPipeline], object]) -> Self:
@@ -244,6 +253,11 @@ class ImageClassifier(RecordedPipeline):
         `learn` passes over them from now on. They also leave the embedder's cache.
         """
         return self._forget(lambda model: _correcting.forget_images(model, images))
+
+    def forget_from(self, file: FilePath, *, encoding: str | None = None) -> Self:
+        """As `forget_images`, from a file with a path or an id on each line, or in a column."""
+        path = Path(file).expanduser()
+        return self._forget(lambda model: _correcting.forget_from(model, path, encoding))
 
     def forget_missing(self) -> Self:
         """Remove the images whose files are gone, or in whose place `learn` has seen another."""
@@ -336,6 +350,8 @@ def image_classifier(model: BaseEstimator, history: History | None = None) -> Im
             f"The file holds a {type(able.learner).__name__}, which is not a classifier."
         )
     new = ImageClassifier("", device=able.learner.device)
+    new.keep_rows = getattr(able.learner, "keep_rows", True)
+    new.cache_dir = getattr(embedder_of(model), "cache_dir", None)
     if able.backbone is not None:
         new.trainable_blocks = able.learner.trainable_blocks or "all"
     new._follow(model, history or History.of(model))

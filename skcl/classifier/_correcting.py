@@ -10,7 +10,7 @@ from skcl._images import digest_at
 from skcl._store import Row
 from skcl.classifier._labels import as_labels, classes_of, warn_of_look_alikes
 from skcl.classifier._names import add_names, drop_unused_names, reword
-from skcl.datasets import plain_name, read_corrections
+from skcl.datasets import plain_name, read_corrections, read_image_list
 from skcl.pipeline import IncrementalPipeline, by_digest, capabilities_of, names_of, rows_called
 
 
@@ -23,6 +23,12 @@ def _rows_called(model: IncrementalPipeline, names: Sequence[str]) -> list[list[
 def _require_found(names: Sequence[str], found: Sequence[Sequence[Row]]) -> None:
     if lost := [name for name, rows in zip(names, found, strict=True) if not rows]:
         raise ValueError(f"The model has no image {some_of(lost)}. skcl list shows those it has.")
+
+
+def _warn_of_lost(names: Sequence[str], file: Path) -> None:
+    if names:
+        message = f"The model has no image {some_of(names)}, so {file} is applied without that."
+        warnings.warn(message, stacklevel=4)
 
 
 def remove(
@@ -77,21 +83,49 @@ def count_once(model: IncrementalPipeline, former: Mapping[str, object]) -> None
         _remove_copies(model, copies)
 
 
+def _images_called(model: IncrementalPipeline, names: Sequence[str]) -> dict[str, list[Row]]:
+    """As `_rows_called`, where a name may also be a digest, or a folder that need not exist."""
+    found = dict(zip(names, _rows_called(model, names), strict=True))
+    rows = capabilities_of(model).rows
+    for digest, same in by_digest(rows, names).items():
+        found[str(digest)] += same
+    if folders := [name for name in names if not found[name] and not os.path.isfile(name)]:
+        paths = set(filter(None, rows.column("path")))
+        for name in folders:
+            inside = os.path.join(os.path.abspath(name), "")
+            found[name] = rows.having("path", (path for path in paths if path.startswith(inside)))
+            # What it holds now may have been learned from a copy elsewhere.
+            files = (os.path.join(top, file) for top, _, some in os.walk(inside) for file in some)
+            copies = _rows_called(model, [file for file in files if file not in paths])
+            found[name] += [row for some in copies for row in some]
+    return found
+
+
 def forget_images(model: IncrementalPipeline, images: Data) -> None:
     """Remove images by path, id, digest or folder, and keep `learn` from taking them again."""
-    given, names = names_of([images] if isinstance(images, str | os.PathLike) else images), []
-    for name in given:
-        inside, rows = os.path.join(os.path.abspath(name), ""), capabilities_of(model).rows
-        is_folder = os.path.isdir(name) or name.endswith(("/", os.sep))
-        paths = rows.column("path") if is_folder else []
-        names += [path for path in paths if path and path.startswith(inside)] or [name]
-    found = _rows_called(model, names)
-    _require_found(names, found)
-    rows = capabilities_of(model).rows
-    gone = {row.id: row for some in (*found, rows.having("digest", names)) for row in some}
+    names = names_of([images] if isinstance(images, str | os.PathLike) else images)
+    found = _images_called(model, names)
+    _require_found(list(found), list(found.values()))
+    _forget_for_good(model, found)
+
+
+def forget_from(model: IncrementalPipeline, file: Path, encoding: str | None) -> None:
+    """As `forget_images`, from a list. An image that the model does not have is reported."""
+    listed = read_image_list(file, encoding)
+    beside = _images_called(model, list(listed.values()))
+    rest = _images_called(model, [name for name, path in listed.items() if not beside[path]])
+    found = {name: rows for name, rows in (beside | rest).items() if rows}
+    if not found:
+        _require_found(list(rest), list(rest.values()))
+    _warn_of_lost([name for name, rows in rest.items() if not rows], file)
+    _forget_for_good(model, found)
+
+
+def _forget_for_good(model: IncrementalPipeline, found: Mapping[str, Sequence[Row]]) -> None:
+    rows, gone = capabilities_of(model).rows, {r.id: r for some in found.values() for r in some}
     staying = {r.digest for r in rows.having("digest", _grouped(gone.values())) if r.id not in gone}
     whole = [row for row in gone.values() if row.digest is None or row.digest not in staying]
-    files = {digest_at(name): name for name in names} if len(rows.dropped) else {}
+    files = {digest_at(name): name for name in found} if len(rows.dropped) else {}
     remove(model, whole, {digest: name for digest, name in files.items() if digest})
     _remove_copies(model, [row for row in gone.values() if row.digest and row.digest in staying])
     model.state_ = model.state_.banning(row.digest for row in whole if row.digest)
@@ -168,11 +202,8 @@ def relabel_from(model: IncrementalPipeline, file: Path, encoding: str | None) -
                 "corrections in the column suggested, or audit again."
             )
         wanted += [(row, label) for row in rows if new]
-    if lost := [
-        c.image for c, rows in zip(corrections, found, strict=True) if c.label and not rows
-    ]:
-        message = f"The model has no image {some_of(lost)}, so {file} is applied without that."
-        warnings.warn(message, stacklevel=3)
+    pairs = zip(corrections, found, strict=True)
+    _warn_of_lost([c.image for c, rows in pairs if c.label and not rows], file)
     return _relabel(model, wanted)
 
 

@@ -4,10 +4,12 @@ import datetime
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from skcl._core import Part, PartGone, Reader, Record, Writer, require
 from skcl._store import Store
 from skcl.classifier._labels import classes_of
-from skcl.pipeline import IncrementalPipeline, capabilities_of, copy_of
+from skcl.pipeline import IncrementalPipeline, capabilities_of, copy_of, embedder_of
 
 UNDO_STEPS = 100
 UNDO_STEPS_WITHOUT_ROWS = 3  # such a model is kept whole for each of them
@@ -40,8 +42,11 @@ class HistoryEntry:
 
 
 def total_of(model: IncrementalPipeline) -> int:
-    """Return how many images a model has learned."""
-    return round(model[-1].class_count_.sum()) if classes_of(model) else 0
+    """Return how many images a model has learned, or their weight if it cannot count them."""
+    able = capabilities_of(model)
+    if able.keeps_every_row or (embedder_of(model) and not len(model.state_.unplaced)):
+        return len(able.rows)
+    return round(np.sum(getattr(model[-1], "class_count_", 0))) if classes_of(model) else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +89,9 @@ class History:
         time = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
         entries = (*self.entries, HistoryEntry(action, batch, time, n_images))
         ways: tuple[Part[IncrementalPipeline], ...] = ()
-        if before is not None:
-            whole = classes_of(before) and before[-1].class_count_.any()
-            ways = (*self.before, Part(before))[
-                -(UNDO_STEPS_WITHOUT_ROWS if whole else UNDO_STEPS) :
-            ]
+        if before is not None and capabilities_of(model).may_keep(before[-1]):
+            most = UNDO_STEPS if capabilities_of(before).is_light else UNDO_STEPS_WITHOUT_ROWS
+            ways = (*self.before, Part(before))[-most:]
         return replace(self, rows=capabilities_of(model).rows, entries=entries, before=ways)
 
     def undone(self, model: IncrementalPipeline) -> tuple[IncrementalPipeline, Self]:
@@ -105,7 +108,8 @@ class History:
             raise ValueError(
                 f"The last change, a {last.action}, cannot be undone. The model keeps the way back "
                 f"from its last {UNDO_STEPS} changes ({UNDO_STEPS_WITHOUT_ROWS} if it keeps no "
-                "rows), but not from one that removed an image or that was made without a history."
+                "rows), but not from one that removed an image, that was made without a history, "
+                "or that changed the sums of a primal without its rows. forget can remove images."
             )
         earlier = copy_of(self.before[-1].value)
         able = capabilities_of(earlier)

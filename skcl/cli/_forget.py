@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import skcl
@@ -44,8 +43,7 @@ def _forget(model: ImageClassifier, args: Namespace) -> Outcome:
     elif args.missing:
         model.forget_missing()
     elif args.file is not None:
-        listed = skcl.datasets.read_image_list(Path(args.file).expanduser(), args.encoding)
-        model.forget_images(listed)
+        model.forget_from(args.file, encoding=args.encoding)
     else:
         model.forget_images(args.image)
     after = images_by_id(model)

@@ -34,11 +34,11 @@ def _merge(model: ImageClassifier, args: Namespace) -> Outcome:
     def digests(some: ImageClassifier) -> set[str]:
         return set(filter(None, skcl.pipeline.capabilities_of(some).rows.column("digest")))
 
-    before, ours, offered, theirs = _counts(model), digests(model), 0.0, set[str]()
-    for path in args.others:
-        other = open_model(path, args.device)
-        model.merge(other)
-        offered, theirs = offered + sum(_counts(other).values()), theirs | digests(other)
+    before, ours = _counts(model), digests(model)
+    others = [open_model(path, args.device) for path in args.others]
+    model.merge(*others)
+    offered = sum(sum(_counts(other).values()) for other in others)
+    theirs = set[str]().union(*map(digests, others))
     after, now = _counts(model), digests(model)
     added = sum(after.values()) - sum(before.values()) + len(ours - now)
     new, left_out = [label for label in after if label not in before], len((ours | theirs) - now)

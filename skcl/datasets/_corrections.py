@@ -1,6 +1,5 @@
 """Tables of corrected labels, such as the audit's output once edited, and lists of images."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,8 +43,11 @@ def read_corrections(path: Path, encoding: str | None = None) -> list[Correction
     return corrections
 
 
-def read_image_list(path: Path, encoding: str | None = None) -> list[str]:
-    """Read ids or paths: one on each line, or a table's column ``id`` or ``path``."""
+def read_image_list(path: Path, encoding: str | None = None) -> dict[str, str]:
+    """Read ids or paths: one on each line, or a table's column ``id`` or ``path``.
+
+    Each comes with the path that it is if it starts from the list's own folder.
+    """
     lines = read_lines(path, encoding)
     table = Table.with_header(path, lines, lambda names: bool({*names} & {*_IMAGE}))
     if table is not None:
@@ -57,5 +59,4 @@ def read_image_list(path: Path, encoding: str | None = None) -> list[str]:
         written = [line.strip().strip('"') for line in lines]
     if not any(written):
         raise ValueError(f"There are no images in {path}. Give a path or an id on each line.")
-    beside = ((name, listed_path(path.parent, name)) for name in written if name)
-    return [file if os.path.isfile(file) else name for name, file in beside]
+    return {name: listed_path(path.parent, name) for name in written if name}

@@ -4,22 +4,24 @@ import copy
 import json
 import pickle
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from skcl import ImageClassifier, RAILDual, RAILFusion, RAILPrimal, load, save
 from skcl._images import Picture
-from skcl.classifier import _history, image_classifier
+from skcl.classifier import _history, image_classifier, warn_of_look_alikes
 from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import VisionLanguageEmbedder, ViTEmbedder
 from skcl.model_selection import evaluate_sequential
 from skcl.pipeline import IncrementalPipeline, make_pipeline
-from tests.helpers import assert_same_model, write_picture
+from tests.helpers import assert_same_model, picture, write_picture
 
 
 @pytest.fixture
@@ -96,7 +98,16 @@ def test_a_changed_parameter_waits_for_fit(vit, day, images):
     model.learn(day)
     with pytest.raises(ValueError, match="Use refit"):
         model.set_params(method="primal").learn(day)
-    assert isinstance(model.fit(images.paths, images.labels)[-1], RAILPrimal)
+    assert model.set_params(method="dual").learn(day).n_known == 24
+    with pytest.raises(ValueError, match="bogus"):
+        model.set_params(method="primal", bogus=1)
+    assert model.learn(day).n_known == 24
+    assert isinstance(model.set_params(method="primal").refit()[-1], RAILPrimal)
+    assert isinstance(
+        model.set_params(method="dual").fit(images.paths, images.labels)[-1], RAILDual
+    )
+    model.set_params(raildual=LogisticRegression()).fit(images.paths, images.labels)
+    assert model.score(images.paths, images.labels) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -175,6 +186,27 @@ def test_undo_gives_a_folded_primal_its_very_probabilities(change, vit, day, pho
     np.testing.assert_allclose(model.undo().predict_proba(images.paths), expected, atol=1e-6)
 
 
+def test_undo_brings_back_the_landmarks_of_the_time(small_auto, vit, images, tmp_path):
+    model, earlier, seeds = ImageClassifier(vit), [], iter(range(100, 999))
+    for colour, count in (
+        ("red", 30),
+        ("blue", 30),
+        ("red", 9),
+        ("red", 2),
+        ("red", 9),
+        ("green", 9),
+    ):
+        model.learn([picture(colour, next(seeds)) for _ in range(count)], colour)
+        save(model, tmp_path / "model")
+        earlier.append(copy.deepcopy(model := load(tmp_path / "model")))
+    assert [len(m[-1].landmarks_) for m in earlier] == [30, 60, 16, 16, 16, 16]
+    model.relabel(model.ids_[:20], ["rose"] * 20).refit(gamma=4).undo()
+    for expected in reversed(earlier):
+        np.testing.assert_array_equal(model.undo()[-1].landmarks_, expected[-1].landmarks_)
+        found, wanted = (m.predict_proba(images.paths[::5]) for m in (model, expected))
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
 def test_a_model_without_rows_undoes_its_last_few_changes(vit, photos, images, monkeypatch):
     monkeypatch.setattr(_history, "UNDO_STEPS_WITHOUT_ROWS", 1)
     model = ImageClassifier(vit, "duct", epochs=1)
@@ -184,6 +216,58 @@ def test_a_model_without_rows_undoes_its_last_few_changes(vit, photos, images, m
     assert_same_model(model.undo(), before, images.paths[:4])
     with pytest.raises(ValueError, match="keeps no rows"):
         model.undo()
+
+
+def test_a_primal_without_rows_keeps_no_earlier_sums(vit, photos, day, tmp_path):
+    model, sizes = ImageClassifier(vit, "primal", keep_rows=False), []
+    model.set_params(railprimal__n_components=200)
+    for source, label in ((day, None), (photos / "night/red", "red")):
+        model.learn(source, label)
+        save(model, tmp_path / "model")
+        sizes.append((tmp_path / "model").stat().st_size)
+    assert sizes[1] < 1.1 * sizes[0]
+    model = load(tmp_path / "model")
+    assert not model.keep_rows
+    assert counts(model.rename_classes({"red": "rot"}).undo())["red"] == 16
+    with pytest.raises(ValueError, match="sums of a primal"):
+        model.undo()
+
+
+def test_a_folder_stands_for_all_that_was_or_is_in_it(vit, day, photos, tmp_path):
+    model = ImageClassifier(vit, "dual")
+    model.learn(day)
+    write_picture(day / "red/0.png", seed=99)
+    model.learn(day)
+    shutil.copy(day / "blue/0.png", day / "red/copy.png")
+    assert counts(model.forget_images(day / "red")) == {"blue": 7, "green": 8}
+    shutil.rmtree(day / "green")
+    assert counts(model.forget_images(day / "green")) == {"blue": 7}
+
+    model.learn(photos / "night")
+    (day / "blue/1.png").unlink()
+    lines = "../day/blue/1.png", "../day/red/1.png", "../day/blue", photos / "night/red"
+    (file := tmp_path / "lists/list.txt").parent.mkdir()
+    file.write_text("\n".join(map(str, lines)))
+    with pytest.warns(UserWarning, match="no image '../day/red/1.png', so"):
+        assert counts(model.forget_from(file)) == {"blue": 8, "green": 8}
+
+
+def test_an_entry_counts_images_and_a_merge_of_several_is_one(vit, day, images):
+    model, *others = (ImageClassifier(vit, "dual") for _ in "abc")
+    model.partial_fit(images.paths[:9], images.labels[:9], sample_weight=[0.01] * 9)
+    for other, rows in zip(others, (slice(5, 20), slice(30, 34)), strict=True):
+        other.fit(images.paths[rows], images.labels[rows])
+    model.merge(*others).rename_classes({"blue": "blue"})
+    assert [entry.n_images for entry in model.history()] == [9, 15]
+    assert len(model.undo().images()) == 9
+
+
+def test_a_very_long_label_takes_little_memory():
+    tracemalloc.start()
+    warn_of_look_alikes(["x" * 20_000], ["y" * 20_000])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
 
 
 @pytest.mark.parametrize("how", ["forget", "directly", "merge"])
