@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from skcl import RAILPrimal
+from skcl import ImageClassifier, RAILPrimal, load
+from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import ViTEmbedder
 from tests.helpers import assert_same_model, blobs
@@ -60,6 +61,41 @@ def test_each_worker_loads_the_encoder_once(client, vit, photos, monkeypatch):
     hits, misses = zip(*client.run(loads).values(), strict=True)
     assert max(misses) == 1
     assert sum(hits) + sum(misses) == 12
+
+
+def test_learn_embeds_on_the_workers_and_outlasts_one(client, vit, photos, tmp_path, monkeypatch):
+    """The workers are in another folder, and one dies at its fifth image."""
+    monkeypatch.setattr("skcl.embedding._base._SHARD_IMAGES", 6)
+    monkeypatch.chdir(photos)
+    log, model = tmp_path / "decoded", tmp_path / "model"
+
+    def log_and_die():
+        from skcl._images import Picture
+
+        pixels, calls = Picture.pixels, []
+
+        def logged(picture, *args):
+            calls.append(1)
+            if len(calls) >= 5 and not log.with_name("killed").exists():
+                log.with_name("killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            if picture.path:
+                with log.open("a") as file:
+                    print(picture.path, file=file)
+            return pixels(picture, *args)
+
+        Picture.pixels = logged
+
+    client.run(log_and_die)
+    arguments = "learn", str(model), ".", "--encoder", vit, "--scheduler", client.scheduler.address
+    assert main(arguments) == 0
+    assert log.with_name("killed").exists()
+    assert log.read_text()
+    expected = ImageClassifier(vit, "dual")
+    expected.learn(photos)
+    assert load(model)[0].n_jobs is None
+    assert_same_model(load(model), expected, load_images(photos).paths, atol=1e-3)
+    client.wait_for_workers(2)
 
 
 def test_fit_survives_a_killed_worker(client, tmp_path, monkeypatch):

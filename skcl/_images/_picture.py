@@ -1,5 +1,6 @@
 """Images as callers give them, each read once for both its digest and its pixels."""
 
+import copy
 import hashlib
 import io
 import os
@@ -80,6 +81,12 @@ class Picture:
     @property
     def absolute_path(self) -> str | None:
         return None if self.path is None else os.path.abspath(self.path)
+
+    def from_anywhere(self) -> "Picture":
+        """Return a copy that a process in another working folder can read."""
+        moved = copy.copy(self)
+        moved.path = self.absolute_path
+        return moved
 
     @property
     def digest(self) -> str:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import skcl
+from skcl.cli._cluster import on_cluster
 from skcl.cli._models import (
     hint_at_text_tower,
     open_model,
@@ -46,6 +47,9 @@ def add_options(command: ArgumentParser) -> None:
         help="a name for the new images, for history and forget",
     )
     add_training(command)
+    add(
+        "--scheduler", metavar="ADDRESS", help="embed on this Dask cluster, such as tcp://HOST:8786"
+    )
     add("--keep-no-rows", action="store_true", help="primal: keep no image's features")
     add("--relearn", action="store_true", help="undo earlier corrections of these images")
     add("--dry-run", action="store_true", help="show the classes and their counts, and stop")
@@ -172,7 +176,13 @@ def run(args: Namespace) -> None:
         model = open_model(path, args.device) if exists else _new_model(args)
         _refuse_other_options(model, args)
         before, small = model.history(), len(model) > 1  # the output of DUCT's frozen blocks is not
-        with reading_images(model, args) as embedder, _keeping_embeddings(embedder, path, small):
+        if args.scheduler is not None and not small:
+            raise ValueError("--scheduler cannot spread the fine-tuning of --trainable-blocks.")
+        with (
+            reading_images(model, args) as embedder,
+            _keeping_embeddings(embedder, path, small),
+            on_cluster(embedder, args.scheduler),
+        ):
             if args.trust_encoder:
                 model.trust_encoder()
             options = {"classes": classes, "templates": read_templates(args)}

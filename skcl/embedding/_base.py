@@ -1,6 +1,7 @@
 """Batching, caching and sharding, for every embedder."""
 
 import copy
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
@@ -112,8 +113,11 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
 
     def _share(self, pictures: list[Picture], workers: int) -> Iterator[np.ndarray]:
         worker, n_each = clone(self).set_params(**self._source()), -(-len(pictures) // workers)
+        if self.cache_dir is not None:  # a worker may have another working folder
+            worker.cache_dir = os.path.abspath(os.path.expanduser(self.cache_dir))
         shards = [pictures[span] for span in spans(len(pictures), min(_SHARD_IMAGES, n_each))]
-        tasks = (partial(worker._embed_shard, shard, n_each) for shard in shards)
+        sent = ([picture.from_anywhere() for picture in shard] for shard in shards)
+        tasks = (partial(worker._embed_shard, shard, n_each) for shard in sent)
         for shard, (features, found) in zip(shards, run_tasks(tasks, self.n_jobs), strict=True):
             for picture, facts in zip(shard, found, strict=True):
                 picture.known_digest, picture.rounded_by = facts
