@@ -22,7 +22,7 @@ from torchvision.transforms import v2
 from skcl import load
 from skcl.cli import main
 from skcl.datasets import load_images
-from skcl.embedding import CLIPEmbedder, VisionLanguageEmbedder, ViTEmbedder, encoder_of
+from skcl.embedding import CLIPEmbedder, VisionLanguageEmbedder, ViTEmbedder, _spec, encoder_of
 from tests.helpers import ROOT, picture, python, write_picture
 
 EXAMPLES = ROOT / "examples"
@@ -119,6 +119,7 @@ def test_refit_benchmark_agrees_with_its_peers(run):
         ("benchmarks/sizes.py", 31),
         ("benchmarks/files.py", 17),
         ("benchmarks/updates.py", 4),
+        ("benchmarks/landmarks.py", 17),
         ("benchmarks/tuning.py", 8),
         ("benchmarks/readers.py", 10),
         ("benchmarks/answers.py", 4),
@@ -252,6 +253,7 @@ def test_python_in_the_docs(page, photos, clip, vit, siglip, tmp_path, monkeypat
         assert (page.parent / link).exists()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(CLIPEmbedder.__init__, "__defaults__", (clip, "openai"))
+    monkeypatch.setitem(_spec._SHORT_NAMES, "clip", f"clip:{clip}")
     monkeypatch.setattr(ViTEmbedder.__init__, "__defaults__", (vit,))
     monkeypatch.setattr(VisionLanguageEmbedder.__init__, "__defaults__", (siglip,))
     for name, source in (
@@ -260,6 +262,8 @@ def test_python_in_the_docs(page, photos, clip, vit, siglip, tmp_path, monkeypat
         ("tuesday", photos / "night"),
     ):
         shutil.copytree(source, name)
+    Path("names.csv").write_text("red\nteal\n")
+    write_picture(tmp_path / "inbox/four.png")
     exec("\n".join(blocks), {})
     plt.close("all")
 
@@ -275,10 +279,11 @@ def test_sample_images(run, tmp_path):
     assert len({path.read_bytes() for path in tmp_path.rglob("*.png")}) == 160
 
 
-def test_the_commands_of_a_models_life(run, siglip, vit, capsys):
+def test_the_commands_of_a_models_life(run, clip, vit, capsys):
     """With tiny encoders in place of the pretrained ones."""
     page = (ROOT / "docs" / "life.md").read_text()
-    page = page.replace("siglip2", f"vlm:{siglip}").replace("facebook/dinov2-small", vit)
+    page = page.replace("--encoder clip", f"--encoder clip:{clip}")
+    page = page.replace("facebook/dinov2-small", vit)
     page = page.replace("--min-accuracy 0.5", "--min-accuracy 0.2")
     for line in re.findall(r"^\$ (.*)", page, re.MULTILINE):
         command, _, output = line.partition(" > ")
