@@ -72,11 +72,6 @@ class ImageClassifier(RecordedPipeline):
     device : str, default="auto"
         ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for CUDA where there is one.
 
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-
     Examples
     --------
     >>> from skcl import ImageClassifier
