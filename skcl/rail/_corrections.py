@@ -1,6 +1,7 @@
 """Forgetting and relabelling. Each function returns a new state, and changes none."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
@@ -66,11 +67,11 @@ def _removed(
         return reweighted(state, weights, dropped)
     after = replace(state, rows=_with_weights(state.rows, weights))
     taken = sum(row.weight - weights[row.id] for row in state.rows.having("id", weights))
-    # Summing what is left is then less work than subtracting, and loses no digits.
-    if taken > state.counts.sum() / 2 or _landmarks.are_due(after):
-        return solved(unsolved(after, state.settings))
     gone = state.rows.only("id", [i for i, weight in weights.items() if weight == 0])
-    return _landmarks.kept_up(reweighted(state, weights), state.batch_of(gone))
+    if taken <= state.counts.sum() / 2 and not _landmarks.are_due(after):
+        with suppress(ValueError):  # what is left of the sums is lost in their rounding
+            return _landmarks.kept_up(reweighted(state, weights), state.batch_of(gone))
+    return solved(unsolved(after, state.settings))
 
 
 def _less(weight: float, taken: float) -> float:

@@ -4,6 +4,7 @@ All are chosen again when the rows have doubled or halved. In between, a class g
 cost of a pass over the rows, when those that it has stand for under half of its weight.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
@@ -88,7 +89,8 @@ def are_due(state: AdapterState) -> bool:
     n_rows, now = len(state.rows), landmarks_of(state.solver)
     if now is None:
         return state.settings.wants_landmarks(n_rows, len(state.labels))
-    return n_rows <= len(now) or not now.n_rows / 2 < n_rows < 2 * now.n_rows
+    most = cast(DualSettings, state.settings).most_landmarks(len(state.labels))
+    return n_rows <= most or not now.n_rows / 2 < n_rows < 2 * now.n_rows
 
 
 def new_solver(state: AdapterState) -> LandmarkSolver:
@@ -107,10 +109,14 @@ def kept_up(state: AdapterState, forgotten: Batch | None = None) -> AdapterState
     if forgotten is not None:
         kept = ~to_numpy(now.made_from(to_tensor(forgotten.marks(), device)))
 
-    most = cast(DualSettings, state.settings).most_landmarks(int((counts > 0).sum()))
-    sizes = np.ceil(counts * len(state.rows) / counts.sum()).astype(int)  # with no pass over rows
-    quotas, placed = _quotas(sizes, most, state.labels.order), kept & (targets != NO_TARGET)
+    placed = kept & (targets != NO_TARGET)
     have, covered = (np.bincount(targets[placed], w, len(counts)) for w in (None, masses[placed]))
+    if kept.all() and (covered >= counts / 2).all():
+        return state
+    most = cast(DualSettings, state.settings).most_landmarks(int((counts > 0).sum()))
+    sizes = Counter(state.rows.column("label"))
+    in_order = np.array([sizes[label] for label in state.labels.values.tolist()])
+    quotas = _quotas(in_order, most, state.labels.order)
     short = np.flatnonzero((covered < counts / 2) & (have < quotas))
     if kept.all() and not len(short):
         return state

@@ -152,6 +152,32 @@ def test_a_new_class_gets_landmarks_within_the_limit_and_small_updates_keep_them
     assert np.bincount(y[nearest]).tolist() == [4] * 10
 
 
+@pytest.mark.parametrize("heavy", [1, 1e9])
+def test_forgetting_succeeds_where_the_sums_would_cancel(heavy):
+    (X, y), weights = blobs(300, 3, 3, noise=0.05), np.ones(300)
+    weights[[1, 4, 7]] = heavy
+    model = RAILDual(gamma=2, n_landmarks=90).fit(X, y, weights, ids=list(map(str, range(300))))
+    model.forget_classes([0]).forget_ids(["1"])
+    assert (len(model.ids_), model.score(X[y > 0], y[y > 0])) == (199, 1)
+
+
+def test_rows_that_differ_only_in_length_are_different():
+    X = np.random.default_rng(0).uniform(0.1, 6, (300, 1))
+    y = X[:, 0].astype(int) % 2
+    model = RAILDual(n_landmarks=40, normalize=False, gamma=2).fit(X, y)
+    assert (len(model.landmarks_), model.score(X, y) > 0.97) == (40, True)
+
+
+def test_shares_go_by_rows_and_a_model_that_shrinks_is_the_dual_again():
+    (X, y), weights = blobs(60, 3, noise=0.1), np.array([1e5] + [1] * 59)
+    model = RAILDual(n_landmarks=36).fit(X[y < 2], y[y < 2], weights[y < 2])
+    model.partial_fit(X[y == 2], y[y == 2])
+    assert (y[cosine_similarity(model.landmarks_, X).argmax(axis=1)] == 2).sum() == 12
+    while len(model.ids_) > 36:
+        model.forget_ids(model.ids_[1::9][:3])
+    np.testing.assert_array_equal(model.landmarks_, model.X_fit_)
+
+
 def test_retuning_gives_the_fresh_fit_whatever_the_order(small_auto):
     X, y = blobs(200, 4, noise=1)
     model = RAILDualCV(n_landmarks="auto")
