@@ -12,6 +12,10 @@ from skcl._store._store import NO_ROWS, Store
 
 Stage: TypeAlias = Callable[[Tensor], Tensor]  # from a batch to a batch, in a way torch can trace
 
+UNDO_STEPS = 100
+UNDO_STEPS_WITH_NEW_LANDMARKS = 10  # each may have its own
+UNDO_STEPS_WITHOUT_ROWS = 3  # such a model is kept whole for each of them
+
 
 class Capabilities:
     """The answers for an estimator that is not skcl's. Each of ours has a subclass."""
@@ -84,14 +88,9 @@ class Capabilities:
         """As `copy`, without what `wake` can compute again from the rows."""
         return self.copy()
 
-    @property
-    def is_light(self) -> bool:
-        """Whether this snapshot has no solver or weights of its own."""
-        return False
-
-    def may_keep(self, snapshot: BaseEstimator) -> bool:
-        """Say whether it can keep an earlier `snapshot`, and still hold only what it says."""
-        return True
+    def undo_steps(self, snapshot: BaseEstimator) -> int:
+        """Return how many snapshots to keep, with `snapshot` from just before as the last."""
+        return UNDO_STEPS_WITHOUT_ROWS
 
     def wake(self, later: BaseEstimator | None) -> None:
         """Make a snapshot whole. `later`, if given, is the same model after it learned more."""

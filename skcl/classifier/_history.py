@@ -7,12 +7,9 @@ from typing import Self
 import numpy as np
 
 from skcl._core import Part, PartGone, Reader, Record, Writer, require
-from skcl._store import Store
+from skcl._store import UNDO_STEPS, Store
 from skcl.classifier._labels import classes_of
 from skcl.pipeline import IncrementalPipeline, capabilities_of, copy_of, embedder_of
-
-UNDO_STEPS = 100
-UNDO_STEPS_WITHOUT_ROWS = 3  # such a model is kept whole for each of them
 
 
 @dataclass(frozen=True)
@@ -89,8 +86,7 @@ class History:
         time = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
         entries = (*self.entries, HistoryEntry(action, batch, time, n_images))
         ways: tuple[Part[IncrementalPipeline], ...] = ()
-        if before is not None and capabilities_of(model).may_keep(before[-1]):
-            most = UNDO_STEPS if capabilities_of(before).is_light else UNDO_STEPS_WITHOUT_ROWS
+        if before is not None and (most := capabilities_of(model).undo_steps(before[-1])):
             ways = (*self.before, Part(before))[-most:]
         return replace(self, rows=capabilities_of(model).rows, entries=entries, before=ways)
 
@@ -107,9 +103,9 @@ class History:
         if not self.before:
             raise ValueError(
                 f"The last change, a {last.action}, cannot be undone. The model keeps the way back "
-                f"from its last {UNDO_STEPS} changes ({UNDO_STEPS_WITHOUT_ROWS} if it keeps no "
-                "rows), but not from one that removed an image, that was made without a history, "
-                "or that changed the sums of a primal without its rows. forget can remove images."
+                f"from its last {UNDO_STEPS} changes, or fewer if it keeps no rows or has new "
+                "landmarks. It keeps none from one that removed an image, was made without a "
+                "history, or changed the sums of a primal without rows. forget can remove images."
             )
         earlier = copy_of(self.before[-1].value)
         able = capabilities_of(earlier)

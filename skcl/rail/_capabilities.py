@@ -8,10 +8,19 @@ from sklearn.exceptions import NotFittedError
 
 from skcl._core import Record, full_precision, resolve_device, resolve_dtype
 from skcl._linalg import unit_rows
-from skcl._store import NO_ROWS, Capabilities, Stage, Store, capabilities
+from skcl._store import (
+    NO_ROWS,
+    UNDO_STEPS,
+    UNDO_STEPS_WITH_NEW_LANDMARKS,
+    UNDO_STEPS_WITHOUT_ROWS,
+    Capabilities,
+    Stage,
+    Store,
+    capabilities,
+)
 from skcl.rail._batch import RowFormat
 from skcl.rail._ids import KEEP_ROWS
-from skcl.rail._settings import folded_part, landmarks_of
+from skcl.rail._settings import folded_part, landmarks_of, same_landmarks
 from skcl.rail._snapshots import put_to_sleep, woken
 from skcl.rail._state import AdapterState
 
@@ -22,6 +31,19 @@ def score_stage(state: AdapterState) -> Stage:
     expanded = solution.expansion()
     coefficients = state.finished(solution.coefficients.T.double()).contiguous()
     return lambda x: expanded(unit_rows(x) if normalize else x) @ coefficients
+
+
+def _holds_more(earlier: AdapterState, now: AdapterState) -> bool:
+    """Say whether `earlier` has rows that were dropped since, or sums of its own.
+
+    Two sums double a model's size, and their difference gives away the rows in between.
+    """
+    if len(earlier.rows.kept) > len(now.rows.kept):
+        return True
+    if earlier.solver is now.solver:
+        return False
+    before, after = (folded_part(state.solver.opened()) for state in (earlier, now))
+    return before is not None and (after is None or before.moments.gram is not after.moments.gram)
 
 
 class AdapterCapabilities(Capabilities):
@@ -85,21 +107,16 @@ class AdapterCapabilities(Capabilities):
             rail_capabilities(model).set_state(put_to_sleep(state))
         return model
 
-    @property
-    def is_light(self) -> bool:
-        return self.state is None or not self.state.counts.any()
-
-    def may_keep(self, snapshot: BaseEstimator) -> bool:
+    def undo_steps(self, snapshot: BaseEstimator) -> int:
         now, earlier = self.state, getattr(capabilities(snapshot), "state", None)
-        if now is None or earlier is None or now.settings.keep_rows or now.keeps_every_row:
-            return True
-        # Two sums double the model's size, and their difference gives away the rows in between.
-        if len(earlier.rows.kept) > len(now.rows.kept):
-            return False
-        if earlier.solver is now.solver:
-            return True
-        before, after = (folded_part(state.solver.opened()) for state in (earlier, now))
-        return before is None or (after is not None and before.moments.gram is after.moments.gram)
+        if now is None or earlier is None:
+            return UNDO_STEPS
+        if not now.settings.keep_rows and _holds_more(earlier, now):
+            return 0
+        if earlier.counts.any():
+            return UNDO_STEPS_WITHOUT_ROWS
+        moved = landmarks_of(earlier.solver) and not same_landmarks(earlier.solver, now.solver)
+        return UNDO_STEPS_WITH_NEW_LANDMARKS if moved else UNDO_STEPS
 
     def wake(self, later: BaseEstimator | None) -> None:
         device = resolve_device(self.learner.device)

@@ -289,3 +289,9 @@ def folded_part(solver: Solver) -> Folded | None:
 def landmarks_of(solver: Solver | SavedSolver) -> Landmarks | None:
     empty = solver.emptied()
     return empty.layer if isinstance(empty, LandmarkSolver) else None
+
+
+def same_landmarks(one: Solver | SavedSolver, other: Solver | SavedSolver) -> bool:
+    """Say whether two solvers have equal landmarks, or both have none."""
+    a, b = landmarks_of(one), landmarks_of(other)
+    return a is b or (a is not None and b is not None and a.centres.cpu().equal(b.centres.cpu()))

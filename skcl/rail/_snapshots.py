@@ -6,7 +6,7 @@ from typing import cast
 from skcl._linalg import PrimalSolver, Solver
 from skcl._store import Store
 from skcl.rail._corrections import reweighted
-from skcl.rail._settings import landmarks_of
+from skcl.rail._settings import landmarks_of, same_landmarks
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import moved_to
 
@@ -21,12 +21,13 @@ def _added_since(state: AdapterState, later: AdapterState | None) -> Store | Non
     """Return the last rows of `later`, if those are all that sets it apart from `state`."""
     if later is None or later.settings != state.settings or not later.keeps_every_row:
         return None
-    before, now = landmarks_of(state.solver), landmarks_of(later.solver)
-    if (before or now) and not (before and now and before.centres.equal(now.centres)):
+    if not same_landmarks(state.solver, later.solver):
         return None
     first, added = later.rows.split(max(0, len(later.rows) - len(state.rows)))
     same = all(first.column(name) == state.rows.column(name) for name in ("id", "label", "weight"))
-    return added if same else None
+    # Taking most of the weight out of sums would lose digits.
+    heavy = landmarks_of(state.solver) and sum(added.column("weight")) > later.counts.sum() / 2
+    return added if same and not heavy else None
 
 
 def woken(state: AdapterState, later: AdapterState | None) -> AdapterState:

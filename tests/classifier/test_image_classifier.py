@@ -15,7 +15,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from skcl import ImageClassifier, RAILDual, RAILFusion, RAILPrimal, load, save
 from skcl._images import Picture
-from skcl.classifier import _history, image_classifier, warn_of_look_alikes
+from skcl._store import _capabilities
+from skcl.classifier import image_classifier, warn_of_look_alikes
 from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import VisionLanguageEmbedder, ViTEmbedder
@@ -208,7 +209,7 @@ def test_undo_brings_back_the_landmarks_of_the_time(small_auto, vit, images, tmp
 
 
 def test_a_model_without_rows_undoes_its_last_few_changes(vit, photos, images, monkeypatch):
-    monkeypatch.setattr(_history, "UNDO_STEPS_WITHOUT_ROWS", 1)
+    monkeypatch.setattr(_capabilities, "UNDO_STEPS_WITHOUT_ROWS", 1)
     model = ImageClassifier(vit, "duct", epochs=1)
     model.learn(photos / "day")
     before = copy.deepcopy(model)
