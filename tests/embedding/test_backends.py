@@ -76,6 +76,13 @@ def test_fast_is_refused_for_a_model_that_needs_its_bits(vit, images, tmp_path):
     for layer in model.modules():
         if isinstance(layer, torch.nn.Linear) and layer.in_features == 16:
             layer.weight.data += 3  # times rows that sum to about zero
+    if not _openvino._has_bfloat16(_openvino._library().Core()):
+        # Eight bits get through that, but not past a huge weight whose input is always zero.
+        for name, layer in model.named_modules():
+            if name.endswith(("layernorm_before", "layernorm_after")):
+                layer.weight.data[0] = layer.bias.data[0] = 0
+            elif isinstance(layer, torch.nn.Linear) and layer.weight.shape == (24, 16):
+                layer.weight.data[:, 0] = 1e4
     model.save_pretrained(shutil.copytree(vit, tmp_path / "touchy"))
     with pytest.raises(ValueError, match="--precision exact"):
         ViTEmbedder(tmp_path / "touchy", backend="openvino", precision="fast").transform(
