@@ -32,9 +32,10 @@ TEST = blobs(33, 5, seed=1, noise=1.5)[0].astype(np.float32)
 NAMES = {name: X[name == Y].mean(0) for name in Y.tolist()} | {"fir": TEST[4]}
 
 MODELS = {
-    "balanced": lambda: RAILDual(balance=0.7).fit(X, Y, sample_weight=np.arange(50) % 4 + 1),
+    "balanced, on landmarks": lambda: RAILDual(balance=0.7, n_landmarks=12, gamma=1).fit(
+        X, Y, sample_weight=np.arange(50) % 4 + 1
+    ),
     "poly, two classes": lambda: RAILDual(kernel="poly", normalize=False).fit(X, Y == "oak"),
-    "landmarks": lambda: RAILDual(n_landmarks=12, gamma=1).fit(X, Y),
     "folded": lambda: RAILPrimal(n_components=40, buffer_size=0, dtype="float32").fit(X, Y),
     "fusion": lambda: RAILFusion(RAILDualCV(), NAMES, adapter_weight="auto", gate="both").fit(X, Y),
     "names alone": lambda: RAILFusion(RAILDual(), NAMES),
@@ -105,8 +106,8 @@ def test_resizing_gives_each_librarys_pixels(vit, hub_clip, clip):
 
 def test_a_graph_that_disagrees_is_not_written(tmp_path, monkeypatch):
     (tmp_path / "m.onnx").write_text("the old one")
-    stages = _api.rail_stages
-    monkeypatch.setattr(_api, "rail_stages", lambda model: [*stages(model), lambda p: p * 0.995])
+    stages = _api._stages_after_encoder  # without the calibration, which is slow to trace too
+    monkeypatch.setattr(_api, "_stages_after_encoder", lambda steps: stages(steps)[:-1])
     with pytest.raises(ValueError, match="differ from the model's"):
         export_onnx(RAILDual().fit(X, Y > "f"), tmp_path / "m.onnx")
     assert (tmp_path / "m.onnx").read_text() == "the old one"
