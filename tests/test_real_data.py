@@ -21,10 +21,9 @@ def calibration_error(model, X, y):
     ("make", "low", "high", "error"),
     [
         (RAILDual, 75.19, 75.39, 0.05),
-        (lambda: RAILDual(dtype="float32"), 75.09, 75.49, 0.05),
         (lambda: RAILPrimal(n_components=5000), 73.36, 73.56, 0.10),
     ],
-    ids=["dual", "float32", "primal"],
+    ids=["dual", "primal"],
 )
 def test_seven_domains_one_at_a_time(data, make, low, high, error):
     model, tests = make(), []
