@@ -54,8 +54,8 @@ def small_strips(monkeypatch):
 @pytest.fixture
 def small_auto(monkeypatch):
     """Make "auto" cross at 60 rows, to 16 landmarks."""
-    monkeypatch.setattr(_settings, "AUTO_DUAL_ROWS", 60)
-    monkeypatch.setattr(_settings, "AUTO_LANDMARKS", 16)
+    monkeypatch.setattr(_settings, "_AUTO_ROWS_EACH", 60 / 16)
+    monkeypatch.setattr(_settings, "_AUTO_LANDMARKS", 16)
     monkeypatch.setattr(_settings, "_AUTO_PER_CLASS", 1)
 
 

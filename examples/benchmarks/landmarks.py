@@ -11,7 +11,7 @@ from _harness import make_rows, measure, options
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.preprocessing import normalize
 
-CASES = ("crossing", "fit", "shuffled", "by-class", "million")
+CASES = ("fit", "shuffled", "by-class", "million", "crossing")  # the last is in this process
 BEST_C, N_BATCHES = 3, 20
 
 
@@ -73,7 +73,7 @@ def stream(name: str, folder: Path | None, device: str, by_class: bool) -> Calla
 def crossing(folder: Path | None, device: str) -> None:
     """Score the last plain dual, and the model of one more row."""
     X, y, *test = tiny_imagenet(folder)
-    size = 16384 if folder else 40
+    size = 18432 if folder else 40
     for name, order in (
         ("shuffled", np.arange(len(y))),
         ("by class", np.argsort(y, kind="stable")),

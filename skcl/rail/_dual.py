@@ -72,7 +72,7 @@ class RAILDual(DualAdapter):
     n_landmarks : int, "auto" or None, default=None
         With more rows than this, score by ``K(x, Z) W`` for at most this many landmarks Z, which
         are k-means centres of each class. W is still fitted to every row, exactly. ``"auto"`` is
-        the plain dual up to 16,384 rows, and then takes 4,096; both are more with over 512 classes.
+        the plain dual up to 18,432 rows, and then takes 6,144; both are more with over 768 classes.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for CUDA where there is one.
     dtype : {"float64", "float32"}, default="float64"

@@ -40,9 +40,8 @@ from skcl.rail._shards import add_batch_
 _CALIBRATION_POOL = 16384  # rows of a folded batch among which copies of a row are looked for
 _HELD_ON_REQUEST = 16384  # rows that an explicit buffer_size holds even if folding costs less
 # What n_landmarks="auto" stands for.
-AUTO_DUAL_ROWS = 16384  # up to which it is the plain dual, whose factor then takes 1.1 GB
-AUTO_LANDMARKS = 4096  # and up to twice as many, so that each class can have
-_AUTO_PER_CLASS = 8
+_AUTO_LANDMARKS, _AUTO_PER_CLASS, _AUTO_MOST = 6144, 8, 8192
+_AUTO_ROWS_EACH = 3  # up to which the plain dual costs about as little
 
 
 @dataclass(frozen=True)
@@ -177,11 +176,11 @@ class DualSettings(Settings):
     def most_landmarks(self, n_classes: int) -> int:
         if isinstance(self.n_landmarks, int):
             return self.n_landmarks
-        return min(max(AUTO_LANDMARKS, _AUTO_PER_CLASS * n_classes), 2 * AUTO_LANDMARKS)
+        return min(max(_AUTO_LANDMARKS, _AUTO_PER_CLASS * n_classes), _AUTO_MOST)
 
     def wants_landmarks(self, n_rows: int, n_classes: int) -> bool:
         if self.n_landmarks == "auto":
-            return n_rows > max(AUTO_DUAL_ROWS, 3 * self.most_landmarks(n_classes))
+            return n_rows > _AUTO_ROWS_EACH * self.most_landmarks(n_classes)
         return self.n_landmarks is not None and n_rows > self.most_landmarks(n_classes)
 
     def require_room(self, none: Rows, n_held: int, n_rows: int) -> None:

@@ -218,8 +218,7 @@ def test_a_large_model_is_audited_in_cells_and_on_landmarks(monkeypatch):
     exact = inspection.audit(model)
     monkeypatch.setattr(_duplicates, "ALL_PAIRS_ROWS", 100)
     monkeypatch.setattr(_holdings, "_ROWS_AT_ONCE", 100)
-    monkeypatch.setattr(_settings, "AUTO_DUAL_ROWS", 100)
-    monkeypatch.setattr(_settings, "AUTO_LANDMARKS", 150)
+    monkeypatch.setattr(_settings, "_AUTO_LANDMARKS", 150)
     audit = inspection.audit(model)
     assert {(str(i), str(700 + i)) for i in range(20)} <= {pair[:2] for pair in audit.duplicates}
     assert {pair[:2] for pair in audit.duplicates} == {pair[:2] for pair in exact.duplicates}
