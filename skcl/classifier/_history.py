@@ -41,7 +41,7 @@ class HistoryEntry:
 def total_of(model: IncrementalPipeline) -> int:
     """Return how many images a model has learned, or their weight if it cannot count them."""
     able = capabilities_of(model)
-    if able.keeps_every_row or (embedder_of(model) and not len(model.state_.unplaced)):
+    if (embedder_of(model) and not len(model.state_.unplaced)) or able.keeps_every_row:
         return len(able.rows)
     return round(np.sum(getattr(model[-1], "class_count_", 0))) if classes_of(model) else 0
 
