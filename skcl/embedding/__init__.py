@@ -24,5 +24,6 @@ from skcl.embedding._spec import name_of
 from skcl.embedding._text import TextEmbedder, check_templates, embeds_classes
 from skcl.embedding._vit import ViTEmbedder
 from skcl.embedding._vlm import VisionLanguageEmbedder
+from skcl.embedding._whole import RESIZES
 
 __all__ = ["CLIPEmbedder", "PairEmbedder", "ViTEmbedder", "VisionLanguageEmbedder", "make_embedder"]

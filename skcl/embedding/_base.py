@@ -38,7 +38,7 @@ _SHARD_IMAGES = 256
 _FEW_IMAGES = 32  # for which the start matters more than the engine's rate
 _MANY_IMAGES = 1000
 _AS_LEARNED = "as learned"  # a precision: fast, even on a CPU where that gains nothing
-_WHICH_WEIGHTS = ("model", "pretrained", "trained_as", "revision", "pooling", "layers")
+_WHICH_WEIGHTS = ("model", "pretrained", "trained_as", "revision", "pooling", "layers", "resize")
 
 
 def _enough_pixels(encoder: Encoder) -> int:
@@ -50,6 +50,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     """Holds only parameters. The weights live in a store that the whole process shares."""
 
     layers: Layers = None
+    resize: str | None = None
     revision: str | None
     backend: str
     precision: str

@@ -21,6 +21,7 @@ from skcl.embedding._encoder import (
 from skcl.embedding._hub import pinned_revision
 from skcl.embedding._layers import Layers, Tower, with_layers
 from skcl.embedding._text import TextEmbedder, TextTower
+from skcl.embedding._whole import with_resize
 
 _PREPROCESSING_SETTINGS = ("size", "mean", "std", "interpolation", "resize_mode", "fill_color")
 
@@ -91,6 +92,10 @@ class CLIPEmbedder(TextEmbedder):
         Inner blocks or stages, counted from 1, whose pooled tokens are appended to the feature in
         at most 1,024 columns. ``"auto"`` takes those at a quarter, half and three quarters of the
         depth, if the model shows any.
+    resize : {"whole", "published"}, default=None
+        ``"whole"`` stretches all of each image to the encoder's input. ``"published"`` is the
+        encoder's own preprocessing, which often crops the middle. By default it is that, unless
+        the embedder is given to an `ImageClassifier` with ``method="auto"``.
     backend : {"auto", "torch", "openvino", "onnxruntime"}, default="auto"
         What runs the image tower. ``"auto"`` takes the fastest that is installed and fits the
         device, and stays on torch for a few images or a model that does not export.
@@ -122,6 +127,7 @@ class CLIPEmbedder(TextEmbedder):
         trained_as: str | None = None,
         revision: str | None = None,
         layers: Layers = None,
+        resize: str | None = None,
         backend: str = "auto",
         precision: str = "exact",
         batch_size: int | str = "auto",
@@ -135,6 +141,7 @@ class CLIPEmbedder(TextEmbedder):
         self.trained_as = trained_as
         self.revision = revision
         self.layers = layers
+        self.resize = resize
         self.backend = backend
         self.precision = precision
         self.batch_size = batch_size
@@ -173,7 +180,7 @@ class CLIPEmbedder(TextEmbedder):
 
     def _encoder(self) -> Encoder:
         encoder = shared_encoder(_load, (self._weights(),), self._device(), self._local_path())
-        return with_layers(encoder, self.layers)
+        return with_layers(with_resize(encoder, self.resize), self.layers)
 
     def _text_tower(self, device: torch.device) -> TextTower:
         model = self._weights().load()[0]

@@ -19,6 +19,8 @@ from skcl.embedding._layers import Layers
 from skcl.embedding._spec import name_of, single_embedder
 from skcl.embedding._text import TextEmbedder
 
+_FOR_BOTH = ("layers", "resize", "backend", "device", "progress")
+
 
 def _stacked(steps: Sequence[Callable[[Image.Image], Tensor]], image: Image.Image) -> Tensor:
     """Return each encoder's own pixels as further channels, with the smaller ones padded."""
@@ -76,7 +78,7 @@ class PairEmbedder(Embedder):
         Two names as `make_embedder` takes them, with ``+`` between.
     revision : str, default=None
         A revision for each, with ``+`` between. A saved model keeps the commits that were used.
-    layers, backend, precision, batch_size, cache_dir, n_jobs, device, progress
+    layers, resize, backend, precision, batch_size, cache_dir, n_jobs, device, progress
         As in `ViTEmbedder`, for both.
 
     Examples
@@ -92,6 +94,7 @@ class PairEmbedder(Embedder):
         *,
         revision: str | None = None,
         layers: Layers = None,
+        resize: str | None = None,
         backend: str = "auto",
         precision: str = "exact",
         batch_size: int | str = "auto",
@@ -103,6 +106,7 @@ class PairEmbedder(Embedder):
         self.model = model
         self.revision = revision
         self.layers = layers
+        self.resize = resize
         self.backend = backend
         self.precision = precision
         self.batch_size = batch_size
@@ -118,7 +122,7 @@ class PairEmbedder(Embedder):
                 "A pair of encoders is two names with + between, such as "
                 f"clip+facebook/dinov2-small, and so is its revision; got {self.model!r}."
             )
-        shared = {name: getattr(self, name) for name in ("layers", "backend", "device", "progress")}
+        shared = {name: getattr(self, name) for name in _FOR_BOTH}
         pairs = zip(names, revisions, strict=True)
         return [single_embedder(name.strip(), revision=at or None, **shared) for name, at in pairs]
 

@@ -15,6 +15,7 @@ from torch.nn.functional import interpolate
 from skcl.embedding._encoder import Encoder
 
 _LEVELS_APART = 0.5  # mean, of 255. Libraries round differently; another resizing is off by tens
+_FILTERS = ("BICUBIC", "BILINEAR", "LANCZOS")
 _Pair = tuple[Image.Image, np.ndarray]
 
 
@@ -59,7 +60,7 @@ def black_and_white(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _candidates(width: int, height: int) -> Iterator[Resizing]:
-    for extra, resample in product(range(max(width, height)), ("BICUBIC", "BILINEAR", "LANCZOS")):
+    for extra, resample in product(range(max(width, height)), _FILTERS):
         for rounding in ("down", "even"):
             yield Resizing(width, height, None, (width + extra, height + extra), resample, rounding)
             yield Resizing(width, height, max(width, height) + extra, None, resample, rounding)
@@ -73,6 +74,16 @@ def _noise(encoder: Encoder, sizes: Iterable[tuple[int, int]]) -> list[_Pair]:
         theirs = encoder.preprocess(image).permute(1, 2, 0).numpy()
         pairs.append((image, 255 * (theirs - black) / (white - black)))
     return pairs
+
+
+def stretches(encoder: Encoder) -> bool:
+    """Say whether the encoder's own preprocessing stretches the whole image to its input."""
+    channels, height, width = encoder.probe_pixels.shape[1:]
+    if channels != 3:
+        return False
+    [(image, theirs)] = _noise(encoder, [(2 * width, height + 3)])
+    stretched = (image.resize((width, height), Image.Resampling[name]) for name in _FILTERS)
+    return any(np.abs(np.asarray(ours) - theirs).mean() < _LEVELS_APART for ours in stretched)
 
 
 def find_resizing(encoder: Encoder) -> Resizing | None:

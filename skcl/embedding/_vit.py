@@ -10,6 +10,7 @@ from skcl.embedding._base import Embedder
 from skcl.embedding._encoder import Encoder, shared_encoder
 from skcl.embedding._layers import Layers, Tower, with_layers
 from skcl.embedding._transformers import Checkpoint, TransformersEncoder, source
+from skcl.embedding._whole import with_resize
 
 
 class _Features(Tower):
@@ -73,6 +74,10 @@ class ViTEmbedder(Embedder):
         Inner blocks or stages, counted from 1, whose pooled tokens are appended to the feature in
         at most 1,024 columns. ``"auto"`` takes those at a quarter, half and three quarters of the
         depth, if the model shows any.
+    resize : {"whole", "published"}, default=None
+        ``"whole"`` stretches all of each image to the encoder's input. ``"published"`` is the
+        encoder's own preprocessing, which often crops the middle. By default it is that, unless
+        the embedder is given to an `ImageClassifier` with ``method="auto"``.
     backend : {"auto", "torch", "openvino", "onnxruntime"}, default="auto"
         What runs the image tower. ``"auto"`` takes the fastest that is installed and fits the
         device, and stays on torch for a few images or a model that does not export.
@@ -106,6 +111,7 @@ class ViTEmbedder(Embedder):
         revision: str | None = None,
         pooling: str = "auto",
         layers: Layers = None,
+        resize: str | None = None,
         backend: str = "auto",
         precision: str = "exact",
         batch_size: int | str = "auto",
@@ -118,6 +124,7 @@ class ViTEmbedder(Embedder):
         self.revision = revision
         self.pooling = pooling
         self.layers = layers
+        self.resize = resize
         self.backend = backend
         self.precision = precision
         self.batch_size = batch_size
@@ -133,4 +140,4 @@ class ViTEmbedder(Embedder):
         pooling = check_choice("pooling", self.pooling, ("auto", "first", "mean"))
         device, checkpoint = self._device(), Checkpoint.find(self.model, self.revision)
         encoder = shared_encoder(_load, (checkpoint, pooling), device, checkpoint.local)
-        return with_layers(encoder, self.layers)
+        return with_layers(with_resize(encoder, self.resize), self.layers)
