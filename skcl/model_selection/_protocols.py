@@ -162,15 +162,16 @@ def evaluate_mtil(
 
     scores = np.full((len(experiment.domains),) * 2, np.nan)
     zero_shot = np.zeros(len(scores))
+    untrained = RAILDual(parts=capabilities(experiment.classifier).parts)
     for j, domain in enumerate(experiment.domains):
         labels = np.unique(experiment.y[np.concatenate([domain.train, domain.test])])
         own, routed = None, np.ones(len(domain.test), bool)
         if embeddings is not None:
             own = {label: embeddings[label] for label in labels.tolist()}
             if hint == "zero-shot":
-                router = RAILFusion(RAILDual(), embeddings)
+                router = RAILFusion(untrained, embeddings)
                 routed = np.isin(experiment.predictions(router, domain.test), labels)
-            hits = experiment.hits(RAILFusion(RAILDual(), own), domain.test)
+            hits = experiment.hits(RAILFusion(untrained, own), domain.test)
             scores[:j, j] = zero_shot[j] = np.mean(hits & routed)
         model = experiment.learn(_with_vocabulary(experiment.classifier, own), domain.train, labels)
         scores[j:, j] = np.mean(experiment.hits(model, domain.test) & routed)
