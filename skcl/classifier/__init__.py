@@ -27,7 +27,8 @@ from skcl.classifier._labels import (
 )
 from skcl.classifier._learning import LearnReport
 from skcl.classifier._names import add_names, prompts_with, warn_of_missing_templates
-from skcl.classifier._recipe import layers_for, new_classifier, new_pipeline
+from skcl.classifier._recipe import as_embedder, new_classifier, new_pipeline
+from skcl.classifier._refitting import embedder_for_refit
 from skcl.classifier._sources import holdout_images, training_images, with_domains
 
 __all__ = ["HistoryEntry", "ImageClassifier", "LearnReport"]

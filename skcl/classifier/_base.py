@@ -53,6 +53,7 @@ class RecordedPipeline(IncrementalPipeline):
     width: int | None
     classes: Any
     templates: Any
+    resize: str | None
     device: str
 
     _steps: Steps | None = None
@@ -168,6 +169,8 @@ class RecordedPipeline(IncrementalPipeline):
         embedder = embedder_of(model)
         if self._steps is None or embedder is not embedder_of(self._plain()):
             self.encoder = None if embedder is None else clone(embedder)
+            if self.resize is not None and embedder is not None:
+                self.resize = embedder.resize
         able = capabilities_of(model)
         self.method = able.method or self.method
         self.tune = able.self_tuning and self.method == "primal"

@@ -56,7 +56,7 @@ class ImageClassifier(RecordedPipeline):
 
     Parameters
     ----------
-    encoder : str or embedder
+    encoder : str or embedder, default="clip"
         ``"clip"``, ``"siglip2"`` or another name that :func:`~skcl.embedding.make_embedder` takes.
         An embedder is cloned, and keeps its own `layers`.
     method : {"auto", "dual", "primal", "duct"}, default="auto"
@@ -66,6 +66,9 @@ class ImageClassifier(RecordedPipeline):
         Classes to predict from their names until they have images. A path is a file of names.
     templates : str, list of str, or mapping of domain to those, default=None
         Prompts with ``{}`` for a class's name. By default ``"a photo of a {}."``.
+    resize : {"whole", "published"}, default=None
+        Whether the encoder sees all of each image, or what its own preprocessing leaves, which is
+        often the middle. By default ``"auto"`` sees the whole, unless an embedder says otherwise.
     keep_rows : bool, default=True
         If False, a primal keeps no feature of any image, and so cannot be audited or refitted.
     tune : bool, default=False
@@ -92,11 +95,12 @@ class ImageClassifier(RecordedPipeline):
 
     def __init__(
         self,
-        encoder: str | Embedder,
+        encoder: str | Embedder = "clip",
         method: str = "auto",
         classes: Classes | None = None,
         *,
         templates: Templates | None = None,
+        resize: str | None = None,
         keep_rows: bool = True,
         tune: bool = False,
         width: int | None = None,
@@ -109,6 +113,7 @@ class ImageClassifier(RecordedPipeline):
         self.method = method
         self.classes = classes
         self.templates = templates
+        self.resize = resize
         self.keep_rows = keep_rows
         self.tune = tune
         self.width = width
@@ -286,12 +291,14 @@ class ImageClassifier(RecordedPipeline):
         Parameters
         ----------
         method : {"auto", "dual", "primal"}, default=None
-            Another method, which needs no images. ``"auto"`` also frees settings that were fixed.
+            Another method. ``"auto"`` gives what `learn` would: it frees settings that were fixed,
+            and reads the images again if the model lacks their inner layers or their edges.
         encoder : str or embedder, default=None
             Another encoder, which reads every image again from the path that the model has.
         **params : dict
             Parameters of the classifier. For one that tunes itself, ``alpha``, ``gamma`` or
-            ``balance`` fixes that setting. ``layers`` is the embedder's, so it needs the images.
+            ``balance`` fixes that setting. ``layers`` and ``resize`` are the embedder's, so a
+            change to them needs the images.
 
         Returns
         -------
@@ -302,7 +309,10 @@ class ImageClassifier(RecordedPipeline):
             # What set_params has asked for since the model learned is done now.
             method = method or (self.method if "method" in self._former else None)
             encoder = encoder or (self.encoder if "encoder" in self._former else None)
-            self._former = {k: v for k, v in self._former.items() if k not in ("method", "encoder")}
+            if "resize" in self._former:
+                params.setdefault("resize", self.resize)
+            done = "method", "encoder", "resize"
+            self._former = {k: v for k, v in self._former.items() if k not in done}
             with self._changing("refit") as change:
                 change.model = refitted(change.model, method, encoder, params)
                 change.n_images = total_of(change.model)

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, clone
 from skcl._core import Record, check_choice
 from skcl._store import capabilities
 from skcl.duct import DUCTClassifier
-from skcl.embedding import Embedder, Layers, Prompts, embeds_classes, make_embedder
+from skcl.embedding import RESIZES, Embedder, Prompts, embeds_classes, make_embedder
 from skcl.pipeline import IncrementalPipeline, PipelineState, make_pipeline
 from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
 
@@ -52,29 +52,35 @@ def new_classifier(
     return RAILDual(device=device)
 
 
-def layers_for(method: str) -> Layers:
-    """Only a model that can weigh an encoder's inner layers takes them unasked."""
-    return "auto" if method == "auto" else None
-
-
-def as_embedder(encoder: str | Embedder, method: str, device: str, cache_dir: Any) -> Embedder:
-    """Return the embedder for a name. One that is given keeps its own settings, unless told."""
+def as_embedder(
+    encoder: str | Embedder, method: str, device: str, cache_dir: Any, resize: str | None = None
+) -> Embedder:
+    """Return the embedder for a name. One that is given keeps the settings that it states."""
     if isinstance(encoder, str):
-        embedder = make_embedder(encoder, layers=layers_for(method))
+        # Only a model that can weigh an encoder's inner layers takes them unasked.
+        embedder = make_embedder(encoder, layers="auto" if method == "auto" else None)
     elif isinstance(encoder, Embedder):
         embedder = clone(encoder)
     else:
         raise ValueError(f'encoder must be an embedder, or a name such as "clip"; got {encoder!r}.')
+    check_choice("resize", resize, (*RESIZES, None))
+    embedder.resize = resize or embedder.resize or ("whole" if method == "auto" else "published")
     given: Record = {} if device == "auto" else {"device": device}
     return embedder.set_params(**given, **({} if cache_dir is None else {"cache_dir": cache_dir}))
 
 
 def new_pipeline(
-    encoder: str | Embedder, method: str, device: str, cache_dir: Any = None, **options: Any
+    encoder: str | Embedder,
+    method: str,
+    device: str,
+    cache_dir: Any = None,
+    resize: str | None = None,
+    **options: Any,
 ) -> IncrementalPipeline:
     """Return an unfitted pipeline. Under fusion its vocabulary is still empty."""
     classifier = new_classifier(method, device, **options)
-    embedder, able = as_embedder(encoder, method, device, cache_dir), capabilities(classifier)
+    embedder = as_embedder(encoder, method, device, cache_dir, resize)
+    able = capabilities(classifier)
     if (blocks := options.get("trainable_blocks")) is not None:
         blocks = None if blocks == "all" else blocks
         return make_pipeline(classifier.set_params(backbone=embedder, trainable_blocks=blocks))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from skcl._core import Params, Record, check_choice, learned_labels, some_of
@@ -14,11 +15,21 @@ from skcl.classifier._calibrating import pass_holdout_on
 from skcl.classifier._labels import classes_of
 from skcl.classifier._names import add_names
 from skcl.classifier._recipe import as_embedder, fusion_settings, new_classifier
-from skcl.embedding import Embedder, Layers, embeds_classes, inner_parts
-from skcl.pipeline import IncrementalPipeline, capabilities_of, embedder_of, make_pipeline
+from skcl.embedding import Embedder, embeds_classes, inner_parts
+from skcl.pipeline import (
+    IncrementalPipeline,
+    capabilities_of,
+    embedder_of,
+    fingerprint_of,
+    make_pipeline,
+)
 from skcl.rail import RAILFusion, learn_rows_of
 
 _TUNED = ("alpha", "gamma", "balance")
+_OF_THE_EMBEDDER = ("layers", "resize")
+_WITHOUT_IMAGES = (
+    "Or keep the features that it has, by giving the --layers and --resize that skcl info shows."
+)
 
 
 def _as_candidates(learner: BaseEstimator, params: Params, afresh: bool) -> Record:
@@ -42,7 +53,7 @@ def _images_of(model: IncrementalPipeline) -> tuple[list[Row], list[Picture]]:
     if (unknown := total - sum(row.weight for row in rows)) > NO_WEIGHT * total:
         raise ValueError(
             f"The model has no path for {unknown:g} of its images. Run skcl learn on their folders "
-            "once more, which notes the paths."
+            f"once more, which notes the paths. {_WITHOUT_IMAGES}"
         )
     pictures = [Picture(row.path) for row in rows]
     identify([p for p in pictures if os.path.isfile(str(p.path))], needed=lambda digest: True)
@@ -50,7 +61,8 @@ def _images_of(model: IncrementalPipeline) -> tuple[list[Row], list[Picture]]:
     if gone := [row.path for row, picture in pairs if picture.known_digest != row.digest]:
         raise ValueError(
             f"{len(gone)} of the model's images are gone or have changed: {some_of(gone, 20)}. Run "
-            "skcl learn on their folders, and then drop the rest with skcl forget --missing."
+            "skcl learn on their folders, and then drop the rest with skcl forget --missing. "
+            f"{_WITHOUT_IMAGES}"
         )
     return rows, pictures
 
@@ -71,23 +83,41 @@ def _learn_again(old: IncrementalPipeline, new: IncrementalPipeline) -> None:
     new.state_ = replace(new.state_, unasked=unasked)
 
 
-def _other_embedder(model: IncrementalPipeline, encoder: str | Embedder, method: str) -> Embedder:
-    if (old := embedder_of(model)) is None or len(model) > 2:
-        raise ValueError("--encoder needs a model that is an encoder and a classifier alone.")
+def _reading_of(embedder: Embedder) -> Record:
+    """Return the settings by which the same weights can give other features."""
+    layers = None if embedder.layers is None else np.asarray(embedder.layers).tolist()
+    return {"layers": layers, "resize": embedder.resize or "published"}
+
+
+def embedder_for_refit(
+    model: IncrementalPipeline, method: str | None, encoder: str | Embedder | None, params: Params
+) -> Embedder | None:
+    """Return the embedder that a refit asks for, or None if that is the model's own."""
+    asked = {name: params[name] for name in _OF_THE_EMBEDDER if name in params}
+    old, able = embedder_of(model), capabilities_of(model)
+    if old is None or len(model) > 2:
+        if encoder is not None or asked:
+            raise ValueError(
+                "--encoder, --layers and --resize need a model that is an encoder and a classifier "
+                "alone."
+            )
+        return None
+    if encoder is None:
+        usual = {"layers": "auto", "resize": "whole"} if method == "auto" else {}
+        new = clone(old).set_params(**usual | asked)
+        return None if _reading_of(new) == _reading_of(old) else new
     cache = old.cache_dir if isinstance(encoder, str) else None
-    embedder = as_embedder(encoder, method, capabilities_of(model).learner.device, cache)
-    if not embeds_classes(embedder) and not len(learned_labels(model[-1])):
+    new = as_embedder(encoder, method or str(able.method), able.learner.device, cache)
+    if not embeds_classes(new) and not len(learned_labels(model[-1])):
         raise ValueError(f"The model has only names, and {encoder} cannot embed those.")
-    return embedder
+    return new.set_params(**asked)
 
 
-def _with_layers(
-    model: IncrementalPipeline, encoder: str | Embedder | None, layers: Layers
-) -> Embedder:
-    """Return `encoder`, or else the model's own, with other inner layers."""
-    if (encoder := encoder or embedder_of(model)) is None:
-        raise ValueError("The model takes features, so it has no encoder whose layers to use.")
-    return _other_embedder(model, encoder, "auto").set_params(layers=layers)
+def _gives_same_features(model: IncrementalPipeline, embedder: Embedder) -> bool:
+    """So it is for an encoder that never cropped, or that has no inner layers to show."""
+    known = fingerprint_of(model)
+    same_kind = type(embedder) is type(model[0])
+    return same_kind and known is not None and known.identity == embedder.identity()
 
 
 def _weights_under(method: str, tuning: bool, model: IncrementalPipeline) -> Sequence[float] | None:
@@ -103,7 +133,7 @@ def _weights_under(method: str, tuning: bool, model: IncrementalPipeline) -> Seq
 
 
 def _rebuilt(
-    model: IncrementalPipeline, method: str, encoder: str | Embedder | None, params: Params
+    model: IncrementalPipeline, method: str, encoder: Embedder | None, params: Params
 ) -> IncrementalPipeline:
     able = capabilities_of(model)
     if method == able.method:
@@ -117,7 +147,7 @@ def _rebuilt(
     fusion = model[-1].get_params(deep=False) if able.fused else {}
     fusion |= {"estimator": learner} | ({} if recipe_stays else fusion_settings(tuning))
     if encoder is not None:
-        steps, fusion["class_embeddings"] = [_other_embedder(model, encoder, method)], {}
+        steps, fusion["class_embeddings"] = [encoder], {}
     elif able.parts is not None and method != able.method:
         learner.set_params(parts=able.parts, part_weights=_weights_under(method, tuning, model))
     fused = able.fused if encoder is None else embeds_classes(steps[0])
@@ -147,8 +177,6 @@ def refitted(
         raise ValueError('For a primal that tunes itself, refit to "auto" and then to "primal".')
     if "width" in params:
         params["n_components"] = params.pop("width")
-    if "layers" in params:
-        encoder = _with_layers(model, encoder, params.pop("layers"))
     if method is not None:
         check_choice("method", method, ("auto", "dual", "primal"))
     if not hasattr(able.learner, "refit") and (encoder is None or method is None):
@@ -156,11 +184,15 @@ def refitted(
             "DUCT keeps no rows to refit on. To learn its images again with RAIL, give both "
             "--method and --encoder."
         )
+    embedder = embedder_for_refit(model, method, encoder, params)
+    params = {name: value for name, value in params.items() if name not in _OF_THE_EMBEDDER}
+    if encoder is None and embedder is not None and _gives_same_features(model, embedder):
+        model.steps[0], embedder = (model.steps[0][0], embedder), None
     afresh = method == "auto" == able.method
-    if encoder is None and method in (None, able.method):
+    if embedder is None and method in (None, able.method):
         return model.refit(**_as_candidates(able.learner, params, afresh))
     if afresh:
         params = _as_candidates(able.learner, params, afresh)
-    new = _rebuilt(model, method or str(able.method), encoder, params)
-    pass_holdout_on(model, new, embed=encoder is not None)
+    new = _rebuilt(model, method or str(able.method), embedder, params)
+    pass_holdout_on(model, new, embed=embedder is not None)
     return new

@@ -12,7 +12,7 @@ import numpy as np
 
 import skcl
 from skcl.cli._models import hint_at_text_tower, read_source, read_templates, reading_images
-from skcl.cli._options import DEFAULT_ENCODER, add_json, add_training, positive
+from skcl.cli._options import DEFAULT_ENCODER, DEFAULT_METHOD, add_json, add_training, positive
 from skcl.cli._output import figure_for, say
 
 if TYPE_CHECKING:
@@ -111,11 +111,13 @@ def _training(args: Namespace) -> Record:
 def _on_digits(args: Namespace) -> tuple[Results, Results]:
     from sklearn.linear_model import SGDClassifier
 
-    if any((args.encoder, args.trainable_blocks, args.template, args.templates)):
-        raise ValueError("--encoder, --trainable-blocks and templates need a FOLDER of images.")
+    if any((args.encoder, args.resize, args.trainable_blocks, args.template, args.templates)):
+        raise ValueError(
+            "--encoder, --resize, --trainable-blocks and templates need a FOLDER of images."
+        )
     X, y, groups = skcl.datasets.load_digit_domains()
     classifier = skcl.classifier.new_classifier(
-        args.method or "dual", args.device, **_training(args)
+        args.method or DEFAULT_METHOD, args.device, **_training(args)
     )
     models = {type(classifier).__name__: classifier}
     if not args.json:
@@ -141,8 +143,10 @@ def _add_vocabulary(
 
 def _on_images(args: Namespace) -> tuple[Results, Results]:
     """Return the method's result under its title, and those of the baselines."""
-    encoder, method = args.encoder or DEFAULT_ENCODER, args.method or "dual"
-    model = skcl.classifier.new_pipeline(encoder, method, args.device, **_training(args))
+    encoder, method = args.encoder or DEFAULT_ENCODER, args.method or DEFAULT_METHOD
+    model = skcl.classifier.new_pipeline(
+        encoder, method, args.device, resize=args.resize, **_training(args)
+    )
     prompts, able = (
         skcl.classifier.prompts_with(model, read_templates(args)),
         skcl.pipeline.capabilities_of(model),

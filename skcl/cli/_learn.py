@@ -24,7 +24,7 @@ from skcl.cli._models import (
     read_templates,
     reading_images,
 )
-from skcl.cli._options import DEFAULT_ENCODER, add_model, add_training, name
+from skcl.cli._options import DEFAULT_ENCODER, DEFAULT_METHOD, add_model, add_training, name
 from skcl.cli._output import counted, say, some_of
 
 if TYPE_CHECKING:
@@ -82,7 +82,9 @@ def _refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
         raise ValueError(f"{args.model} does not tune itself. Leave --tune out, or use a new file.")
     if able.method == "primal":
         stored["width"] = params["n_components"]
-    for key in ("method", "width", "epochs", "trainable_blocks"):
+    if (embedder := skcl.pipeline.embedder_of(model)) is not None:
+        stored["resize"] = embedder.resize or "published"
+    for key in ("method", "resize", "width", "epochs", "trainable_blocks"):
         if getattr(args, key) not in (None, stored.get(key)):
             flag = f"--{key.replace('_', '-')}"
             how = f"with {flag} {stored[key]}" if key in stored else f"without {flag}"
@@ -173,7 +175,8 @@ def _new_model(args: Namespace) -> ImageClassifier:
     say(f"creating {args.model} with the encoder {args.encoder or DEFAULT_ENCODER}")
     return skcl.ImageClassifier(
         args.encoder or DEFAULT_ENCODER,
-        args.method or "dual",
+        args.method or DEFAULT_METHOD,
+        resize=args.resize,
         keep_rows=not args.keep_no_rows,
         tune=args.tune,
         width=args.width,

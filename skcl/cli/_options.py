@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 
-DEFAULT_ENCODER = "clip"
+DEFAULT_ENCODER, DEFAULT_METHOD = "clip", "auto"
 
 
 def positive(text: str) -> int:
@@ -94,16 +94,25 @@ def add_width(command: ArgumentParser) -> None:
     )
 
 
+def add_resize(command: ArgumentParser, remark: str) -> None:
+    command.add_argument(
+        "--resize",
+        choices=("whole", "published"),
+        help=f"show the encoder all of each image, or crop as its makers do ({remark})",
+    )
+
+
 def add_training(command: ArgumentParser) -> None:
     add = command.add_argument
     add(
         "--method",
         choices=("auto", "dual", "primal", "duct"),
-        help="auto is the most accurate, and tunes itself (default: dual, as in the paper)",
+        help="auto, the default, is the most accurate and tunes itself; the others are the papers'",
     )
     add("--tune", action="store_true", help="primal: choose its own settings, as auto does")
     add_width(command)
     add_encoder(command, f"default: {DEFAULT_ENCODER}")
+    add_resize(command, "default: whole, but for the papers' methods")
     add(
         "--template",
         action="append",

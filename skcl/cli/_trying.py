@@ -29,9 +29,10 @@ def try_encoders(args: Namespace) -> None:
     if (own := skcl.pipeline.embedder_of(model)) is None:
         raise ValueError("The model takes features, so it has no images to try encoders on.")
     trial, name_of = skcl.inspection.EncoderTrial.of(model, args.sample), skcl.embedding.name_of
-    candidates = {(name_of(own), str(own.layers) == "auto"): (name_of(own), own)}
+    as_auto = str(own.layers) == "auto" and own.resize == "whole"
+    candidates = {(name_of(own), as_auto): (name_of(own), own)}
     for name in args.candidates or USUAL_ENCODERS:
-        embedder = skcl.embedding.make_embedder(name, layers="auto", device=args.device)
+        embedder = skcl.classifier.as_embedder(name, "auto", args.device, cache_dir=None)
         candidates.setdefault((name_of(embedder), True), (name, embedder))
     results: list[Record] = []
     for name, embedder in candidates.values():

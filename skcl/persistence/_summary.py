@@ -25,7 +25,8 @@ def summary_of(model: BaseEstimator) -> Record:
         "rows_held": len(able.rows.kept),
         **able.facts(),
     }
-    if embedder is not None and embedder.layers is not None:
+    if embedder is not None:
+        facts["resize"] = embedder.resize or "published"
         facts["layers"] = np.asarray(embedder.layers).tolist()
     if embedder is not None and embedder.revision is not None:
         facts["encoder_revision"] = embedder.revision

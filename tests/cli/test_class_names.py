@@ -5,10 +5,12 @@ import json
 import numpy as np
 import pytest
 
-from skcl import RAILDual, RAILFusion, load
+from skcl import RAILDual, RAILDualCV, RAILFusion, load
 from skcl.datasets import load_images, read_classes
 from skcl.embedding import VisionLanguageEmbedder
 from tests.cli.test_model_commands import counts
+
+DUAL = "--method", "dual"  # whose prompts are the templates alone
 
 
 def assert_vocabulary(path, expected):
@@ -21,7 +23,17 @@ def assert_vocabulary(path, expected):
 def test_model_from_names_alone_and_then_images(skcl, model, siglip, photos, tmp_path):
     names, embedder = tmp_path / "names.csv", VisionLanguageEmbedder(siglip)
     names.write_text("label,text\nred,crimson\nred,scarlet\nsea_green,\n")
-    skcl("learn", model, "--classes", names, "--encoder", f"vlm:{siglip}", "--template", "so {}")
+    skcl(
+        "learn",
+        model,
+        "--classes",
+        names,
+        "--encoder",
+        f"vlm:{siglip}",
+        *DUAL,
+        "--template",
+        "so {}",
+    )
     expected = embedder.embed_classes(
         {"red": ["crimson", "scarlet"], "sea_green": "sea green"}, "so {}"
     )
@@ -43,7 +55,7 @@ def test_model_from_names_alone_and_then_images(skcl, model, siglip, photos, tmp
 def test_templates_by_domain_are_remembered(skcl, model, siglip, photos, tmp_path):
     file, embed = tmp_path / "templates.csv", VisionLanguageEmbedder(siglip).embed_classes
     file.write_text('domain,template\nday,"{}, by day"\nnight,dark {}\n')
-    skcl("learn", model, photos / "day", "--encoder", f"vlm:{siglip}", "--templates", file)
+    skcl("learn", model, photos / "day", "--encoder", f"vlm:{siglip}", *DUAL, "--templates", file)
     assert_vocabulary(model, embed(["blue", "green", "red"], "{}, by day"))
     skcl("learn", model, photos / "night")
     assert_vocabulary(model, embed(["blue", "green", "red"], ["{}, by day", "dark {}"]))
@@ -60,7 +72,7 @@ def test_evaluate_reports_zero_shot(skcl, siglip, photos, tmp_path, protocol):
     )
     (tmp_path / "list.csv").write_text("path,label,domain,split\n" + "".join(lines))
     command = "evaluate", tmp_path / "list.csv", "--encoder", f"vlm:{siglip}", "--templates", file
-    result = json.loads(skcl(*command, "--protocol", protocol, "--json"))
+    result = json.loads(skcl(*command, *DUAL, "--protocol", protocol, "--json"))
 
     groups = [["{} by day", "dark {}"]] if protocol == "sequential" else ["{} by day", "dark {}"]
     texts = np.concatenate(
@@ -73,13 +85,13 @@ def test_evaluate_reports_zero_shot(skcl, siglip, photos, tmp_path, protocol):
     if protocol == "mtil":
         scores[truth[:, None] // 3 != np.arange(6) // 3] = -np.inf
     assert result["zero_shot"] == pytest.approx((scores.argmax(1) == truth).reshape(2, -1).mean(1))
-    assert "\nzero-shot " in skcl(*command)
+    assert "\nzero-shot " in skcl(*command, "--protocol", protocol)
 
 
 def test_two_towers_without_the_prefix_get_a_hint(skcl, model, siglip, photos):
     skcl("learn", model, photos / "day", "--encoder", siglip)
     assert f"--encoder vlm:{siglip}" in skcl.err
-    assert isinstance(load(model)[-1], RAILDual)
+    assert isinstance(load(model)[-1], RAILDualCV)
     skcl("learn", model, "--template", "a {}", fails="--template needs")
 
 

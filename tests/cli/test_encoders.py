@@ -77,7 +77,7 @@ def test_two_encoders_are_weighed_side_by_side(skcl, model, hub_clip, vit, photo
     expected = RAILDualCV(parts=(12, 64, 16, 64)).fit(X, [path.parent.name for path in paths])
     assert_same_model(saved[-1].estimator_, expected, X, atol=1e-4)
     skcl("export", model, model.with_suffix(".onnx"), fails="--from features")
-    plain = learned(f"vlm:{hub_clip}+{vit}", "dual", photos)
+    plain = learned(f"vlm:{hub_clip}+{vit}", "dual", photos, resize="whole")
     assert_same_model(saved.refit(method="dual"), plain, night, atol=1e-4)
     assert_same_model(saved.refit(layers="auto"), plain, night, atol=1e-4)
     with pytest.raises(ValueError, match="--layers"):
@@ -91,7 +91,7 @@ def test_a_pair_in_which_one_shows_no_layers(hub_clip, vit, photos, night, tmp_p
     )
     model = learned(pair := f"vlm:{first}+{vit}", "auto", photos / "day")
     assert model[0].parts() == (12, 16, 64)
-    plain = learned(pair, "dual", photos / "day")
+    plain = learned(pair, "dual", photos / "day", resize="whole")
     assert_same_model(model.refit(method="dual"), plain, night, atol=1e-4)
 
 
@@ -106,7 +106,7 @@ def test_a_pipeline_keeps_the_callers_parts_and_drops_its_own(vit, night):
 def test_trying_encoders_changes_nothing(skcl, model, vit, other_vit, photos, tmp_path):
     root = shutil.copytree(photos / "day", tmp_path / "day")
     (root / "blue/0.png").rename(root / "red/blue.png")
-    skcl("learn", model, root, "--encoder", vit)
+    skcl("learn", model, root, "--encoder", vit, "--method", "dual")
     (root / "green/0.png").unlink()
     before = model.read_bytes()
     found = json.loads(skcl("refit", model, "--json", "--try", vit, other_vit, tmp_path))

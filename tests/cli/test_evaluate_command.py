@@ -8,11 +8,10 @@ from PIL import Image
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import normalize
 
-from skcl import RAILDual, RAILFusion
+from skcl import ImageClassifier, RAILDual, RAILFusion
 from skcl.datasets import load_digit_domains, load_images
-from skcl.embedding import CLIPEmbedder, ViTEmbedder
+from skcl.embedding import CLIPEmbedder
 from skcl.model_selection import SequentialDomainSplit, evaluate_sequential
-from skcl.pipeline import make_pipeline
 from tests.helpers import python, write_picture
 
 KEYS = ["domains", "scores", "transfer", "average", "last", "forgetting"]
@@ -44,7 +43,7 @@ def test_same_split_as_in_python(skcl, vit, tmp_path, shots):
     result = json.loads(skcl("evaluate", tmp_path, "--encoder", vit, "--json", *options))
     assert f"{24 if shots else 72} training and 24 test images" in skcl.err
 
-    images, model = load_images(tmp_path), make_pipeline(ViTEmbedder(vit), RAILDual())
+    images, model = load_images(tmp_path), ImageClassifier(vit)
     cv = SequentialDomainSplit(n_shots=shots)
     expected = evaluate_sequential(model, images.paths, images.labels, images.domains, cv)
     np.testing.assert_allclose(result["scores"], expected.scores)
@@ -61,7 +60,8 @@ def test_clip_runs_with_fusion_on_the_folders_own_split(skcl, clip, tmp_path):
     for d, (domain, colour) in enumerate([("a", "red"), ("b", "green"), ("c", "blue")]):
         for i, split in enumerate(["train", "train", "test", "test", "val"]):
             write_picture(tmp_path / domain / split / colour / f"{i}.png", colour, 5 * d + i)
-    result = json.loads(skcl("evaluate", tmp_path, "--encoder", f"clip:{clip}", "--json"))
+    options = "--encoder", f"clip:{clip}", "--method", "dual", "--json"
+    result = json.loads(skcl("evaluate", tmp_path, *options))
     assert "3 validation images" in skcl.err
 
     images, embedder = load_images(tmp_path), CLIPEmbedder(clip)

@@ -34,7 +34,7 @@ def day(photos, tmp_path):
 
 @pytest.fixture
 def learned(skcl, model, day, vit):
-    skcl("learn", model, day, "--encoder", vit)
+    skcl("learn", model, day, "--encoder", vit, "--method", "dual")
     return model
 
 
@@ -80,7 +80,7 @@ def test_deleted_files(skcl, learned, day):
 
 
 def test_dry_runs_change_nothing(skcl, learned, day, photos, vit, tmp_path):
-    skcl("learn", tmp_path / "other", photos / "night", "--encoder", vit)
+    skcl("learn", tmp_path / "other", photos / "night", "--encoder", vit, "--method", "dual")
     before = learned.read_bytes()
     for said, *command in (
         ("red -> blue", "relabel", day / "red/stray.png", "--to", "blue"),
@@ -107,12 +107,10 @@ def test_merge_of_two_copies(skcl, learned, photos, tmp_path):
 def test_refit_equals_learning_afresh(skcl, learned, day, vit, siglip, tmp_path, method):
     paths, away = load_images(day).paths, day.with_name("away")
     day.rename(away)
-    skcl("refit", learned, "--method", method)
+    skcl("refit", learned, "--method", "primal")
     skcl("refit", learned, "--encoder", f"vlm:{siglip}", fails="blue/1.png")
     away.rename(day)
-    if method == "auto":  # the inner layers are not in the rows
-        assert "--layers auto" in skcl("refit", learned)
-        skcl("refit", learned, "--layers", "auto")
+    skcl("refit", learned, "--method", method)
     for name, encoder in (("same", vit), ("other", f"vlm:{siglip}")):
         if name == "other":
             skcl("refit", learned, "--encoder", encoder)
@@ -124,7 +122,7 @@ def test_refit_equals_learning_afresh(skcl, learned, day, vit, siglip, tmp_path,
 
 
 def test_new_labels_get_embeddings_under_fusion(skcl, model, day, siglip):
-    skcl("learn", model, day, "--encoder", f"vlm:{siglip}")
+    skcl("learn", model, day, "--encoder", f"vlm:{siglip}", "--method", "dual")
     skcl("relabel", model, day / "red/stray.png", "--to", "navy")
     skcl("rename", model, "green", "lime")
     found = load(model)[-1].class_embeddings
