@@ -1,7 +1,9 @@
 """Replacing a file so that it is always whole, with one writer at a time."""
 
 import contextlib
+import glob
 import os
+import re
 import shutil
 import stat
 import sys
@@ -11,6 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+
+from skcl.persistence._claims import require_locks
 
 _PATIENCE = 1.0  # seconds of waiting for a lock before saying so
 _PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 1.6)  # seconds between tries to replace an open file
@@ -35,6 +39,7 @@ def target_of(path: str | os.PathLike[str]) -> Path:
 
 
 def _acquire(target: Path) -> FileLock:
+    require_locks(target.parent)
     lock = FileLock(target.with_name(f".{target.name}.lock"), mode=_ANYONE)
     # Before the library, which on some systems takes this for another writer and waits for ever.
     if os.path.exists(lock.lock_file) and not os.access(lock.lock_file, os.R_OK | os.W_OK):
@@ -65,6 +70,8 @@ def locked(path: str | os.PathLike[str], writing: bool = True) -> Iterator[Path]
             f"{target} is already being edited here, and one of the two updates would be lost. "
             "Make both in the outer block."
         )
+    if sys.platform != "win32" and os.statvfs(target.parent).f_flag & os.ST_RDONLY:
+        raise PermissionError(f"Cannot write {target}, because its file system is read-only.")
     if target.exists() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
         raise PermissionError(f"{target} is read-only. Allow writing, or use a copy.")
     if not os.access(target.parent, os.W_OK):
@@ -114,6 +121,14 @@ def _replace(new: Path, target: Path) -> None:
             time.sleep(pause)
 
 
+def clear_unfinished_saves(target: Path) -> None:
+    """Delete what killed writers left, which may hold images that have been forgotten since."""
+    for folder in target.parent.glob(f".{glob.escape(target.name)}*.saving"):
+        user = folder.name.removeprefix(f".{target.name}").removesuffix(".saving")
+        if re.fullmatch(r"(\.\d+)?", user):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def replace_file(path: str | os.PathLike[str], write: Callable[[Path], None]) -> None:
     """Have `write` fill a new file, and put that in the place of `path`."""
     with writing(path) as target:
@@ -121,7 +136,7 @@ def replace_file(path: str | os.PathLike[str], write: Callable[[Path], None]) ->
         # a killed one left; another user's cannot be cleared, so each has a name of their own.
         user = "" if sys.platform == "win32" else f".{os.getuid()}"
         scratch = target.with_name(f".{target.name}{user}.saving")
-        shutil.rmtree(scratch, ignore_errors=True)
+        clear_unfinished_saves(target)
         try:
             # On Windows this mode would leave the new file to its owner alone.
             scratch.mkdir(mode=0o777 if sys.platform == "win32" else 0o700)

@@ -2,9 +2,9 @@
 
 An array that a save does not change keeps its name, so it is neither read nor written again.
 
-A model that reads its file in parts keeps a read transaction open, under which no writer changes
-that file: the writer makes a new one in its place. So the model sees one version to the end.
-The file is opened only through SQLite, since closing it in any other way would drop its locks.
+A model that reads its file in parts keeps a claim on it, under which no writer changes that file:
+the writer makes a new one in its place. So the model sees one version to the end. SQLite's own
+locks are not used, and a reader neither writes nor looks at a journal.
 """
 
 import json
@@ -13,24 +13,32 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path, PurePath
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from skcl.persistence import _files
+from skcl.persistence._claims import claim_to_read, claim_to_write
 from skcl.persistence._files import FORMAT_VERSION, ModelFile, as_json, checksum
 
 _APPLICATION = int.from_bytes(b"skcl")
-_TABLES = (
-    "CREATE TABLE header (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID",
-    "CREATE TABLE arrays (name TEXT PRIMARY KEY, dtype TEXT, shape TEXT, uses TEXT) WITHOUT ROWID",
-    "CREATE TABLE pieces (name TEXT, start INTEGER, bytes BLOB, PRIMARY KEY (name, start))",
+_HEADER = "CREATE TABLE header (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID"
+_ARRAYS = (
+    "CREATE TABLE arrays (name TEXT PRIMARY KEY, dtype TEXT, shape TEXT, uses TEXT) WITHOUT ROWID"
 )
+_PIECES = "CREATE TABLE pieces (name TEXT, start INTEGER, {}bytes BLOB, PRIMARY KEY (name, start))"
+_TABLES = {  # by format version
+    3: (_HEADER, _ARRAYS, _PIECES.format("")),
+    4: (_HEADER, _ARRAYS, _PIECES.format("padding BLOB, ")),
+}
 _PIECE_BYTES = 1 << 24  # SQLite takes no value over 1 GB
-_WAIT_FOR_WRITER, _WAIT_FOR_READERS = 3600.0, 0.2  # seconds
+# The start of a row lies in a page that it shares with others. SQLite leaves copies of it in the
+# gaps of such pages as it rearranges them, and secure_delete misses those. After a page of padding,
+# all of an array lies in pages of its own, which secure_delete does wipe.
+_PAGE_BYTES = 4096
 
 
 class NotADatabase(Exception):
@@ -46,18 +54,38 @@ class Array(NamedTuple):
         return checksum(as_json(self.uses), {"": self.values})[:32]
 
 
-def _header_checksum(header: Mapping[str, str]) -> str:
-    return checksum(f"{FORMAT_VERSION}\n{header['model']}\n{header['summary']}\n", {})
+def _header_checksum(version: int, header: Mapping[str, str]) -> str:
+    return checksum(f"{version}\n{header['model']}\n{header['summary']}\n", {})
 
 
-def _connect(path: Path, patience: float) -> sqlite3.Connection:
-    # For writing if that is allowed, so that SQLite can take back what a killed writer left.
-    uri = f"{path.absolute().as_uri()}?mode=rw"
-    return sqlite3.connect(uri, patience, isolation_level=None, check_same_thread=False, uri=True)
+def uri_of(path: PurePath) -> str:
+    """SQLite takes no host in a URI, so that of a Windows share is put in the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+
+
+def _connect(path: Path, to_write: bool) -> sqlite3.Connection:
+    options = "mode=rw&nolock=1" if to_write else "mode=ro&immutable=1"
+    uri = f"{uri_of(path.resolve())}?{options}"
+    return sqlite3.connect(uri, isolation_level=None, check_same_thread=False, uri=True)
 
 
 def journal_of(path: Path) -> Path:
     return path.with_name(f"{path.name}-journal")
+
+
+def roll_back(path: Path) -> None:
+    """Have SQLite apply the journal of `path`."""
+    try:
+        with closing(_connect(path, to_write=True)) as db:
+            db.execute("SELECT count(*) FROM sqlite_master").fetchone()
+    except sqlite3.Error as error:
+        raise OSError(f"{error}.") from error
+
+
+def _close(db: sqlite3.Connection, claim: BinaryIO) -> None:
+    db.close()
+    claim.close()
 
 
 class Database(ModelFile):
@@ -68,24 +96,30 @@ class Database(ModelFile):
         self._arrays: dict[str, Array] | None = None  # all of them, once the file is closed
         self._one_thread = threading.Lock()
         with self._reading():
-            self._db = _connect(path.resolve(), _WAIT_FOR_WRITER)
-            self.close = weakref.finalize(self, self._db.close)
             try:
-                self._db.execute("PRAGMA trusted_schema = OFF")
-                self._db.execute("PRAGMA cell_size_check = ON")
-                self.hold()
+                self.stamp = self._open(path)
+                self._check_form()
             except sqlite3.DatabaseError as error:
                 if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB:
                     raise NotADatabase from error
-                if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_READONLY:
-                    raise PermissionError(
-                        f"A writer of {path} was killed. Open it once as a user who may write it."
-                    ) from error
                 raise
-            self.stamp = _files.stamp_of(path)
-            self._check_form()
             self.header = dict(self._db.execute("SELECT key, value FROM header"))
-            self._require_whole(self.header["sha256"] == _header_checksum(self.header))
+            expected = _header_checksum(self.version, self.header)
+            self._require_whole(self.header["sha256"] == expected)
+
+    def _open(self, path: Path) -> _files.Stamp:
+        """Claim the file and connect to it. Start again if it was replaced in between."""
+        while True:
+            claim = claim_to_read(path)
+            self._db = _connect(path, to_write=False)
+            self.close = weakref.finalize(self, _close, self._db, claim)
+            stamp, claimed = _files.stamp_of(path), os.fstat(claim.fileno())
+            if stamp is not None and stamp[0] == (claimed.st_dev, claimed.st_ino):
+                break
+            self.close()
+        self._db.execute("PRAGMA trusted_schema = OFF")
+        self._db.execute("PRAGMA cell_size_check = ON")
+        return stamp
 
     def _setting(self, name: str) -> int:
         return self._db.execute(f"PRAGMA {name}").fetchone()[0]
@@ -95,25 +129,26 @@ class Database(ModelFile):
             self._setting("application_id") == _APPLICATION,
             self._setting("user_version"),
         )
-        self.version = self._checked_version(ours, version, (FORMAT_VERSION,))
+        self.version = self._checked_version(ours, version, tuple(_TABLES))
         # So no view or trigger of somebody else's is ever run.
         found = self._db.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL")
-        if sorted(sql for (sql,) in found) != sorted(_TABLES):
+        if sorted(sql for (sql,) in found) != sorted(_TABLES[self.version]):
             raise ValueError("it has other tables")
         self._size = self._setting("page_count") * self._setting("page_size")
         if self.stamp is None or self.stamp[1] != self._size:
             raise ValueError("its size is wrong")
 
-    def hold(self) -> None:
-        """Keep writers from changing the file."""
-        if self._arrays is None and not self._db.in_transaction:
-            self._db.execute("BEGIN")
-            self._db.execute("SELECT count(*) FROM sqlite_master").fetchone()
-
-    def release(self) -> None:
-        if self._arrays is None:
-            with self._one_thread:
-                self._db.rollback()
+    @contextmanager
+    def _letting_go(self, path: Path) -> Iterator[None]:
+        """Give up the claim for a while. The file is at `path` now."""
+        with self._one_thread:
+            was_open = self.close.alive
+            self.close()
+            try:
+                yield
+            finally:
+                if was_open:
+                    self._open(path)
 
     def array(self, name: str) -> Array:
         if self._arrays is not None:
@@ -140,6 +175,16 @@ class Database(ModelFile):
             found = self._db.execute("SELECT name, dtype, shape, uses FROM arrays")
             return {k: (_bytes_of(t, json.loads(s)), list(json.loads(u))) for k, t, s, u in found}
 
+    def check_all(self) -> None:
+        """Read the whole file, and raise `Damaged` if any of it is missing or wrong."""
+        with self._reading():
+            self._require_whole(self._db.execute("PRAGMA integrity_check").fetchall() == [("ok",)])
+            used = set(json.loads(self.header.get("uses", "[]")))
+            names = self.contents().keys()
+            for name in names:
+                used.update(self.array(name).uses)
+            self._require_whole(used <= names)
+
     def read_whole_if_due(self) -> None:
         if os.name == "nt" or self._size <= _files.READ_WHOLE:  # Windows cannot replace it if open
             self._arrays = {name: self.array(name) for name in self.contents()}
@@ -153,23 +198,21 @@ class Database(ModelFile):
         readers: Sequence["Database"],
     ) -> bool:
         """Change the file in one transaction, unless others than `readers` are using it."""
-        for file in (self, *readers):
-            file.release()
-        try:
-            with closing(_connect(self.path, _WAIT_FOR_READERS)) as db:
-                db.execute("PRAGMA secure_delete = ON")  # no free page keeps a forgotten image
-                db.execute("BEGIN EXCLUSIVE")
-                names = [(name,) for name in dropped]
-                db.executemany("DELETE FROM arrays WHERE name = ?", names)
-                db.executemany("DELETE FROM pieces WHERE name = ?", names)
-                _fill(db, header, new, new.__getitem__)
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                return False
-            raise OSError(f"Cannot write {self.path}, which is unchanged: {error}") from error
-        finally:
+        with ExitStack() as stack:
             for file in (self, *readers):
-                file.hold()
+                stack.enter_context(file._letting_go(self.path))
+            if not stack.enter_context(claim_to_write(self.path)):
+                return False
+            try:
+                with closing(_connect(self.path, to_write=True)) as db:
+                    db.execute("PRAGMA secure_delete = ON")  # no free page keeps a forgotten image
+                    db.execute("BEGIN")
+                    names = [(name,) for name in dropped]
+                    db.executemany("DELETE FROM arrays WHERE name = ?", names)
+                    db.executemany("DELETE FROM pieces WHERE name = ?", names)
+                    _fill(db, header, new, new.__getitem__, padded=True)
+            except sqlite3.Error as error:
+                raise OSError(f"Cannot write {self.path}, which is unchanged: {error}") from error
         return True
 
 
@@ -182,25 +225,35 @@ def _fill(
     header: Mapping[str, str],
     names: Iterable[str],
     array_of: Callable[[str], Array],
+    padded: bool,
 ) -> None:
+    padding = bytes(_PAGE_BYTES if padded else 0)
     for name in names:
         values, uses = array_of(name)
         described = name, values.dtype.name, as_json(values.shape), as_json(uses)
         db.execute("INSERT INTO arrays VALUES (?, ?, ?, ?)", described)
         content = values.reshape(-1).view(np.uint8).data
         starts = range(0, len(content), _PIECE_BYTES)
-        pieces = ((name, start, content[start : start + _PIECE_BYTES]) for start in starts)
-        db.executemany("INSERT INTO pieces VALUES (?, ?, ?)", pieces)
-    entries = {**header, "sha256": _header_checksum(header)}
+        pieces = ((name, start, padding, content[start : start + _PIECE_BYTES]) for start in starts)
+        db.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?)", pieces)
+    entries = {**header, "sha256": _header_checksum(FORMAT_VERSION, header)}
     db.executemany("INSERT OR REPLACE INTO header VALUES (?, ?)", entries.items())
     db.execute("COMMIT")
 
 
 def write_database(
-    path: Path, header: Mapping[str, str], names: Iterable[str], array_of: Callable[[str], Array]
+    path: Path,
+    header: Mapping[str, str],
+    names: Iterable[str],
+    array_of: Callable[[str], Array],
+    padded: bool,
 ) -> None:
-    """Fill the empty file `path`, which nobody else can see yet."""
+    """Fill the empty file `path`, which nobody else can see yet.
+
+    It must be `padded` if it may later be changed in place.
+    """
     settings = {
+        "page_size": _PAGE_BYTES,
         "auto_vacuum": "FULL",  # the file shrinks when arrays go
         "journal_mode": "OFF",
         "synchronous": "OFF",
@@ -208,12 +261,12 @@ def write_database(
         "user_version": FORMAT_VERSION,
     }
     try:
-        with closing(_connect(path, 0)) as db:
+        with closing(_connect(path, to_write=True)) as db:
             for name, value in settings.items():
                 db.execute(f"PRAGMA {name} = {value}")
             db.execute("BEGIN")
-            for table in _TABLES:
+            for table in _TABLES[FORMAT_VERSION]:
                 db.execute(table)
-            _fill(db, header, names, array_of)
+            _fill(db, header, names, array_of, padded)
     except sqlite3.Error as error:
         raise OSError(str(error)) from error

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 READ_WHOLE = 1 << 23  # bytes; a file up to this size is read at once, and closed
 
 Stamp = tuple[tuple[int, int], int, int]
@@ -20,6 +20,10 @@ KNOWN: dict[Path, Stamp | None] = {}
 
 class ModelFileError(ValueError):
     """A file is not a model that this release can load: damaged, foreign, or too new."""
+
+
+class Damaged(ModelFileError):
+    """The file is not as it was written."""
 
 
 class Overwritten(ModelFileError):
@@ -78,7 +82,7 @@ class ModelFile:
         if stamp_of(self.path) != self.stamp:
             return Overwritten(f"{self.path} was overwritten while in use. Load the model again.")
         KNOWN.pop(self.path.resolve(), None)
-        return ModelFileError(f"{self.path} is {problem}. Restore it from a copy.")
+        return Damaged(f"{self.path} is {problem}. Restore it from a copy.")
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

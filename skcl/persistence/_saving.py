@@ -5,9 +5,17 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from skcl.persistence._atomic import replace_file
+from skcl.persistence._atomic import clear_unfinished_saves, replace_file
 from skcl.persistence._database import Array, Database, NotADatabase, journal_of, write_database
-from skcl.persistence._files import KNOWN, ModelFile, ModelFileError, stamp_of
+from skcl.persistence._files import (
+    FORMAT_VERSION,
+    KNOWN,
+    ModelFile,
+    ModelFileError,
+    as_json,
+    stamp_of,
+)
+from skcl.persistence._journal import settle_journal
 from skcl.persistence._old_files import OldFile
 
 _WORTH_KEEPING = 1 << 20  # bytes; a file that keeps less is written anew, which needs no journal
@@ -21,6 +29,7 @@ def open_file(path: str | os.PathLike[str]) -> ModelFile:
         raise ModelFileError(f"{path} is not a file. Give the model first, and then the images.")
     if not os.access(path, os.R_OK):  # the libraries would call it missing or damaged
         raise PermissionError(f"You may not read {path}.")
+    settle_journal(path.resolve())
     try:
         return Database(path)
     except NotADatabase:
@@ -34,8 +43,10 @@ class Target:
         self.path, self.file = path, None
         self.contents: dict[str, tuple[int, list[str]]] = {}
         with contextlib.suppress(ModelFileError, NotADatabase, OSError):
-            if path in KNOWN and path.is_file() and (file := Database(path)).stamp == KNOWN[path]:
-                self.file, self.contents = file, file.contents()
+            if path in KNOWN and path.is_file() and stamp_of(path) == KNOWN[path]:
+                file = Database(path)
+                if (file.stamp, file.version) == (KNOWN[path], FORMAT_VERSION):
+                    self.file, self.contents = file, file.contents()
 
     def __getitem__(self, name: str) -> Array:
         if self.file is None:
@@ -59,6 +70,8 @@ class Target:
         kept = sum(size for size, _ in self.contents.values()) - size
         if file is None or file.stamp is None or kept < max(size, _WORTH_KEEPING):
             return False
+        if journal_of(self.path).exists():
+            return False
         # Another name for the same file is somebody's copy.
         if stamp_of(self.path) != file.stamp or self.path.stat().st_nlink > 1:
             return False
@@ -72,19 +85,20 @@ class Target:
     ) -> None:
         """Save the arrays `roots` and all that they use. `readers` are the model's own files."""
         needed = self._needed(roots, new)
+        header = {**header, "uses": as_json(sorted(set(roots)))}
+        size = sum(new[k].values.nbytes if k in new else self.contents[k][0] for k in needed)
 
         def array_of(name: str) -> Array:
             return new[name] if name in new else self[name]
 
         def write_anew(path: Path) -> None:
-            write_database(path, header, needed, array_of)
+            write_database(path, header, needed, array_of, padded=size >= _WORTH_KEEPING)
             self.close()
-            # SQLite would apply what a killed writer left to the new file, so the old one gets it.
-            if journal_of(self.path).exists():
-                with contextlib.suppress(ModelFileError, NotADatabase):
-                    Database(self.path).close()
-                journal_of(self.path).unlink(missing_ok=True)
+            if self.path.exists():  # it must be whole if this writer is killed too
+                settle_journal(self.path)
+            journal_of(self.path).unlink(missing_ok=True)
 
+        clear_unfinished_saves(self.path)
         if not self._updated(header, needed, new, readers):
             replace_file(self.path, write_anew)
         KNOWN[self.path] = stamp_of(self.path)

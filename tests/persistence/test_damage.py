@@ -39,7 +39,11 @@ def test_damaged_bytes_give_the_model_or_a_refusal(saved, tmp_path, kind, old, d
 def rewrite(file, path, record):
     path.write_bytes(b"")
     write_database(
-        path, {"model": json.dumps(record), "summary": "{}"}, file.contents(), file.array
+        path,
+        {"model": json.dumps(record), "summary": "{}"},
+        file.contents(),
+        file.array,
+        padded=False,
     )
 
 
@@ -110,7 +114,7 @@ def run_sql(path, statement):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 4", "upgrade skcl"),
+        ("PRAGMA user_version = 5", "upgrade skcl"),
         ("PRAGMA application_id = 7", "not a skcl model"),
         ("DROP TABLE header; CREATE VIEW header AS SELECT 1 AS key, 2 AS value", "other tables"),
         ("UPDATE arrays SET shape = '[1000000, 1000000]'", "damaged"),

@@ -1,11 +1,13 @@
 """A large file is changed in place, at a cost that follows the change."""
 
+import errno
 import os
 import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import PureWindowsPath
 
 import numpy as np
 import psutil
@@ -13,7 +15,8 @@ import pytest
 
 from skcl import RAILPrimal, load, save
 from skcl.persistence import _files, editing
-from tests.helpers import assert_same_model, blobs, python
+from skcl.persistence._database import uri_of
+from tests.helpers import ROOT, assert_same_model, blobs, python
 
 X, Y = blobs(20_000, width=64)
 X = X.astype(np.float32)
@@ -135,6 +138,88 @@ def test_kill_during_an_update_in_place(killed, tmp_path, then):
         save(expected := fitted(slice(5000)), path)
     assert_same_model(load(path).forget_ids(IDS[:1]), expected.forget_ids(IDS[:1]), X[:9])
     assert files_beside(path) == ["model.skcl"]
+
+
+@pytest.mark.parametrize("put", [os.replace, shutil.copyfile])
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_a_journal_is_not_applied_to_another_model(killed, tmp_path, put, version):
+    path, other = shutil.copytree(killed, tmp_path / "copy") / "model.skcl", tmp_path / "other"
+    if version == 4:
+        save(fitted(slice(5000)), other)
+    else:
+        shutil.copy(ROOT / f"tests/persistence/v{version}/dual.skcl", other)
+    content, ids = other.read_bytes(), load(other).ids_.tolist()
+    put(other, path)
+    assert load(path).ids_.tolist() == ids
+    assert (path.read_bytes() == content, files_beside(path)) == (True, ["model.skcl"])
+
+
+def test_a_half_written_file_that_cannot_be_mended_says_why(killed, tmp_path):
+    path = shutil.copytree(killed, tmp_path / "copy") / "model.skcl"
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match=r"was killed.*read-only"):
+        load(path)
+    path.chmod(0o644)
+    assert len(load(path).ids_) == len(X)
+
+
+def test_a_backup_made_by_the_same_process_leaves_a_loaded_model_whole(path):
+    reader = load(path)
+    shutil.copy(path, path.with_name("backup"))
+    code = (
+        "import sys, skcl; skcl.save(skcl.load(sys.argv[1]).forget_ids(['image 0']), sys.argv[1])"
+    )
+    python("-c", code, path)
+    assert (reader.ids_.tolist(), load(path).ids_.tolist()) == (IDS, IDS[1:])
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS])
+def test_without_locks_a_model_is_read_and_writing_says_why_not(path, monkeypatch, code):
+    def refuse(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    before = path.read_bytes()
+    monkeypatch.setattr("fcntl.flock", refuse)
+    model = load(path).partial_fit(X[:1], [7])
+    with pytest.raises(OSError, match="has no locks"):
+        save(model, path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks Linux how a file is open")
+def test_reading_opens_nothing_for_writing(path):
+    reader = load(path)
+    assert {file.mode for file in psutil.Process().open_files() if file.path == str(path)} == {"r"}
+    assert len(reader.ids_) == len(X)
+
+
+def test_a_windows_share_has_no_host_in_its_uri():
+    assert uri_of(PureWindowsPath(r"\\host\share\a b.skcl")) == "file:////host/share/a%20b.skcl"
+    assert uri_of(PureWindowsPath(r"C:\a#b.skcl")) == "file:///C:/a%23b.skcl"
+
+
+def test_what_a_killed_save_left_goes_with_a_save_in_place(path):
+    for name in (".model.skcl.1234.saving", ".model.skcl.old.1234.saving"):
+        path.with_name(name).mkdir()
+        shutil.copy(path, path.with_name(name) / "model")
+    with editing(path) as model:
+        model.forget_ids(IDS[:1])
+    assert files_beside(path) == [".model.skcl.old.1234.saving", "model.skcl"]
+
+
+def test_no_gap_of_a_page_keeps_a_forgotten_row(path):
+    """Many small updates make SQLite rearrange the pages that small arrays would share."""
+    model, inode = load(path), path.stat().st_ino
+    rows = np.random.default_rng(0).random((40, 64), np.float32)
+    secrets = [f"secret {i} " + "x" * (37 * i % 300) for i in range(len(rows))]
+    for row, secret in zip(rows, secrets, strict=True):
+        save(model.partial_fit([row], [0], ids=[secret]), path)
+    save(model.forget_ids(secrets), path)
+    content = path.read_bytes()
+    assert path.stat().st_ino == inode
+    assert b"secret" not in content
+    assert b"x" * 16 not in content
+    assert not [row for row in rows if row[:4].tobytes() in content]
 
 
 def test_a_full_disk_keeps_the_old_model(path):
