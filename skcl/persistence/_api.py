@@ -7,7 +7,14 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from skcl.persistence._atomic import locked, target_of, writing
-from skcl.persistence._files import KNOWN, ModelFileError, as_json, checksum
+from skcl.persistence._files import (
+    FORMAT_VERSION,
+    KNOWN,
+    ModelFile,
+    ModelFileError,
+    as_json,
+    checksum,
+)
 from skcl.persistence._saving import Target, open_file
 
 # The modules that need torch are imported inside the functions, so that `read_summary` is quick.
@@ -93,18 +100,25 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
     return model
 
 
-def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Return the facts about a saved model, from the header alone if it has them."""
-    file = open_file(path)
-    if "summary" not in file.header:
-        from skcl.persistence._models import read_model
-        from skcl.persistence._summary import summary_of
-
-        return summary_of(read_model(file, "auto"))
+def _stored_summary(file: ModelFile) -> dict[str, Any]:
     try:
-        return dict(json.loads(file.header["summary"]))
-    except (ValueError, TypeError, KeyError) as error:
-        raise ModelFileError(f"{path} does not describe a valid model: {error!r}.") from error
+        return dict(json.loads(file.header.get("summary", "{}")))
+    except (ValueError, TypeError) as error:
+        raise ModelFileError(f"{file.path} does not describe a valid model: {error!r}.") from error
+
+
+def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return the facts about a saved model, from the header alone unless its format is older."""
+    file = open_file(path)
+    stored = _stored_summary(file)
+    if file.version == FORMAT_VERSION:
+        return stored
+    from skcl.classifier import holdout_facts
+    from skcl.persistence._models import read_model
+    from skcl.persistence._summary import summary_of
+
+    model = read_model(file, "auto")
+    return stored | summary_of(model) | {"holdout": holdout_facts(model)}
 
 
 def version_of(path: str | os.PathLike[str]) -> str:
@@ -114,7 +128,7 @@ def version_of(path: str | os.PathLike[str]) -> str:
 
 def is_compact(path: str | os.PathLike[str]) -> bool:
     """Say whether a model was saved with ``compact=True``."""
-    return "summary" in open_file(path).header and bool(read_summary(path).get("compact"))
+    return bool(_stored_summary(open_file(path)).get("compact"))
 
 
 @contextmanager

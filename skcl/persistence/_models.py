@@ -157,10 +157,15 @@ class ModelReader(ValueReader):
 
 def read_model(file: ModelFile, device: str) -> BaseEstimator:
     """Return the model in a file of any version. Its state moves to `device` when first used."""
-    reader = ModelReader(file.__getitem__, str(file.path), device, file)
+    made: dict[str, np.ndarray] = {}
+
+    def array(name: str) -> np.ndarray:
+        return made[name] if name in made else file[name]
+
+    reader = ModelReader(array, str(file.path), device, file)
 
     def read() -> BaseEstimator:
         file.read_whole_if_due()
-        return reader.estimator(migrated(file))
+        return reader.estimator(migrated(file, made))
 
     return reader.checked(read)
