@@ -12,7 +12,8 @@ from scipy.stats import binom
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
-from sklearn.preprocessing import StandardScaler
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import StandardScaler, normalize
 
 from skcl import DUCTClassifier, RAILDual, RAILDualCV, RAILFusion, load, save
 from skcl._holdout._bound import fewest_images, images_needed, threshold_for
@@ -67,10 +68,37 @@ def test_the_promise_is_kept_and_the_labels_stay(model):
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     assert calibration_error(model) < min(0.05, before)
     report = model.calibration_
-    np.testing.assert_array_equal(sure, probabilities.max(axis=1) >= report.threshold)
+    confident = probabilities.max(axis=1) >= report.threshold
+    assert confident[sure].all()
+    assert sure[confident].mean() > 0.9
     assert np.mean(labels[sure] != NEXT[1][sure]) < 0.15 < np.mean(labels != NEXT[1])
     assert report.answered == pytest.approx(sure.mean(), abs=0.06)
     assert report.accuracy == model.score(*HOLDOUT)
+
+
+@pytest.mark.parametrize("name", ["dual", "folded", "duct"])
+def test_a_kind_of_row_that_is_learned_and_not_in_the_holdout_is_not_sure(name, tmp_path):
+    def rows(seed, style):
+        return np.column_stack([blobs(120, 4, seed=seed, noise=0.3)[0], np.full(120, style)])
+
+    model = MODELS[name](device="cpu").fit(np.vstack([rows(1, 2), rows(2, -2)]), np.tile(Y, 2))
+    save(model.calibrate(rows(3, 2), Y, max_error=0.15), tmp_path / "m.skcl")
+    for same in (model, load(tmp_path / "m.skcl")):
+        confidence = same.predict_proba(rows(4, -2)).max(axis=1)
+        assert np.mean(confidence >= same.calibration_.threshold) > 0.5
+        assert not same.is_sure(rows(4, -2)).any()
+        assert same.is_sure(rows(5, 2)).mean() > 0.8
+
+
+def test_likeness_against_scikit_learns_neighbours():
+    model = RAILDual().fit(X, Y).calibrate(*HOLDOUT, max_error=0.15)
+    asked = np.vstack([NEXT[0][:500], np.random.default_rng(0).normal(size=(500, X.shape[1]))])
+    neighbours = NearestNeighbors(n_neighbors=12).fit(normalize(HOLDOUT[0]))
+    limit = np.sort(neighbours.kneighbors()[0].mean(axis=1))[-30]
+    alike = neighbours.kneighbors(normalize(asked))[0].mean(axis=1) <= limit
+    confident = model.predict_proba(asked).max(axis=1) >= model.calibration_.threshold
+    np.testing.assert_array_equal(model.is_sure(asked), alike & confident)
+    assert np.sum(confident & ~alike) > 20
 
 
 def test_it_calibrates_again_after_each_change(model):

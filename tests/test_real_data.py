@@ -56,7 +56,7 @@ def test_a_holdout_makes_the_figures_hold_on_another_visit(data):
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(split == "test"))
         holdout, rest = np.array_split(rows, 2)
         found = model.calibrate(X[holdout], y[holdout], max_error=0.1).predict_proba(X[rest])
-        sure = found.max(axis=1) >= model.calibration_.threshold
+        sure = model.is_sure(X[rest])
         wrong = np.mean(model.classes_[found.argmax(axis=1)][sure] != y[rest][sure])
         error = expected_calibration_error(y[rest], found, model.classes_)
         draws.append([sure.mean(), wrong > 0.1, error])

@@ -167,6 +167,7 @@ class Answers:
     scores: Tensor
     calibration: Calibration | None
     gated: Tensor | None = None  # (n_rows,)
+    features: Tensor | None = None  # (n_rows, n_features), if the model's input is not features
 
     def are_gated(self) -> Tensor:
         return torch.zeros_like(self.scores[:, 0]).bool() if self.gated is None else self.gated

@@ -8,9 +8,11 @@ from skcl._holdout._classifier import (
     holdout_record,
     keeping_apart,
     last_stage,
+    nearly_sure,
+    probabilities_and_sure,
+    promise_of,
     restore_holdout,
     set_max_error,
-    sure_of,
 )
-from skcl._holdout._fit import CalibrationReport
+from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, with_labels_renamed

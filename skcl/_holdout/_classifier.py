@@ -8,10 +8,12 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+import torch
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
 from skcl._core import (
+    CPU,
     Answers,
     ContinualClassifier,
     Data,
@@ -21,13 +23,15 @@ from skcl._core import (
     Writer,
     check_row_labels,
     collect,
+    full_precision,
     some_of,
+    to_tensor,
 )
 from skcl._holdout._bound import fewest_images
 from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, Inputs, check_max_error
 from skcl._images import Picture, as_pictures
-from skcl._store import NO_ROWS, Features, Stage, Store, capabilities
+from skcl._store import NO_ROWS, Features, Store, capabilities
 
 
 class CalibratedClassifier(ContinualClassifier):
@@ -50,16 +54,29 @@ class CalibratedClassifier(ContinualClassifier):
     def _scoring(self) -> tuple[object, str]:
         """Return the state, if there is one, and a name for all else that the answers depend on."""
 
+    def _answers_and_features(self, inputs: Inputs) -> Iterator[tuple[Answers, Tensor]]:
+        """As `_answer_chunks`, with the features by which rows are compared, on the CPU."""
+        columns, start = capabilities(self).final_columns, 0
+        for answers in self._answer_chunks(inputs):
+            stop = start + len(answers.scores)
+            if answers.features is None:
+                yield answers, to_tensor(np.asarray(inputs)[start:stop, columns], CPU)
+            else:
+                yield answers, answers.features.cpu()
+            start = stop
+
     def _fit_of(self, holdout: Holdout) -> Fit:
         state, rule = self._scoring()
         fits = holdout.fits.setdefault(holdout if state is None else state, {})
         if rule not in fits:
-            answers, labels = (
-                self._answer_chunks(holdout.inputs.value),
-                holdout.rows.column("label"),
-            )
-            known = holdout.max_error, holdout.n_left_out
-            fits[rule] = Fit.of(answers, self.classes_.tolist(), labels, *known)
+            labels, chunks, features = holdout.rows.column("label"), [], torch.empty(0, 0)
+            if labels:
+                with full_precision(), torch.no_grad():
+                    pairs = list(self._answers_and_features(holdout.inputs.value))
+                chunks = [answers for answers, _ in pairs]
+                features = torch.cat([some for _, some in pairs])
+            known = self.classes_.tolist(), labels, holdout.max_error, holdout.n_left_out
+            fits[rule] = Fit.of(chunks, features, _goes_by_direction(self), *known)
         return fits[rule]
 
     def _probability_chunks(self, X: Data) -> Iterator[Tensor]:
@@ -98,7 +115,7 @@ class CalibratedClassifier(ContinualClassifier):
         return self
 
     def is_sure(self, X: Data) -> np.ndarray:
-        """Say which answers are confident enough for the `max_error` that `calibrate` was given.
+        """Say which answers the `max_error` that `calibrate` was given holds for.
 
         Parameters
         ----------
@@ -108,11 +125,12 @@ class CalibratedClassifier(ContinualClassifier):
         Returns
         -------
         sure : ndarray of bool of shape (n_samples,)
-            Whether the highest probability reaches ``calibration_.threshold``.
+            Whether the highest probability reaches ``calibration_.threshold``, and the row is as
+            near to the holdout as 95% of the holdout's own rows are to the others.
         """
-        if (is_sure := sure_of(self)) is None:
+        if promise_of(self) is None:
             raise NotFittedError("is_sure needs an error rate. Call calibrate with max_error.")
-        return is_sure(collect(chunk.amax(dim=1) for chunk in self._probability_chunks(X)))
+        return np.asarray(probabilities_and_sure(self, X)[1])
 
     def forget_holdout(self) -> Self:
         """Drop the holdout and its error rate, and return the model."""
@@ -135,13 +153,43 @@ def last_stage(model: CalibratedClassifier) -> Callable[[Answers], Tensor]:
     return model._fit_of(model._holdout).confidence.probabilities
 
 
-def sure_of(model: object) -> Stage | None:
-    """Return the way from confidences to being sure, if the model was given an error rate."""
+def promise_of(model: object) -> Fit | None:
+    """Return what says which answers are sure, if the model was given an error rate."""
     if (holdout := holdout_of(model)) is None or holdout.max_error is None:
         return None
     assert isinstance(model, CalibratedClassifier)
-    threshold = model.calibration_.threshold
-    return lambda confidence: confidence >= (2.0 if threshold is None else threshold)
+    return model._fit_of(holdout)
+
+
+def probabilities_and_sure(
+    model: CalibratedClassifier, X: Data
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return `predict_proba`, and `is_sure` if there is an error rate, from one pass over `X`."""
+    if (promise := promise_of(model)) is None:
+        return model.predict_proba(X), None
+    probabilities, sure = [], []
+    with full_precision(), torch.no_grad():
+        for answers, features in model._answers_and_features(model._checked_input(X)):
+            probabilities.append(promise.confidence.probabilities(answers).cpu())
+            sure.append(promise.is_sure(probabilities[-1].amax(dim=1), features))
+    return collect(iter(probabilities)), collect(iter(sure))
+
+
+def nearly_sure(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarray:
+    """Say for which of `X` a change of `margin` in a value could change `is_sure`."""
+    promise = promise_of(model)
+    assert promise is not None
+    near = []
+    for answers, features in model._answers_and_features(model._checked_input(X)):
+        confidence = promise.confidence.probabilities(answers).amax(dim=1).cpu()
+        loosely, strictly = (promise.is_sure(confidence, features, by) for by in (margin, -margin))
+        near.append(loosely != strictly)
+    return collect(iter(near))
+
+
+def _goes_by_direction(model: CalibratedClassifier) -> bool:
+    """Say whether the model scales its features to length 1, as DUCT's cosines do too."""
+    return bool(getattr(capabilities(model).learner, "normalize", True))
 
 
 def _without_learned(
@@ -251,13 +299,13 @@ def holdout_record(model: object, out: Writer) -> Record:
     fits = {}
     with suppress(NotFittedError):  # it has forgotten all that it knew
         if len(model.classes_):
-            fits[model._scoring()[1]] = model._fit_of(holdout).to_record()
+            fits[model._scoring()[1]] = model._fit_of(holdout).to_record(out)
     return {"holdout": holdout.to_record(out) | {"fits": fits}}
 
 
 def restore_holdout(model: CalibratedClassifier, record: Record, file: Reader) -> None:
     """Give a model that has its state the holdout that `holdout_record` described."""
     holdout, state = Holdout.from_record(record, file), capabilities(model).state
-    fits = {rule: Fit.from_record(fit) for rule, fit in record["fits"].items()}
+    fits = {rule: Fit.from_record(fit, file) for rule, fit in record["fits"].items()}
     holdout.fits[holdout if state is None else state] = fits
     model._holdout = holdout

@@ -1,16 +1,20 @@
 """What a holdout says of one model."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from skcl._core import (
     Answers,
     Label,
+    Reader,
     Record,
+    Writer,
     accuracy_interval,
     collect,
     tempered,
@@ -19,6 +23,7 @@ from skcl._core import (
 )
 from skcl._holdout._bound import images_needed, threshold_for
 from skcl._holdout._confidence import N_SIGNS, Confidence, signs_of
+from skcl._holdout._likeness import Likeness
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +39,8 @@ class CalibrationReport:
     max_error : float or None
         The error rate that was asked for.
     threshold : float or None
-        The lowest confidence that is sure. None if no rate was asked for, or if the holdout cannot
-        show that any answers meet it. Then none is sure.
+        The lowest confidence that is sure, for an image like the holdout's. None if no rate was
+        asked for, or if the holdout cannot show that any answers meet it. Then none is sure.
     answered : float or None
         The share of images like the holdout's that get a sure answer, if a rate was asked for.
     n_needed : int or None
@@ -76,22 +81,37 @@ def _as_stated(chunks: list[Answers], log_odds: np.ndarray) -> np.ndarray:
     return to_numpy(tempered(logits, to_tensor(log_odds, logits.device)[:, None]).amax(dim=1))
 
 
+def _promise(
+    confidence: np.ndarray, right: np.ndarray, alike: np.ndarray, max_error: float
+) -> tuple[float | None, float, int | None]:
+    """Return the threshold, the share answered and the images needed. Only `alike` rows count."""
+    threshold = threshold_for(confidence[alike], right[alike], max_error)
+    if threshold is not None:
+        return threshold, float(np.mean(alike & (confidence >= threshold))), None
+    n_needed = images_needed(confidence[alike], right[alike], max_error)
+    if n_needed is not None and alike.any():
+        n_needed = math.ceil(n_needed / alike.mean())
+    return None, 0.0, n_needed
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     confidence: Confidence
     report: CalibrationReport
+    likeness: Likeness | None  # if there is a threshold
 
     @classmethod
     def of(
         cls,
-        answers: Iterator[Answers],
+        chunks: list[Answers],
+        features: Tensor,
+        by_direction: bool,
         classes: Sequence[Label],
         labels: Sequence[Label],
         max_error: float | None,
         n_left_out: int,
     ) -> Self:
-        """Fit to the `answers` for rows that have `labels`. One that is no class is a mistake."""
-        chunks = list(answers) if labels else []
+        """Fit to the answers for rows that have `labels`. One that is no class is a mistake."""
         found = np.empty((0, 1 + 2 * N_SIGNS))
         if chunks:
             found = collect(
@@ -102,12 +122,12 @@ class Fit:
         right = np.array([classes[best] == label for best, label in pairs], bool)
         confidence, log_odds = Confidence.fit(found[:, 1:].reshape(-1, 2, N_SIGNS), right)
         threshold, answered, n_needed = None, None, None
+        likeness, alike = None, np.zeros(len(right), bool)
         if max_error is not None:
-            chances = _as_stated(chunks, log_odds)
-            if (threshold := threshold_for(chances, right, max_error)) is None:
-                answered, n_needed = 0.0, images_needed(chances, right, max_error)
-            else:
-                answered = float(np.mean(chances >= threshold))
+            if len(right) > 1:
+                likeness, alike = Likeness.fit(features, by_direction)
+            stated = _as_stated(chunks, log_odds)
+            threshold, answered, n_needed = _promise(stated, right, alike, max_error)
         seen = set(labels)
         report = CalibrationReport(
             n_images=len(right),
@@ -119,11 +139,20 @@ class Fit:
             n_needed=n_needed,
             unchecked_classes=[label for label in classes if label not in seen],
         )
-        return cls(confidence, report)
+        return cls(confidence, report, None if threshold is None else likeness)
 
-    def to_record(self) -> Record:
-        return self.confidence.to_record() | {"report": asdict(self.report)}
+    def is_sure(self, confidence: Tensor, features: Tensor, slack: float = 0) -> Tensor:
+        """Return (n_rows,) from tensors on the CPU, in a way that torch can trace."""
+        if self.likeness is None or self.report.threshold is None:
+            return torch.zeros_like(confidence).bool()
+        is_alike = self.likeness.strangeness(features) <= self.likeness.limit * (1 + slack)
+        return is_alike & (confidence >= self.report.threshold - slack)
+
+    def to_record(self, out: Writer) -> Record:
+        likeness = None if self.likeness is None else self.likeness.to_record(out)
+        return self.confidence.to_record() | {"report": asdict(self.report), "likeness": likeness}
 
     @classmethod
-    def from_record(cls, record: Record) -> Self:
-        return cls(Confidence.from_record(record), CalibrationReport(**record["report"]))
+    def from_record(cls, record: Record, file: Reader) -> Self:
+        likeness = record["likeness"] and Likeness.from_record(record["likeness"], file)
+        return cls(Confidence.from_record(record), CalibrationReport(**record["report"]), likeness)

@@ -28,8 +28,8 @@ def promise_line(holdout: Record) -> str:
     rate = f"{100 * holdout['max_error']:g}%"
     if holdout["threshold"] is not None:
         return (
-            f"About {holdout['answered']:.0%} of images get a sure answer, from a confidence of "
-            f"{holdout['threshold']:.3f}. With 90% confidence, at most {rate} of those are wrong."
+            f"About {holdout['answered']:.0%} of images like the holdout's get a sure answer. With "
+            f"90% confidence, at most {rate} of those are wrong."
         )
     needed = f"about {holdout['n_needed']} images" if holdout["n_needed"] else "a better model"
     return f"No answer is sure: an error under {rate} needs {needed}."

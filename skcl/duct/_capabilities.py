@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -52,10 +51,11 @@ class DUCTCapabilities(Capabilities):
     def stages(self) -> list[Stage]:
         state, params = self.model._placed_state(), self.model.get_params(deep=False)
         order = to_tensor(state.labels.order, CPU).long()
+        calibration = state.calibration(params)
 
-        def scores(output: Tensor) -> Tensor:
+        def answers(output: Tensor) -> Answers:
             features = output.flatten(1).double()
-            return best_over_heads(features, state.learned.heads, len(order))[:, order]
+            scores = best_over_heads(features, state.learned.heads, len(order))[:, order]
+            return Answers(scores, calibration, features=features)
 
-        answers = partial(Answers, calibration=state.calibration(params))
-        return [state.networks(params)[1], scores, answers]
+        return [state.networks(params)[1], answers]

@@ -345,17 +345,17 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
         return self.state_.learned.heads[0].weights.shape[1]
 
     def _score_chunks(self, X: Data) -> Iterator[Tensor]:
-        return self._scores_of(self._checked_input(X))
+        return map(self._scores_of, self._feature_chunks(self._checked_input(X)))
 
-    def _scores_of(self, inputs: Inputs) -> Iterator[Tensor]:
-        for features in self._feature_chunks(inputs):
-            labels = self.state_.labels
-            scores = best_over_heads(features, self.state_.learned.heads, len(labels))
-            yield scores[:, to_tensor(labels.order, scores.device, torch.int64)]
+    def _scores_of(self, features: Tensor) -> Tensor:
+        labels = self.state_.labels
+        scores = best_over_heads(features, self.state_.learned.heads, len(labels))
+        return scores[:, to_tensor(labels.order, scores.device, torch.int64)]
 
     def _answer_chunks(self, inputs: Inputs) -> Iterator[Answers]:
         calibration = self._placed_state().calibration(self.get_params(deep=False))
-        return (Answers(scores, calibration) for scores in self._scores_of(inputs))
+        for features in self._feature_chunks(inputs):
+            yield Answers(self._scores_of(features), calibration, features=features)
 
     def _scoring(self) -> tuple[object, str]:
         return self._placed_state(), f"logit_scale {self.logit_scale}"

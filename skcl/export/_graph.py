@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
 from skcl._core import view_of
+from skcl._holdout import Fit
 from skcl._store import Stage
 
 _AFFINE = (
@@ -21,7 +23,7 @@ _AFFINE = (
 )
 
 
-def _through(stages: Sequence[Stage], x: Tensor) -> Tensor:
+def _through(stages: Sequence[Stage], x: Tensor) -> Any:
     for stage in stages:
         x = stage(x)
     return x
@@ -33,26 +35,30 @@ class Graph(nn.Module):
     def __init__(
         self,
         to_features: Sequence[Stage],
-        to_probabilities: Sequence[Stage],
-        is_sure: Stage | None,
+        to_answers: Sequence[Stage],
+        to_probabilities: Stage,
+        promise: Fit | None,
         familiarity: Stage | None,
     ) -> None:
         super().__init__()
-        self.to_features, self.to_probabilities = (
+        self.to_features, self.to_answers = (
             [view_of(stage) if isinstance(stage, nn.Module) else stage for stage in stages]
-            for stages in (to_features, to_probabilities)
+            for stages in (to_features, to_answers)
         )
-        self.is_sure, self.familiarity = is_sure, familiarity
-        stages = *self.to_features, *self.to_probabilities
+        self.to_probabilities = to_probabilities
+        self.promise, self.familiarity = promise, familiarity
+        stages = *self.to_features, *self.to_answers
         self.networks = nn.ModuleList(stage for stage in stages if isinstance(stage, nn.Module))
         self.training = False
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         features = _through(self.to_features, x)
-        probabilities = _through(self.to_probabilities, features)
+        answers = _through(self.to_answers, features)
+        probabilities = self.to_probabilities(answers)
         outputs = [probabilities.float()]
-        if self.is_sure is not None:
-            outputs.append(self.is_sure(probabilities.amax(dim=1)))
+        if self.promise is not None:
+            compared = features if answers.features is None else answers.features
+            outputs.append(self.promise.is_sure(probabilities.amax(dim=1), compared))
         if self.familiarity is not None:
             outputs.append(self.familiarity(features).float())
         return tuple(outputs)

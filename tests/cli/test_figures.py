@@ -12,7 +12,7 @@ from scipy.stats import binomtest
 from skcl import ImageClassifier, load, save
 from skcl.cli import main
 from skcl.datasets import load_images
-from skcl.inspection import leave_one_out
+from skcl.inspection import familiarity, leave_one_out
 from tests.helpers import COLOURS, write_picture
 
 
@@ -169,6 +169,20 @@ def test_predict_marks_what_is_not_sure(skcl, learned, holdout, tmp_path):
     )
     skcl("undo", learned)
     assert load(learned).calibration_.max_error == 0.2
+
+
+def test_the_confidence_of_a_model_of_one_class_is_its_familiarity(skcl, model, vit, tmp_path):
+    reds, inbox = pictures(tmp_path / "one", range(12)) / "red", pictures(tmp_path / "inbox", [50])
+    skcl("learn", model, reds, "--label", "red", "--encoder", vit)
+    answers = json.loads(skcl("predict", model, inbox, "--json"))
+    shares = familiarity(load(model), [answer["path"] for answer in answers])
+    np.testing.assert_allclose([answer["confidence"] for answer in answers], shares)
+    assert max(shares[:2]) < 0.05 < shares[2]
+
+    model.unlink()
+    options = "--label", "red", "--encoder", vit, "--method", "primal", "--width", 50
+    skcl("learn", model, reds, *options, "--keep-no-rows")
+    assert {row["confidence"] for row in table(skcl("predict", model, inbox))} == {""}
 
 
 def test_the_holdout_follows_the_models_life(skcl, learned, holdout, other_vit, tmp_path):

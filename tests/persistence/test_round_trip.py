@@ -1,5 +1,6 @@
 import copy
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -112,7 +113,11 @@ def test_a_version_3_file_keeps_its_holdout_and_its_groups():
     model = load(V3 / "calibrated.skcl", device="cpu")
     expected = json.loads((V3 / "expected.json").read_text())["calibrated"]
     np.testing.assert_allclose(model.predict_proba(ROWS[:4]), expected["probabilities"], atol=2e-3)
-    assert model.is_sure(HOLDOUT[0][:12]).tolist() == expected["sure"]
+    asked, fresh = np.vstack([HOLDOUT[0], -HOLDOUT[0]]), copy.copy(model).calibrate(*HOLDOUT, 0.15)
+    assert model.is_sure(asked).tolist() == fresh.is_sure(asked).tolist()
+    confident = model.predict_proba(asked).max(axis=1) >= model.calibration_.threshold
+    assert 0 < model.is_sure(asked).sum() < confident.sum()
+    assert read_summary(V3 / "calibrated.skcl")["holdout"] == asdict(model.calibration_)
     assert leave_one_out(model).n_groups == 4
     with pytest.warns(UserWarning, match="has learned 1 of the holdout's 72"):
         model.partial_fit(HOLDOUT[0][:1], HOLDOUT[1][:1])
