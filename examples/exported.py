@@ -64,6 +64,8 @@ class Classifier:
         others = self.outputs(image)  # also sure and familiarity, if the graph has them
         found = others.pop("probabilities")
         best = {"label": self.labels[found.argmax()], "confidence": float(found.max())}
+        if len(self.labels) == 1:  # then the probability is always 1
+            best["confidence"] = float(others["familiarity"]) if "familiarity" in others else None
         return best | {name: value.item() for name, value in others.items()}
 
 

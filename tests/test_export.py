@@ -66,7 +66,7 @@ def probabilities(path, rows):
 @pytest.mark.parametrize("name", MODELS)
 def test_from_features(tmp_path, few_steps, name):
     model = MODELS[name]()
-    export_onnx(model, tmp_path / "m.onnx")
+    export_onnx(model, tmp_path / "m.onnx", with_features=True)
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     for rows in (TEST, 0 * TEST[:1]):
         found = session.run(["probabilities"], {"features": rows})[0]
@@ -84,25 +84,51 @@ def test_from_features(tmp_path, few_steps, name):
 def test_a_calibrated_model_says_what_is_sure_and_familiar(tmp_path, few_steps, name, rate):
     rows, labels = blobs(200, 4, seed=2, noise=1)
     model = MODELS[name]().calibrate(rows, np.array(["yew", "oak", "ash", "elm"])[labels], rate)
-    export_onnx(model, tmp_path / "m.onnx")
+    export_onnx(model, tmp_path / "m.onnx", with_features=True)
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     names = [output.name for output in session.get_outputs()]
-    found = dict(zip(names, session.run(None, {"features": TEST}), strict=True))
-    np.testing.assert_allclose(found.pop("probabilities"), model.predict_proba(TEST), atol=1e-4)
-    assert found.pop("sure").tolist() == model.is_sure(TEST).tolist()
-    assert 0 < model.is_sure(TEST).mean() < 1
+    asked = np.vstack([TEST, -TEST])
+    found = dict(zip(names, session.run(None, {"features": asked}), strict=True))
+    expected, sure = model.predict_proba(asked), model.is_sure(asked)
+    np.testing.assert_allclose(found.pop("probabilities"), expected, atol=1e-4)
+    assert found.pop("sure").tolist() == sure.tolist()
+    assert 0 < sure.sum() < np.sum(expected.max(axis=1) >= model.calibration_.threshold)
     if name == "fusion":
-        np.testing.assert_allclose(found.pop("familiarity"), familiarity(model, TEST), atol=1e-5)
+        np.testing.assert_allclose(found.pop("familiarity"), familiarity(model, asked), atol=1e-5)
     else:
         with pytest.raises(ValueError, match="Familiarity needs the rows"):
-            export_onnx(model, tmp_path / "m.onnx", familiarity=True)
+            export_onnx(model, tmp_path / "m.onnx", familiarity=True, with_features=True)
     assert not found
+
+
+def test_features_of_images_need_consent(tmp_path, few_steps):
+    def holds(rows):
+        return any(len(rows) in weight.dims for weight in onnx.load(path).graph.initializer)
+
+    path, (rows, labels) = tmp_path / "m.onnx", blobs(60, 4, seed=2, noise=0.3)
+    primal = RAILPrimal(n_components=40, keep_rows=True).fit(X, Y == "oak")
+    primal.calibrate(rows, labels == 1, 0.3)
+    for model, options, way in [
+        (RAILDual().fit(X, Y), {}, "--method primal"),
+        (RAILDual(n_landmarks=12).fit(X, Y), {}, "--method primal"),
+        (primal, {}, "--no-sure"),
+        (primal, {"sure": False, "familiarity": True}, "familiarity"),
+    ]:
+        with pytest.raises(ValueError, match=f"--with-features.*weights alone.*{way}"):
+            export_onnx(model, path, **options)
+    assert not path.exists()
+    export_onnx(primal, path, sure=False)
+    assert not holds(rows)
+    assert not holds(X)
+    export_onnx(primal, path, with_features=True)
+    assert holds(rows)
 
 
 @pytest.mark.parametrize("norm", ["l1", "l2", "max"])
 def test_a_normalizer_leaves_short_rows_alone(tmp_path, norm):
     model = make_pipeline(Normalizer(norm), RAILPrimal(n_components=None, normalize=False))
-    export_onnx(model.fit(X, Y == "oak"), tmp_path / "m.onnx")
+    learn = model.partial_fit if norm == "l2" else model.fit  # that leaves the Normalizer unfitted
+    export_onnx(learn(X, Y == "oak"), tmp_path / "m.onnx")
     rows = TEST * np.float32([0, 1e-20, 1e-8, 1e-5, 1] * 7)[:33, None]
     found = probabilities(tmp_path / "m.onnx", rows)
     np.testing.assert_allclose(found, model.predict_proba(rows), atol=1e-5)
@@ -111,8 +137,8 @@ def test_a_normalizer_leaves_short_rows_alone(tmp_path, norm):
 def test_float64_stays_where_float32_disagrees(tmp_path):
     model, path = RAILDual(alpha=1e-9, gamma=0.01).fit(X, Y > "f"), tmp_path / "m.onnx"
     with pytest.raises(ValueError, match="differ from the model's"):
-        export_onnx(model, path, dtype="float32")
-    export_onnx(model, path)
+        export_onnx(model, path, dtype="float32", with_features=True)
+    export_onnx(model, path, with_features=True)
     assert onnx.TensorProto.DOUBLE in types_in(onnx.load(path))
     np.testing.assert_allclose(probabilities(path, TEST), model.predict_proba(TEST), atol=1e-4)
 
@@ -120,7 +146,7 @@ def test_float64_stays_where_float32_disagrees(tmp_path):
 def test_a_large_graph_has_its_weights_beside_it(tmp_path, monkeypatch):
     def export(label):
         model = RAILDual().fit(X, label == Y)
-        export_onnx(model, tmp_path / "m.onnx")
+        export_onnx(model, tmp_path / "m.onnx", with_features=True)
         found = probabilities(tmp_path / "m.onnx", TEST)
         np.testing.assert_allclose(found, model.predict_proba(TEST), atol=1e-3)
         return sorted(file.name for file in tmp_path.glob("[!.]*"))
@@ -166,10 +192,11 @@ def test_duct_from_pixels(vit, photos, tmp_path, few_steps, device):
 
 def test_the_command_and_a_program_that_cannot_import_torch(hub_clip, photos, tmp_path, capsys):
     model, graph = str(tmp_path / "m.skcl"), str(tmp_path / "m.onnx")
-    main(["learn", model, str(photos), "--encoder", f"vlm:{hub_clip}", "--method", "auto"])
+    main(["learn", model, str(photos), "--encoder", f"vlm:{hub_clip}"])
     assert main(["export", model, model]) == 1
-    assert main(["export", model, graph, "--familiarity"]) == 0
-    assert "contains the features of the training images" in capsys.readouterr().err
+    assert main(["export", model, graph]) == 1
+    assert "--with-features" in capsys.readouterr().err
+    assert main(["export", model, graph, "--familiarity", "--with-features"]) == 0
     picture("green", 99, (53, 32)).save(tmp_path / "new.png")
     expected = load(model).predict_proba([tmp_path / "new.png"])[0]
 
@@ -182,9 +209,10 @@ def test_the_command_and_a_program_that_cannot_import_torch(hub_clip, photos, tm
     assert answer["familiarity"] == pytest.approx(share, abs=0.01)
 
 
-def test_resizing_gives_each_librarys_pixels(vit, hub_clip, clip):
+@pytest.mark.parametrize("resize", ["published", "whole"])
+def test_resizing_gives_each_librarys_pixels(vit, hub_clip, clip, resize):
     for name in (vit, f"vlm:{hub_clip}", f"clip:{clip}"):
-        encoder = encoder_of(make_embedder(name))
+        encoder = encoder_of(make_embedder(name, resize=resize))
         resizing, (black, white) = find_resizing(encoder), black_and_white(encoder)
         for size in [(40, 32), (31, 57), (9, 12), (35, 16)]:
             image = picture("red", 0, size)
@@ -196,7 +224,7 @@ def test_a_graph_that_disagrees_is_not_written(tmp_path, monkeypatch):
     (tmp_path / "m.onnx").write_text("the old one")
     monkeypatch.setattr(_api, "last_stage", lambda model: lambda answers: answers.scores)
     with pytest.raises(ValueError, match="differ from the model's"):
-        export_onnx(RAILDual().fit(X, Y > "f"), tmp_path / "m.onnx")
+        export_onnx(RAILDual().fit(X, Y > "f"), tmp_path / "m.onnx", with_features=True)
     assert (tmp_path / "m.onnx").read_text() == "the old one"
 
 
@@ -211,7 +239,7 @@ def test_a_graph_that_disagrees_is_not_written(tmp_path, monkeypatch):
 )
 def test_refusals(tmp_path, model, options, message):
     with pytest.raises(ValueError, match=message):
-        export_onnx(model.fit(X, Y), tmp_path / "m.onnx", **options)
+        export_onnx(model.fit(X, Y), tmp_path / "m.onnx", with_features=True, **options)
     with pytest.raises(NotFittedError):
         export_onnx(RAILDual(), tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()

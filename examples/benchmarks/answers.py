@@ -72,7 +72,7 @@ def cold_start(folder: str, encoder: str, repeats: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         file, graph = Path(scratch, "model.skcl"), Path(scratch, "model.onnx")
         save(model, file)
-        export_onnx(model, graph)
+        export_onnx(model, graph, with_features=True)
         clone(model[0]).set_params(backend="onnxruntime").transform(images.paths[:1])  # converts it
         exported = running("-c", FROM_THE_GRAPH, Path(__file__).parents[1] / "exported.py", graph)
         command = running("-m", "skcl", "predict", file)

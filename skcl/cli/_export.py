@@ -8,7 +8,7 @@ from pathlib import Path
 import skcl
 from skcl.cli._models import open_model, reading_images
 from skcl.cli._options import add_json, add_model
-from skcl.cli._output import counted, say
+from skcl.cli._output import counted
 
 SUMMARY = "write a model as an ONNX file, which runs without torch"
 
@@ -24,9 +24,20 @@ def add_options(command: ArgumentParser) -> None:
         help="the graph's input (default: pixels, if the model has an encoder)",
     )
     add(
+        "--with-features",
+        action="store_true",
+        help="allow a graph from which the images' features can be read, as that of auto is",
+    )
+    add(
+        "--sure",
+        action=BooleanOptionalAction,
+        default=True,
+        help="give that output, if the model has an error rate; it needs --with-features",
+    )
+    add(
         "--familiarity",
         action=BooleanOptionalAction,
-        help="add that output, and with it every image's features (default: for a calibrated dual)",
+        help="give that output; it needs --with-features (default: for a calibrated dual)",
     )
     add(
         "--dtype",
@@ -44,10 +55,15 @@ def run(args: Namespace) -> None:
         raise ValueError(f"The file to write must end in .onnx; got {args.out}.")
     model = open_model(args.model, "cpu")
     with nullcontext() if args.encoder is None else reading_images(model, args):
-        options = args.inputs or "auto", args.familiarity, args.dtype
-        facts = skcl.export.exported(model, args.out, *options)
-    if facts["holds_training_features"]:
-        say(f"warning: {args.out} contains the features of the training images")
+        facts = skcl.export.exported(
+            model,
+            args.out,
+            inputs=args.inputs or "auto",
+            with_features=args.with_features,
+            sure=args.sure,
+            familiarity=args.familiarity,
+            dtype=args.dtype,
+        )
     if args.json:
         print(json.dumps({"path": args.out, **facts}))
         return

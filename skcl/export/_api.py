@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skcl._core import FilePath, Record, check_choice, full_precision
-from skcl._holdout import holdout_of, last_stage, sure_of
+from skcl._holdout import Fit, holdout_of, last_stage, nearly_sure, promise_of
 from skcl._store import capabilities
 from skcl._version import VERSION
 from skcl.embedding import (
@@ -51,11 +51,12 @@ def _on_cpu(model: BaseEstimator) -> Pipeline:
 
 
 def _rows_for_familiarity(model: Pipeline, wanted: bool | None) -> Holdings | None:
-    """By default a calibrated model gives familiarity, if its graph has all its rows anyway."""
+    """By default a graph that has all the rows anyway gives it, if calibrated or of one class."""
     able = capabilities_of(model)
     if wanted is None:
         has_rows = able.answers_from_rows and able.keeps_every_row and len(able.rows)
-        if not has_rows or "landmarks" in able.facts() or holdout_of(able.model) is None:
+        is_useful = holdout_of(able.model) is not None or len(model.classes_) == 1
+        if not has_rows or "landmarks" in able.facts() or not is_useful:
             return None
         try:
             judge_of(Holdings.of(model, "Familiarity"))
@@ -64,24 +65,38 @@ def _rows_for_familiarity(model: Pipeline, wanted: bool | None) -> Holdings | No
     return None if wanted is False else Holdings.of(model, "Familiarity")
 
 
-def _graph(model: Pipeline, plan: Plan, held: Holdings | None) -> tuple[Graph, Record]:
+def _ways_to_weights_alone(model: Pipeline, sure: bool, familiarity: bool | None) -> list[str]:
+    """Return what it would take for the graph to hold no image's features."""
+    ways = []
+    if capabilities_of(model).answers_from_rows:
+        ways.append("refit a copy of the model with --method primal (RAILPrimal in Python)")
+    if sure and promise_of(model[-1]) is not None:
+        ways.append("give --no-sure (sure=False), as that output needs the holdout's features")
+    if familiarity:
+        ways.append("do not ask for familiarity")
+    return ways
+
+
+def _graph(
+    model: Pipeline, plan: Plan, promise: Fit | None, held: Holdings | None
+) -> tuple[Graph, Record]:
     """Return the graph, and what the model itself gives for the examples under each output."""
-    classifier, is_sure = model[-1], sure_of(model[-1])
-    expected, stage = {"probabilities": classifier.predict_proba(plan.features)}, None
-    if is_sure is not None:
+    classifier, familiarity = model[-1], None
+    expected = {"probabilities": classifier.predict_proba(plan.features)}
+    if promise is not None:
         expected["sure"] = classifier.is_sure(plan.features)
     if held is not None:
         expected["familiarity"] = familiarity_in(held, np.asarray(plan.features))
-        stage = judge_of(held).stage(held)
-    head = [*capabilities(classifier).stages(), last_stage(classifier)]
-    return Graph(plan.stages, head, is_sure, stage), expected
+        familiarity = judge_of(held).stage(held)
+    to_answers = capabilities(classifier).stages()
+    return Graph(plan.stages, to_answers, last_stage(classifier), promise, familiarity), expected
 
 
-def _checked_difference(found: Record, expected: Record, threshold: float | None) -> float:
+def _checked_difference(found: Record, expected: Record, at_the_edge: np.ndarray | None) -> float:
     """Refuse outputs that are not the model's. Returns the largest difference of a probability."""
     differences = {name: np.abs(1.0 * found[name] - expected[name]) for name in expected}
-    if threshold is not None:  # rounding may decide a case at the edge
-        differences["sure"] *= np.abs(expected["probabilities"].max(1) - threshold) > _TOLERANCE
+    if at_the_edge is not None:  # rounding may decide whether those are sure
+        differences["sure"][at_the_edge] = 0
     for name, difference in differences.items():
         allowed = _FAMILIARITY_TOLERANCE if name == "familiarity" else _TOLERANCE
         if not difference.max() <= allowed:
@@ -116,34 +131,48 @@ def _traced(network: Graph, plan: Plan, outputs: Iterable[str], metadata: Record
 def exported(
     model: BaseEstimator,
     path: FilePath,
+    *,
     inputs: str,
-    familiarity: bool | None = None,
-    dtype: str = "auto",
+    with_features: bool,
+    sure: bool,
+    familiarity: bool | None,
+    dtype: str,
 ) -> Record:
     """As `export_onnx`. Returns the facts that ``skcl export`` prints."""
     require_installed("Exporting", "onnxscript", "onnxruntime")
     check_choice("inputs", inputs, ("auto", "pixels", "features"))
     check_choice("dtype", dtype, ("auto", "float32", "float64"))
     check_choice("familiarity", familiarity, (None, True, False))
+    check_choice("with_features", with_features, (True, False))
+    check_choice("sure", sure, (True, False))
     if (able := capabilities_of(model)).method is None:
         raise ValueError(f"Cannot export a {type(able.learner).__name__}: only skcl's classifiers.")
     model = _on_cpu(model)
     check_is_fitted(model[-1])
+    ways = _ways_to_weights_alone(model, sure, familiarity)
+    if ways and not with_features:
+        raise ValueError(
+            "This graph would hold the features of the model's images, which anyone who has the "
+            "file could read. To allow that, give --with-features (with_features=True). For a "
+            f"graph of weights alone, {', and '.join(ways)}."
+        )
+    promise, at_the_edge = promise_of(model[-1]) if sure else None, None
     # Checking rows have no column names, which is no fault here.
     with warnings.catch_warnings(action="ignore", category=UserWarning), full_precision():
         plan, held = plan_for(model, inputs), _rows_for_familiarity(model, familiarity)
-        network, expected = _graph(model, plan, held)
-    names, promise = model.classes_.tolist(), {}
-    if "sure" in expected:
-        promise = {key: getattr(model.calibration_, key) for key in ("max_error", "threshold")}
-    traced = _traced(network, plan, expected, {"labels": names, **plan.metadata, **promise})
+        network, expected = _graph(model, plan, promise, held)
+        metadata = {"labels": model.classes_.tolist(), **plan.metadata}
+        if promise is not None:
+            at_the_edge = nearly_sure(model[-1], plan.features, _TOLERANCE)
+            metadata |= {key: getattr(promise.report, key) for key in ("max_error", "threshold")}
+    traced = _traced(network, plan, expected, metadata)
 
     def check(file: Path, strictly: bool) -> float:
         session = onnx_session(file, torch.get_num_threads())
         found = dict(zip(expected, session.run(None, {plan.inputs: plan.examples}), strict=True))
         if strictly:
             _require_same_ratios(found["probabilities"], expected["probabilities"])
-        return _checked_difference(found, expected, promise.get("threshold"))
+        return _checked_difference(found, expected, at_the_edge)
 
     def write(dtype: str, strictly: bool = False) -> Record:
         graph = in_float32(traced) if dtype == "float32" else traced
@@ -151,10 +180,10 @@ def exported(
         return {
             "inputs": plan.inputs,
             "outputs": list(expected),
-            "classes": len(names),
+            "classes": len(model.classes_),
             "largest_difference": difference,
             "bytes": sum(file.stat().st_size for file in files),
-            "holds_training_features": able.answers_from_rows or held is not None,
+            "holds_training_features": bool(ways),
             "dtype": dtype,
             "weights_file": str(files[1]) if files[1:] else None,
         }
@@ -172,14 +201,15 @@ def export_onnx(
     path: FilePath,
     *,
     inputs: str = "auto",
+    with_features: bool = False,
+    sure: bool = True,
     familiarity: bool | None = None,
     dtype: str = "auto",
 ) -> None:
     """Write a model as one ONNX graph that gives its calibrated ``probabilities``.
 
-    If the model was calibrated with ``max_error``, the graph also has the output ``sure``.
-    The graph is run, and written only if it agrees with the model to 1e-3. It cannot learn. **A
-    dual's graph contains the features of its training images.** This needs ``skcl[fast]``.
+    The graph is run, and written only if it agrees with the model to 1e-3. It cannot learn. This
+    needs ``skcl[fast]``.
 
     Parameters
     ----------
@@ -191,11 +221,24 @@ def export_onnx(
     inputs : {"auto", "pixels", "features"}, default="auto"
         The graph's input, and its name: uint8 of shape (n, height, width, 3), or float32 of shape
         (n, n_features). ``"auto"`` is pixels if the model has an embedder.
+    with_features : bool, default=False
+        Allow a graph that holds the features of images, which anyone who has the file can read.
+        A dual's does, as does one with ``sure`` or ``familiarity``. Otherwise those are refused.
+    sure : bool, default=True
+        Whether a model that was calibrated with ``max_error`` gives the output ``sure``.
     familiarity : bool, default=None
-        Whether to add the output ``familiarity``, which puts **the features of every training
-        image** into the graph. By default a calibrated dual has it, unless it is on landmarks.
+        Whether to add the output ``familiarity``, which needs every training image's features. By
+        default a dual that is calibrated or has one class gives it, unless it is on landmarks.
     dtype : {"auto", "float32", "float64"}, default="auto"
         In which the graph computes after the encoder. The GPUs of browsers and phones need
         float32, which ``"auto"`` takes if that keeps the ratios of the probabilities to 1e-3.
     """
-    exported(model, path, inputs, familiarity, dtype)
+    exported(
+        model,
+        path,
+        inputs=inputs,
+        with_features=with_features,
+        sure=sure,
+        familiarity=familiarity,
+        dtype=dtype,
+    )

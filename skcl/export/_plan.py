@@ -49,7 +49,8 @@ def _stages_after_encoder(transformers: list[BaseEstimator]) -> list[Stage]:
     dtype = np.dtype(np.float32)  # of the graph's input, and of an embedder's output
     for step in transformers:
         stages.append(transformer_stage(step, dtype))
-        dtype = np.asarray(step.transform(np.ones((1, step.n_features_in_), dtype))).dtype
+        width = getattr(step, "n_features_in_", 1)  # a Normalizer works without being fitted
+        dtype = np.asarray(step.transform(np.ones((1, width), dtype))).dtype
     return stages
 
 
