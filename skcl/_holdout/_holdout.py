@@ -11,7 +11,6 @@ import numpy as np
 from PIL import ImageOps
 
 from skcl._core import (
-    CPU,
     ByLabel,
     Frozen,
     Label,
@@ -23,20 +22,17 @@ from skcl._core import (
     check_number,
     map_in_threads,
     require,
-    spans,
     take,
-    to_tensor,
 )
 from skcl._holdout._fit import Fit
+from skcl._holdout._overlap import among
 from skcl._images import Picture
-from skcl._linalg import distances, sketch, unit_rows
 from skcl._store import Features, Store
 
 # A classifier's checked input. Only one whose features change as it learns is given images.
 Inputs: TypeAlias = np.ndarray | list[Any]
 
 _SHORTER_SIDE = 384  # of a kept image, in pixels: as much as the usual encoders take
-_ROWS_AT_ONCE = 4096
 
 
 def _as_png(picture: Picture) -> bytes:
@@ -102,19 +98,8 @@ class Holdout(Frozen):
 
     def ids_among(self, X: np.ndarray | Features, by_direction: bool) -> list[str]:
         """Return the ids of the rows that are also in `X`, if need be at another length."""
-
-        def short(rows: np.ndarray) -> Any:
-            x = to_tensor(rows, CPU).flatten(1)
-            return sketch(unit_rows(x) if by_direction else x)
-
-        if not len(self.rows) or not len(X):
-            return []
-        ours, found = short(np.asarray(self.inputs.value)), np.zeros(len(self.rows), bool)
-        for span in spans(len(X), _ROWS_AT_ONCE):
-            theirs = short(X[span])
-            for part in spans(len(ours), _ROWS_AT_ONCE):
-                found[part] |= distances(ours[part], theirs)[1].any(dim=1).numpy()
-        return np.array(self.rows.column("id"))[found].tolist()
+        is_there = among(np.asarray(self.inputs.value), X, by_direction)
+        return np.array(self.rows.column("id"))[is_there].tolist()
 
     def to_record(self, out: Writer) -> Record:
         def write(inputs: Inputs) -> object:

@@ -12,9 +12,10 @@ from skcl._core import Data, Label, Part, some_of
 from skcl._holdout import give_holdout, holdout_of, set_max_error
 from skcl._images import Picture, digest_at, identify
 from skcl._store import NO_ROWS, Row, Store
-from skcl.classifier._labels import classes_of
+from skcl.classifier._labels import as_renamed, classes_of
+from skcl.classifier._scoring import first_places, in_learned_groups
 from skcl.classifier._sources import examples_of, holdout_images
-from skcl.pipeline import IncrementalPipeline, capabilities_of, embedder_of, features_of, rows_named
+from skcl.pipeline import IncrementalPipeline, embedder_of, features_of, rows_named
 
 
 def calibrate(
@@ -29,22 +30,26 @@ def calibrate(
     if embedder_of(model) is None:
         model.calibrate(source, labels, max_error)
         return
-    examples, known = examples_of(model, source, labels, choose=holdout_images), classes_of(model)
-    renames = {old: now for old, now in model.state_.renames.items() if old not in known}
+    examples = examples_of(model, source, labels, choose=holdout_images)
     identify(examples.pictures, needed=lambda digest: True)
-    pairs = zip(examples.pictures, examples.labels, strict=True)
-    kept = [(p, renames.get(v, v)) for p, v in pairs if p.digest not in model.state_.banned]
-    if n_banned := len(examples.labels) - len(kept):
-        warnings.warn(f"Left out {n_banned} of the images, as they were forgotten.", stacklevel=3)
-    if not kept:
-        raise ValueError("All of these images were forgotten. A holdout needs other ones.")
-    rows, groups = capabilities_of(model).rows, set(examples.groups or ()) - {None}
-    if shared := sorted({str(row.group) for row in rows.having("group", groups)}):
-        message = (
-            f"The model has learned other images of {some_of(shared)}, which flatters it here."
-        )
-        warnings.warn(message, stacklevel=3)
-    model.calibrate([picture for picture, _ in kept], [label for _, label in kept], max_error)
+    kept, disputed = first_places(model, examples)
+    in_groups = in_learned_groups(model, examples)
+    left_out = {
+        "were forgotten": [
+            at for at in kept if examples.pictures[at].digest in model.state_.banned
+        ],
+        "are of groups that the model has learned": [at for at in kept if in_groups[at]],
+        "have two labels": disputed,
+    }
+    for reason, places in left_out.items():
+        if places:
+            names = some_of([examples.name(at) for at in places])
+            kept = sorted(set(kept).difference(places))
+            if not kept:
+                raise ValueError(f"A holdout needs other images. These {reason}: {names}.")
+            warnings.warn(f"Left out {len(places)} images that {reason}: {names}.", stacklevel=3)
+    y = as_renamed(model, (examples.labels[at] for at in kept))
+    model.calibrate([examples.pictures[at] for at in kept], y, max_error)
 
 
 def _named(rows: Store, names: Sequence[str]) -> dict[str, list[Row]]:

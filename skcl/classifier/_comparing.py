@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from skcl._core import Label, Record
 from skcl._holdout import holdout_of
 from skcl._images import digest_at
-from skcl._store import NO_ROWS, Row, Store
+from skcl._store import NO_ROWS, Row
 from skcl.classifier._sources import Examples
 from skcl.pipeline import (
     IncrementalPipeline,
@@ -20,13 +21,16 @@ from skcl.pipeline import (
 
 @dataclass
 class Differences:
-    """Numbers are places in the source."""
+    """Numbers are places in the source, one for each image."""
 
     new: list[int] = field(default_factory=list)
     moved: dict[int, list[Row]] = field(default_factory=dict)  # with the rows that it leaves
     also_there: set[int] = field(default_factory=set)  # moved to a label that has it already
     corrected: list[int] = field(default_factory=list)  # these keep the label that they were given
     banned: list[int] = field(default_factory=list)
+    in_holdout: list[int] = field(default_factory=list)
+    disputed: list[list[tuple[str, Label]]] = field(default_factory=list)  # paths and labels
+    n_known: int = 0
     seen: dict[str, Record] = field(default_factory=dict)  # new paths and folders, by row id
 
 
@@ -53,44 +57,69 @@ def _as_seen(
     return cells
 
 
+def _has_left(row: Row, source: Examples, places: list[int]) -> bool:
+    """Say whether an image under another label has moved, or is a copy of one that has not."""
+    is_same_file = row.path in (source.pictures[at].absolute_path for at in places)
+    return row.path is None or is_same_file or digest_at(row.path) != row.digest
+
+
+def _claims(
+    source: Examples, labels: dict[Label, list[int]], rows: list[Row]
+) -> list[tuple[str, Label]]:
+    """Return each label that the model or the source gives one image, and where it does."""
+    claims = {row.label: row.path or row.id for row in rows}
+    claims |= {label: source.name(places[0]) for label, places in labels.items()}
+    return [(name, label) for label, name in claims.items()]
+
+
 def compare(
-    rows: Store,
-    source: Examples,
-    meant: Callable[[Label], Label],
-    banned: frozenset[str],
-    relearn: bool,
+    model: IncrementalPipeline, source: Examples, meant: Callable[[Label], Label], relearn: bool
 ) -> Differences:
     """Compare by digest. `meant` gives the label that a source's label stands for today."""
-    found, images = Differences(), defaultdict[str, dict[Label, list[int]]](dict)
+    result, images = Differences(), defaultdict[str, dict[Label, list[int]]](dict)
     for at, (picture, label) in enumerate(zip(source.pictures, source.labels, strict=True)):
         images[picture.digest].setdefault(meant(label), []).append(at)
-    known = by_digest(rows, images)
+    known = by_digest(capabilities_of(model).rows, images)
+    holdout = holdout_of(classifier_of(model))
+    held_out = set(holdout.rows.column("digest")) if holdout else set()
     digests = {picture.absolute_path: picture.digest for picture in source.pictures if picture.path}
-    for digest, labels in images.items():
-        places_of = defaultdict[str, list[int]](list)  # for each row that stays
-        for label, places in labels.items():
-            at, folders = places[0], {source.labels[i] for i in places}
 
-            same = [
-                row
-                for row in known[digest]
-                if row.label == label
-                or (not relearn and any(v in folders or meant(v) == label for v in row.filed_under))
-            ]
-            others = [row for row in known[digest] if row not in same]
-            if digest in banned and not relearn:
-                found.banned.append(at)
-            elif others and len(labels) == 1:
-                found.moved[at] = others
-                found.also_there.update([at] if same else [])
-            elif not same:
-                found.new.append(at)
-            if same and all(row.label != source.labels[at] for row in same):
-                found.corrected.append(at)
-            for row in same:
-                places_of[row.id] += places
-        for row in known[digest]:
-            if row.id in places_of and (cells := _as_seen(row, source, places_of[row.id], digests)):
-                found.seen[row.id] = cells
-    found.new.sort()
-    return found
+    def stands_for(row: Row, label: Label, places: list[int]) -> bool:
+        """A corrected row still stands for the folders that its image was in."""
+        folders = {source.labels[at] for at in places}
+        was_there = any(v in folders or meant(v) == label for v in row.filed_under)
+        return row.label == label or (was_there and not relearn)
+
+    for digest, labels in images.items():
+        rows = known[digest]
+        label, places = next(iter(labels.items()))
+        at = places[0]
+        same = {v: [row for row in rows if stands_for(row, v, labels[v])] for v in labels}
+        others = [row for row in rows if row not in same[label]]
+        has_left = relearn or all(_has_left(row, source, places) for row in others)
+
+        if digest in model.state_.banned and not relearn:
+            result.banned.append(at)
+        elif digest in held_out and not relearn:
+            result.in_holdout.append(at)
+        elif len(labels) == 1 and not rows:
+            result.new.append(at)
+        elif len(labels) == 1 and others and has_left:
+            result.moved[at] = others
+            result.also_there.update([at] if same[label] else [])
+        elif not all(same.values()):
+            result.disputed.append(_claims(source, labels, rows))
+        else:
+            result.n_known += 1
+            overruled = (
+                labels[v][0]
+                for v, own in same.items()
+                if all(row.label != source.labels[labels[v][0]] for row in own)
+            )
+            result.corrected += islice(overruled, 1)
+
+        for row in rows:
+            own_places = [i for v in labels if row in same[v] for i in labels[v]]
+            if own_places and (cells := _as_seen(row, source, own_places, digests)):
+                result.seen[row.id] = cells
+    return result

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from skcl._core import Label
 from skcl.datasets import LIST_FILES, ImageSet, plain_name, without_point
-from skcl.pipeline import capabilities_of, classifier_of
+from skcl.pipeline import IncrementalPipeline, capabilities_of, classifier_of
 
 _PAIRS_SHOWN = 10
 _LONGEST_TYPED = 100  # the slips of a label take the square of its length
@@ -24,6 +24,20 @@ def can_answer(model: BaseEstimator) -> bool:
     """Say whether the model has a class with images, or under fusion with a name."""
     able = capabilities_of(model)
     return bool(classes_of(model) and (able.fused or able.model.class_count_.any()))
+
+
+def renames_of(model: BaseEstimator) -> dict[Label, Label]:
+    """Return today's label for each former one, unless a class has that name again."""
+    if not isinstance(model, IncrementalPipeline) or not model.state_.renames:
+        return {}
+    known = set(classes_of(model))
+    return {old: now for old, now in model.state_.renames.items() if old not in known}
+
+
+def as_renamed(model: BaseEstimator, labels: Iterable[Label]) -> list[Label]:
+    """Return what `labels` stand for today. A former number may have been read as text."""
+    renames = {str(old): now for old, now in renames_of(model).items()}
+    return [renames.get(str(label), label) for label in labels]
 
 
 def as_labels(model: BaseEstimator, names: Sequence[str]) -> list[Label]:

@@ -9,7 +9,7 @@ from skcl._core import Label, Record, evenly, learned_labels, take
 from skcl._images import identify
 from skcl.classifier._comparing import Differences, compare
 from skcl.classifier._correcting import remove
-from skcl.classifier._labels import classes_of, warn_of_look_alikes
+from skcl.classifier._labels import classes_of, renames_of, warn_of_look_alikes
 from skcl.classifier._names import (
     add_names,
     described_classes,
@@ -17,6 +17,7 @@ from skcl.classifier._names import (
     prompts_with,
     warn_of_missing_templates,
 )
+from skcl.classifier._scoring import in_learned_groups
 from skcl.classifier._sources import Examples
 from skcl.pipeline import (
     IncrementalPipeline,
@@ -46,6 +47,11 @@ class LearnReport:
         Those that keep the label that they were given, whatever the source says.
     forgotten : list of images
         Those that it left out, because they had been forgotten.
+    disputed : list of lists of (image, label)
+        For each image that has two labels, where it has each. A new one is not learned, and a
+        learned one keeps its label. To settle it, remove the wrong copy or row, and learn again.
+    in_holdout : list of images
+        Those that it left out, because the model is calibrated on them.
     renamed : dict of label to label
         The source's labels that stand for a class that has since been renamed.
     n_regrouped : int
@@ -63,6 +69,8 @@ class LearnReport:
     moved: list[tuple[str, Label, Label]]
     corrected: list[str]
     forgotten: list[str]
+    disputed: list[list[tuple[str, Label]]]
+    in_holdout: list[str]
     renamed: dict[Label, Label]
     n_regrouped: int
     n_scored: int
@@ -115,7 +123,7 @@ def _regroup(model: IncrementalPipeline, source: Examples) -> int:
     rows = able.rows.having("digest", groups)
     if changes := {r.id: groups[str(r.digest)] for r in rows if r.group != groups[str(r.digest)]}:
         able.regroup(changes)
-    return len(changes)
+    return len({row.digest for row in rows if row.id in changes})
 
 
 def _learn_new(
@@ -173,7 +181,7 @@ def learn(
     if source.groups is not None and not able.takes_groups:
         raise ValueError("Groups are for leaving images out, which DUCT and prototypes cannot do.")
     rows, earlier = able.rows, able.copy()
-    renames = {old: now for old, now in state.renames.items() if old not in known}
+    renames = renames_of(model)
     if relearn:
         renames = {old: now for old, now in renames.items() if old not in source.labels}
         model.state_ = replace(state, renames=renames)
@@ -191,7 +199,7 @@ def learn(
     identify(source.pictures, needed=lambda digest: not rows.has("digest", digest))
     n_placed = place_images(model, source.pictures)
     able = capabilities_of(model)
-    found = compare(able.rows, source, lambda v: renames.get(v, v), model.state_.banned, relearn)
+    found = compare(model, source, lambda label: renames.get(label, label), relearn)
     arriving = [labels[at] for at in (*found.new, *found.moved)]
     warn_of_look_alikes(known, [*asked, *arriving])
     able.require_room(len(found.new))
@@ -200,27 +208,28 @@ def learn(
     again = _follow_moves(model, source, labels, found)
     n_regrouped = _regroup(model, source)
     answers = known if able.fused else learned
-    unseen = (at for at in found.new if not rows.has("digest", source.pictures[at].digest))
-    if (groups := source.groups) is not None:  # photos of a learned visit would flatter it
-        learned_groups = {row.group for row in able.rows.having("group", set(groups) - {None})}
-        unseen = (at for at in unseen if groups[at] not in learned_groups)
-    to_score = evenly(np.array([at for at in unseen if labels[at] in answers], int), _MOST_SCORED)
+    flattering = in_learned_groups(model, source)
+    unseen = [at for at in found.new if labels[at] in answers and not flattering[at]]
+    to_score = evenly(np.array(unseen, int), _MOST_SCORED)
     n_right = _learn_new(model, source, labels, [*found.new, *again], batch, earlier, to_score)
     drop_unused_names(model, {row.label for some in found.moved.values() for row in some})
 
-    def name(at: int) -> str:
-        return str(source.pictures[at].path or source.pictures[at].digest)
+    if found.disputed and not classes_of(model):
+        where = " and ".join(f"{name} ({label!r})" for name, label in found.disputed[0])
+        raise ValueError(f"Every image has two labels, such as {where}. Remove the wrong ones.")
 
     now = learned_labels(model[-1]).tolist()
     report = LearnReport(
         n_new=len(found.new),
-        n_known=len(labels) - len(found.new) - len(found.moved) - len(found.banned),
+        n_known=found.n_known,
         n_held_out=source.n_held_out,
         new_classes=[label for label in now if label not in learned],
         new_names=[label for label in classes_of(model) if label not in known.union(now)],
-        moved=[(name(at), some[0].label, labels[at]) for at, some in found.moved.items()],
-        corrected=[name(at) for at in found.corrected],
-        forgotten=[name(at) for at in found.banned],
+        moved=[(source.name(at), some[0].label, labels[at]) for at, some in found.moved.items()],
+        corrected=[source.name(at) for at in found.corrected],
+        forgotten=[source.name(at) for at in found.banned],
+        disputed=found.disputed,
+        in_holdout=[source.name(at) for at in found.in_holdout],
         renamed={source.labels[at]: labels[at] for at in found.new if source.labels[at] in renames},
         n_regrouped=n_regrouped,
         n_scored=len(to_score),

@@ -25,6 +25,10 @@ class Examples:
     groups: list[str | None] | None = None
     features: np.ndarray | None = None  # if the model has made them already
 
+    def name(self, at: int) -> str:
+        """Return the path of an image, or else its digest."""
+        return str(self.pictures[at].path or self.pictures[at].digest)
+
 
 def with_domains(images: ImageSet, source: FilePath) -> ImageSet:
     """Take a source without domains as one that is named after it."""
@@ -51,11 +55,20 @@ def training_images(images: ImageSet, source: object) -> ImageSet:
     return images[~held_out]
 
 
+def _first_split(images: ImageSet, source: object, splits: tuple[str, ...]) -> ImageSet:
+    _refuse_guesses(images, source)
+    split = next((name for name in splits if name in images.splits), None)
+    return images if split is None else images[images.splits == split]
+
+
 def holdout_images(images: ImageSet, source: object) -> ImageSet:
     """Return those to calibrate on: the ones marked val, or else test, or else all."""
-    _refuse_guesses(images, source)
-    split = next((name for name in ("val", "test") if name in images.splits), None)
-    return images if split is None else images[images.splits == split]
+    return _first_split(images, source, ("val", "test"))
+
+
+def scored_images(images: ImageSet, source: object) -> ImageSet:
+    """Return those to score: the ones marked test, or else val, or else all."""
+    return _first_split(images, source, ("test", "val"))
 
 
 def _each(values: Any, n_images: int) -> Data:

@@ -31,7 +31,7 @@ def add_options(command: ArgumentParser) -> None:
         help="mark as sure only answers of which at most this share is wrong, such as 0.05 "
         "(default: with SOURCE the model's own rate, and without it none)",
     )
-    add("--group-by", metavar="COLUMN", help="as in learn, to warn of visits that were learned")
+    add("--group-by", metavar="COLUMN", help="as in learn, to leave out visits that were learned")
     add_encoder(command)
     add_reading(command)
     add_editing(command, device=False)

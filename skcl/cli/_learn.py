@@ -60,7 +60,7 @@ def add_options(command: ArgumentParser) -> None:
         "--scheduler", metavar="ADDRESS", help="embed on this Dask cluster, such as tcp://HOST:8786"
     )
     add("--keep-no-rows", action="store_true", help="primal: keep no image's features")
-    add("--relearn", action="store_true", help="undo earlier corrections of these images")
+    add("--relearn", action="store_true", help="overrule corrections, and the holdout")
     add("--dry-run", action="store_true", help="show the classes and their counts, and stop")
     add("--compact", action="store_true", help="from now on, save only what cannot be rebuilt")
     add(
@@ -167,8 +167,15 @@ def _print(report: LearnReport, model: ImageClassifier, args: Namespace) -> None
         print(f"Kept the corrected label of {counted(len(paths), 'image')}: {some_of(paths)}.")
     if paths := report.forgotten:
         print(f"Left out {counted(len(paths), 'forgotten image')}: {some_of(paths)}.")
-    if report.forgotten or report.corrected or report.renamed:
+    if paths := report.in_holdout:
+        print(f"Left out {counted(len(paths), 'image')} of the holdout: {some_of(paths)}.")
+    if report.forgotten or report.corrected or report.renamed or report.in_holdout:
         print("--relearn would take them as the source has them.")
+    if report.disputed:
+        print(f"Passed over {counted(len(report.disputed), 'image')} with two labels:")
+        for claims in report.disputed:
+            print("  " + "; ".join(f"{label!r} as {path}" for path, label in claims))
+        print("Remove the wrong copy or row of each, and learn again.")
 
 
 def _new_model(args: Namespace) -> ImageClassifier:
@@ -199,7 +206,8 @@ def run(args: Namespace) -> None:
     if args.classes is not None:
         classes = skcl.datasets.read_classes(Path(args.classes).expanduser(), args.encoding)
     if args.dry_run:
-        labels = [] if images is None else images.labels.tolist()
+        rows = [] if images is None else zip(images.paths, images.labels.tolist(), strict=True)
+        labels = [label for _, label in dict.fromkeys(rows)]
         return _show(labels, classes or (), Path(args.model).expanduser())
 
     with skcl.persistence.locked(args.model) as path:

@@ -196,7 +196,7 @@ def test_the_holdout_follows_the_models_life(skcl, learned, holdout, other_vit, 
     skcl("refit", learned, "--method", "dual")
     assert (report().n_right, report().unchecked_classes) == (29, [])
 
-    skcl("learn", learned, holdout / "blue" / "blue100.png", "--label", "blue")
+    skcl("learn", learned, holdout / "blue" / "blue100.png", "--label", "blue", "--relearn")
     assert "learned 1 of the holdout's 30 images" in skcl.err
     assert "blue100.png" in skcl.err
     assert "as they were learned: 1" in skcl("info", learned)
@@ -256,22 +256,15 @@ def test_the_warning_that_images_have_changed(skcl, learned, tmp_path):
     assert "unfamiliar" not in skcl.err
 
 
-def test_figures_say_what_groups_leave_out(skcl, learned, holdout, tmp_path, vit):
+def test_figures_say_what_groups_leave_out(skcl, learned, tmp_path, vit):
     skcl("learn", learned, pictures(tmp_path / "two", [30]), "--group", "two")
     assert "60 of 63 have none, so too high" in skcl("score", learned)
     assert "Accuracy" not in skcl(
         "learn", learned, pictures(tmp_path / "b", [31]), "--group", "two"
     )
-    rows = [f"{path},{path.parent.name},two" for path in holdout.glob("*/*")]
-    (tmp_path / "h.csv").write_text("\n".join(["path,label,visit", *rows]))
-    skcl("calibrate", learned, tmp_path / "h.csv", "--group-by", "visit")
-    assert "other images of 'two', which flatters" in skcl.err
-
     other = tmp_path / "other.skcl"
     skcl("learn", other, tmp_path / "one", "--encoder", vit, "--method", "auto", "--group", "one")
     skcl("learn", other, tmp_path / "two/red", "--label", "red", "--group", "two")
-    skcl("score", other, "--min-accuracy", 0.1)
-    assert "not checked for" in skcl.err
     assert "without 2 of 3 classes" in skcl("info", other)
     skcl("merge", learned, other)
     assert "each left out with its group.\n" in skcl("score", learned)

@@ -1,0 +1,38 @@
+"""Finding rows that a model has learned, by their features."""
+
+from typing import Any
+
+import numpy as np
+
+from skcl._core import CPU, spans, to_tensor
+from skcl._linalg import distances, sketch, unit_rows
+from skcl._store import Features, capabilities
+
+_ROWS_AT_ONCE = 4096
+
+
+def among(X: np.ndarray, others: np.ndarray | Features, by_direction: bool) -> np.ndarray:
+    """Say for each row of `X` whether it is in `others`, if need be at another length."""
+
+    def sketched(rows: np.ndarray) -> Any:
+        x = to_tensor(rows, CPU).flatten(1)
+        return sketch(unit_rows(x) if by_direction else x)
+
+    is_there = np.zeros(len(X), bool)
+    if not len(X) or not len(others):
+        return is_there
+    ours = sketched(X)
+    for span in spans(len(others), _ROWS_AT_ONCE):
+        theirs = sketched(others[span])
+        for part in spans(len(ours), _ROWS_AT_ONCE):
+            is_there[part] |= distances(ours[part], theirs)[1].any(dim=1).numpy()
+    return is_there
+
+
+def among_learned(model: Any, X: Any) -> np.ndarray:
+    """Say for each of a classifier's inputs whether it keeps a row with the same features."""
+    able = capabilities(model)
+    if not len(able.rows.kept):
+        return np.zeros(len(X), bool)
+    rows = Features(able.rows.kept.blocks, model.n_features_in_)
+    return among(np.asarray(X), rows, able.learner.normalize)
