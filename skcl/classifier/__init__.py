@@ -20,15 +20,23 @@ from skcl.classifier._figures import (
 from skcl.classifier._history import History, HistoryEntry, with_answers_joined
 from skcl.classifier._labels import (
     as_labels,
+    as_renamed,
     can_answer,
     classes_of,
-    labels_for,
+    renames_of,
     warn_of_look_alikes,
 )
 from skcl.classifier._learning import LearnReport
 from skcl.classifier._names import add_names, prompts_with, warn_of_missing_templates
 from skcl.classifier._recipe import as_embedder, new_classifier, new_pipeline
 from skcl.classifier._refitting import embedder_for_refit
-from skcl.classifier._sources import holdout_images, training_images, with_domains
+from skcl.classifier._scoring import images_to_score
+from skcl.classifier._sources import (
+    examples_of,
+    holdout_images,
+    scored_images,
+    training_images,
+    with_domains,
+)
 
 __all__ = ["HistoryEntry", "ImageClassifier", "LearnReport"]

@@ -16,7 +16,7 @@ from skcl._store import Store
 from skcl.classifier import _calibrating, _correcting
 from skcl.classifier._base import RecordedPipeline
 from skcl.classifier._history import History, HistoryEntry, total_of
-from skcl.classifier._labels import classes_of
+from skcl.classifier._labels import as_renamed, classes_of
 from skcl.classifier._learning import LearnReport, learn
 from skcl.classifier._names import add_names
 from skcl.classifier._refitting import refitted
@@ -136,9 +136,10 @@ class ImageClassifier(RecordedPipeline):
     ) -> LearnReport:
         """Learn the images that are new, as ``skcl learn`` does.
 
-        An image that was learned, corrected or forgotten before stays as it is. One that the source
-        now has under another label takes that label. The model's accuracy on the new images, from
-        before it learned them, goes into the report and the history.
+        An image that was learned, corrected, forgotten or held out before stays as it is. One that
+        has moved to another label takes that label. One that has two labels at once is only listed.
+        The model's accuracy on the new images, from before it learned them, goes into the report
+        and the history.
 
         Parameters
         ----------
@@ -152,7 +153,7 @@ class ImageClassifier(RecordedPipeline):
         classes, templates : default=None
             More classes, or other prompts from now on, as the constructor takes them.
         relearn : bool, default=False
-            Let the source overrule earlier corrections of its images.
+            Let the source overrule what the model has: corrections, labels and the holdout.
         groups : name or array-like of shape (n_images,), default=None
             The visit, video or patient of all the images, or of each, learned before or not. A
             group's images are left out together to tune, calibrate, score and audit.
@@ -203,6 +204,12 @@ class ImageClassifier(RecordedPipeline):
             _calibrating.calibrate(change.model, X, y, max_error)
             change.n_images = change.model.calibration_.n_images
         return self
+
+    def score(
+        self, X: Data, y: Data | None = None, sample_weight: Data | None = None, **params: object
+    ) -> float:
+        """Return the accuracy on the images `X`. A label that has been renamed since follows."""
+        return super().score(X, as_renamed(self, check_labels(y).tolist()), sample_weight, **params)
 
     def images(self) -> list[Record]:
         """Return the ``id``, ``label``, ``path``, ``date`` and ``batch`` of each learned image."""

@@ -15,7 +15,7 @@ from skcl.cli._figures import drift_warning, figure_line, with_interval
 from skcl.cli._html import add_html, write_page
 from skcl.cli._models import open_model, read_source, reading_images
 from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction
-from skcl.cli._output import counted, say
+from skcl.cli._output import counted, say, some_of
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -42,54 +42,86 @@ def add_options(command: ArgumentParser) -> None:
         "--min-accuracy",
         type=fraction,
         metavar="A",
-        help=f"exit with status {BELOW_MINIMUM} if the accuracy is below this, such as 0.9",
+        help=f"exit with status {BELOW_MINIMUM} unless a holdout, new images or whole groups that "
+        "are left out show this accuracy, such as 0.9",
     )
+    add("--group-by", metavar="COLUMN", help="as in learn, to leave out visits that were learned")
     add_html(command)
     add_json(command)
     add_encoder(command)
     add_reading(command)
 
 
+class _NoFigure(ValueError):
+    """There is nothing on which the model could be measured fairly."""
+
+
 def _on_images(
     model: BaseEstimator, old: BaseEstimator | None, args: Namespace
 ) -> tuple[Comparison, list[Record], Record]:
-    images = read_source(args.source, args)
-    split = next((name for name in ("test", "val") if name in images.splits), None)
-    if split is not None:
-        images = images[images.splits == split]
-        say(f"scoring the {counted(len(images), 'image')} marked {split}")
-    labels = skcl.classifier.labels_for(model, images)
-    pictures = skcl._images.as_pictures(images.paths)
+    every = read_source(args.source, args)
+    images = skcl.classifier.scored_images(every, args.source)
+    if len(images) < len(every):
+        say(f"scoring the {counted(len(images), 'image')} marked {images.splits[0]}")
+    source = skcl.classifier.examples_of(model, images, None, choose=skcl.classifier.scored_images)
     with reading_images(model, args):
-        features = skcl.pipeline.features_of(model, pictures)
+        features = skcl.pipeline.features_of(model, source.pictures)
+        models = [model] if old is None else [model, old]
+        sorted_out = skcl.classifier.images_to_score(models, source, features)
+        left_out = {
+            "learned": sorted_out.learned,
+            "of learned groups": sorted_out.of_learned_groups,
+            "with two labels": sorted_out.disputed,
+        }
+        without = " and ".join(f"{len(some)} {kind}" for kind, some in left_out.items() if some)
+        if not (fair := sorted_out.fair):
+            raise _NoFigure(
+                f"No image in {args.source} can be scored: it has {without}. Give images that no "
+                "model here has learned, or leave SOURCE out for leave-one-out."
+            )
+        pictures, labels = ([some[at] for at in fair] for some in (source.pictures, source.labels))
+        features = skcl._core.take(features, np.array(fair))
         result = skcl.inspection.compare_features(model, pictures, features, labels, old)
     warnings = []
-    if seen := skcl.pipeline.count_learned(model, pictures):
-        warnings.append(f"the model has learned {seen} of these images, which flatters it")
-    if old is not None and (seen_before := skcl.pipeline.count_learned(old, pictures)):
-        warnings.append(f"{args.against} has learned {seen_before} of these, which flatters it")
-    if unknown := sorted(set(labels).difference(model.classes_.tolist())):
-        warnings.append(f"the model has no label {skcl._core.some_of(unknown)}")
+    if sorted_out.disputed:
+        warnings.append(f"{some_of(list(map(source.name, sorted_out.disputed)))} has two labels")
+    if unknown := sorted(set(result.labels.tolist()).difference(model.classes_.tolist())):
+        warnings.append(f"the model has no label {some_of(unknown)}")
     for warning in warnings:
         say(f"warning: {warning}")
     drift = skcl.inspection.drift_if_cheap(model, np.asarray(features), len(labels))
     drifted = drift_warning(drift, _ON_DRIFT)
     more = {
-        "measured_on": f"the images in {args.source}" + f", {seen} of them learned" * bool(seen),
+        "measured_on": f"the images in {args.source}" + (f", without {without}" if without else ""),
+        "n_learned": len(sorted_out.learned),
+        "n_of_learned_groups": len(sorted_out.of_learned_groups),
+        "n_disputed": len(sorted_out.disputed),
         "drift": drift and asdict(drift),
         "warning": drifted,
         "warnings": [f"Warning: {text}." for text in warnings] + ([drifted] if drifted else []),
     }
-    return result, [{"path": path} for path in images.paths.tolist()], more
+    return result, [{"path": source.name(at)} for at in fair], more
 
 
-def _left_out(
+def _without_images(
     model: BaseEstimator, old: BaseEstimator | None
 ) -> tuple[Comparison, list[Record], Record]:
+    """Score by leave-one-out, or where that cannot be done on the holdout."""
     inspection = skcl.inspection
-    result = (
-        inspection.leave_one_out(model) if old is None else inspection.compare_left_out(model, old)
-    )
+    try:
+        result = (
+            inspection.leave_one_out(model)
+            if old is None
+            else inspection.compare_left_out(model, old)
+        )
+    except skcl.persistence.ModelFileError:
+        raise
+    except ValueError as error:
+        if old is not None or (on_holdout := inspection.on_holdout(model)) is None:
+            raise _NoFigure(str(error)) from error
+        rows = skcl.classifier.holdout_rows(model)
+        images = [{"id": row.id, "path": row.path} for row in rows]
+        return on_holdout, images, {"measured_on": "the holdout, which is never learned"}
     more = {
         "measured_on": skcl.classifier.how_left_out(model),
         "n_groups": result.n_groups,
@@ -159,26 +191,24 @@ def _print(facts: Record, title: str) -> None:
         _print_list(f"{name.title()} {len(rows)}", lines)
 
 
-def _meets_minimum(facts: Record, minimum: float) -> bool:
-    """Leave-one-out does not pass a model that its holdout fails."""
-    if unscored := [entry["label"] for entry in facts.get("unscored", [])]:
-        say(f"warning: the minimum was not checked for {skcl._core.some_of(unscored)}")
-    for figure in [facts, *facts["figures"] * facts["leave_one_out"]]:
-        text = f"the accuracy, {figure['accuracy']:.4f}, is below the minimum of {minimum}"
-        if figure["accuracy"] >= minimum:
-            continue
-        if figure.get("name") != "batch":
-            say(text if figure is facts else f"on the holdout {text}")
-            return False
-        if figure["interval"][1] < minimum:  # it was of an earlier model, so it decides nothing
-            say(f"warning: on {figure['measured_on']}, {text}")
-    return True
-
-
 def run(args: Namespace) -> int:
-    model, left_out = open_model(args.model, args.device), args.source is None
+    try:
+        return _score(args)
+    except _NoFigure as error:
+        if args.min_accuracy is None:
+            raise
+        say(f"the minimum cannot be checked. {error}")
+        return BELOW_MINIMUM
+
+
+def _score(args: Namespace) -> int:
+    model = open_model(args.model, args.device)
     old = None if args.against is None else open_model(args.against, args.device)
-    result, images, more = _left_out(model, old) if left_out else _on_images(model, old, args)
+    if args.source is None:
+        result, images, more = _without_images(model, old)
+    else:
+        result, images, more = _on_images(model, old, args)
+    left_out = isinstance(result, skcl.inspection.LeaveOneOutResult)
     own = skcl.classifier.figures_on_new_images if left_out else skcl.classifier.figures_of
     facts = _facts(result, images) | {"leave_one_out": left_out, "figures": own(model), **more}
     title = "Leave-one-out accuracy" if left_out else "Accuracy"
@@ -189,5 +219,9 @@ def run(args: Namespace) -> int:
         print(json.dumps(facts))
     else:
         _print(facts, title)
-    passes = args.min_accuracy is None or _meets_minimum(facts, args.min_accuracy)
-    return 0 if passes else BELOW_MINIMUM
+    if args.min_accuracy is None:
+        return 0
+    reason = skcl.inspection.why_below(model, result, args.min_accuracy)
+    if reason is not None:
+        say(reason)
+    return 0 if reason is None else BELOW_MINIMUM

@@ -14,10 +14,13 @@ from skcl._core import (
     Labels,
     Record,
     accuracy_interval,
+    check_labels,
     check_row_labels,
     to_numpy,
     to_tensor,
 )
+from skcl._holdout import holdout_of
+from skcl.classifier import as_renamed, classes_of, renames_of
 from skcl.inspection._holdings import SAME_COSINE, Holdings
 from skcl.pipeline import classifier_of, computes_alike, features_of
 from skcl.rail import left_out_answers
@@ -196,7 +199,8 @@ def compare(
     X : array-like of length n_samples
         Its input. Two models with the same encoder embed each image once.
     y : array-like of shape (n_samples,)
-        True labels. One that a model does not know counts as a mistake.
+        True labels. One that `model` has renamed follows, also in the answers of `against`. One
+        that a model does not know counts as a mistake.
     against : classifier or pipeline, default=None
         An earlier model, say.
 
@@ -218,21 +222,40 @@ def compare(
     return compare_features(model, X, features_of(model, X), y, against)
 
 
+def _in_names_of(model: BaseEstimator, other: BaseEstimator, answers: Data) -> np.ndarray:
+    """Return the `answers` of `other` across the renames of whichever model is the later."""
+    known = set(classes_of(model))
+    former = {
+        now: old for old, now in renames_of(other).items() if old in known and now not in known
+    }
+    return np.array(as_renamed(model, (former.get(v, v) for v in np.asarray(answers).tolist())))
+
+
 def compare_features(
     model: BaseEstimator, X: Data, features: Data, y: Data, against: BaseEstimator | None
 ) -> Comparison:
     """As `compare`, given the `features` that `model` has made of `X`."""
     predicted, before = np.asarray(classifier_of(model).predict(features)), None
     labels = check_row_labels(y, len(predicted))
+    if renames_of(model):
+        labels = check_labels(as_renamed(model, labels.tolist()))
     if against is not None:
         alike = computes_alike(model, against)
-        before = np.asarray(
-            classifier_of(against).predict(features) if alike else against.predict(X)
-        )
+        answers = classifier_of(against).predict(features) if alike else against.predict(X)
+        before = _in_names_of(model, against, answers)
     for some in (predicted, before):
         if some is not None and some.dtype != object:
             Labels.of(some).extended(labels)  # refuses numbers against strings
     return Comparison(labels=labels, predicted=predicted, predicted_before=before)
+
+
+def on_holdout(model: BaseEstimator) -> Comparison | None:
+    """Return the model's answers on its holdout, if that has images."""
+    holdout = holdout_of(classifier_of(model))
+    if holdout is None or not len(holdout.rows):
+        return None
+    predicted = classifier_of(model).predict(holdout.inputs.value)
+    return Comparison(labels=check_labels(holdout.rows.column("label")), predicted=predicted)
 
 
 def _check_groups_agree(ours: Holdings, theirs: Holdings) -> None:
@@ -262,4 +285,6 @@ def compare_left_out(model: BaseEstimator, against: BaseEstimator) -> LeaveOneOu
         best, twin = (to_numpy(v[:, 0]) for v in theirs.nearest(to_tensor(rows, theirs.device), 1))
         predicted = np.where(best >= SAME_COSINE, old.predicted[twin], predicted)
         answers.update(zip(result.ids[new], predicted.tolist(), strict=True))
-    return replace(result, predicted_before=np.array([answers[i] for i in result.ids]))
+    return replace(
+        result, predicted_before=_in_names_of(model, against, [answers[i] for i in result.ids])
+    )

@@ -7,7 +7,6 @@ from skcl.pipeline._parts import (
     classifier_of,
     computes_alike,
     copy_of,
-    count_learned,
     embedder_of,
     features_of,
     fingerprint_of,

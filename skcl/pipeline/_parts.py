@@ -56,12 +56,6 @@ def rows_called(model: IncrementalPipeline, names: Data) -> list[list[Row]]:
     return [[by_id[i] for i in ids if i in by_id] for ids in found]
 
 
-def count_learned(model: IncrementalPipeline, pictures: list[Picture]) -> int:
-    """Return how many of `pictures` the model has learned."""
-    stores = capabilities_of(model).rows, model.state_.unplaced
-    return sum(any(rows.has("digest", picture.digest) for rows in stores) for picture in pictures)
-
-
 def place_images(model: IncrementalPipeline, pictures: list[Picture]) -> int:
     """Find the rows of those `pictures` that the model cannot point to, and count them."""
     waiting = len(model.state_.unplaced)
