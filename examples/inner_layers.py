@@ -90,11 +90,13 @@ def main() -> None:
     parser.add_argument("encoders", nargs="+")
     parser.add_argument("--cache-dir")
     parser.add_argument("--precision", default="exact")
+    parser.add_argument("--resize", default="whole")
     args = parser.parse_args()
     task = Task(args.folder)
     header = ["", *dict.fromkeys(task.domains), "Last", "Average", "Transfer", "Last, 4 shots"]
     with tempfile.TemporaryDirectory() as scratch:
         options = {"cache_dir": args.cache_dir or scratch, "precision": args.precision}
+        options["resize"] = args.resize
         for encoder in args.encoders:
             table(encoder, header, rows_for(task, encoder, options))
 

@@ -183,6 +183,24 @@ def test_inner_layers(run, siglip, vit, tmp_path):
     assert [cells[2] for name, cells in rows.items() if name != "dtd"] == ["100.0"] * 4
 
 
+def test_whole_image(run, hub_clip, tmp_path):
+    """Only the left edge of a leaf or a part shows whether it is sound."""
+    rows = ["path,stresses,split"]
+    for seed in range(16):
+        part, is_marked = ("train", "test")[seed // 8], seed % 2
+        pixels = np.random.default_rng(seed // 2).integers(100, 156, (20, 60, 3), np.uint8)
+        pixels[:, :15] = (255, 0, 0) if is_marked else 128
+        path = tmp_path / f"data/parts/tiles/{part}/{is_marked}/{seed}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(path)
+        rows.append(f"{path},{'miner;rust' * is_marked},{part}")
+    (tmp_path / "data/leaves").mkdir()
+    (tmp_path / "data/leaves/labels.csv").write_text("\n".join(rows))
+    printed = table_rows(run("whole_image.py", "data", hub_clip))
+    assert printed["`leaves`: accuracy"] == ["50.0", "100.0"]
+    assert printed["`parts/tiles`: right of 8"] == ["4", "8"]
+
+
 def test_rail_paper_on_a_miniature_tree(run, clip, tmp_path, monkeypatch):
     root = tmp_path / "data"
     split = {"train": [], "val": [], "test": []}

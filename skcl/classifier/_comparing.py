@@ -79,7 +79,8 @@ def compare(
     result, images = Differences(), defaultdict[str, dict[Label, list[int]]](dict)
     for at, (picture, label) in enumerate(zip(source.pictures, source.labels, strict=True)):
         images[picture.digest].setdefault(meant(label), []).append(at)
-    known = by_digest(capabilities_of(model).rows, images)
+    able = capabilities_of(model)
+    known = by_digest(able.rows, images)
     holdout = holdout_of(classifier_of(model))
     held_out = set(holdout.rows.column("digest")) if holdout else set()
     digests = {picture.absolute_path: picture.digest for picture in source.pictures if picture.path}
@@ -96,7 +97,7 @@ def compare(
         at = places[0]
         same = {v: [row for row in rows if stands_for(row, v, labels[v])] for v in labels}
         others = [row for row in rows if row not in same[label]]
-        has_left = relearn or all(_has_left(row, source, places) for row in others)
+        has_left = all(_has_left(row, source, places) for row in others)
 
         if digest in model.state_.banned and not relearn:
             result.banned.append(at)
@@ -104,7 +105,7 @@ def compare(
             result.in_holdout.append(at)
         elif len(labels) == 1 and not rows:
             result.new.append(at)
-        elif len(labels) == 1 and others and has_left:
+        elif len(labels) == 1 and others and (relearn or (has_left and able.corrects_rows)):
             result.moved[at] = others
             result.also_there.update([at] if same[label] else [])
         elif not all(same.values()):

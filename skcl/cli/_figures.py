@@ -47,8 +47,8 @@ def drift_warning(drift: Drift | None, advice: str) -> str | None:
         return None
     text = (
         f"{drift.unfamiliar:.0%} of these images are unfamiliar, where about {drift.expected:.0%} "
-        "should be. They differ from those that the model knows, so its own accuracy, confidences "
-        f"and error rate do not apply to them. {advice}"
+        "should be. They differ from those that the model knows, so its own accuracy and "
+        f"confidences do not apply to them. {advice}"
     )
     say(f"warning: {text}")
     return text

@@ -175,7 +175,8 @@ def _print(report: LearnReport, model: ImageClassifier, args: Namespace) -> None
         print(f"Passed over {counted(len(report.disputed), 'image')} with two labels:")
         for claims in report.disputed:
             print("  " + "; ".join(f"{label!r} as {path}" for path, label in claims))
-        print("Remove the wrong copy or row of each, and learn again.")
+        unlearns = "" if exact else " This method cannot change a label that it has learned."
+        print(f"Remove the wrong copy or row of each, and learn again.{unlearns}")
 
 
 def _new_model(args: Namespace) -> ImageClassifier:

@@ -35,7 +35,7 @@ class Drift:
         0.05, or that share of the model's holdout if it has one and that is more.
     detected : bool
         Whether `unfamiliar` is over `expected` by 0.05, and by more than chance would give once in
-        a thousand times. The model's own accuracy, confidence and error rate then do not apply.
+        a thousand times. The model's own accuracy and confidences then do not apply.
     """
 
     n_images: int
