@@ -64,7 +64,9 @@ def add_encoder(command: ArgumentParser, when: str = "only if the model's own ha
 
 
 def add_encoding(command: ArgumentParser) -> None:
-    command.add_argument("--encoding", metavar="NAME", help="of text files (default: detect it)")
+    command.add_argument(
+        "--encoding", metavar="NAME", help="of text files, such as cp1252 (default: UTF-8)"
+    )
 
 
 def add_reading(command: ArgumentParser, labelled: bool = True) -> None:

@@ -10,7 +10,8 @@ from pathlib import Path
 from skcl._core import some_of
 from skcl.datasets._imageset import plain_name
 from skcl.datasets._labels import without_point
-from skcl.datasets._tables import Table, find_header, plain_header, read_lines
+from skcl.datasets._tables import Table, find_header, plain_header
+from skcl.datasets._text import read_lines
 
 _LABEL = (
     *("label", "class", "classname", "name", "category", "labelname", "categoryname"),

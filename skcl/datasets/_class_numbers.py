@@ -11,6 +11,7 @@ from skcl.datasets._class_files import numbered_classes
 from skcl.datasets._imageset import ImageSet
 from skcl.datasets._labels import no_label_marks, relabelled
 from skcl.datasets._rows import Options
+from skcl.datasets._text import NotDecoded
 
 CLASS_FILE = re.compile(
     r"(classes|categories|synsets|class_?(names|ind|index|indices)|label_?names"
@@ -44,6 +45,8 @@ def with_class_names(images: ImageSet, path: Path, options: Options) -> ImageSet
         return images
     try:
         names = _names_for(set(map(int, labels)), file, options)
+    except NotDecoded:
+        raise
     except ValueError as error:
         advice = "For names, give each its number there, under the header: id,name"
         warnings.warn(f"The labels stay numbers. {error} {advice}.", stacklevel=2)

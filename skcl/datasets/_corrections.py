@@ -8,7 +8,8 @@ from skcl._core import some_of
 from skcl.datasets._columns import LABEL_HEADERS, PATH_HEADERS, label_at
 from skcl.datasets._imageset import listed_path, plain_name
 from skcl.datasets._rows import LABEL_OPTION
-from skcl.datasets._tables import Table, find_header, plain_header, read_lines
+from skcl.datasets._tables import Table, find_header, plain_header
+from skcl.datasets._text import read_lines
 
 _PATH = ("path", "filepath", "file", "filename", "image", *PATH_HEADERS)
 _NEW_LABEL = (

@@ -25,7 +25,7 @@ from skcl.datasets._imageset import ImageSet
 from skcl.datasets._label_files import SUFFIXES, read_label_file
 from skcl.datasets._names import SPLITS, split_in, splits_among, words_of
 from skcl.datasets._rows import NoLabels, Options
-from skcl.datasets._tables import read_text
+from skcl.datasets._text import NotDecoded, read_text
 from skcl.datasets._walking import IMAGE_SUFFIX, Parts
 
 _TEXT = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xml", ".yaml", ".yml")
@@ -60,8 +60,8 @@ def _signs(file: Path, ids: set[str], options: Options) -> _Signs:
     if (suffix := file.suffix.lower()) not in _TEXT:
         return _Signs(suffix not in _ARRAYS, speaks_of_labels=suffix == ".parquet")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            text = read_text(file, options.encoding)
+        # A file in another encoding still shows its ASCII, in UTF-16 with NULs between.
+        text = read_text(file, options.encoding, errors="replace").replace("\0", "")
     except (ValueError, OSError):
         return _Signs(suffix in (".csv", ".tsv"), speaks_of_labels=True)
     text, n_images = re.subn(rf"(?<=\S){IMAGE_SUFFIX}\b", "", text, flags=re.IGNORECASE)
@@ -136,6 +136,11 @@ def _look_at(file: Path, ids: set[str], options: Options, found: Findings) -> No
     options = replace(options, guessing=named or bool(split))
     try:
         found.read[file] = _labels_in(file, ids, options)
+    except NotDecoded as error:
+        found.unused[file] = str(error)
+        # Anything but a note that mentions a few images may have labels.
+        if named or split or signs.lists_most or file.suffix.lower() != ".txt":
+            found.broken.append(file)
     except (ValueError, OSError) as error:
         may_split = (split or signs.speaks_of_splits) and file.suffix.lower() in _TEXT
         if may_split and isinstance(error, NoLabels):

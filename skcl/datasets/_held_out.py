@@ -15,7 +15,7 @@ from skcl.datasets._imageset import ImageSet, Item, image_set, plain_name
 from skcl.datasets._label_files import read_label_file
 from skcl.datasets._names import SPLITS, words_of
 from skcl.datasets._rows import Options
-from skcl.datasets._tables import read_lines
+from skcl.datasets._text import read_lines
 from skcl.datasets._walking import Parts
 
 CUB_SPLIT, CUB_IMAGES = "train_test_split.txt", "images.txt"

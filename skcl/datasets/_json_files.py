@@ -10,7 +10,8 @@ from skcl.datasets._imageset import ImageSet
 from skcl.datasets._names import SPLITS
 from skcl.datasets._rows import NoLabels, Options
 from skcl.datasets._splitfiles import load_coop_split
-from skcl.datasets._tables import Table, read_lines, read_text
+from skcl.datasets._tables import Table
+from skcl.datasets._text import read_lines, read_text
 from skcl.datasets._walking import IMAGE_NAME
 
 

@@ -120,7 +120,7 @@ def load_images(
         Decode every image now, and move those that fail to ``skipped``. Otherwise such an image
         raises an error when it is embedded.
     encoding : str, default=None
-        Of a label file, such as ``"cp1251"``. By default it is detected.
+        Of a label file, such as ``"cp1252"``. By default UTF-8. A byte-order mark comes first.
     label_column : str, default=None
         The header of a manifest's labels, if it is not a usual one.
     root : path, default=None

@@ -19,7 +19,8 @@ from skcl.datasets._columns import (
 from skcl.datasets._imageset import ImageSet, Item
 from skcl.datasets._labels import SEVERAL
 from skcl.datasets._rows import PATH_OPTION, NoLabels, Options, collect_rows, files_of
-from skcl.datasets._tables import Table, find_header, plain_header, read_lines
+from skcl.datasets._tables import Table, find_header, plain_header
+from skcl.datasets._text import read_lines
 from skcl.datasets._walking import IMAGE_NAME, IMAGE_SUFFIX
 
 _ADD_HEADER = "add a header row such as path,label"

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from skcl._core import some_of
 from skcl.datasets._imageset import Item
+from skcl.datasets._text import read_text
 
 _SAMPLE = 200
 
@@ -27,7 +28,7 @@ def not_read(sidecar: Path) -> str:
 def _label_in(file: Path) -> str:
     """Return the whole image's label: under ``label`` or ``class``, or LabelMe's one flag."""
     try:
-        content = json.loads(file.read_bytes())
+        content = json.loads(read_text(file, errors="replace"))
         flags = [name for name, on in dict(content.get("flags") or {}).items() if on is True]
         label = content.get("class", content.get("label", flags[0] if len(flags) == 1 else ""))
     except (ValueError, OSError, AttributeError, TypeError, RecursionError):

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from skcl._core import FilePath
 from skcl.datasets._imageset import ImageSet, Item, image_set, listed_path
 from skcl.datasets._locating import locate
 from skcl.datasets._names import SPLITS
-from skcl.datasets._tables import read_lines, read_text
+from skcl.datasets._text import read_lines, read_text
 from skcl.datasets._walking import IMAGE_SUFFIX
 
 LIST_FILES = "lists of paths and class numbers"
@@ -50,7 +49,7 @@ def load_coop_split(
         The folder that its paths start from. By default it is found beside the file, where CoOp's
         instructions put it.
     encoding : str, default=None
-        Of the file. By default it is detected.
+        Of the file. By default UTF-8. A byte-order mark comes first.
 
     Returns
     -------
@@ -97,8 +96,7 @@ def _path_and_number(line: str) -> list[str]:
 
 def is_list_file(path: Path, encoding: str | None) -> bool:
     """Say whether a text file starts with a path, a space and a number."""
-    with warnings.catch_warnings(action="ignore"):  # reading it will say the same
-        first = next((line for line in read_lines(path, encoding) if line.strip()), "")
+    first = next((line for line in read_lines(path, encoding) if line.strip()), "")
     *_, file, number = ["", "", *_path_and_number(first)]
     # A manifest's title may end in a number too, but has nothing of a path before it.
     return number.lstrip("-").isdecimal() and bool(re.search(r"[/\\.]\S*[^\s,;|]$", file[-300:]))
@@ -152,7 +150,7 @@ def load_list_file(
     root : path, default=None
         The folder that their paths start from. By default the file's own, or the one above it.
     encoding : str, default=None
-        Of the files. By default it is detected.
+        Of the files. By default UTF-8. A byte-order mark comes first.
 
     Returns
     -------

@@ -1,17 +1,13 @@
-"""Text files and tables, as people and spreadsheets save them."""
+"""Tables, as people and spreadsheets save them."""
 
 import csv
-import io
 import json
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
-
-import chardet
 
 from skcl._core import Record
 
@@ -21,42 +17,7 @@ _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 30
 _SAMPLE = 100  # cells that show what a column holds
 _MOST_KEYS, _MOST_PADDING = 10_000, 10_000_000  # so that a small file cannot fill the memory
-_LARGEST_FILE = 1 << 30  # bytes
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """Decode a text file, in the `encoding` that chardet finds unless one is given."""
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    if path.stat().st_size > _LARGEST_FILE:
-        raise ValueError(f"{path} is past the limit of 1 GiB for a text file. Split it.")
-    content = path.read_bytes()
-    guessed = encoding is None
-    if guessed:  # a short file would match the code pages of DOS and old Macs as well as any
-        era, whole = chardet.EncodingEra.MODERN_WEB, len(content) + 1
-        encoding = chardet.detect(content, encoding_era=era, max_bytes=whole, prefer_superset=True)[
-            "encoding"
-        ]
-    try:
-        text = content.decode(encoding or "utf-8")
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"{path} is not a text file in {encoding or 'a known encoding'}. Save it in UTF-8, or "
-            "name its encoding with --encoding (encoding= in Python)."
-        ) from error
-    if "\0" in text:
-        raise ValueError(f"{path} is not a text file. Save it as CSV or text in UTF-8.")
-    if guessed and not text.isascii() and not str(encoding).lower().startswith("utf"):
-        warnings.warn(
-            f"{path} was read as {encoding}. If that is wrong, give --encoding.", stacklevel=2
-        )
-    return text.removeprefix("\ufeff").removesuffix("\x1a")
-
-
-def read_lines(path: Path, encoding: str | None = None) -> list[str]:
-    """Return the lines of a text file, with their endings."""
-    return io.StringIO(read_text(path, encoding), newline="").readlines()
 
 
 def as_spreadsheet_text(value: str) -> str:

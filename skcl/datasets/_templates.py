@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from skcl.datasets._imageset import plain_name
-from skcl.datasets._tables import Table, find_header, plain_header, read_lines
+from skcl.datasets._tables import Table, find_header, plain_header
+from skcl.datasets._text import read_lines
 
 
 def read_templates(path: Path, encoding: str | None = None) -> dict[str, tuple[str, ...]]:

@@ -103,19 +103,6 @@ def test_rows_without_a_label_are_counted(read):
         assert read("l.csv", "path,label\na.png,oak\ngone.png,\n") == {"train/a.png": "oak"}
 
 
-@pytest.mark.parametrize(
-    ("encoding", "names"),
-    [("gbk", ["橡树", "榆树"]), ("cp1251", ["дуб", "берёза"]), ("shift_jis", ["さくら", "もみじ"])],
-)
-def test_national_code_pages(read, encoding, names):
-    content = "path,label\r\na.png,{}\r\nb.png,{}\r\n".format(*names).encode(encoding)
-    assert list(read("l.csv", content, encoding=encoding).values()) == names
-    with pytest.warns(UserWarning, match="--encoding"):
-        assert list(read("l.csv", content).values()) == names
-    with pytest.raises(ValueError, match="--encoding"):
-        read("l.csv", content, encoding="utf-8")
-
-
 def test_a_lines_label_does_not_depend_on_the_others(tmp_path):
     lines = ["2020/a.png 3", "2021/b.png 4", "2021/c.png 5"]
     for count in (1, 2, 3):

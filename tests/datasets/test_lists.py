@@ -31,7 +31,6 @@ def read(tmp_path):
     [
         CLEAN,
         CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("cp1252"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace(",", ";").replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
