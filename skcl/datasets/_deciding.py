@@ -9,14 +9,9 @@ from pathlib import Path
 
 from skcl._core import some_of
 from skcl.datasets._annotations import TOOLS
-from skcl.datasets._finding import (
-    Findings,
-    files_named_for_splits,
-    find_label_files,
-    is_named_for_labels,
-)
+from skcl.datasets._finding import Findings, find_label_files, ids_of, is_named_for_labels
 from skcl.datasets._folders import FOLDERS_OF, read_folder
-from skcl.datasets._held_out import with_held_out
+from skcl.datasets._held_out import refuse_unread_splits, with_held_out
 from skcl.datasets._imageset import ImageSet, Item, image_set, items_of
 from skcl.datasets._joining import joined
 from skcl.datasets._labels import labelled_only, no_label_marks, with_whole_numbers
@@ -42,21 +37,11 @@ def _names(files: Iterable[Path]) -> str:
     return some_of([file.name for file in files])
 
 
-def _holds_some_out(images: ImageSet) -> bool:
-    return "val" in images.splits or "test" in images.splits
-
-
-def _way_to_folders(folders: ImageSet | None, found: Findings) -> str:
+def _way_to_folders(folders: ImageSet | None) -> str:
     if folders is None:
         return ""
     layout = folders.kind.removeprefix(FOLDERS_OF).split(" and ")[0]
-    way = f" For the folders' names give --layout {shlex.quote(layout)} (layout= in Python)."
-    if _holds_some_out(folders) or not found.about_splits:
-        return way
-    return (
-        f"{way} That reads no file, so the images that {_names(found.about_splits)} may mark for "
-        "testing are learned too. To avoid that, move away the file that is at fault instead."
-    )
+    return f" For the folders' names give --layout {shlex.quote(layout)} (layout= in Python)."
 
 
 def _say_the_same(pairs: set[tuple[str, str]], may_be_numbered: bool) -> bool:
@@ -111,10 +96,10 @@ def _with_label_files(
     if are_classes and (not overrule or unlisted & by_folder.keys()):
         raise ValueError(
             f"In {root}, {named} and the folders do not give the same images the same labels. For "
-            f"the file's labels, give the file.{_way_to_folders(folders, found)}"
+            f"the file's labels, give the file.{_way_to_folders(folders)}"
         )
     if are_classes:
-        message = f"The labels are those of {named} in {root}.{_way_to_folders(folders, found)}"
+        message = f"The labels are those of {named} in {root}.{_way_to_folders(folders)}"
         warnings.warn(message, stacklevel=2)
     items = [*items_of(listed), *(Item(path) for path in paths if path in unlisted)]
     return replace(image_set(items, root), kind=listed.kind, class_numbers=listed.class_numbers)
@@ -134,21 +119,18 @@ def _by_folders(folders: ImageSet, found: Findings, options: Options) -> ImageSe
     if found.sidecars:
         advice = not_read(found.sidecars[0])
         if problem := contradiction(found.sidecars, _labelled(folders, options)):
-            raise ValueError(f"{problem} {advice}{_way_to_folders(folders, found)}")
+            raise ValueError(f"{problem} {advice}{_way_to_folders(folders)}")
         warnings.warn(advice, stacklevel=2)
     return folders
 
 
-def _with_splits(images: ImageSet, found: Findings) -> ImageSet:
+def _with_splits(
+    images: ImageSet, files: Sequence[Parts], found: Findings, options: Options
+) -> ImageSet:
     if found.held_out:
         kind = f"{images.kind}, with splits from {_names(found.held_out)}"
         images = replace(with_held_out(images, found.held_out.values()), kind=kind)
-    if found.about_splits and not _holds_some_out(images):
-        warnings.warn(
-            f"No image is held out, though {_names(found.about_splits)} may mark some for testing. "
-            "To keep those from being learned, list their paths in a test.txt.",
-            stacklevel=2,
-        )
+    refuse_unread_splits(found.unread_splits, images, ids_of(files), options)
     return images
 
 
@@ -160,7 +142,7 @@ def _decided(root: Path, files: list[Parts], notes: list[Parts], options: Option
     found = find_label_files(root, files, notes, options)
     doubt = next(iter(found.unused.values()), "")
     if needed := _not_to_pass_over(found, folders, options):
-        raise ValueError(found.unused[needed[0]] + _way_to_folders(folders, found))
+        raise ValueError(found.unused[needed[0]] + _way_to_folders(folders))
     if found.read:
         images = _with_label_files(root, files, folders, found, options)
     elif folders is None:
@@ -168,20 +150,10 @@ def _decided(root: Path, files: list[Parts], notes: list[Parts], options: Option
         raise ValueError(f"{doubt} {problem}".strip())
     else:
         images = _by_folders(folders, found, options)
+    images = _with_splits(images, files, found, options)
     if found.unused:
         names = some_of([file.relative_to(root).as_posix() for file in found.unused])
         warnings.warn(f"No labels are taken from {names}. {doubt}", stacklevel=2)
-    return _with_splits(images, found)
-
-
-def _by_layout(root: Path, files: list[Parts], notes: list[Parts], layout: str) -> ImageSet:
-    images = read_folder(root, files, layout)
-    if not _holds_some_out(images) and (unread := files_named_for_splits(root, files, notes)):
-        warnings.warn(
-            f"No image is held out, though {_names(unread)} may mark some for testing: with a "
-            "layout, no file is read.",
-            stacklevel=2,
-        )
     return images
 
 
@@ -201,8 +173,11 @@ def read_source_folder(root: Path, layout: str, options: Options) -> ImageSet:
     if layout == "auto" and (images := read_split_files(root)) is not None:
         return images
     files, notes = find_files(root)
+    options = replace(options, found_in=root)
     if layout == "auto":
-        images = _decided(root, files, notes, replace(options, found_in=root))
+        images = _decided(root, files, notes, options)
     else:
-        images = _by_layout(root, files, notes, layout)
+        images = read_folder(root, files, layout)
+        found = find_label_files(root, files, notes, options, splits_only=True)
+        images = _with_splits(images, files, found, options)
     return labelled_only(with_whole_numbers(images), root, options.no_label, "image")

@@ -20,6 +20,7 @@ from skcl.datasets._held_out import (
     is_named_for_held_out,
     read_cub_split,
     read_splits,
+    split_named_by,
 )
 from skcl.datasets._imageset import ImageSet
 from skcl.datasets._label_files import SUFFIXES, read_label_file
@@ -43,6 +44,12 @@ class Findings:
     broken: list[Path] = field(default_factory=list)  # and those that are label files, with a fault
     sidecars: list[Path] = field(default_factory=list)  # each is named after one image
     about_splits: list[Path] = field(default_factory=list)  # whether or not they can be read
+
+    @property
+    def unread_splits(self) -> list[Path]:
+        """The files that may mark images for testing, and that gave no image a split."""
+        with_splits = [file for file, images in self.read.items() if any(images.splits)]
+        return [file for file in self.about_splits if file not in [*with_splits, *self.held_out]]
 
 
 class _Signs(NamedTuple):
@@ -88,7 +95,7 @@ def _is_sidecar(file: Path, ids: set[str]) -> bool:
     return of_one_image and not named
 
 
-def _ids(images: Sequence[Parts]) -> set[str]:
+def ids_of(images: Sequence[Parts]) -> set[str]:
     return {os.path.splitext(parts[-1])[0] for parts in images}
 
 
@@ -101,15 +108,18 @@ def _candidates(root: Path, ids: set[str], notes: Sequence[Parts]) -> tuple[list
     return files, sidecars
 
 
-def files_named_for_splits(
-    root: Path, images: Sequence[Parts], notes: Sequence[Parts]
-) -> list[Path]:
-    files, _ = _candidates(root, _ids(images), notes)
-    return list(filter(is_named_for_held_out, files))
+def _is_of_guesses(file: Path) -> bool:
+    return not _GUESSES.isdisjoint(words_of(file.stem))
+
+
+def _is_about_splits(file: Path, signs: _Signs) -> bool:
+    if _is_of_guesses(file):
+        return False
+    return is_named_for_held_out(file) or (signs.lists_images and signs.has_split_column)
 
 
 def _labels_in(file: Path, ids: set[str], options: Options) -> ImageSet:
-    if _GUESSES.intersection(words_of(file.stem)):
+    if _is_of_guesses(file):
         raise NoLabels(f"{file} is named as a model's own guesses are.")
     with warnings.catch_warnings(record=True, action="always") as remarks:
         images = read_label_file(file, options)
@@ -126,10 +136,10 @@ def _labels_in(file: Path, ids: set[str], options: Options) -> ImageSet:
 
 def _look_at(file: Path, ids: set[str], options: Options, found: Findings) -> None:
     signs, named = _signs(file, ids, options), is_named_for_labels(file)
-    split = splits_among([file.stem]).get(file.stem, "")
+    split = split_named_by(file)
     if CLASS_FILE.fullmatch(file.name) and not signs.lists_most:
         return
-    if is_named_for_held_out(file) or (signs.lists_images and signs.has_split_column):
+    if _is_about_splits(file, signs):
         found.about_splits.append(file)
     if not (signs.lists_images or named or split or file.suffix.lower() in (".csv", ".tsv")):
         return
@@ -161,9 +171,7 @@ def _look_at(file: Path, ids: set[str], options: Options, found: Findings) -> No
 
 def _twin_lists(found: Findings, n_images: int, options: Options) -> dict[Path, ImageSet]:
     """Read ``x-test.txt`` beside ``x-train.txt``, unless they are short, like lists of errors."""
-    files = [
-        f for f in found.unused if f.suffix == ".txt" and _GUESSES.isdisjoint(words_of(f.stem))
-    ]
+    files = [file for file in found.unused if file.suffix == ".txt" and not _is_of_guesses(file)]
     splits, lists = splits_among({file.stem for file in [*files, *found.held_out]}), {}
     for file in files:
         if file.stem in splits and (listed := read_splits(file, splits[file.stem], options)):
@@ -172,19 +180,35 @@ def _twin_lists(found: Findings, n_images: int, options: Options) -> dict[Path, 
     return lists if 2 * len(paths) > n_images else {}
 
 
+def _look_for_splits(file: Path, ids: set[str], options: Options, found: Findings) -> None:
+    """As `_look_at`, without reading any labels."""
+    signs, split = _signs(file, ids, options), split_named_by(file)
+    if _is_about_splits(file, signs):
+        found.about_splits.append(file)
+    may_split = split or signs.lists_images
+    if may_split and file.suffix.lower() in _TEXT and not _is_of_guesses(file):
+        images = read_splits(file, split, options)
+        if images is not None:
+            found.held_out[file] = images
+
+
 def find_label_files(
-    root: Path, images: Sequence[Parts], notes: Sequence[Parts], options: Options
+    root: Path,
+    images: Sequence[Parts],
+    notes: Sequence[Parts],
+    options: Options,
+    splits_only: bool = False,
 ) -> Findings:
     """Read each of the `notes` below `root` that is about its `images`, or holds its own."""
-    ids = _ids(images)
+    ids = ids_of(images)
     files, sidecars = _candidates(root, ids, notes)
     found = Findings(sidecars=sidecars)
     for file in [f for f in files if f.name == CUB_SPLIT and f.with_name(CUB_IMAGES) in files]:
         if listed := read_cub_split(file, root, images, options):
             found.held_out[file] = listed
-            found.about_splits.append(file)
             files = [other for other in files if other not in (file, file.with_name(CUB_IMAGES))]
+    look_at = _look_for_splits if splits_only else _look_at
     for file in sorted(files, key=lambda f: not is_named_for_labels(f)):
-        _look_at(file, ids, options, found)
+        look_at(file, ids, options, found)
     found.held_out = first_fold(found.held_out | _twin_lists(found, len(images), options))
     return found

@@ -1,4 +1,4 @@
-"""Files that give no labels, and say which images are for validation or testing."""
+"""Files that say which images are for validation or testing."""
 
 import os
 import re
@@ -13,10 +13,10 @@ import numpy as np
 from skcl._core import some_of
 from skcl.datasets._imageset import ImageSet, Item, image_set, plain_name
 from skcl.datasets._label_files import read_label_file
-from skcl.datasets._names import SPLITS, words_of
+from skcl.datasets._names import SPLITS, split_in, splits_among, words_of
 from skcl.datasets._rows import Options
-from skcl.datasets._text import read_lines
-from skcl.datasets._walking import Parts
+from skcl.datasets._text import NotDecoded, read_lines
+from skcl.datasets._walking import IMAGE_NAME, Parts
 
 CUB_SPLIT, CUB_IMAGES = "train_test_split.txt", "images.txt"
 
@@ -26,11 +26,20 @@ def is_named_for_held_out(file: Path) -> bool:
     return not words.isdisjoint(["val", "test", "split", "splits", "setid"])
 
 
+def split_named_by(file: Path) -> str:
+    """Return the split of a name such as ``test_list.mat``, and none for ``blood_test.csv``."""
+    return splits_among([file.stem]).get(file.stem, "")
+
+
+def _listed_images(file: Path, options: Options) -> ImageSet:
+    with warnings.catch_warnings(action="ignore"):
+        return read_label_file(file, replace(options, labelled=False, path_column=None))
+
+
 def read_splits(file: Path, named: str, options: Options) -> ImageSet | None:
     """Return a file's images, if a column or the split that it is `named` for gives them one."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            images = read_label_file(file, replace(options, labelled=False, path_column=None))
+        images = _listed_images(file, options)
     except (ValueError, OSError):
         return None
     images = images if any(images.splits) else images.assign(split=named)
@@ -107,3 +116,44 @@ def with_held_out(images: ImageSet, lists: Iterable[ImageSet]) -> ImageSet:
             if said.get(path) == "val" or (said.get(path) == "test" and splits[at] != "train"):
                 splits[at] = said[path]
     return replace(images, splits=np.array(splits))
+
+
+def _is_settled(file: Path, images: ImageSet) -> bool:
+    """Say whether the images have from elsewhere the split that `file` may give."""
+    splits = set(images.splits.tolist())
+    each_has_one = "" not in images.splits[images.labels != ""]
+    if split_in(file.stem) == "test" and each_has_one:
+        return True  # a list for testing would not overrule "train"
+    if split_named_by(file) in ("val", "test"):
+        return split_named_by(file) in splits
+    return not splits.isdisjoint(["val", "test"])
+
+
+def _lists_only_other_images(file: Path, ids: set[str], options: Options) -> bool:
+    """So it is with the list of a test set that was not downloaded."""
+    try:
+        paths = _listed_images(file, options).paths.tolist()
+    except NotDecoded:
+        raise
+    except (ValueError, OSError):
+        return False
+    return all(IMAGE_NAME.fullmatch(path) and Path(path).stem not in ids for path in paths)
+
+
+def refuse_unread_splits(
+    files: Iterable[Path], images: ImageSet, ids: set[str], options: Options
+) -> None:
+    """Refuse images of which some may be for testing, by `files` that give no split.
+
+    `ids` are the names of the images, without their suffixes.
+    """
+    for file in files:
+        if _is_settled(file, images) or _lists_only_other_images(file, ids, options):
+            continue
+        wanted = "val.txt" if split_in(file.stem) == "val" else "test.txt"
+        raise ValueError(
+            f"{file} may mark images for validation or testing, which must not be learned, and "
+            f"skcl cannot tell from it which. List their paths, one on each line, in a {wanted} "
+            "beside it. If it marks none, rename or move it, or give a folder further down or a "
+            "label file as the source."
+        )

@@ -113,7 +113,7 @@ def load_images(
         folder that has such files.
     layout : str, default="auto"
         The meaning of each level of a folder, such as ``"domain/*/class"``, or ``".../class"`` for
-        the last folder at any depth. With a layout, no label file is read.
+        the last folder at any depth. With a layout, files give only splits, and no labels.
     labelled : bool, default=True
         If False, take every image below a folder, or a manifest's paths, or one image.
     skip_unreadable : bool, default=False

@@ -1,4 +1,4 @@
-"""Images that a file beside the class folders marks for testing are never learned unnoticed."""
+"""Images that a file beside the class folders marks for testing are never learned."""
 
 import warnings
 
@@ -18,11 +18,18 @@ CLASSES = ("oak/a.png", "elm/b.png")
         {"x.csv": "path,label,is_training_img\noak/c.png,oak,0\n"},
         {"splits.csv": "path,split\noak/a.png,train\noak/c.png,test\n"},
         {"split.json": {"train": ["oak/a.png"], "test": ["oak/c.png"]}},
-        {"trees.csv": "path,label\noak/a.png,oak\n", "trees_test.csv": "path,label\nc.png,oak\n"},
     ],
 )
 def test_files_beside_class_folders_give_their_splits(source, files):
     assert source.write(*CLASSES, "oak/c.png", files=files).read() == "a=oak b=elm c=oak/test"
+    assert source.read(layout="class") == "a=oak b=elm c=oak/test"
+
+
+def test_a_table_named_for_testing_beside_its_twin(source):
+    files = {"trees.csv": "path,label\na.png,oak\n", "trees_test.csv": "path,label\nc.png,oak\n"}
+    assert source.write(*CLASSES, "oak/c.png", files=files).read() == "a=oak b=elm c=oak/test"
+    with pytest.raises(ValueError, match=r"trees_test\.csv may mark images"):
+        source.read(layout="class")
 
 
 @pytest.mark.parametrize("top", ["", "CUB_200_2011/"])
@@ -37,14 +44,14 @@ def test_cubs_test_images_are_held_out_by_their_ids(source, top):
     source.write(*(f"{top}images/{name}" for name in (*CLASSES, "oak/c d.png")), files=files)
     assert source.read() == "a=oak b=elm c d=oak/test"
     assert "splits from 'train_test_split.txt'" in source.images.kind
+    assert source.read(layout=".../class") == "a=oak b=elm c d=oak/test"
 
 
 @pytest.mark.parametrize("flags", ["1 1\n", "1 1\n2 2\n", "1 1\n2\n", "1 1\n2 1\n2 0\n"])
-def test_a_split_that_is_not_like_cubs_is_named(source, flags):
-    warnings.filterwarnings("ignore", "No labels are taken")
+def test_a_split_that_is_not_like_cubs_is_refused(source, flags):
     files = {"images.txt": "1 oak/a.png\n2 elm/b.png\n", "train_test_split.txt": flags}
-    with pytest.warns(UserWarning, match="No image is held out, though 'train_test_split"):
-        assert source.write(*CLASSES, files=files).read() == "a=oak b=elm"
+    with pytest.raises(ValueError, match=r"train_test_split\.txt may mark images"):
+        source.write(*CLASSES, files=files).read()
 
 
 def test_cubs_split_reaches_only_its_own_folder(source):
@@ -57,8 +64,8 @@ def test_twin_lists_count_if_they_have_most_images(source):
     warnings.filterwarnings("ignore", "No labels are taken")
     files = {"trees-train.txt": "a.png\n", "trees-test.txt": "b.png\n"}
     assert source.write(*CLASSES, files=files).read() == "a=oak b=elm/test"
-    with pytest.warns(UserWarning, match="No image is held out, though 'trees-test"):
-        assert source.write("oak/c.png", "elm/d.png").read() == "a=oak b=elm c=oak d=elm"
+    with pytest.raises(ValueError, match=r"trees-test\.txt may mark images"):
+        source.write("oak/c.png", "elm/d.png").read()
 
 
 @pytest.mark.parametrize(
@@ -67,11 +74,14 @@ def test_twin_lists_count_if_they_have_most_images(source):
         {"train.txt": "oak/a.png\n", "pred.txt": "oak/a.png\nelm/b.png\n"},
         {"train_log.csv": "epoch,loss\n1,0.5\n", "pred.csv": "path,pred\na.png,x\nb.png,x\n"},
         {"x.csv": "path,label,is_valid_image\na.png,oak,True\nb.png,elm,True\n"},
+        {"test_predictions.csv": "path,label\na.png,elm\n"},
+        {"test.txt": "oak/never_downloaded.png\n"},
     ],
 )
 def test_other_files_hold_nothing_out(source, files):
     warnings.filterwarnings("ignore", "No labels are taken")
     assert source.write(*CLASSES, files=files).read() == "a=oak b=elm"
+    assert source.read(layout="class") == "a=oak b=elm"
 
 
 def test_a_copy_of_one_of_cubs_test_images_is_held_out_too(source):
@@ -114,16 +124,36 @@ def test_numbered_lists_of_different_images_all_count(source):
         ("birds.csv", "path,y,split\noak/a.png,0,0\nelm/b.png,1,2\n"),
     ],
 )
-def test_a_split_that_cannot_be_read_is_named(source, name, content):
+@pytest.mark.parametrize("layout", ["auto", "class"])
+def test_a_split_that_cannot_be_read_is_refused(source, name, content, layout):
     warnings.filterwarnings("ignore", "No labels are taken")
-    with pytest.warns(UserWarning, match=f"No image is held out, though '{name}'"):
-        assert source.write(*CLASSES, files={name: content}).read() == "a=oak b=elm"
-    assert source.write(files={"test.txt": "elm/b.png"}).read() == "a=oak b=elm/test"
+    with pytest.raises(ValueError, match=rf"{name} may mark images.*test\.txt.*rename"):
+        source.write(*CLASSES, files={name: content}).read(layout=layout)
+    source.write(files={"test.txt": "elm/b.png"})
+    assert source.read(layout=layout) == "a=oak b=elm/test"
 
 
-def test_a_refusal_says_that_a_layout_would_learn_the_test_images(source):
-    source.write(*CLASSES, files={"labels.xlsx": "PK", "test.txt": "elm/b.png"})
-    with pytest.raises(ValueError, match=r"--layout.*'test\.txt'.*learned too"):
+def test_one_split_that_is_read_does_not_excuse_another(source):
+    source.write(*CLASSES, files={"val.txt": "elm/b.png", "test_list.mat": "MATLAB"})
+    with pytest.raises(ValueError, match=r"test_list\.mat may mark images"):
         source.read()
-    with pytest.warns(UserWarning, match=r"No image is held out, though 'test\.txt'.*layout"):
-        assert source.read(layout="class") == "a=oak b=elm"
+
+
+def test_a_list_for_testing_says_nothing_against_a_folder_for_training(source):
+    source.write("train/oak/a.png", "val/elm/b.png", files={"test_list.mat": "MATLAB"})
+    assert source.read() == "a=oak/train b=elm/val"
+
+
+def test_the_layout_that_a_refusal_names_keeps_the_test_images_out(source):
+    source.write(*CLASSES, files={"labels.xlsx": "PK", "test.txt": "elm/b.png"})
+    with pytest.raises(ValueError, match="--layout class"):
+        source.read()
+    assert source.read(layout="class") == "a=oak b=elm/test"
+
+
+def test_a_list_in_a_code_page_is_not_passed_over_under_a_layout(source):
+    source.write("oak/a.png", "elm/é.png")
+    (source.root / "test.txt").write_bytes("elm/é.png".encode("cp1252"))
+    with pytest.raises(ValueError, match=r"test\.txt.*--encoding"):
+        source.read(layout="class")
+    assert source.read(layout="class", encoding="cp1252") == "a=oak é=elm/test"
