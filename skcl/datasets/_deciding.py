@@ -3,6 +3,7 @@
 import os
 import shlex
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -66,12 +67,13 @@ def _overrule_folders(found: Findings, pairs: set[tuple[str, str]], options: Opt
     )
 
 
-def _both(by_folder: Item, by_file: Item | None) -> Item:
-    """Keep the name of the folder's class, and add what else a file says of the image."""
-    if by_file is None:
-        return by_folder
-    others = (said or seen for said, seen in zip(by_file[2:], by_folder[2:], strict=True))
-    return Item(by_folder.path, by_folder.label or by_file.label, *others)
+def _both(by_folder: Item, by_file: Sequence[Item]) -> list[Item]:
+    """Keep the name of the folder's class, and add what else each row of a file says."""
+    items = []
+    for row in by_file:
+        others = (said or seen for said, seen in zip(row[2:], by_folder[2:], strict=True))
+        items.append(Item(by_folder.path, by_folder.label or row.label, *others))
+    return list(dict.fromkeys(items)) or [by_folder]
 
 
 def _with_label_files(
@@ -87,9 +89,12 @@ def _with_label_files(
     overrule = _overrule_folders(found, pairs, options)
     agree = _say_the_same(pairs, are_classes and not overrule)
     names = dict(pairs)  # the folder's spelling also goes to images that are in no class folder
-    by_file = {row.path: row._replace(label=names.get(row.label, row.label)) for row in rows}
+    by_file = defaultdict[str, list[Item]](list)
+    for row in rows:
+        by_file[row.path].append(row._replace(label=names.get(row.label, row.label)))
     if folders is not None and agree and not by_file.keys().isdisjoint(paths):
-        items = list(map(_both, items_of(folders), map(by_file.get, paths)))
+        in_folders = zip(items_of(folders), paths, strict=True)
+        items = [item for seen, path in in_folders for item in _both(seen, by_file[path])]
         return replace(image_set(items, root), kind=f"{folders.kind}, with {named}")
 
     unlisted = paths.keys() - set(listed.paths.tolist())

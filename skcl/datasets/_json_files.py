@@ -15,12 +15,29 @@ from skcl.datasets._text import read_lines, read_text
 from skcl.datasets._walking import IMAGE_NAME
 
 
+class _KeyTwice(Exception):
+    """An object has two values for one key, of which a parser would keep the last."""
+
+
+def _object(pairs: list[tuple[str, object]]) -> Record:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        for key, value in pairs:
+            if value != content[key]:
+                raise _KeyTwice(f"{key!r} stands twice, with different values. Keep one")
+    return content
+
+
 def read_json_lines(path: Path, options: Options) -> ImageSet:
     """Read objects that have the keys of a manifest's columns, as in ``metadata.jsonl``."""
     objects = []
     for number, line in enumerate(read_lines(path, options.encoding), 1):
+        if not line.strip():
+            continue
         try:
-            objects += [(number, dict(json.loads(line).items()))] if line.strip() else []
+            objects.append((number, dict(json.loads(line, object_pairs_hook=_object).items())))
+        except _KeyTwice as error:
+            raise ValueError(f"{path}, line {number}: {error}.") from error
         except (ValueError, AttributeError, RecursionError) as error:
             raise ValueError(f"{path}, line {number}: expected one JSON object.") from error
     return read_table(Table.of_objects(path, objects, "line"), options, "JSON lines")
@@ -65,7 +82,9 @@ def _read_content(content: object, path: Path, options: Options) -> ImageSet | N
 def read_json(path: Path, options: Options) -> ImageSet:
     text = read_text(path, options.encoding)
     try:
-        content = json.loads(text)
+        content = json.loads(text, object_pairs_hook=_object)
+    except _KeyTwice as error:
+        raise ValueError(f"In {path}, {error}.") from error
     except (ValueError, RecursionError) as error:
         if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
             return read_json_lines(path, options)

@@ -3,14 +3,12 @@
 import ast
 import contextlib
 import json
-import os
 import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal
-from itertools import islice
 
 import numpy as np
 
@@ -153,22 +151,3 @@ def labelled_only(
     if given is None and {"-1", "0"} <= set(images.labels[~missing].tolist()) <= {"-1", "0", "1"}:
         warnings.warn(f"In {source}, -1 is taken as a class; {_MARK_OPTION}.", stacklevel=2)
     return images[~missing]
-
-
-def warn_of_disagreement(images: ImageSet, source: object) -> None:
-    """Point out the images that have several rows with different labels."""
-    first, others = dict[str, str](), defaultdict[str, set[str]](set)
-    for path, label in zip(
-        map(os.path.normpath, images.paths), images.labels.tolist(), strict=True
-    ):
-        if first.setdefault(path, label) != label:
-            others[path] |= {first[path], label}
-    if others:
-        shown = [
-            f"{path} ({some_of(sorted(labels))})" for path, labels in islice(others.items(), 5)
-        ]
-        warnings.warn(
-            f"The labels in {source} disagree on {len(others)} of its images, which count under "
-            f"each: {', '.join(shown)}. Keep one label for an image.",
-            stacklevel=2,
-        )

@@ -203,6 +203,11 @@ def test_naming_the_column_allows_a_label_of_two_others(source):
         assert source.table(text, label_column="label") == "a=sea b=lion c=sea lion"
 
 
-def test_rows_that_disagree_are_pointed_out(source):
-    with pytest.warns(UserWarning, match=r"disagree on 1 .*a\.png \('elm', 'oak'\)"):
-        source.table("path,label\na.png,oak\nb.png,oak\n./a.png,elm\nb.png,oak\n")
+def test_rows_that_disagree_are_both_given(source):
+    assert source.table("path,label\na.png,oak\nb.png,oak\n./a.png,elm\n") == "a=elm a=oak b=oak"
+
+
+def test_an_image_that_is_a_key_twice_is_refused(source):
+    with pytest.raises(ValueError, match=r"'a\.png' stands twice"):
+        source.table('{"a.png": "oak", "b.png": "oak", "a.png": "elm"}', "labels.json")
+    assert source.table('{"a.png": "oak", "a.png": "oak"}', "labels.json") == "a=oak"

@@ -151,6 +151,12 @@ def test_a_class_has_its_folders_name_in_a_split_without_folders_too(source, fol
     assert source.read() == "a={0}/train b={1}/train c={1}/test".format(*folders)
 
 
+def test_two_rows_for_an_image_outside_the_class_folders_are_both_given(source):
+    files = {"test.csv": "path,label\nc.png,oak\nc.png,elm\n"}
+    source.write("train/oak/a.png", "train/elm/b.png", "test/c.png", files=files)
+    assert source.read() == "a=oak/train b=elm/train c=elm/test c=oak/test"
+
+
 def test_two_files_that_disagree(source):
     files = {"fine.csv": "path,label\na.png,oak\n", "coarse.csv": "path,label\na.png,tree\n"}
     with pytest.raises(ValueError, match=r"coarse\.csv and .*fine\.csv give"):
