@@ -144,10 +144,13 @@ def labelled_only(
     why = f" {some_of(marks)} is taken as none; {_MARK_OPTION}." if marks else ""
     if missing.all():
         raise ValueError(f"No image in {source} has a label.{why}")
+    if given is None and {"-1", "0"} <= set(images.labels[~missing].tolist()) <= {"-1", "0", "1"}:
+        raise ValueError(
+            f"In {source}, -1 may be a class or a mark for no label. For a mark give "
+            '--no-label -1, and for a class --no-label "" (no_label= in Python).'
+        )
     if count := int(missing.sum()):
         paths = some_of(images.paths[missing].tolist(), 3)
         message = f"Left out {count} {noun}{'s' * (count > 1)} of {source} with no label: {paths}."
         warnings.warn(message + why, stacklevel=2)
-    if given is None and {"-1", "0"} <= set(images.labels[~missing].tolist()) <= {"-1", "0", "1"}:
-        warnings.warn(f"In {source}, -1 is taken as a class; {_MARK_OPTION}.", stacklevel=2)
     return images[~missing]

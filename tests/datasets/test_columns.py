@@ -153,9 +153,9 @@ def test_minus_one_as_a_class(source):
     assert source.table("path,label\na.png,-1\nb.png,+1\n") == "a=-1 b=+1"
     assert source.table("path,label\na.png,-1\nb.png,1\n") == "a=-1 b=1"
     three = "path,label\na.png,-1\nb.png,0\nc.png,1\n"
-    with pytest.warns(UserWarning, match="-1 is taken as a class; --no-label"):
-        assert source.table(three) == "a=-1 b=0 c=1"
-    assert source.table(three, no_label=()) == "a=-1 b=0 c=1"
+    with pytest.raises(ValueError, match='--no-label -1, and for a class --no-label ""'):
+        source.table(three)
+    assert source.table(three, no_label="") == "a=-1 b=0 c=1"
     with pytest.warns(UserWarning, match="Left out 1 row"):
         assert source.table(three, no_label="-1") == "b=0 c=1"
     with pytest.warns(UserWarning, match="Left out 1 row"):
