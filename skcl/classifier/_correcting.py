@@ -238,7 +238,7 @@ def relabel_from(
 
     An image is confirmed if the table suggests the label that it shows. Returns both counts.
     """
-    corrections, column, unused = read_corrections(file, encoding, label_column)
+    corrections, column, unused = read_corrections(file, encoding, label_column, classes_of(model))
     names = [correction.image for correction in corrections]
     found, wanted, right = _rows_called(model, names), [], []
     if not any(found):

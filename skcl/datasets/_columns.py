@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from skcl._core import some_of
 from skcl.datasets._imageset import ImageSet, Item
-from skcl.datasets._labels import one_label
+from skcl.datasets._labels import is_wrapped, one_label
 from skcl.datasets._names import SPLITS, means_no_label, splits_among, words_of
 from skcl.datasets._one_hot import ROBOFLOW, flag, one_hot_labels
 from skcl.datasets._rows import LABEL_OPTION, PATH_OPTION, NoLabels, Options, collect_rows
@@ -32,6 +32,13 @@ _NOT_LABELS = {
 }
 _MOST_SPLITS = 10  # different cells in a column that may be the splits
 _PREDICTIONS = ["path", "label", "confidence"]  # how the output of skcl predict starts
+# Headers that show a table to be from skcl predict, suggest, audit or list.
+_OWN_HEADERS = (
+    {*_PREDICTIONS},
+    {"path", "label", "guess", "guessconfidence"},
+    {"id", "path", "label", "finding"},
+    {"id", "path", "label", "exists"},
+)
 
 LabelReader = Callable[[int, list[str]], str]
 
@@ -126,7 +133,33 @@ def _label_reader(
             f"Say which of {titles} has the labels with {LABEL_OPTION}" if others else "Add one"
         )
         raise NoLabels(f"{table.path} has no header {wanted[0]!r}. {advice}.", bool(others))
-    return lambda number, cells: label_at(table, number, cells[column]), table.titles[column]
+    return column_reader(table, column), table.titles[column]
+
+
+def _is_written_by_skcl(table: Table) -> bool:
+    return any(headers <= set(table.names) for headers in _OWN_HEADERS)
+
+
+def column_reader(table: Table, column: int) -> LabelReader:
+    """Return the way to the label in a column, where ``[1]`` may be a list or a name.
+
+    A tool that writes lists does so in every row, and skcl writes none.
+    """
+    written = {cells[column] for _, cells in table.rows} - {"", "-1"}
+    plain = {cell for cell in written if not is_wrapped(cell) and not means_no_label(cell)}
+    is_own = _is_written_by_skcl(table)
+
+    def label_of(number: int, cells: list[str]) -> str:
+        cell = cells[column]
+        label = label_at(table, number, cell)
+        if label in ("", cell) or not cell.startswith("["):
+            return label
+        if label in plain and not is_own:
+            advice = "If they are one class, write it one way; if they are two, rename one"
+            raise table.error(number, f"{cell!r} stands beside {label!r}. {advice}")
+        return cell if plain or is_own else label
+
+    return label_of
 
 
 def label_at(table: Table, number: int, cell: str) -> str:

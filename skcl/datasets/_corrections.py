@@ -1,5 +1,6 @@
 """Tables of corrected labels, such as the audit's output once edited, and lists of images."""
 
+from collections.abc import Collection, Container
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -84,19 +85,32 @@ def _new_labels(table: Table, label_column: str | None) -> int:
     return column
 
 
+def _label_in(table: Table, line: int, cell: str, classes: Container[str]) -> str:
+    """Take a cell such as ``[1]`` as it is written, unless it only wraps one of the `classes`."""
+    if plain_name(cell) in classes:
+        return cell
+    inner = label_at(table, line, cell)
+    return inner if not inner or plain_name(inner) in classes else cell
+
+
 def read_corrections(
-    path: Path, encoding: str | None = None, label_column: str | None = None
+    path: Path,
+    encoding: str | None = None,
+    label_column: str | None = None,
+    classes: Collection[object] = (),
 ) -> Corrections:
-    """Read the new labels from a column such as ``suggested``, or else from ``label``."""
+    """Read the new labels from a column such as ``suggested``, or else from ``label``.
+
+    `classes` are those that the model has.
+    """
     if (table := _table_of_images(path, _lines(path, encoding), 2)) is None:
         raise ValueError(f"{path} has no header row. It needs id or path, and suggested or label.")
     new, old = _new_labels(table, label_column), table.column(["label"])
     columns = [table.column(["id"]), table.column(_PATH), new, None if old == new else old]
-    corrections = []
+    corrections, known = [], {plain_name(str(label)) for label in classes}
     for line, cells in table.rows:
         row_id, file, label, shown = ("" if i is None else cells[i] for i in columns)
-        # A class may really be called "[1]", and is then shown as that.
-        label = label if label == shown else label_at(table, line, label)
+        label = label if label == shown else _label_in(table, line, label, known)
         if label and not (row_id or file):
             raise table.error(line, "there is a label, and no id or path")
         if label != shown and ("\n" in label or "\r" in label):

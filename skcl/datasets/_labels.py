@@ -23,9 +23,14 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _MARK_OPTION = "--no-label (no_label= in Python) says which labels mean none"
 
 
+def is_wrapped(cell: str) -> bool:
+    """Say whether a cell starts as a list or an object does."""
+    return bool(_WRAPPED.match(cell))
+
+
 def _parsed(cell: str) -> object:
     """Return a list or an object that JSON, Python or NumPy wrote, and other text as it is."""
-    if not _WRAPPED.match(cell):
+    if not is_wrapped(cell):
         return cell
     if "'" not in cell and '"' not in cell:
         return cell.strip("[]").replace(",", " ").split()

@@ -10,10 +10,10 @@ from skcl.datasets._columns import (
     LABEL_WORDS,
     PATH_HEADERS,
     PATH_WORDS,
+    column_reader,
     columns_of_images,
     has_splits,
     has_word,
-    label_at,
     read_table,
 )
 from skcl.datasets._imageset import ImageSet, Item
@@ -101,9 +101,9 @@ def _without_header(path: Path, lines: list[str], options: Options) -> ImageSet:
     splits = (i for i in range(table.width) if table.width > 2 and has_splits(table, i))
     split = next(splits, None)
     label = _label_column(table, image, split)
-    rows = []
+    rows, label_of = [], column_reader(table, label)
     for number, cells in table.rows:
-        item = Item(cells[image], label_at(table, number, cells[label]))
+        item = Item(cells[image], label_of(number, cells))
         rows.append(
             (table.place(number), item if split is None else item._replace(split=cells[split]))
         )

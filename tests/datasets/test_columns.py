@@ -197,6 +197,24 @@ def test_labels_that_only_look_like_several_or_like_numbers(source, labels):
     assert source.images.labels.tolist() == labels
 
 
+@pytest.mark.parametrize(
+    ("header", "cells", "expected"),
+    [
+        ("label", ["[1]", "['elm']"], "a=1 b=elm"),
+        ("label", ["[1]", "['elm']", "oak"], "a=[1] b=['elm'] c=oak"),
+        ("label,confidence", ["[1],0.9", "['elm'],0.8"], "a=[1] b=['elm']"),
+        ("label,guess,guess_confidence", ["[1],1,0.9", "1,1,0.9"], "a=[1] b=1"),
+    ],
+)
+def test_brackets_are_lists_or_names(source, header, cells, expected):
+    assert source.table(f"path,{header}\n" + rows("{}.png,{}", cells)) == expected
+
+
+def test_one_label_with_brackets_and_without_is_refused(source):
+    with pytest.raises(ValueError, match=r"line 3: '\[1]' stands beside '1'"):
+        source.table("path,label\na.png,1\nb.png,[1]\n")
+
+
 def test_naming_the_column_allows_a_label_of_two_others(source):
     text = "path,label\na.png,sea\nb.png,lion\nc.png,sea lion\n"
     with pytest.warns(UserWarning, match="'sea lion' is taken as one"):
