@@ -35,6 +35,7 @@ from skcl.cli import (
     _suggest,
     _undo,
 )
+from skcl.cli._options import StoreOnce
 from skcl.cli._output import say
 
 _COMMANDS = {
@@ -71,6 +72,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     for name, module in _COMMANDS.items():
         summary = module.SUMMARY
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.register("action", None, StoreOnce)  # for each option that names no other action
         command.set_defaults(run=module.run)
         module.add_options(command)
     args, rest = parser.parse_known_args(argv)

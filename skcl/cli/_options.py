@@ -1,8 +1,26 @@
 """The options that several commands have."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 
 DEFAULT_ENCODER, DEFAULT_METHOD = "clip", "auto"
+
+
+class StoreOnce(Action):
+    """Stores an option's value, and refuses a second one where argparse would keep the last."""
+
+    def __call__(
+        self,
+        parser: ArgumentParser,
+        namespace: Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if option_string is not None:
+            given = vars(namespace).setdefault("options_given", set())
+            if self.dest in given:
+                raise ArgumentError(self, "is given twice. Give it once")
+            given.add(self.dest)
+        setattr(namespace, self.dest, values)
 
 
 def positive(text: str) -> int:
