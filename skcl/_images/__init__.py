@@ -1,6 +1,6 @@
 """Decoding images, and their digests."""
 
-from skcl._images._decoding import DECODING_VERSION
+from skcl._images._decoding import DECODING_VERSION, starts_like_image
 from skcl._images._picture import (
     Picture,
     as_images,

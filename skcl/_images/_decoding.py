@@ -5,6 +5,7 @@ import importlib
 import io
 import math
 import threading
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -14,6 +15,12 @@ from skcl._core import to_numpy
 
 DECODING_VERSION = 2  # part of a cache's key: raise it when the same file gives other pixels
 
+# Pillow goes by a file's content, and would hand PostScript under any name to Ghostscript. TGA has
+# no signature, so it is tried last.
+_FORMATS = (
+    *("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "HEIF", "JXL", "JPEG2000", "PPM", "PSD"),
+    *("DDS", "FITS", "ICO", "PCX", "QOI", "SGI", "SUN", "TGA"),
+)
 _LARGE = 32_000_000  # pixels. Larger images are decoded one at a time, and reduced to this
 _ONE_LARGE_IMAGE = threading.Lock()
 _JPEG_ALLOWANCE = 3  # times Pillow's limit, as a JPEG can be decoded at a reduced scale
@@ -109,6 +116,11 @@ def _without_large_chunks(png: bytes) -> bytes:
     return b"".join(parts)
 
 
+def _open_listed_format(file: IO[bytes]) -> Image.Image:
+    Image.init()
+    return Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+
+
 def open_image(file: IO[bytes]) -> Image.Image:
     """Read the header of an image, or say that it is none."""
     file.seek(0)
@@ -118,18 +130,28 @@ def open_image(file: IO[bytes]) -> Image.Image:
         return JpegImagePlugin.JpegImageFile(file)
     try:
         with contextlib.suppress(UnidentifiedImageError):
-            return Image.open(file)
+            return _open_listed_format(file)
     except ValueError:
         if signature != b"\x89PNG":
             raise
         file.seek(0)
-        return Image.open(io.BytesIO(_without_large_chunks(file.read())))
+        return _open_listed_format(io.BytesIO(_without_large_chunks(file.read())))
     with contextlib.suppress(ImportError, UnidentifiedImageError):
         importlib.import_module("pillow_heif").register_heif_opener()
-        return Image.open(file)
+        return _open_listed_format(file)
     raise ValueError(
-        "it is empty, damaged or in a format that Pillow cannot read (HEIC needs pillow-heif)"
+        "it is empty, damaged or in a format that skcl does not read (HEIC needs pillow-heif)"
     )
+
+
+def starts_like_image(path: Path) -> bool:
+    """Say whether a file has the header of an image, whatever its name."""
+    try:
+        with path.open("rb") as file:
+            open_image(file)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return False
+    return True
 
 
 def from_file(file: IO[bytes], enough: int | None = None) -> Image.Image:

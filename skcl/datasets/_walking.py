@@ -7,9 +7,8 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import Image
-
 from skcl._core import some_of
+from skcl._images import starts_like_image
 
 Parts = tuple[str, ...]
 
@@ -73,13 +72,7 @@ def _files(root: Path) -> Iterator[Parts]:
 
 
 def _looks_like_image(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    try:
-        Image.open(path).close()
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return False
-    return True
+    return path.is_file() and starts_like_image(path)
 
 
 def named_images(root: Path) -> Iterator[Parts]:

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from skcl._images import Picture, as_images, read_rgb
+from skcl.datasets import load_images
 from tests.helpers import picture
 
 PIXELS = np.asarray(picture("red", 0))
@@ -151,6 +152,24 @@ def test_a_huge_file_that_is_no_image_is_refused_unread(tmp_path, monkeypatch):
     monkeypatch.setattr("hashlib.file_digest", lambda *_: pytest.fail("read"))
     with pytest.raises(ValueError, match=r"film\.jpg"):
         Picture(tmp_path / "film.jpg").read()
+
+
+def test_postscript_never_reaches_ghostscript(tmp_path, monkeypatch):
+    monkeypatch.setattr("PIL.EpsImagePlugin.Ghostscript", lambda *_, **__: pytest.fail("called"))
+    for name, form in (("a.jpg", "EPS"), ("b", "EPS"), ("c", "PNG")):
+        Image.fromarray(PIXELS).save(tmp_path / name, form)
+    for image in (tmp_path / "a.jpg", (tmp_path / "a.jpg").read_bytes()):
+        with pytest.raises(ValueError, match="format that skcl does not read"):
+            read_rgb(image)
+    with pytest.warns(UserWarning, match="not images: .*b'"):
+        paths = load_images(tmp_path, labelled=False).paths
+    assert paths.tolist() == [str(tmp_path / "a.jpg"), str(tmp_path / "c")]
+
+
+@pytest.mark.parametrize("form", ["BMP", "JPEG2000", "PCX", "PPM", "TGA", "TIFF", "WEBP"])
+def test_a_format_is_known_by_its_content(tmp_path, form):
+    read = through_file(Image.fromarray(PIXELS), tmp_path / "a.jpg", format=form, lossless=True)
+    np.testing.assert_array_equal(read, PIXELS)
 
 
 def test_uploads():
