@@ -23,6 +23,7 @@ from skcl._core._checks import (
 )
 from skcl._core._classifier import PREDICT_ROWS, ContinualClassifier, class_scores, collect
 from skcl._core._columns import Columns, check_features, first_features
+from skcl._core._devices import CPU, check_device, resolve_device
 from skcl._core._files import write_whole
 from skcl._core._frozen import Frozen, Memo
 from skcl._core._labels import (
@@ -46,11 +47,8 @@ from skcl._core._precision import cpu_has, full_precision, half_type
 from skcl._core._progress import progress_bar
 from skcl._core._records import Part, PartGone, Reader, SavedState, Shape, Writer, require
 from skcl._core._tensors import (
-    CPU,
-    check_device,
     dtype_name,
     from_host,
-    resolve_device,
     resolve_dtype,
     to_numpy,
     to_tensor,

@@ -1,41 +1,10 @@
-"""The one place where arrays become tensors, and device and dtype names become torch's."""
+"""The one place where arrays become tensors, and the names of types become torch's."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-
-CPU = torch.device("cpu")
-
-
-def check_device(device: object) -> torch.device:
-    """Return the device that a ``device`` parameter names, without starting CUDA."""
-    if isinstance(device, str) and device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        resolved = torch.device(device) if isinstance(device, str | torch.device) else None
-    except RuntimeError:
-        resolved = None
-    if resolved is None or resolved.type not in ("cpu", "cuda"):
-        raise ValueError(f'device must be "auto", "cpu", "cuda" or "cuda:N"; got {device!r}.')
-    if resolved.type == "cpu":
-        return CPU
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if (0 if resolved.index is None else resolved.index) >= count:
-        raise ValueError(
-            f"device={str(device)!r} is not available: torch sees {count} CUDA device(s) here. "
-            'Use device="auto" or "cpu".'
-        )
-    return resolved
-
-
-def resolve_device(device: object) -> torch.device:
-    """As `check_device`, with the index of the current GPU where none is given."""
-    resolved = check_device(device)
-    if resolved.type == "cuda" and resolved.index is None:
-        return torch.device("cuda", torch.cuda.current_device())
-    return resolved
 
 
 def resolve_dtype(dtype: object) -> torch.dtype:

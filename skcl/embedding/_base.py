@@ -19,6 +19,7 @@ from skcl._core import (
     Data,
     FilePath,
     check_choice,
+    check_device,
     check_integer,
     map_ahead,
     progress_bar,
@@ -171,7 +172,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         """Return where the image tower runs. Only torch uses a GPU."""
         if check_choice("backend", self.backend, BACKENDS) in ("auto", "torch"):
             return resolve_device(self.device)
-        if self.device != "auto" and resolve_device(self.device) != CPU:
+        if check_device(self.device) not in (None, CPU):
             raise ValueError(f'The back end {self.backend} runs on the CPU. Use backend="auto".')
         return CPU
 

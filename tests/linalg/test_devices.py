@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from skcl import DUCTClassifier, RAILDual, RAILPrimal, load, save
-from skcl._core import CPU, full_precision
+from skcl._core import CPU, full_precision, resolve_device
 from skcl._linalg import cholesky
 from skcl._linalg.dual import DualSolver
 from skcl._linalg.kernels import Kernel
@@ -137,12 +137,60 @@ def test_a_switch_that_followed_the_general_one_goes_on_following_it():
 def test_loading_and_describing_a_model_leave_a_gpu_alone(tmp_path, monkeypatch):
     """Any use of the GPU that is claimed here would fail, unless there is one."""
     save(RAILDual(device="cpu").fit(*blobs()), tmp_path / "m.skcl")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    for name in ("current_device", "mem_get_info"):
-        monkeypatch.setattr(torch.cuda, name, lambda *_: pytest.fail("started a context"))
-    assert load(tmp_path / "m.skcl").state_.solver.device.type == "cpu"
+    for name in ("is_available", "current_device", "get_device_capability", "mem_get_info"):
+        monkeypatch.setattr(torch.cuda, name, lambda *_: pytest.fail("started CUDA"))
+    for device in ("auto", "cuda", "cuda:0"):
+        assert load(tmp_path / "m.skcl", device).state_.solver.device.type == "cpu"
     assert read_summary(tmp_path / "m.skcl")["rows_held"] == 60
+
+
+@pytest.fixture
+def claim_gpu(monkeypatch):
+    """Give torch's answers for a GPU of some capability, and a build for some architectures."""
+
+    def claim(capability, architectures):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: capability)
+        monkeypatch.setattr(torch.cuda, "get_arch_list", architectures.split)
+
+    return claim
+
+
+@pytest.mark.parametrize(
+    ("capability", "architectures"),
+    [((6, 1), "sm_75 sm_120 compute_120"), ((12, 0), "sm_80 sm_90a"), ((7, 0), "sm_75")],
+)
+def test_a_gpu_that_torch_has_no_code_for(claim_gpu, capability, architectures):
+    claim_gpu(capability, architectures)
+    with pytest.warns(
+        UserWarning, match="on the CPU.*capability is {}.{}".format(*capability)
+    ) as w:
+        assert RAILDual().fit(*blobs()).score(*blobs()) > 0.9
+    assert len(w) == 1
+    with pytest.raises(ValueError, match=r"no code for the GPU.*--device cpu"):
+        RAILDual(device="cuda").fit(*blobs())
+
+
+@pytest.mark.parametrize(
+    ("capability", "architectures"),
+    [((8, 9), "sm_75 sm_86"), ((12, 0), "sm_90 compute_90"), ((9, 4), "gfx90a gfx942")],
+)
+def test_a_gpu_that_torch_has_code_for(claim_gpu, capability, architectures):
+    claim_gpu(capability, architectures)
+    assert resolve_device("auto") == resolve_device("cuda") == torch.device("cuda:0")
+
+
+def test_a_forked_worker_that_cannot_start_cuda_takes_the_cpu(claim_gpu, monkeypatch):
+    def refuse():
+        raise RuntimeError("Cannot re-initialize CUDA in forked subprocess.")
+
+    claim_gpu((9, 0), "sm_90")
+    monkeypatch.setattr(torch.cuda, "current_device", refuse)
+    with pytest.warns(UserWarning, match="on the CPU.*forked"):
+        assert resolve_device("auto") == CPU
 
 
 def test_each_shard_finds_its_own_device(monkeypatch):
