@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from skcl._core import Answers, Calibration, Record, full_precision, resolve_device, resolve_dtype
+from skcl._linalg import Moments
 from skcl._store import (
     NO_ROWS,
     UNDO_STEPS,
@@ -34,6 +35,17 @@ def score_stage(state: AdapterState) -> Stage:
     return lambda x: expanded(form.of_tensor(x)) @ coefficients
 
 
+def _same_gram(one: Moments, other: Moments) -> bool:
+    """Compare values, as a move to another device makes a copy of each tensor."""
+    ours, theirs = (
+        [tensor for strip in moments.gram for tensor in (strip.diagonal, strip.left)]
+        for moments in (one, other)
+    )
+    if len(ours) != len(theirs):
+        return False
+    return all(a is b or a.equal(b.to(a.device)) for a, b in zip(ours, theirs, strict=True))
+
+
 def _holds_more(earlier: AdapterState, now: AdapterState) -> bool:
     """Say whether `earlier` has rows that were dropped since, or sums of its own.
 
@@ -44,7 +56,9 @@ def _holds_more(earlier: AdapterState, now: AdapterState) -> bool:
     if earlier.solver is now.solver:
         return False
     before, after = (folded_part(state.solver.opened()) for state in (earlier, now))
-    return before is not None and (after is None or before.moments.gram is not after.moments.gram)
+    if before is None or after is None:
+        return before is not None
+    return not _same_gram(before.moments, after.moments)
 
 
 class AdapterCapabilities(Capabilities):

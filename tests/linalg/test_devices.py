@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from skcl import DUCTClassifier, RAILDual, RAILPrimal, load, save
+from skcl import DUCTClassifier, ImageClassifier, RAILDual, RAILPrimal, load, save
 from skcl._core import CPU, full_precision, resolve_device
 from skcl._linalg import cholesky
 from skcl._linalg.dual import DualSolver
@@ -221,3 +221,14 @@ def test_a_step_that_float16_skips_is_taken_again(monkeypatch):
     monkeypatch.setattr(torch.amp, "GradScaler", Overflowing)
     assert_same_model(fitted(), expected, blobs()[0])
     assert {scaler.get_scale() for scaler in scalers} == {1}
+
+
+def test_undo_outlasts_a_move_between_devices(vit, photos, monkeypatch):
+    model = ImageClassifier(vit, "primal", keep_rows=False, width=20, device="cpu")
+    model.learn(photos / "day")
+    # To torch this is another device, and so it copies each tensor.
+    monkeypatch.setattr("skcl.rail._adapter.resolve_device", lambda _: torch.device("cpu", 0))
+    assert "red" in model.rename_classes({"red": "rose"}).undo().classes_
+    model.learn(photos / "night")
+    with pytest.raises(ValueError, match="sums of a primal"):
+        model.undo()
