@@ -117,8 +117,14 @@ def _without_large_chunks(png: bytes) -> bytes:
 
 
 def _open_listed_format(file: IO[bytes]) -> Image.Image:
+    def with_loaded_plugins() -> Image.Image:
+        return Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+
+    Image.preinit()  # the commonest formats; importing all the others takes a tenth of a second
+    with contextlib.suppress(UnidentifiedImageError):
+        return with_loaded_plugins()
     Image.init()
-    return Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+    return with_loaded_plugins()
 
 
 def open_image(file: IO[bytes]) -> Image.Image:
