@@ -20,15 +20,13 @@ def primal(**params):
     return RAILPrimal(n_components=80, device="cpu", **params)
 
 
+LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+
+
 @pytest.fixture(scope="module")
 def client():
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as cluster,
         Client(cluster) as client,
     ):
         yield client
@@ -44,6 +42,20 @@ def test_shards_equal_one_process(backend):
             .partial_fit(X[9:], Y[9:], None, weights[9:])
         )
     assert_same_model(model, primal().fit(X, Y, weights), X)
+
+
+def test_a_cluster_of_one_thread_does_the_work(vit, photos, monkeypatch):
+    monkeypatch.setattr("skcl.embedding._base._SHARD_IMAGES", 2)
+    paths = load_images(photos).paths[::7]
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **LOCAL) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        features = ViTEmbedder(vit, n_jobs=-1).transform(paths)
+        (worker,) = cluster.workers.values()
+        assert worker.state.executed_count == 4
+    np.testing.assert_allclose(features, ViTEmbedder(vit).transform(paths), atol=1e-5)
 
 
 def test_each_worker_loads_the_encoder_once(client, vit, photos, monkeypatch):

@@ -37,6 +37,7 @@ from skcl._core._labels import (
 from skcl._core._networks import running_exactly, running_network, tracing_network, view_of
 from skcl._core._parallel import (
     evenly,
+    has_workers,
     indices_by_value,
     map_ahead,
     map_in_threads,

@@ -30,5 +30,7 @@ def on_cluster(embedder: Embedder, address: str | None) -> Iterator[None]:
             client.wait_for_workers(1)
         say(f"embedding on {counted(len(client.nthreads()), 'worker')}")
         stored, embedder.n_jobs = embedder.n_jobs, -1
-        yield
-        embedder.n_jobs = stored
+        try:
+            yield
+        finally:
+            embedder.n_jobs = stored

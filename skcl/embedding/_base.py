@@ -21,6 +21,7 @@ from skcl._core import (
     check_choice,
     check_device,
     check_integer,
+    has_workers,
     map_ahead,
     progress_bar,
     resolve_device,
@@ -129,18 +130,18 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         features : ndarray of shape (n_images, n_features), float32
             One row for each image, not normalised.
         """
-        pictures, workers = as_pictures(X), effective_n_jobs(self.n_jobs)
-        if workers == 1:
+        pictures, here = as_pictures(X), not has_workers(self.n_jobs)
+        if here:
             shortcut = self._shortcut() if len(pictures) <= _FEW_IMAGES else None
             parts = self._embed_batches(pictures, len(pictures), shortcut)
         else:
-            parts = self._share(pictures, workers)
+            parts = self._share(pictures, effective_n_jobs(self.n_jobs))
         done = []
         with progress_bar(self.progress, "Embedding", len(pictures), "image") as bar:
             for part in parts:
                 done.append(part)
                 bar.update(len(part))
-        if workers == 1 and shortcut is None and self._device() == CPU:
+        if here and shortcut is None and self._device() == CPU:
             note_shortcut(self._weights_key(**self._source()), self._encoder())
         return np.concatenate(done)
 
