@@ -29,6 +29,7 @@ from skcl._core import (
     spans,
 )
 from skcl._images import Picture, as_pictures
+from skcl.embedding._batches import FittingBatches
 from skcl.embedding._cache import EmbeddingCache
 from skcl.embedding._conversion import is_converted
 from skcl.embedding._encoder import Encoder, identity_of, stamp_of
@@ -208,13 +209,14 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
             picture.release()
             return vector
 
+        fitting = FittingBatches()
         for batch, rows in zip(batches, map_ahead(prepare, batches), strict=True):
             pixels = {i: row for i, row in enumerate(rows) if isinstance(row, Tensor)}
             if pixels:
                 # As many of the remaining images are expected to miss as did in this batch.
                 expected = n_images * len(pixels) // len(batch)
                 engine = engine or engine_for(encoder, self.backend, False, expected)
-                vectors = engine.run(torch.stack(list(pixels.values())))
+                vectors = fitting.run(engine.run, torch.stack(list(pixels.values())))
                 for i, vector in zip(pixels, vectors, strict=True):
                     rows[i] = vector
                     if cache is not None:

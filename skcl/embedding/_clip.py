@@ -102,7 +102,8 @@ class CLIPEmbedder(TextEmbedder):
     precision : {"exact", "fast"}, default="exact"
         ``"fast"`` allows 16 or 8 bits, and decoding a large JPEG at a smaller scale.
     batch_size : int or "auto", default="auto"
-        Images in one forward pass; ``"auto"`` is 128 on CUDA, and from 8 on a CPU.
+        Images in one forward pass; ``"auto"`` is 128 on CUDA, and from 8 on a CPU. It is halved
+        whenever the GPU runs out of memory.
     cache_dir : path, default=None
         A folder in which to keep embeddings, keyed by the image's content and by `identity`.
     n_jobs : int, default=None

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from skcl._core import running_exactly, to_numpy
 from skcl._images import DECODING_VERSION
+from skcl.embedding._batches import FittingBatches
 
 EXACT_COSINE = 0.99999  # to torch in float32, of an engine that counts as exact
 _LOADING = threading.Lock()
@@ -113,7 +114,7 @@ class Encoder:
     @cached_property
     def probes(self) -> np.ndarray:
         """The features of `probe_images`."""
-        return self.features(self.probe_pixels).copy()
+        return FittingBatches().run(self.features, self.probe_pixels)
 
     def least_cosine(self, features: np.ndarray) -> float:
         """Compare another engine's `features` of `probe_images` with ours, part by part."""

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from skcl._core import half_type, running_network, to_numpy
+from skcl.embedding._batches import FittingBatches, Run
 from skcl.embedding._conversion import (
     NotConverted,
     has_failed,
@@ -24,8 +25,6 @@ from skcl.embedding._encoder import EXACT_COSINE, Encoder, first_line
 from skcl.embedding._onnxruntime import ONNXRuntime
 from skcl.embedding._openvino import OpenVINO, fewer_bits_are_faster, started_before_fork
 from skcl.embedding._shortcut import Shortcut
-
-Run = Callable[[Tensor], np.ndarray]  # from a batch of preprocessed pixels to its features
 
 _RUNTIMES: dict[str, Callable[[Path, bool, int], Run]] = {  # the fastest first
     "openvino": OpenVINO,
@@ -50,7 +49,7 @@ class Engine:
 
 
 def _least_cosine(run: Run, encoder: Encoder) -> float:
-    return encoder.least_cosine(run(encoder.probe_pixels))
+    return encoder.least_cosine(FittingBatches().run(run, encoder.probe_pixels))
 
 
 def _start_autocast(encoder: Encoder) -> Run:
