@@ -41,7 +41,10 @@ _SHARD_IMAGES = 256
 _FEW_IMAGES = 32  # for which the start matters more than the engine's rate
 _MANY_IMAGES = 1000
 _AS_LEARNED = "as learned"  # a precision: fast, even on a CPU where that gains nothing
-_WHICH_WEIGHTS = ("model", "pretrained", "trained_as", "revision", "pooling", "layers", "resize")
+_WHICH_WEIGHTS = (
+    *("model", "pretrained", "trained_as", "revision"),
+    *("pooling", "layers", "layer_offset", "resize"),
+)
 
 
 def _enough_pixels(encoder: Encoder) -> int:

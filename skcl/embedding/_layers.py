@@ -25,9 +25,16 @@ _MOST_COLUMNS = 1024
 class Tower(nn.Module):
     """A network from pixels to features that can also show what each of its blocks gave."""
 
+    # The output that counts as layer 1 in an identity, and under ``layer_offset=1``.
+    assumed_first_block = 0
+
     def with_blocks(self, pixels: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
-        """Return the features, and for each block tokens (n, n_tokens, width) or a map."""
+        """Return the features, and inner outputs: each is tokens (n, n_tokens, width) or a map."""
         raise NotImplementedError
+
+    def first_block(self, pixels: Tensor) -> int:
+        """Return which inner output is that of the first block. An embedding may come before it."""
+        return 0
 
 
 def _pooled(output: Tensor) -> Tensor:
@@ -47,15 +54,15 @@ class _WithLayers(nn.Module):
 
     signs: Tensor
 
-    def __init__(self, tower: Tower, blocks: Sequence[int], n_columns: int) -> None:
+    def __init__(self, tower: Tower, chosen: Sequence[int], n_columns: int) -> None:
         super().__init__()
-        self.tower, self.blocks, self.width = tower, blocks, min(n_columns, _MOST_COLUMNS)
+        self.tower, self.chosen, self.width = tower, chosen, min(n_columns, _MOST_COLUMNS)
         signs = np.random.RandomState(0).choice([-1.0, 1.0], n_columns)
         self.register_buffer("signs", torch.tensor(signs).float(), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         final, outputs = self.tower.with_blocks(pixels)
-        inner = torch.cat([_pooled(outputs[block - 1]) for block in self.blocks], dim=1)
+        inner = torch.cat([_pooled(outputs[index]) for index in self.chosen], dim=1)
         if len(self.signs) > self.width:
             padded = nn.functional.pad(inner * self.signs, (0, -len(self.signs) % self.width))
             inner = padded.unflatten(1, (-1, self.width)).sum(dim=1)
@@ -63,35 +70,43 @@ class _WithLayers(nn.Module):
 
 
 @lru_cache(maxsize=4)
-def _derived(encoder: Encoder, asked: tuple[int, ...] | None) -> Encoder:
-    tower = encoder.network
+def _derived(encoder: Encoder, asked: tuple[int, ...] | None, offset: int) -> Encoder:
+    tower, pixels = encoder.network, encoder.probe_pixels[:1].to(encoder.device)
     assert isinstance(tower, Tower)
     try:
         with running_network(), torch.inference_mode():
-            final, outputs = tower.with_blocks(encoder.probe_pixels[:1].to(encoder.device))
+            final, outputs = tower.with_blocks(pixels)
             widths = [_pooled(output).shape[1] for output in outputs]
     except (AttributeError, TypeError, ValueError) as error:
         if asked is None:
             return encoder
         raise ValueError(f"This encoder shows no inner layers: {first_line(error)}.") from error
-    if asked is not None and max(asked) > len(widths):
-        raise ValueError(f"The encoder has {len(widths)} blocks, so no layer {max(asked)}.")
-    blocks = list(asked or sorted({round(depth * len(widths)) for depth in _AUTO_DEPTHS} - {0}))
+    with running_network(), torch.inference_mode():
+        first = tower.assumed_first_block if offset else tower.first_block(pixels)
+    n_blocks = len(outputs) - first
+    if asked is not None and max(asked) > n_blocks:
+        raise ValueError(f"The encoder has {n_blocks} blocks, so no layer {max(asked)}.")
+    blocks = asked or sorted({round(depth * n_blocks) for depth in _AUTO_DEPTHS} - {0})
     if not blocks:
         return encoder
+    chosen = [first + block - 1 for block in blocks]
     with torch.inference_mode(False):
-        network = _WithLayers(tower, blocks, sum(widths[block - 1] for block in blocks))
+        network = _WithLayers(tower, chosen, sum(widths[index] for index in chosen))
         network.eval().to(encoder.device)
-    settings, parts = encoder.settings | {"layers": blocks}, (final.shape[1], network.width)
+    # Named so, the same features have the same identity under either offset.
+    numbers = [index - tower.assumed_first_block + 1 for index in chosen]
+    settings, parts = encoder.settings | {"layers": numbers}, (final.shape[1], network.width)
     return replace(encoder, network=network, settings=settings, parts=parts)
 
 
-def with_layers(encoder: Encoder, layers: Layers) -> Encoder:
+def with_layers(encoder: Encoder, layers: Layers, offset: int = 0) -> Encoder:
     """Return an encoder of the same weights that appends the features of `layers`."""
+    if offset not in (0, 1):
+        raise ValueError(f"layer_offset must be 0 or 1; got {offset!r}.")
     if layers is None:
         return encoder
     if isinstance(layers, str) and layers == "auto":
-        return _derived(encoder, None)
+        return _derived(encoder, None, offset)
     what = 'Each of layers, unless that is "auto" or None,'
     blocks = {check_integer(what, block) for block in np.ravel(layers).tolist()}
-    return _derived(encoder, tuple(sorted(blocks))) if blocks else encoder
+    return _derived(encoder, tuple(sorted(blocks)), offset) if blocks else encoder

@@ -18,6 +18,7 @@ from skcl.embedding._encoder import Encoder, identity_of
 from skcl.embedding._layers import Layers
 from skcl.embedding._spec import name_of, single_embedder
 from skcl.embedding._text import TextEmbedder
+from skcl.embedding._vit import ViTEmbedder
 
 _FOR_BOTH = ("layers", "resize", "backend", "device", "progress")
 
@@ -80,6 +81,8 @@ class PairEmbedder(Embedder):
         A revision for each, with ``+`` between. A saved model keeps the commits that were used.
     layers, resize, backend, precision, batch_size, cache_dir, n_jobs, device, progress
         As in `ViTEmbedder`, for both.
+    layer_offset : {0, 1}, default=0
+        As in `ViTEmbedder`, for whichever of the two is one.
 
     Examples
     --------
@@ -94,6 +97,7 @@ class PairEmbedder(Embedder):
         *,
         revision: str | None = None,
         layers: Layers = None,
+        layer_offset: int = 0,
         resize: str | None = None,
         backend: str = "auto",
         precision: str = "exact",
@@ -106,6 +110,7 @@ class PairEmbedder(Embedder):
         self.model = model
         self.revision = revision
         self.layers = layers
+        self.layer_offset = layer_offset
         self.resize = resize
         self.backend = backend
         self.precision = precision
@@ -124,7 +129,11 @@ class PairEmbedder(Embedder):
             )
         shared = {name: getattr(self, name) for name in _FOR_BOTH}
         pairs = zip(names, revisions, strict=True)
-        return [single_embedder(name.strip(), revision=at or None, **shared) for name, at in pairs]
+        both = [single_embedder(name.strip(), revision=at or None, **shared) for name, at in pairs]
+        for embedder in both:
+            if isinstance(embedder, ViTEmbedder):
+                embedder.layer_offset = self.layer_offset
+        return both
 
     def _files_stamp(self) -> object:
         return [embedder._files_stamp() for embedder in self._both()]

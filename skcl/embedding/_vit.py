@@ -3,14 +3,33 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from skcl._core import FilePath, check_choice
+from skcl._core import FilePath, check_choice, view_of
 from skcl.embedding._base import Embedder
 from skcl.embedding._encoder import Encoder, shared_encoder
 from skcl.embedding._layers import Layers, Tower, with_layers
 from skcl.embedding._transformers import Checkpoint, TransformersEncoder, source
 from skcl.embedding._whole import with_resize
+
+
+def _starts_with_embedding(model: nn.Module, pixels: Tensor) -> bool:
+    """Say whether the first hidden state comes before all blocks, as in most families.
+
+    Blocks and stages are kept in lists of modules. With NaN for their weights, a hidden state has
+    NaN just when it has passed through one of them.
+    """
+    spoilt = {
+        name: weight.new_tensor(torch.nan).expand_as(weight)
+        for prefix, module in model.named_modules()
+        if isinstance(module, nn.ModuleList)
+        for name, weight in module.named_parameters(prefix)
+    }
+    inputs = {"pixel_values": pixels, "output_hidden_states": True}
+    # The call swaps the weights in place, and other threads may be running the model.
+    output = torch.func.functional_call(view_of(model), spoilt, kwargs=inputs)
+    return not output.hidden_states[0].isnan().any()
 
 
 class _Features(Tower):
@@ -19,15 +38,19 @@ class _Features(Tower):
     def __init__(self, model: nn.Module, mean: bool) -> None:
         super().__init__()
         self.model, self.mean = model, mean
+        self.assumed_first_block = 0 if hasattr(model, "timm_model") else 1
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self._final(self.model(pixel_values=pixels))
 
     def with_blocks(self, pixels: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
         output = self.model(pixel_values=pixels, output_hidden_states=True)
-        # All but timm's models start with the input of their first block.
-        first = 0 if hasattr(self.model, "timm_model") else 1
-        return self._final(output), output.hidden_states[first:]
+        return self._final(output), output.hidden_states
+
+    def first_block(self, pixels: Tensor) -> int:
+        if hasattr(self.model, "timm_model"):
+            return 0
+        return 1 if _starts_with_embedding(self.model, pixels) else 0
 
     def _final(self, output: Any) -> Tensor:
         if getattr(output, "pooler_output", None) is not None:
@@ -74,6 +97,10 @@ class ViTEmbedder(Embedder):
         Inner blocks or stages, counted from 1, whose pooled tokens are appended to the feature in
         at most 1,024 columns. ``"auto"`` takes those at a quarter, half and three quarters of the
         depth, if the model shows any.
+    layer_offset : {0, 1}, default=0
+        With 1, `layers` are counted from the second stage of Segformer, PoolFormer, MobileViT,
+        MobileNet and other families that show no embedding before their stages. Models that were
+        saved in formats 1 to 3 counted so. It changes nothing in the other families.
     resize : {"whole", "published"}, default=None
         ``"whole"`` stretches all of each image to the encoder's input. ``"published"`` is the
         encoder's own preprocessing, which often crops the middle. By default it is that, unless
@@ -112,6 +139,7 @@ class ViTEmbedder(Embedder):
         revision: str | None = None,
         pooling: str = "auto",
         layers: Layers = None,
+        layer_offset: int = 0,
         resize: str | None = None,
         backend: str = "auto",
         precision: str = "exact",
@@ -125,6 +153,7 @@ class ViTEmbedder(Embedder):
         self.revision = revision
         self.pooling = pooling
         self.layers = layers
+        self.layer_offset = layer_offset
         self.resize = resize
         self.backend = backend
         self.precision = precision
@@ -141,4 +170,4 @@ class ViTEmbedder(Embedder):
         pooling = check_choice("pooling", self.pooling, ("auto", "first", "mean"))
         device, checkpoint = self._device(), Checkpoint.find(self.model, self.revision)
         encoder = shared_encoder(_load, (checkpoint, pooling), device, checkpoint.local)
-        return with_layers(with_resize(encoder, self.resize), self.layers)
+        return with_layers(with_resize(encoder, self.resize), self.layers, self.layer_offset)

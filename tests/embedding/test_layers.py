@@ -73,6 +73,52 @@ def test_auto_takes_the_quarters_and_wide_blocks_are_folded(resnet, monkeypatch)
     np.testing.assert_allclose(folded, whole @ matrix, atol=1e-5)
 
 
+@pytest.fixture(scope="module")
+def segformer(tmp_path_factory):
+    """Its hidden states are those of its four stages, with no embedding before them."""
+    config = transformers.SegformerConfig(
+        hidden_sizes=[4, 8, 12, 16], depths=[1] * 4, num_attention_heads=[1] * 4
+    )
+    return save_tiny(transformers.SegformerModel(config), tmp_path_factory.mktemp("segformer"), 64)
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "stage_widths"),
+    [
+        ("PoolFormer", {"hidden_sizes": [4, 8, 12, 16], "depths": [1] * 4}, [4, 8, 12, 16]),
+        ("Cvt", {"embed_dim": [4, 8, 12], "num_heads": [1] * 3, "depth": [1, 2, 3]}, [4, 8, 12]),
+        ("ConvNext", {"hidden_sizes": [4, 8, 12, 16], "depths": [1] * 4}, [4, 8, 12, 16]),
+    ],
+)
+def test_each_number_is_its_own_stage(family, settings, stage_widths, tmp_path):
+    config = getattr(transformers, f"{family}Config")(**settings)
+    folder = save_tiny(getattr(transformers, f"{family}Model")(config), tmp_path, 32)
+    for number, width in enumerate(stage_widths, 1):
+        assert ViTEmbedder(folder, layers=[number]).parts()[1] == 2 * width
+
+
+def test_an_offset_counts_from_the_second_stage_where_there_is_no_embedding(segformer, tmp_path):
+    def embedder(layers, offset):
+        return ViTEmbedder(segformer, layers=layers, layer_offset=offset, cache_dir=tmp_path)
+
+    first, second, shifted = embedder([1], 0), embedder([2], 0), embedder([1], 1)
+    assert (first.parts(), second.parts()) == ((16, 2 * 4), (16, 2 * 8))
+    assert first.identity() != shifted.identity() == second.identity()
+    assert first.transform(IMAGES).shape != shifted.transform(IMAGES).shape
+    expected = ViTEmbedder(segformer, layers=[2]).transform(IMAGES)
+    np.testing.assert_array_equal(shifted.transform(IMAGES), expected)
+    assert embedder("auto", 0).identity() == embedder([1, 2, 3], 0).identity()
+    assert embedder("auto", 1).identity() == embedder([2, 3], 0).identity()
+
+
+def test_an_offset_changes_no_other_family(names, segformer):
+    for name in (names["vit"], f"{names['open_clip']}+{names['resnet']}"):
+        plain, shifted = (make_embedder(name, layers="auto", layer_offset=n) for n in (0, 1))
+        assert plain.identity() == shifted.identity()
+    pair = make_embedder(f"{names['open_clip']}+{segformer}", layers=[1], layer_offset=1)
+    assert pair.parts() == (12, 2 * 16, 16, 2 * 8)
+
+
 @pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
 def test_every_back_end_and_precision_gives_them_for_a_pair(names, backend):
     name = f"{names['open_clip']}+{names['resnet']}"
