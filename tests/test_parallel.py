@@ -6,12 +6,13 @@ import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from PIL import Image
 
 from skcl import ImageClassifier, RAILPrimal, load
 from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import ViTEmbedder
-from tests.helpers import assert_same_model, blobs
+from tests.helpers import assert_same_model, blobs, picture
 
 X, Y = blobs(4000, 5, 40, noise=2)
 
@@ -47,8 +48,9 @@ def test_shards_equal_one_process(backend):
 def test_a_cluster_of_one_thread_does_the_work(vit, photos, monkeypatch):
     monkeypatch.setattr("skcl.embedding._base._SHARD_IMAGES", 2)
     paths = load_images(photos).paths[::7]
+    in_this_process = {"processes": False, "protocol": "tcp://"}
     with (
-        LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **LOCAL) as cluster,
+        LocalCluster(n_workers=1, threads_per_worker=1, **LOCAL, **in_this_process) as cluster,
         Client(cluster),
         joblib.parallel_config(backend="dask"),
     ):
@@ -73,6 +75,16 @@ def test_each_worker_loads_the_encoder_once(client, vit, photos, monkeypatch):
     hits, misses = zip(*client.run(loads).values(), strict=True)
     assert max(misses) == 1
     assert sum(hits) + sum(misses) == 12
+
+
+def test_workers_see_the_whole_image(client, hub_clip):
+    images = [picture("red", seed, (60, 20)) for seed in range(2)]
+    squares = [image.resize((16, 16), Image.Resampling.BICUBIC) for image in images]
+    expected = ViTEmbedder(hub_clip).transform(squares)
+    for backend in ("dask", "threading"):
+        with joblib.parallel_config(backend=backend):
+            features = ViTEmbedder(hub_clip, resize="whole", n_jobs=2).transform(images)
+        np.testing.assert_allclose(features, expected, atol=1e-4)
 
 
 def test_learn_embeds_on_the_workers_and_outlasts_one(client, vit, photos, tmp_path, monkeypatch):
@@ -100,7 +112,7 @@ def test_learn_embeds_on_the_workers_and_outlasts_one(client, vit, photos, tmp_p
 
     client.run(log_and_die)
     arguments = "learn", str(model), ".", "--encoder", vit, "--scheduler", client.scheduler.address
-    assert main(arguments) == 0
+    assert main([*arguments, "--method", "dual"]) == 0
     assert log.with_name("killed").exists()
     assert log.read_text()
     expected = ImageClassifier(vit, "dual")

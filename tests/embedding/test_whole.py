@@ -1,11 +1,21 @@
 """Showing the encoder all of an image."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import transformers
 from PIL import Image
 
-from skcl.embedding import CLIPEmbedder, ViTEmbedder, make_embedder
+from skcl._images import Picture
+from skcl.embedding import (
+    CLIPEmbedder,
+    ViTEmbedder,
+    _shortcut,
+    make_embedder,
+    shortcut_of,
+    source_of,
+)
 from tests.helpers import save_tiny
 
 
@@ -17,6 +27,7 @@ def wide(marked):
 
 
 IMAGES = [wide(True), wide(False)]
+SQUARES = [image.resize((16, 16), Image.Resampling.BICUBIC) for image in IMAGES]
 
 
 @pytest.fixture
@@ -36,11 +47,42 @@ def test_whole_is_the_published_way_on_an_image_that_was_stretched(cropping, fam
     )
     marked, plain = published.transform(IMAGES)
     np.testing.assert_allclose(marked, plain, atol=1e-5)
-    squares = [image.resize((16, 16), Image.Resampling.BICUBIC) for image in IMAGES]
     marked, plain = features = whole.transform(IMAGES)
-    np.testing.assert_allclose(features, published.transform(squares), atol=1e-4)
+    np.testing.assert_allclose(features, published.transform(SQUARES), atol=1e-4)
     assert np.abs(marked - plain).max() > 0.01
     assert whole.identity() != published.identity()
+
+
+def test_it_holds_in_each_engine_and_in_the_shortcut(cropping, monkeypatch):
+    name = cropping["open_clip"]
+    expected = make_embedder(name, backend="torch").transform(SQUARES)
+    for backend in ("openvino", "onnxruntime"):
+        embedder = make_embedder(name, resize="whole", backend=backend, device="cpu")
+        np.testing.assert_allclose(embedder.transform(IMAGES), expected, atol=1e-4)
+
+    # As in a new process, which has neither imported the libraries nor loaded the network.
+    embedder.set_params(backend="auto", **source_of(embedder))
+    monkeypatch.setattr(_shortcut, "sys", SimpleNamespace(modules={}))
+    monkeypatch.setattr(CLIPEmbedder, "_encoder", None)
+    np.testing.assert_allclose(embedder.transform(IMAGES), expected, atol=1e-4)
+    whole = shortcut_of(embedder)
+    assert shortcut_of(embedder.set_params(resize="published")) != whole
+
+
+def test_a_jpeg_at_a_smaller_scale_keeps_enough_of_its_short_side(clip, tmp_path, monkeypatch):
+    sizes, pixels = [], Picture.pixels
+
+    def noting_size(picture, enough):
+        image = pixels(picture, enough)
+        sizes.append(image.size)
+        return image
+
+    monkeypatch.setattr(Picture, "pixels", noting_size)
+    embedder = CLIPEmbedder(clip, resize="whole", precision="fast", backend="onnxruntime")
+    for size in ((1600, 64), (64, 1600)):
+        wide(True).resize(size).save(tmp_path / "a.jpg")
+        embedder.transform([tmp_path / "a.jpg"])
+    assert sizes == [(800, 32), (32, 800)]  # for an input of 16 by 16
 
 
 def test_an_encoder_that_never_cropped_stays_the_same(vit):
@@ -53,10 +95,9 @@ def test_the_order_of_the_channels_stays_the_encoders_own(tmp_path):
     save_tiny(transformers.ViTModel(config), tmp_path, 16)
     blue_first = transformers.MobileViTImageProcessor(size={"shortest_edge": 16}, crop_size=16)
     blue_first.save_pretrained(tmp_path)
-    squares = [image.resize((16, 16), Image.Resampling.BICUBIC) for image in IMAGES]
     np.testing.assert_allclose(
         ViTEmbedder(tmp_path, resize="whole").transform(IMAGES),
-        ViTEmbedder(tmp_path).transform(squares),
+        ViTEmbedder(tmp_path).transform(SQUARES),
         atol=1e-4,
     )
 
