@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import json
+import os
 import re
 import warnings
 from collections import Counter, defaultdict
@@ -159,3 +160,17 @@ def labelled_only(
         message = f"Left out {count} {noun}{'s' * (count > 1)} of {source} with no label: {paths}."
         warnings.warn(message + why, stacklevel=2)
     return images[~missing]
+
+
+def warn_of_disagreement(images: ImageSet, source: object) -> None:
+    """Point out the images that have several rows with different labels."""
+    labels = defaultdict[str, set[str]](set)
+    for path, label in zip(images.paths.tolist(), images.labels.tolist(), strict=True):
+        labels[os.path.normpath(path)].add(label)
+    disputed = [path for path in labels if len(labels[path]) > 1]
+    if disputed:
+        warnings.warn(
+            f"The labels in {source} disagree on {len(disputed)} of its images: "
+            f"{some_of(disputed)}. Keep one label for an image.",
+            stacklevel=2,
+        )

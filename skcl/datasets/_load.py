@@ -15,7 +15,7 @@ from skcl.datasets._deciding import read_source_folder
 from skcl.datasets._folders import Tree
 from skcl.datasets._imageset import ImageSet, Item, image_set
 from skcl.datasets._label_files import read_label_file
-from skcl.datasets._labels import labelled_only
+from skcl.datasets._labels import labelled_only, warn_of_disagreement
 from skcl.datasets._rows import Options
 from skcl.datasets._walking import IMAGE_NAME
 
@@ -160,6 +160,7 @@ def load_images(
         read_source_folder(path, layout, options) if path.is_dir() else _read_file(path, options)
     )
     images = images if group_by is None else _with_groups(images, group_by, source)
+    warn_of_disagreement(images, source)
     paths = images.paths.tolist()
     if not skip_unreadable:
         if missing := [path for path in paths if not os.path.isfile(path)]:

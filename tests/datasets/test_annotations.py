@@ -88,7 +88,8 @@ def test_what_is_not_one_label_for_an_image(source, name, content, cause):
 
 def test_two_people_who_disagree(source):
     source.write("a.png", files={"x.json": [task("a", answer("oak"), answer("elm"))]})
-    assert source.read("x.json") == source.read() == "a=elm a=oak"
+    with pytest.warns(UserWarning, match=r"disagree.*a\.png"):
+        assert source.read("x.json") == source.read() == "a=elm a=oak"
 
 
 def test_one_of_several_questions(source):

@@ -222,7 +222,9 @@ def test_naming_the_column_allows_a_label_of_two_others(source):
 
 
 def test_rows_that_disagree_are_both_given(source):
-    assert source.table("path,label\na.png,oak\nb.png,oak\n./a.png,elm\n") == "a=elm a=oak b=oak"
+    text = "path,label\na.png,oak\nb.png,oak\n./a.png,elm\n"
+    with pytest.warns(UserWarning, match=r"disagree on 1 .*a\.png"):
+        assert source.table(text) == "a=elm a=oak b=oak"
 
 
 def test_an_image_that_is_a_key_twice_is_refused(source):

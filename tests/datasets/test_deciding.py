@@ -154,7 +154,8 @@ def test_a_class_has_its_folders_name_in_a_split_without_folders_too(source, fol
 def test_two_rows_for_an_image_outside_the_class_folders_are_both_given(source):
     files = {"test.csv": "path,label\nc.png,oak\nc.png,elm\n"}
     source.write("train/oak/a.png", "train/elm/b.png", "test/c.png", files=files)
-    assert source.read() == "a=oak/train b=elm/train c=elm/test c=oak/test"
+    with pytest.warns(UserWarning, match="disagree"):
+        assert source.read() == "a=oak/train b=elm/train c=elm/test c=oak/test"
 
 
 def test_two_files_that_disagree(source):
