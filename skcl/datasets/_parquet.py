@@ -2,21 +2,19 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
-from skcl._core import Record, some_of, write_whole
+from skcl._core import Record, some_of
 from skcl.datasets._columns import PATH_HEADERS, read_table
 from skcl.datasets._imageset import ImageSet
 from skcl.datasets._names import split_in
 from skcl.datasets._rows import PATH_OPTION, Options
 from skcl.datasets._tables import Table, plain_header
+from skcl.datasets._unpacked import folder_for, write_copy
 
 _IMAGES_AT_ONCE = 64
 
@@ -47,14 +45,10 @@ def _image_column(path: Path, inside: list[str], options: Options) -> str | None
 
 
 def _unpacked(file: Any, path: Path, column: str) -> Iterator[str | None]:
-    """Write each row's image to a file, unless it is there, and yield its path.
-
-    A model knows its images by their paths, so they are not kept where caches get cleared.
-    """
-    home = os.environ.get("SKCL_UNPACKED") or platformdirs.user_data_path("skcl", False) / "images"
+    """Write each row's image to a file, unless it is there, and yield its path."""
     with path.open("rb") as content:
         digest = hashlib.file_digest(content, lambda: hashlib.sha256(column.encode())).hexdigest()
-    folder, taken = Path(home).absolute() / f"{path.stem[:80]}-{digest[:16]}", set[str]()
+    folder, taken = folder_for(path, digest), set[str]()
     batches = file.iter_batches(_IMAGES_AT_ONCE, columns=[column])
     for row, cell in enumerate(cell for batch in batches for cell in batch[0].to_pylist()):
         data, name = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
@@ -67,18 +61,8 @@ def _unpacked(file: Any, path: Path, column: str) -> Iterator[str | None]:
             name = f"{row}-{name}".removesuffix("-")
         taken.add(name.casefold())
         if not (image := folder / name).is_file() or image.stat().st_size != len(data):
-            _write(image, data)
+            write_copy(image, data)
         yield str(image)
-
-
-def _write(image: Path, data: bytes) -> None:
-    try:
-        write_whole(image, data)
-    except OSError as error:
-        raise OSError(
-            f"Cannot unpack images into {image.parent}: {error.strerror}. Set SKCL_UNPACKED to a "
-            "folder that has room."
-        ) from error
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:
