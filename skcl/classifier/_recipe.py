@@ -7,7 +7,14 @@ from sklearn.base import BaseEstimator, clone
 from skcl._core import Record, check_choice
 from skcl._store import capabilities
 from skcl.duct import DUCTClassifier
-from skcl.embedding import RESIZES, Embedder, Prompts, embeds_classes, make_embedder
+from skcl.embedding import (
+    RESIZES,
+    Embedder,
+    Prompts,
+    absolute_folder,
+    embeds_classes,
+    make_embedder,
+)
 from skcl.pipeline import IncrementalPipeline, PipelineState, make_pipeline
 from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
 
@@ -66,7 +73,8 @@ def as_embedder(
     check_choice("resize", resize, (*RESIZES, None))
     embedder.resize = resize or embedder.resize or ("whole" if method == "auto" else "published")
     given: Record = {} if device == "auto" else {"device": device}
-    return embedder.set_params(**given, **({} if cache_dir is None else {"cache_dir": cache_dir}))
+    embedder.cache_dir = absolute_folder(embedder.cache_dir if cache_dir is None else cache_dir)
+    return embedder.set_params(**given)
 
 
 def new_pipeline(

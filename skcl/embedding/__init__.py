@@ -9,7 +9,7 @@ from skcl.embedding._base import (
     source_of,
     start_engine,
 )
-from skcl.embedding._cache import clear_from_cache
+from skcl.embedding._cache import absolute_folder, clear_from_cache, in_cache, is_cache
 from skcl.embedding._clip import CLIPEmbedder
 from skcl.embedding._conversion import NotConverted, require_installed, to_onnx
 from skcl.embedding._encoder import Encoder, probe_images, tensor_digest

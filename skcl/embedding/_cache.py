@@ -2,15 +2,17 @@
 
 import hashlib
 import os
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from skcl._core import write_whole
+from skcl._core import FilePath, write_whole
 
 _CHECKSUM_BYTES = 32
+_OF_ONE_ENCODER = re.compile(r"[0-9a-f]{32}(-fast-.+)?")  # the name of its folder in a cache
 
 
 class EmbeddingCache:
@@ -46,13 +48,46 @@ class EmbeddingCache:
             warnings.warn(message, stacklevel=1)
 
 
-def clear_from_cache(folder: str | os.PathLike[str], digests: Iterable[str]) -> None:
-    """Delete what any encoder has left in a cache of these images."""
-    caches = [path for path in Path(folder).expanduser().glob("*") if path.is_dir()]
+def absolute_folder(folder: FilePath | None) -> FilePath | None:
+    """Return a `cache_dir` that names the same folder from any working folder."""
+    if not isinstance(folder, str | os.PathLike) or os.path.isabs(folder):
+        return folder
+    return os.path.abspath(os.path.expanduser(folder))
+
+
+def _encoder_folders(folder: FilePath) -> list[Path]:
     try:
-        for key in filter(str.isalnum, digests):  # a model file must not name other paths
-            for cache in caches:
-                (cache / key[:2] / key[2:]).unlink(missing_ok=True)
+        return [path for path in Path(folder).iterdir() if _OF_ONE_ENCODER.fullmatch(path.name)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def is_cache(folder: FilePath) -> bool:
+    """Say whether an encoder has kept embeddings in `folder`."""
+    return os.access(folder, os.R_OK) and bool(_encoder_folders(folder))
+
+
+def _entries(folder: FilePath, digests: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    caches = _encoder_folders(folder)
+    for key in filter(str.isalnum, digests if caches else ()):  # a model must not name other paths
+        for cache in caches:
+            if os.path.isfile(entry := cache / key[:2] / key[2:]):
+                yield key, entry
+
+
+def in_cache(folder: FilePath, digests: Iterable[str]) -> set[str]:
+    """Return those `digests` of which any encoder has left an embedding in a cache."""
+    return {digest for digest, _ in _entries(folder, digests)} if is_cache(folder) else set()
+
+
+def clear_from_cache(folder: FilePath, digests: Iterable[str]) -> None:
+    """Delete what any encoder has left in a cache of these images."""
+    try:
+        for _, entry in _entries(folder, digests):
+            entry.unlink(missing_ok=True)
     except OSError as error:
-        message = f"Forgotten images stay in the embedding cache {folder}: {error.strerror}."
-        warnings.warn(message, stacklevel=1)
+        warnings.warn(
+            f"Cannot clear the images from the embedding cache {folder}: {error.strerror}. Have "
+            "its owner delete that folder, which is safe.",
+            stacklevel=1,
+        )

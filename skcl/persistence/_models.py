@@ -1,5 +1,6 @@
 """Whole models, to and from their records: ``{"kind": ..., "params": ..., "state": ...}``."""
 
+import os
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,6 +17,7 @@ from skcl.embedding import (
     PairEmbedder,
     VisionLanguageEmbedder,
     ViTEmbedder,
+    absolute_folder,
     source_of,
 )
 from skcl.persistence._files import ModelFile
@@ -91,6 +93,8 @@ class ModelWriter(ValueWriter):
                 read_vocabulary(value)
             vectors = self.array(np.array([np.asarray(to_numpy(v)) for v in value.values()]))
             return {"vocabulary": [[self.value(label, name) for label in value], vectors]}
+        if name == "cache_dir" and isinstance(value, str | os.PathLike):
+            value = absolute_folder(value)
         return dtype_name(value) if name == "dtype" else self.value(value, f"{owner}'s {name}")
 
     def estimator(self, estimator: BaseEstimator) -> Record:

@@ -3,6 +3,7 @@
 from skcl.pipeline._image_rows import by_digest, names_of, rows_named, with_paths_seen
 from skcl.pipeline._parts import (
     as_pipeline,
+    caches_of,
     capabilities_of,
     classifier_of,
     computes_alike,
@@ -12,6 +13,7 @@ from skcl.pipeline._parts import (
     fingerprint_of,
     learn_batch,
     place_images,
+    remember_caches,
     remember_encoders,
     rows_called,
 )

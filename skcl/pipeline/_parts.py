@@ -1,5 +1,7 @@
 """Finding the parts of a model, whether or not it is a pipeline."""
 
+import os
+from collections.abc import Iterable
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -8,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from skcl._core import Data
 from skcl._images import Picture
 from skcl._store import Capabilities, Row, capabilities
-from skcl.embedding import Embedder, Fingerprint
+from skcl.embedding import Embedder, Fingerprint, absolute_folder
 from skcl.pipeline._pipeline import IncrementalPipeline, make_pipeline
 
 
@@ -29,6 +31,20 @@ def embedder_of(model: BaseEstimator) -> Embedder | None:
     """Return the embedder that reads the model's images."""
     first = model[0] if isinstance(model, Pipeline) else model
     return next((v for v in (first, capabilities(first).backbone) if isinstance(v, Embedder)), None)
+
+
+def caches_of(model: BaseEstimator) -> frozenset[str]:
+    """Return the folder of the model's cache, and of each that it has used before."""
+    former = model.state_.caches if isinstance(model, IncrementalPipeline) else frozenset[str]()
+    present = absolute_folder(getattr(embedder_of(model), "cache_dir", None))
+    return former | {os.fspath(present)} if isinstance(present, str | os.PathLike) else former
+
+
+def remember_caches(model: IncrementalPipeline, more: Iterable[str] = ()) -> None:
+    """Tie the model's cache to its folder, and note that and `more` for forgetting to clear."""
+    if (embedder := embedder_of(model)) is not None:
+        embedder.cache_dir = absolute_folder(embedder.cache_dir)
+    model.state_ = model.state_.with_caches([*caches_of(model), *more])
 
 
 def fingerprint_of(model: BaseEstimator) -> Fingerprint | None:

@@ -18,6 +18,7 @@ class PipelineState:
     renames: Mapping[Label, Label] = field(default_factory=dict)  # what a former label is now
     unasked: frozenset[Label] = frozenset()  # in the vocabulary only because images had them
     unplaced: Store = NO_ROWS  # images that were learned, and whose rows are not known
+    caches: frozenset[str] = frozenset()  # each folder that may have embeddings of its images
 
     def check(self, embedders: Sequence[Embedder]) -> None:
         """Refuse other encoders than those that the pipeline learned with."""
@@ -46,6 +47,10 @@ class PipelineState:
         back = self.banned.intersection(digests)
         return replace(self, banned=self.banned - back) if back else self
 
+    def with_caches(self, folders: Iterable[str]) -> Self:
+        caches = self.caches.union(folders)
+        return self if caches == self.caches else replace(self, caches=caches)
+
     def renamed(self, names: dict[Label, Label]) -> Self:
         renames = {old: names.get(now, now) for old, now in self.renames.items()} | names
         return replace(
@@ -70,6 +75,7 @@ class PipelineState:
             {**other.renames, **self.renames},
             self.unasked & other.unasked,
             self.unplaced + other.unplaced.without("id", self.unplaced.column("id")),
+            self.caches | other.caches,
         )
 
     def params_in_use(self, params: Params) -> Params:
@@ -84,12 +90,14 @@ class PipelineState:
             "renames": out.table(list(self.renames.items())),
             "unasked": out.table(sorted(self.unasked, key=repr)),
             "unplaced": self.unplaced.to_record(out),
+            "caches": sorted(self.caches),
         }
 
     @classmethod
     def from_record(cls, record: Record, file: Reader, params: Params) -> Self:
         require(params["steps"], "the pipeline is empty")
-        known = record["prompts"]
+        known, caches = record["prompts"], record.get("caches", [])
+        require(all(isinstance(folder, str) for folder in caches), "a cache is not a folder")
         return cls(
             tuple(Fingerprint.from_record(encoder, file) for encoder in record["encoders"]),
             Prompts() if known is None else Prompts.from_record(known, file),
@@ -97,4 +105,5 @@ class PipelineState:
             dict(file.table(record["renames"])),
             frozenset(file.table(record["unasked"])),
             Store.from_record(record["unplaced"], file),
+            frozenset(caches),
         )
