@@ -1,6 +1,7 @@
 """The model that the command line works on: sources, batches, corrections and their history."""
 
 from skcl.classifier._answering import learn_answer, settle_label
+from skcl.classifier._base import finish_forgetting, forgotten_since_saved, start_dry_run
 from skcl.classifier._calibrating import holdout_rows
 from skcl.classifier._classifier import (
     ImageClassifier,
@@ -17,7 +18,14 @@ from skcl.classifier._figures import (
     how_left_out,
     random_checks,
 )
-from skcl.classifier._history import History, HistoryEntry, with_answers_joined
+from skcl.classifier._history import (
+    History,
+    HistoryEntry,
+    count_images,
+    count_labelled,
+    total_of,
+    with_answers_joined,
+)
 from skcl.classifier._labels import (
     as_labels,
     as_renamed,
@@ -27,6 +35,7 @@ from skcl.classifier._labels import (
     warn_of_look_alikes,
 )
 from skcl.classifier._learning import LearnReport
+from skcl.classifier._missing import find_missing
 from skcl.classifier._names import add_names, prompts_with, warn_of_missing_templates
 from skcl.classifier._recipe import as_embedder, new_classifier, new_pipeline
 from skcl.classifier._refitting import embedder_for_refit
@@ -38,5 +47,6 @@ from skcl.classifier._sources import (
     training_images,
     with_domains,
 )
+from skcl.classifier._traces import delete_copies_read_again
 
 __all__ = ["HistoryEntry", "ImageClassifier", "LearnReport"]

@@ -1,7 +1,7 @@
 """A pipeline whose steps are made from its parameters, and whose changes are recorded."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,19 +10,21 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from skcl._core import Record
-from skcl._holdout import holdout_of
-from skcl._store import Store
-from skcl.classifier._history import History, total_of
+from skcl._store import Row, Store
+from skcl.classifier._calibrating import holdout_rows
+from skcl.classifier._history import History, count_images, lists_every_image, rows_lost, total_of
 from skcl.classifier._names import add_names, described_classes, prompts_with
 from skcl.classifier._recipe import new_pipeline
-from skcl.embedding import clear_from_cache
+from skcl.classifier._traces import Forgotten, clear_caches, delete_copies
 from skcl.pipeline import (
     IncrementalPipeline,
     PipelineState,
     Steps,
+    caches_of,
     capabilities_of,
     copy_of,
     embedder_of,
+    remember_caches,
     restored_on_failure,
 )
 from skcl.rail import RAILPrimal
@@ -37,10 +39,11 @@ class Change:
 
     model: IncrementalPipeline
     action: str
-    n_images: int | None = None  # by default, how many more or fewer there are
+    n_images: int | None = None  # by default, how many it adds or removes
     made: bool = True
     final: bool = False  # it removed an image, so there is no way back
     score: Record = field(default_factory=dict)  # for its entry
+    erased: list[Row] = field(default_factory=list)  # what it removed, wherever that was kept
 
 
 class RecordedPipeline(IncrementalPipeline):
@@ -59,6 +62,8 @@ class RecordedPipeline(IncrementalPipeline):
     _steps: Steps | None = None
     _history: History | None = None  # None until the steps have been given `classes`
     _former: Mapping[str, Any] = {}  # the values, when it learned, of parameters changed since
+    _unsaved = Forgotten()
+    _is_dry_run = False
 
     def _made_steps(self) -> Steps:
         if self._steps is None:
@@ -152,12 +157,15 @@ class RecordedPipeline(IncrementalPipeline):
         others = {k: v for k, v in params.items() if k not in mine}
         if others or self._steps is not None:
             model = self._plain()
+            caches = caches_of(model)
             inner = ((name, name.rpartition("__")[2]) for name in model.get_params())
             at_once = {name: mine[last] for name, last in inner if last in changed & {*_AT_ONCE}}
-            self._take(model.set_params(**at_once | others), self._history)
+            model.set_params(**at_once | others)
             if (embedder := embedder_of(model)) is not None:
                 nested = (name for name in mine if name.startswith("encoder__"))
                 embedder.set_params(**{k.removeprefix("encoder__"): mine[k] for k in nested})
+            remember_caches(model, caches)
+            self._take(model, self._history)
 
     def _take(self, model: IncrementalPipeline, history: History | None) -> None:
         self._steps, self.state_, self._history = model.steps, model.state_, history
@@ -186,7 +194,8 @@ class RecordedPipeline(IncrementalPipeline):
                 if isinstance(step, BaseEstimator):
                     step.__dict__ = unfitted.__dict__
             new._steps = self._steps
-        self._steps, self.state_, self._history = new._steps, new.state_, new._history
+        self.state_ = new.state_.with_caches(self.state_.caches)
+        self._steps, self._history = new._steps, new._history
         self._former = {}
 
     @contextlib.contextmanager
@@ -198,31 +207,63 @@ class RecordedPipeline(IncrementalPipeline):
                 "encoder, learn for classes and templates, or fit to start again."
             )
         history, change = self._started(), Change(self._plain(), action)
-        rows, total = _all_images(change.model), total_of(change.model)
+        rows, aside = capabilities_of(change.model).rows, holdout_rows(change.model)
+        total = None if lists_every_image(change.model) else total_of(change.model)
+        caches, banned = caches_of(change.model), change.model.state_.banned
         before = None if action == "forget" else copy_of(change.model, snapshot=True)
         with restored_on_failure(self, self.steps):
             yield change
             model, n_images = change.model, change.n_images
+            remember_caches(model, caches)
+            if action == "forget" or change.final:
+                change.erased += rows_lost(rows, capabilities_of(model).rows)
+                change.erased += rows_lost(aside, holdout_rows(model))
             if change.made:
-                n_images = abs(total_of(model) - total) if n_images is None else n_images
+                if n_images is None:
+                    n_images = _count_changed(change, rows, total)
                 before = None if change.final else before
                 entry = change.action, n_images, batch
                 history = history.then(model, *entry, before, **change.score)
             self._follow(model, replace(history, rows=capabilities_of(model).rows))
-        if action == "forget" or change.final:
-            self._clear_cache(rows.column("digest"))
+        newly_banned = model.state_.banned - banned
+        self._clear_caches([*newly_banned, *(row.digest for row in change.erased)])
+        self._unsaved = self._unsaved.with_rows(change.erased)
 
-    def _clear_cache(self, digests: list[str | None]) -> None:
-        """Delete the cached embeddings of those `digests` that the model no longer has."""
-        if (embedder := embedder_of(self)) is not None and embedder.cache_dir is not None:
-            gone = set(digests).difference(_all_images(self).column("digest"))
-            clear_from_cache(embedder.cache_dir, filter(None, gone))
+    def _clear_caches(self, digests: Iterable[str | None]) -> None:
+        """Delete the cached embeddings of those `digests` that the model does not have."""
+        if not self._is_dry_run:
+            clear_caches(self, digests)
 
 
-def _all_images(model: IncrementalPipeline) -> Store:
-    """Return the rows that a model has learned, and those of its holdout."""
-    rows, holdout = capabilities_of(model).rows, holdout_of(model[-1])
-    return rows if holdout is None else Store(rows.blocks + holdout.rows.blocks)
+def _count_changed(change: Change, rows: Store, total: int | None) -> int:
+    """Count the images that a change adds or removes.
+
+    Before it the model had these `rows`, or if it could not list its images, that `total`.
+    """
+    n_erased = count_images(change.erased)
+    if total is not None:
+        return abs(total_of(change.model) - total) or n_erased
+    return n_erased or count_images(rows_lost(capabilities_of(change.model).rows, rows))
+
+
+def start_dry_run(model: RecordedPipeline) -> None:
+    """From here on, let no change to `model` write to its cache or clear it."""
+    remember_caches(model)
+    if (embedder := embedder_of(model)) is not None:
+        embedder.cache_dir = None
+    model._is_dry_run = True
+
+
+def forgotten_since_saved(model: RecordedPipeline) -> frozenset[str]:
+    """Return the digests of the images that were forgotten since the model was loaded or saved."""
+    return model._unsaved.digests
+
+
+def finish_forgetting(model: BaseEstimator) -> None:
+    """Delete the unpacked copies of what `model` has forgotten, now that it is saved."""
+    if isinstance(model, RecordedPipeline) and model._unsaved.digests:
+        delete_copies(model, model._unsaved.folders, model._unsaved.digests)
+        model._unsaved = Forgotten()
 
 
 def _same(a: object, b: object) -> bool:

@@ -1,8 +1,6 @@
-"""A holdout of images: taking one from a source, and following it through other changes."""
+"""A holdout of images: taking one from a source, and passing it on to a refitted model."""
 
-import os
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +9,11 @@ import numpy as np
 from skcl._core import Data, Label, Part, some_of
 from skcl._holdout import give_holdout, holdout_of, set_max_error
 from skcl._images import Picture, digest_at, identify
-from skcl._store import NO_ROWS, Row, Store
+from skcl._store import NO_ROWS, Store
 from skcl.classifier._labels import as_renamed, classes_of
 from skcl.classifier._scoring import first_places, in_learned_groups
 from skcl.classifier._sources import examples_of, holdout_images
-from skcl.pipeline import IncrementalPipeline, embedder_of, features_of, rows_named
+from skcl.pipeline import IncrementalPipeline, embedder_of, features_of
 
 
 def calibrate(
@@ -52,53 +50,8 @@ def calibrate(
     model.calibrate([examples.pictures[at] for at in kept], y, max_error)
 
 
-def _named(rows: Store, names: Sequence[str]) -> dict[str, list[Row]]:
-    """Return the rows that each path, digest or folder stands for, where there are any."""
-    found = dict(zip(names, rows_named(rows, names), strict=True))
-    for name in filter(lambda name: not found[name] and not os.path.isfile(name), names):
-        inside = os.path.join(os.path.abspath(name), "")
-        found[name] = [row for row in rows if (row.path or "").startswith(inside)]
-    return {name: some for name, some in found.items() if some}
-
-
 def holdout_rows(model: IncrementalPipeline) -> Store:
     return NO_ROWS if (holdout := holdout_of(model[-1])) is None else holdout.rows
-
-
-def named_in_holdout(model: IncrementalPipeline, names: Sequence[str]) -> list[str]:
-    return list(_named(holdout_rows(model), names))
-
-
-def drop_from_holdout(model: IncrementalPipeline, rows: Sequence[Row]) -> None:
-    if (holdout := holdout_of(model[-1])) is not None:
-        give_holdout(model[-1], holdout.without([row.id for row in rows]))
-
-
-def forget_from_holdout(
-    model: IncrementalPipeline, names: Sequence[str], former: Sequence[Store]
-) -> set[str]:
-    """Remove the holdout's images by path, digest or folder. Returns the names that had any.
-
-    The images of `former` holdouts count too. They go with the steps that `undo` could take.
-    """
-    found = [_named(rows, names) if len(rows) else {} for rows in (holdout_rows(model), *former)]
-    gone = [row for named in found for rows in named.values() for row in rows]
-    digests = [row.digest for row in gone if row.digest]
-    own = [row for rows in found[0].values() for row in rows]
-    drop_from_holdout(model, [*own, *holdout_rows(model).having("digest", digests)])
-    model.state_ = model.state_.banning(digests)
-    return {name for named in found for name in named}
-
-
-def warn_of_staying(rows: Sequence[Row], which: str) -> None:
-    """Say that a forget leaves these `rows` in the holdout."""
-    if rows:
-        warnings.warn(
-            f"The holdout keeps {len(rows)} images {which}: "
-            f"{some_of([row.path or row.id for row in rows])}. To remove those too, forget them by "
-            "their paths, or the whole holdout.",
-            stacklevel=3,
-        )
 
 
 def pass_holdout_on(old: IncrementalPipeline, new: IncrementalPipeline, embed: bool) -> None:

@@ -1,7 +1,9 @@
 """The one class that a user holds, and that the command line holds too."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,22 +15,25 @@ from sklearn.utils.metaestimators import available_if
 from skcl._core import ByLabel, Data, FilePath, Label, Record, check_labels, inner_has
 from skcl._holdout import holdout_of
 from skcl._store import Store
-from skcl.classifier import _calibrating, _correcting
-from skcl.classifier._base import RecordedPipeline
-from skcl.classifier._history import History, HistoryEntry, total_of
+from skcl.classifier import _calibrating, _correcting, _forgetting
+from skcl.classifier._base import Change, RecordedPipeline
+from skcl.classifier._history import History, HistoryEntry, count_images, total_of
 from skcl.classifier._labels import as_renamed, classes_of
 from skcl.classifier._learning import LearnReport, learn
 from skcl.classifier._names import add_names
 from skcl.classifier._refitting import refitted
 from skcl.classifier._sources import examples_of
+from skcl.classifier._traces import delete_copies_read_again, digests_in
 from skcl.embedding import Embedder
 from skcl.pipeline import (
     IncrementalPipeline,
     as_pipeline,
+    caches_of,
     capabilities_of,
     copy_of,
     embedder_of,
     fingerprint_of,
+    remember_caches,
     restored_on_failure,
 )
 
@@ -178,6 +183,8 @@ class ImageClassifier(RecordedPipeline):
                     "n_scored": report.n_scored,
                     "n_learned_before": total,
                 }
+        if isinstance(source, str | os.PathLike):
+            delete_copies_read_again(self, [picture.path for picture in examples.pictures])
         return report
 
     def calibrate(
@@ -224,15 +231,22 @@ class ImageClassifier(RecordedPipeline):
         """Reverse the last change, and drop its entry.
 
         It can be repeated, back to the last change that removed an image: the model keeps nothing
-        of such an image, so that is refused. Returns the model.
+        of such an image, so that is refused. Images whose learning is undone leave the cache.
+        Returns the model.
         """
         history, now = self._started(), self._plain()
         with restored_on_failure(self, self.steps):
-            model, history = history.undone(now)
+            model, earlier = history.undone(now)
             ours, theirs = fingerprint_of(now), fingerprint_of(model)
+            present, former = embedder_of(now), embedder_of(model)
             if theirs is None or (ours is not None and ours.agrees_with(theirs)):
-                _give_embedder(model, embedder_of(now))  # which may have moved since
-            self._follow(model, history)
+                _give_embedder(model, present)  # which may have moved since
+            elif present is not None and former is not None:
+                former.cache_dir = present.cache_dir  # and so may the cache
+            remember_caches(model, caches_of(now))
+            self._follow(model, earlier)
+        if history.entries[-1].action in ("learn", "label", "calibrate"):
+            self._clear_caches(digests_in(now))
         return self
 
     def relabel(self, ids: Data, labels: Data) -> Self:
@@ -285,9 +299,13 @@ class ImageClassifier(RecordedPipeline):
                 if not isinstance(model, IncrementalPipeline):
                     raise ValueError(f"Cannot merge a {type(model).__name__} into a pipeline.")
                 _correcting.merge(change.model, model)
-            change.final = any(rows.having("digest", change.model.state_.banned) for rows in kept)
-            if added := len(capabilities_of(change.model).rows.without("id", ours.column("id"))):
-                change.n_images = added
+            banned = change.model.state_.banned
+            change.erased = [row for rows in kept for row in rows.having("digest", banned)]
+            change.final = bool(change.erased)
+            added = capabilities_of(change.model).rows.without("id", ours.column("id"))
+            added = added.without("digest", filter(None, ours.column("digest")))
+            if len(added):
+                change.n_images = count_images(added)
         return self
 
     def refit(
@@ -329,52 +347,79 @@ class ImageClassifier(RecordedPipeline):
         """Return the rows of those that `undo` could bring back."""
         return list(map(_calibrating.holdout_rows, self._started().models_before("calibrate")))
 
-    def _forget(self, remove: Callable[[IncrementalPipeline], object]) -> Self:
+    @contextmanager
+    def _forgetting(self) -> Iterator[Change]:
         with self._changing("forget") as change:
             able = capabilities_of(change.model)
             rows, holdout, banned = able.rows, holdout_of(able.model), change.model.state_.banned
-            remove(change.model)
+            yield change
             same = able.rows is rows and holdout_of(able.model) is holdout
-            change.made = not same or change.model.state_.banned != banned
-        return self
+            erased_anew = any(row.digest not in banned for row in change.erased)
+            change.made = not same or erased_anew or change.model.state_.banned != banned
 
     def forget_images(self, images: Data) -> Self:
         """Remove images for good, by path, id or folder. The files need not exist.
 
-        `learn` passes over them from now on. They also leave the holdout and the embedder's cache.
+        `learn` passes over them from now on. They also leave the holdout and every cache that the
+        model has used. A copy that skcl unpacked from Parquet is deleted when the model is saved.
+        If several images were learned at one path, each call removes the latest that is left.
         """
-        former = self._former_holdouts()
-        return self._forget(lambda model: _correcting.forget_images(model, images, former))
+        with self._forgetting() as change:
+            change.erased = _forgetting.forget_images(change.model, images, self._former_holdouts())
+        return self
 
     def forget_from(self, file: FilePath, *, encoding: str | None = None) -> Self:
         """As `forget_images`, from a file with a path or an id on each line, or in a column."""
         path, former = Path(file).expanduser(), self._former_holdouts()
-        return self._forget(lambda model: _correcting.forget_from(model, path, encoding, former))
+        with self._forgetting() as change:
+            change.erased = _forgetting.forget_from(change.model, path, encoding, former)
+        return self
 
     def forget_missing(self) -> Self:
-        """Remove the images whose files are gone, or in whose place `learn` has seen another."""
-        return self._forget(_correcting.forget_missing)
+        """Remove the images whose files are gone, or in whose place `learn` has seen another.
+
+        That goes for the holdout too. An image stays if its whole source folder is gone, since that
+        may only have moved; `forget_images` takes such a folder. Where the files leave it unclear,
+        as an empty mount point does, the call is refused.
+        """
+        with self._forgetting() as change:
+            change.erased = _forgetting.forget_missing(change.model, self._former_holdouts())
+        return self
 
     def forget_batch(self, name: str) -> Self:
         """Remove the images that were new in the batch `name`. `learn` may take them again."""
-        return self._forget(lambda model: _correcting.forget_batch(model, name))
+        with self._forgetting() as change:
+            _forgetting.forget_batch(change.model, name)
+        return self
 
     def forget_holdout(self) -> Self:
         """Drop the holdout and its error rate. Like any forgetting, it cannot be undone."""
-        return self._forget(IncrementalPipeline.forget_holdout)
+        with self._forgetting() as change:
+            change.erased = _forgetting.forget_holdout(change.model, self._former_holdouts())
+        return self
 
     def forget_classes(self, labels: Data) -> Self:
-        """Remove every image of `labels`. Under fusion they are predicted from their names."""
-        return self._forget(lambda model: _correcting.forget_classes(model, labels))
+        """Remove every image of `labels`, from the holdout too.
+
+        Under fusion those labels are then predicted from their names.
+        """
+        former = self._former_holdouts()
+        with self._forgetting() as change:
+            change.erased = _forgetting.forget_classes(change.model, labels, former)
+        return self
 
     def forget(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
         """As :meth:`skcl.pipeline.IncrementalPipeline.forget`."""
-        return self._forget(lambda model: model.forget(X, y, sample_weight))
+        with self._forgetting() as change:
+            change.model.forget(X, y, sample_weight)
+        return self
 
     @available_if(inner_has("forget_ids"))
     def forget_ids(self, ids: Data) -> Self:
-        """As `forget_images`, but `learn` may take them again."""
-        return self._forget(lambda model: model.forget_ids(ids))
+        """Remove rows by id or path. Unlike after `forget_images`, `learn` may take them again."""
+        with self._forgetting() as change:
+            change.model.forget_ids(ids)
+        return self
 
     def _fit(self, method: str, X: Data, y: Data | None, params: Record) -> Any:
         with restored_on_failure(self, self._steps or ()):

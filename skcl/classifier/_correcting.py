@@ -6,33 +6,37 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from skcl._core import ByLabel, Data, Label, check_labels, check_row_labels, some_of
+from skcl._holdout import give_holdout, holdout_of
 from skcl._images import digest_at
 from skcl._store import Row, Store
-from skcl.classifier._calibrating import (
-    drop_from_holdout,
-    forget_from_holdout,
-    holdout_rows,
-    named_in_holdout,
-    warn_of_staying,
-)
+from skcl.classifier._calibrating import holdout_rows
+from skcl.classifier._history import count_images, count_labelled
 from skcl.classifier._labels import classes_of, labels_from_file, warn_of_look_alikes
 from skcl.classifier._names import add_names, drop_unused_names, reword
-from skcl.datasets import plain_name, read_corrections, read_image_list
-from skcl.pipeline import IncrementalPipeline, by_digest, capabilities_of, names_of, rows_called
+from skcl.datasets import plain_name, read_corrections
+from skcl.pipeline import (
+    IncrementalPipeline,
+    by_digest,
+    caches_of,
+    capabilities_of,
+    names_of,
+    rows_called,
+    rows_named,
+)
 
 
-def _rows_called(model: IncrementalPipeline, names: Sequence[str]) -> list[list[Row]]:
+def rows_to_correct(model: IncrementalPipeline, names: Sequence[str]) -> list[list[Row]]:
     if not (able := capabilities_of(model)).corrects_rows:
         able.require_rows("Correcting an image")
     return rows_called(model, names)
 
 
-def _require_found(names: Sequence[str], found: Sequence[Sequence[Row]]) -> None:
+def require_found(names: Sequence[str], found: Sequence[Sequence[Row]]) -> None:
     if lost := [name for name, rows in zip(names, found, strict=True) if not rows]:
         raise ValueError(f"The model has no image {some_of(lost)}. skcl list shows those it has.")
 
 
-def _warn_of_lost(names: Sequence[str], file: Path) -> None:
+def warn_of_lost(names: Sequence[str], file: Path) -> None:
     if names:
         message = f"The model has no image {some_of(names)}, so {file} is applied without that."
         warnings.warn(message, stacklevel=4)
@@ -53,7 +57,7 @@ def remove(
         model.forget_ids(rest)
 
 
-def _remove_copies(model: IncrementalPipeline, copies: Sequence[Row]) -> None:
+def remove_copies(model: IncrementalPipeline, copies: Sequence[Row]) -> None:
     """Remove rows of images that have another row, which then stands for their folders too."""
     remove(model, copies)
     able, changes = capabilities_of(model), {}
@@ -87,115 +91,37 @@ def count_once(model: IncrementalPipeline, former: Mapping[str, object]) -> None
             if first.setdefault(row.label, was) != was:
                 copies.append(row)
     if copies:
-        _remove_copies(model, copies)
+        remove_copies(model, copies)
 
 
-def _images_called(model: IncrementalPipeline, names: Sequence[str]) -> dict[str, list[Row]]:
-    """As `_rows_called`, where a name may also be a digest, or a folder that need not exist."""
-    found = dict(zip(names, _rows_called(model, names), strict=True))
-    rows = capabilities_of(model).rows
-    for digest, same in by_digest(rows, names).items():
-        found[str(digest)] += same
-    if folders := [name for name in names if not found[name] and not os.path.isfile(name)]:
-        paths = set(filter(None, rows.column("path")))
-        for name in folders:
+def rows_at(rows: Store, names: Sequence[str]) -> dict[str, list[Row]]:
+    """Return those of a holdout's `rows` that each path, digest or folder stands for, if any."""
+    if not len(rows):
+        return {}
+    named = dict(zip(names, rows_named(rows, names), strict=True))
+    for name in names:
+        if not named[name] and not os.path.isfile(name):
             inside = os.path.join(os.path.abspath(name), "")
-            found[name] = rows.having("path", (path for path in paths if path.startswith(inside)))
-            # What it holds now may have been learned from a copy elsewhere.
-            files = (os.path.join(top, file) for top, _, some in os.walk(inside) for file in some)
-            copies = _rows_called(model, [file for file in files if file not in paths])
-            found[name] += [row for some in copies for row in some]
-    return found
+            named[name] = [row for row in rows if (row.path or "").startswith(inside)]
+    return {name: some for name, some in named.items() if some}
 
 
-def forget_images(model: IncrementalPipeline, images: Data, former: Sequence[Store]) -> None:
-    """Remove images by path, id, digest or folder, and keep `learn` from taking them again."""
-    names = names_of([images] if isinstance(images, str | os.PathLike) else images)
-    aside = forget_from_holdout(model, names, former)
-    if aside.issuperset(names) and aside and not capabilities_of(model).corrects_rows:
-        return
-    found = {k: rows for k, rows in _images_called(model, names).items() if rows or k not in aside}
-    _require_found(list(found), list(found.values()))
-    _forget_for_good(model, found)
-
-
-def forget_from(
-    model: IncrementalPipeline, file: Path, encoding: str | None, former: Sequence[Store]
-) -> None:
-    """As `forget_images`, from a list. An image that the model does not have is reported."""
-    listed = read_image_list(file, encoding)
-    aside = forget_from_holdout(model, [*listed.values(), *listed], former)
-    listed = {name: path for name, path in listed.items() if aside.isdisjoint((name, path))}
-    if aside and not listed and not capabilities_of(model).corrects_rows:
-        return
-    beside = _images_called(model, [*listed.values(), *aside])
-    rest = _images_called(model, [name for name, path in listed.items() if not beside[path]])
-    found = {name: rows for name, rows in (beside | rest).items() if rows}
-    if not found and not aside:
-        _require_found(list(rest), list(rest.values()))
-    _warn_of_lost([name for name, rows in rest.items() if not rows], file)
-    _forget_for_good(model, found)
-
-
-def _forget_for_good(model: IncrementalPipeline, found: Mapping[str, Sequence[Row]]) -> None:
-    rows, gone = capabilities_of(model).rows, {r.id: r for some in found.values() for r in some}
-    staying = {r.digest for r in rows.having("digest", _grouped(gone.values())) if r.id not in gone}
-    whole = [row for row in gone.values() if row.digest is None or row.digest not in staying]
-    files = {digest_at(name): name for name in found} if len(rows.dropped) else {}
-    remove(model, whole, {digest: name for digest, name in files.items() if digest})
-    _remove_copies(model, [row for row in gone.values() if row.digest and row.digest in staying])
-    model.state_ = model.state_.banning(row.digest for row in whole if row.digest)
-
-
-def forget_missing(model: IncrementalPipeline) -> None:
-    """Remove the images whose files are gone, or have been seen to hold other images."""
-    _rows_called(model, [])
-    rows = list(capabilities_of(model).rows)
-    if pathless := sum(row.path is None for row in rows):
-        warnings.warn(
-            f"The model has no path for {pathless} of its rows, which stay.", stacklevel=3
-        )
-    gone = [row for row in rows if row.path and (row.replaced or not os.path.exists(row.path))]
-    if gone and len(gone) == len(rows):
-        raise ValueError(
-            f"None of the model's images is where it was, such as {gone[0].path}. If they have "
-            "moved, run skcl learn where they are now. Nothing was forgotten."
-        )
-    remove(model, gone)
-    aside = [row for row in holdout_rows(model) if row.path and not os.path.exists(row.path)]
-    warn_of_staying(aside, "whose files are gone")
-
-
-def forget_classes(model: IncrementalPipeline, labels: Data) -> None:
-    labels = check_labels(labels, "labels")
-    model.forget_classes(labels)
-    warn_of_staying(holdout_rows(model).having("label", labels.tolist()), "with these labels")
-
-
-def forget_batch(model: IncrementalPipeline, name: str) -> None:
-    _rows_called(model, [])
-    rows = capabilities_of(model).rows
-    if not (gone := rows.having("batch", [name]) if isinstance(name, str) else []):
-        known = list(dict.fromkeys(filter(None, rows.column("batch"))))
-        have = (
-            f"Its batches are {some_of(known, 20)}." if known else "None of its batches has a name."
-        )
-        raise ValueError(f"The model has no image from a batch called {name!r}. {have}")
-    remove(model, gone)
-    drop_unused_names(model, {row.label for row in gone})
+def drop_from_holdout(model: IncrementalPipeline, rows: Sequence[Row]) -> None:
+    if (holdout := holdout_of(model[-1])) is not None:
+        give_holdout(model[-1], holdout.without([row.id for row in rows]))
 
 
 def _mark(model: IncrementalPipeline, ids: Iterable[str], confirmed: bool) -> int:
     able = capabilities_of(model)
-    changed = [row.id for row in able.rows.having("id", ids) if row.confirmed != confirmed]
-    able.describe_rows(able.rows.updated({row_id: {"confirmed": confirmed} for row_id in changed}))
-    return len(changed)
+    changed = [row for row in able.rows.having("id", ids) if row.confirmed != confirmed]
+    able.describe_rows(able.rows.updated({row.id: {"confirmed": confirmed} for row in changed}))
+    return count_images(changed)
 
 
 def confirm(model: IncrementalPipeline, images: Data) -> int:
     """Mark the labels of images as checked, and return how many were not before."""
     names = names_of([images] if isinstance(images, str | os.PathLike) else images)
-    _require_found(names, found := _rows_called(model, names))
+    require_found(names, found := rows_to_correct(model, names))
     return _mark(model, (row.id for rows in found for row in rows), confirmed=True)
 
 
@@ -206,6 +132,7 @@ def _relabel(model: IncrementalPipeline, wanted: Iterable[tuple[Row, Label]]) ->
             raise ValueError(f"{row.path or row.id} is given two labels.")
         if label != row.label:
             former[row.id] = row.label
+    n_images = count_images(capabilities_of(model).rows.having("id", former))
     if former:
         new = [labels[row_id] for row_id in former]
         warn_of_look_alikes(set(classes_of(model)).difference(former.values()), new)
@@ -214,20 +141,23 @@ def _relabel(model: IncrementalPipeline, wanted: Iterable[tuple[Row, Label]]) ->
         model.relabel(list(former), new)
         count_once(model, former)
         drop_unused_names(model, former.values())
-    return len(former)
+    return n_images
 
 
 def relabel(model: IncrementalPipeline, images: Data, labels: Data) -> int:
     """Give images other labels, and return how many changed."""
     names = names_of(images)
-    found, y = _rows_called(model, names), check_row_labels(labels, len(names), "labels").tolist()
+    found, y = (
+        rows_to_correct(model, names),
+        check_row_labels(labels, len(names), "labels").tolist(),
+    )
     lost = [name for name, rows in zip(names, found, strict=True) if not rows]
-    if aside := named_in_holdout(model, lost):
+    if aside := rows_at(holdout_rows(model), lost):
         raise ValueError(
             f"{some_of(aside)} is in the holdout. Correct its label in the source, and calibrate "
             "on that again."
         )
-    _require_found(names, found)
+    require_found(names, found)
     return _relabel(model, ((r, label) for rows, label in zip(found, y, strict=True) for r in rows))
 
 
@@ -240,9 +170,9 @@ def relabel_from(
     """
     corrections, column, unused = read_corrections(file, encoding, label_column, classes_of(model))
     names = [correction.image for correction in corrections]
-    found, wanted, right = _rows_called(model, names), [], []
+    found, wanted, right = rows_to_correct(model, names), [], []
     if not any(found):
-        _require_found(names, found)
+        require_found(names, found)
     labels = labels_from_file(
         model, [correction.label or correction.shown for correction in corrections]
     )
@@ -264,7 +194,7 @@ def relabel_from(
         message = f"The labels are from {column!r} in {file}; {some_of(unused)} is not used."
         warnings.warn(message, stacklevel=2)
     pairs = zip(corrections, found, strict=True)
-    _warn_of_lost([c.image for c, rows in pairs if c.label and not rows], file)
+    warn_of_lost([c.image for c, rows in pairs if c.label and not rows], file)
     return _relabel(model, wanted), _mark(model, right, confirmed=True)
 
 
@@ -272,13 +202,13 @@ def rename(model: IncrementalPipeline, mapping: ByLabel[Label]) -> int:
     """Change labels, and return how many images have one of them."""
     classes, able = classes_of(model), capabilities_of(model)
     former = {row.id: row.label for row in able.rows.having("label", mapping)}
-    counts = dict(zip(classes, model[-1].class_count_.tolist(), strict=True))
+    n_images = count_labelled(model, mapping)
     model.rename_classes(mapping)
     new = [v for v in check_labels(list(mapping.values())).tolist() if v not in classes]
     warn_of_look_alikes(set(classes).difference(mapping), new)
     count_once(model, former)
     reword(model, new)
-    return round(sum(counts[label] for label in mapping))
+    return n_images
 
 
 def _take_groups(model: IncrementalPipeline, theirs: Store) -> None:
@@ -300,4 +230,4 @@ def merge(model: IncrementalPipeline, other: IncrementalPipeline) -> None:
     drop_from_holdout(model, holdout_rows(model).having("digest", banned))
     if capabilities_of(other).rows.has_any("group"):
         _take_groups(model, capabilities_of(other).rows)
-    model.state_ = model.state_.banning(banned)
+    model.state_ = model.state_.banning(banned).with_caches(caches_of(other))

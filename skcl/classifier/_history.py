@@ -1,14 +1,12 @@
 """The changes that were made to a model, and the way back from the latest ones."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-import numpy as np
-
-from skcl._core import Part, PartGone, Reader, Record, Writer, accuracy_interval, require
-from skcl._store import UNDO_STEPS, Store
+from skcl._core import Label, Part, PartGone, Reader, Record, Writer, accuracy_interval, require
+from skcl._store import UNDO_STEPS, Row, Store
 from skcl.classifier._labels import classes_of
 from skcl.pipeline import IncrementalPipeline, capabilities_of, copy_of, embedder_of
 
@@ -97,12 +95,38 @@ def with_answers_joined(entries: Sequence[HistoryEntry]) -> list[HistoryEntry]:
     return list(map(_joined, runs))
 
 
+def count_images(rows: Iterable[Row]) -> int:
+    """Return how many images `rows` are of. A row that is not of a known image counts as one."""
+    return len({row.digest or row.id for row in rows})
+
+
+def lists_every_image(model: IncrementalPipeline) -> bool:
+    """Say whether the model has a row, with or without features, for all that it has learned."""
+    reads_images = embedder_of(model) is not None and not len(model.state_.unplaced)
+    return reads_images or capabilities_of(model).keeps_every_row
+
+
 def total_of(model: IncrementalPipeline) -> int:
     """Return how many images a model has learned, or their weight if it cannot count them."""
-    able = capabilities_of(model)
-    if (embedder_of(model) and not len(model.state_.unplaced)) or able.keeps_every_row:
-        return len(able.rows)
-    return round(np.sum(getattr(model[-1], "class_count_", 0))) if classes_of(model) else 0
+    if lists_every_image(model):
+        digests = capabilities_of(model).rows.column("digest")
+        return len(set(digests) - {None}) + digests.count(None)
+    return count_labelled(model, classes_of(model))
+
+
+def count_labelled(model: IncrementalPipeline, labels: Collection[Label]) -> int:
+    """As `total_of`, for the images that have one of `labels`."""
+    if lists_every_image(model):
+        return count_images(capabilities_of(model).rows.having("label", labels))
+    weights = zip(classes_of(model), getattr(model[-1], "class_count_", ()), strict=False)
+    return round(sum(weight for label, weight in weights if label in labels))
+
+
+def rows_lost(before: Store, after: Store) -> list[Row]:
+    """Return the rows that only `before` has, without reading the blocks that both share."""
+    old = Store(tuple(block for block in before.blocks if block not in after.blocks))
+    new = Store(tuple(block for block in after.blocks if block not in before.blocks))
+    return old.having("id", set(old.column("id")).difference(new.column("id")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +155,8 @@ class History:
         rows = capabilities_of(model).rows
         if rows is self.rows or not (len(rows) or len(self.rows)):
             return self
-        return self.then(model, "edit", abs(len(rows) - len(self.rows)), None, None)
+        changed = rows_lost(self.rows, rows) or rows_lost(rows, self.rows)
+        return self.then(model, "edit", count_images(changed), None, None)
 
     def then(
         self,

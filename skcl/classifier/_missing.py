@@ -1,0 +1,164 @@
+"""Telling images that were deleted from those that moved, or whose disk is not mounted.
+
+A model does not record the folders that it was given, so an image's *source folder* is inferred
+from its path: the folder that holds its class folder, or else the one that holds the image.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skcl._core import some_of
+from skcl._store import Row
+from skcl.classifier._calibrating import holdout_rows
+from skcl.classifier._history import count_images
+from skcl.datasets import is_litter, plain_name, unpacked_folders
+from skcl.pipeline import IncrementalPipeline, capabilities_of
+
+
+@dataclass
+class Missing:
+    """The rows whose files were deleted, and what there is to say of images that stay."""
+
+    learned: list[Row]
+    held_out: list[Row]
+    n_spared: int  # images whose files are gone
+    notes: list[str]
+
+
+@dataclass
+class _Survey:
+    """What has become of the files of some rows."""
+
+    deleted: list[Row] = field(default_factory=list)
+    away: dict[str, list[Row]] = field(default_factory=dict)  # by source folder, which is gone
+    copies: list[Row] = field(default_factory=list)  # unpacked by skcl, and gone
+    doubts: dict[str, str] = field(default_factory=dict)  # why each source folder is unclear
+
+
+def _by_source(model: IncrementalPipeline, rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """Group rows by source folder. A class folder is one that is named for every image below it."""
+    old_names = defaultdict(list)
+    for old, now in model.state_.renames.items():
+        old_names[now].append(old)
+    by_folder, shared_names = defaultdict(list), dict[str, set[str]]()
+    for row in rows:
+        folder = os.path.dirname(str(row.path))
+        labels = row.label, *row.filed_under, *old_names[row.label]
+        names = {plain_name(str(label)) for label in labels}
+        by_folder[folder].append(row)
+        shared_names[folder] = shared_names.get(folder, names) & names
+
+    upwards = {folder: (Path(folder), *Path(folder).parents) for folder in by_folder}
+    other_folders = {
+        above
+        for folder, names in shared_names.items()
+        for above in upwards[folder]
+        if plain_name(above.name) not in names
+    }
+    sources = defaultdict[str, list[Row]](list)
+    for folder, inside in by_folder.items():
+        class_folder = next(
+            (above for above in upwards[folder] if above not in other_folders), None
+        )
+        sources[folder if class_folder is None else str(class_folder.parent)] += inside
+    return sources
+
+
+def _is_there(path: str) -> bool:
+    """Unlike ``os.path.exists``, raise OSError where the answer cannot be known."""
+    try:
+        os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        last_there = next(filter(os.path.lexists, (Path(path), *Path(path).parents)), None)
+        if last_there is not None and not last_there.exists():
+            raise OSError(0, "it is a link that leads nowhere", str(last_there)) from None
+        return False
+    return True
+
+
+def _has_files(folder: str) -> bool:
+    with os.scandir(folder) as entries:
+        visible = (entry for entry in entries if not is_litter(entry.name))
+        return any(not e.is_dir(follow_symlinks=False) or _has_files(e.path) for e in visible)
+
+
+def _survey_source(survey: _Survey, source: str, rows: Sequence[Row]) -> None:
+    replaced = [row for row in rows if row.replaced]
+    absent = [row for row in rows if not row.replaced and not _is_there(str(row.path))]
+    if not absent:
+        survey.deleted += replaced
+    elif not _is_there(source):
+        survey.away[source] = list(rows)
+    elif not _has_files(source):
+        survey.doubts[source] = f"{source} is empty"
+    elif len(absent) == len(rows) > 1:
+        survey.doubts[source] = f"{source} has none of the model's {len(rows)} images from there"
+    else:
+        survey.deleted += replaced + absent
+
+
+def _survey(model: IncrementalPipeline, rows: Iterable[Row]) -> _Survey:
+    survey, users_own = _Survey(), []
+    rows = [row for row in rows if row.path]
+    unpacked = unpacked_folders(row.path for row in rows)
+    for row in rows:
+        # A copy says nothing of its source. Another model may have forgotten it, and so deleted it.
+        if os.path.dirname(str(row.path)) not in unpacked:
+            users_own.append(row)
+        elif not os.path.exists(str(row.path)):
+            survey.copies.append(row)
+    for source, inside in _by_source(model, users_own).items():
+        try:
+            _survey_source(survey, source, inside)
+        except OSError as error:
+            survey.doubts[source] = f"{error.filename} cannot be read ({error.strerror})"
+    return survey
+
+
+def deleted_among(model: IncrementalPipeline, rows: Iterable[Row]) -> list[Row]:
+    """Return those `rows` whose files were beyond doubt deleted."""
+    return _survey(model, rows).deleted
+
+
+def find_missing(model: IncrementalPipeline) -> Missing:
+    """Look for the files of a model's images and of its holdout's. Refuse if that is unclear."""
+    rows = capabilities_of(model).rows
+    learned, aside = _survey(model, rows), _survey(model, holdout_rows(model))
+    away = [row for survey in (learned, aside) for some in survey.away.values() for row in some]
+    if len(rows) and len(learned.deleted) + sum(map(len, learned.away.values())) == len(rows):
+        raise ValueError(
+            f"None of the model's images is where it was, such as {rows.column('path')[0]}. If "
+            "they have moved, run skcl learn where they are now. If they are gone for good, name "
+            "their folder with --image. Nothing was forgotten."
+        )
+    if doubts := learned.doubts | aside.doubts:
+        source, doubt = min(doubts.items())
+        raise ValueError(
+            f"Cannot tell which images were deleted: {doubt}. Mount its disk or make it readable. "
+            "If they have moved, run skcl learn or calibrate where they are now. If they are gone "
+            f"for good, name them or {source} with --image. Nothing was forgotten."
+        )
+
+    notes, copies = [], learned.copies + aside.copies
+    if away:
+        folders = some_of(sorted(learned.away | aside.away))
+        notes.append(
+            f"Kept {_images(away)} whose whole folder is gone, as it may only have moved: "
+            f"{folders}. forget --image FOLDER forgets them."
+        )
+    if copies:
+        notes.append(
+            f"Kept {_images(copies)} that skcl had unpacked. Reading the source again puts the "
+            "files back, and forget --image forgets them."
+        )
+    if pathless := rows.having("path", [None]):
+        notes.append(f"Kept {_images(pathless)} for which the model has no path.")
+    return Missing(learned.deleted, aside.deleted, count_images(away + copies), notes)
+
+
+def _images(rows: Sequence[Row]) -> str:
+    count = count_images(rows)
+    return "1 image" if count == 1 else f"{count} images"
