@@ -48,12 +48,14 @@ def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> 
     ...     load(path).partial_fit([[0, 1]], ["b"]).classes_.tolist()
     ['a', 'b']
     """
+    from skcl.classifier import finish_forgetting
+    from skcl.persistence._caches import drop_spent_note, nearby_caches
     from skcl.persistence._models import ModelReader, ModelWriter
     from skcl.persistence._summary import accuracies_of, summary_of
 
     with closing(Target(target_of(path))) as target:
         out = ModelWriter(compact, target.contents)
-        record = as_json(out.estimator(model))
+        record = as_json(out.estimator(model) | nearby_caches(model, target.path))
 
         def read(name: str) -> Any:
             return (out.arrays[name] if name in out.arrays else target[name]).values
@@ -67,6 +69,8 @@ def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> 
             raise ValueError(message) from error
         with writing(path):
             target.write({"model": record, "summary": summary}, out.used, out.arrays, out.sources)
+            drop_spent_note(model, target.path)
+    finish_forgetting(model)
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
@@ -91,13 +95,22 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
         does not need for predicting is read, and so checked, when it is first needed.
     """
     from skcl._core import check_device
+    from skcl.persistence._caches import find_caches
     from skcl.persistence._models import read_model
 
     check_device(device)
     file = open_file(path)
     model = read_model(file, device)
+    find_caches(model, file)
     KNOWN[file.path.resolve()] = file.stamp
     return model
+
+
+def note_cache(path: str | os.PathLike[str], folder: str) -> None:
+    """Let the model at `path` know of another cache, without writing to its file."""
+    from skcl.persistence._caches import add_to_note
+
+    add_to_note(target_of(path), folder)
 
 
 def _stored_summary(file: ModelFile) -> dict[str, Any]:
