@@ -44,14 +44,16 @@ def edit(
         loaded = skcl.load(path, args.device)
         model = skcl.classifier.image_classifier(loaded)
         embedder, before = skcl.pipeline.embedder_of(model), model.history()
-        if args.dry_run and embedder is not None:
-            embedder.cache_dir = None  # which forgetting would clear
+        if args.dry_run:
+            skcl.classifier.start_dry_run(model)
         outcome = change(model, args)
         if model.history() != before and not args.dry_run:
             saved = model if embedder else skcl.classifier.as_loaded(model, loaded)
             skcl.save(saved, path, compact=skcl.persistence.is_compact(path))
             if not calibrates:
                 say_promise(model)
+        elif not args.dry_run:  # an image that was forgotten before may have been unpacked again
+            skcl.classifier.finish_forgetting(model)
     if args.json:
         print(json.dumps(outcome.facts | {"dry_run": args.dry_run}))
     else:

@@ -35,6 +35,7 @@ from skcl.cli import (
     _suggest,
     _undo,
 )
+from skcl.cli._models import leaving_no_forgotten_copies
 from skcl.cli._options import StoreOnce
 from skcl.cli._output import say
 
@@ -103,7 +104,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # Libraries log a failure and then raise it; the user should read it once.
         logging.disable(logging.ERROR)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), leaving_no_forgotten_copies(args):
             warnings.showwarning = _show_warning
             status = args.run(args)
         sys.stdout.flush()

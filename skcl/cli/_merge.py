@@ -12,7 +12,6 @@ from skcl.cli._options import add_model
 from skcl.cli._output import counted, some_of
 
 if TYPE_CHECKING:
-    from skcl._core import Label
     from skcl.classifier import ImageClassifier
 
 SUMMARY = "add other models to a model; an image that several have counts once"
@@ -24,26 +23,20 @@ def add_options(command: ArgumentParser) -> None:
     add_editing(command)
 
 
-def _counts(model: ImageClassifier) -> dict[Label, float]:
-    if not hasattr(model, "classes_"):
-        return {}
-    return dict(zip(model.classes_.tolist(), model[-1].class_count_.tolist(), strict=True))
-
-
 def _merge(model: ImageClassifier, args: Namespace) -> Outcome:
     def digests(some: ImageClassifier) -> set[str]:
         return set(filter(None, skcl.pipeline.capabilities_of(some).rows.column("digest")))
 
-    before, ours = _counts(model), digests(model)
+    total_of, classes_of = skcl.classifier.total_of, skcl.classifier.classes_of
+    n_before, known, ours = total_of(model), classes_of(model), digests(model)
     others = [open_model(path, args.device) for path in args.others]
     model.merge(*others)
-    offered = sum(sum(_counts(other).values()) for other in others)
-    theirs = set[str]().union(*map(digests, others))
-    after, now = _counts(model), digests(model)
-    added = sum(after.values()) - sum(before.values()) + len(ours - now)
-    new, left_out = [label for label in after if label not in before], len((ours | theirs) - now)
-    shared = offered - added - len(theirs - now)
-    lines = [f"Added {added:.10g} images and passed over {shared:.10g} already learned."]
+    theirs, now = set[str]().union(*map(digests, others)), digests(model)
+    added = total_of(model) - n_before + len(ours - now)
+    shared = sum(map(total_of, others)) - added - sum(len(digests(one) - now) for one in others)
+    left_out = len((ours | theirs) - now)
+    new = [label for label in classes_of(model) if label not in known]
+    lines = [f"Added {counted(added, 'image')} and passed over {shared} already learned."]
     lines += [f"Left out {counted(left_out, 'forgotten image')}."] if left_out else []
     lines += [f"New classes: {some_of(new, 20)}."] if new else []
     return Outcome(

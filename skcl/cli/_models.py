@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,6 +33,7 @@ def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet
         path_column=args.path_column,
         no_label=getattr(args, "no_label", None),
     )
+    args.paths_read += images.paths.tolist()
     if labelled:
         names = sorted(set(images.labels.tolist()))
         found = f"{counted(len(images), 'image')} in {counted(len(names), 'class', 'es')}"
@@ -40,6 +41,34 @@ def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet
     for problem in images.skipped:
         say(f"skipped: {problem}")
     return images
+
+
+@contextmanager
+def leaving_no_forgotten_copies(args: Namespace) -> Iterator[None]:
+    """After a command, delete the images that it unpacked and that its model has forgotten."""
+    args.paths_read = []
+    try:
+        yield
+    finally:
+        if args.paths_read and skcl.datasets.unpacked_folders(args.paths_read) and _has_model(args):
+            with suppress(skcl.persistence.ModelFileError):  # of which the command has told
+                model = skcl.pipeline.as_pipeline(skcl.load(args.model))
+                skcl.classifier.delete_copies_read_again(model, args.paths_read)
+
+
+def _has_model(args: Namespace) -> bool:
+    return "model" in args and Path(args.model).expanduser().is_file()
+
+
+def _note_cache(model: BaseEstimator, args: Namespace) -> None:
+    """Let forget clear the cache of this run, though the command may never save the model."""
+    folder = str(skcl.embedding.absolute_folder(args.cache_dir))
+    if folder in skcl.pipeline.caches_of(model) or not _has_model(args):
+        return
+    try:
+        skcl.persistence.note_cache(args.model, folder)
+    except OSError as error:
+        say(f"forget will not clear {folder}. Noting it beside the model failed: {error.strerror}")
 
 
 def read_templates(args: Namespace) -> dict[str, tuple[str, ...]] | None:
@@ -100,6 +129,8 @@ def reading_images(model: BaseEstimator, args: Namespace) -> Iterator[Embedder]:
     if given and embedder is able.backbone and not able.learner.trainable_blocks:
         flag = min(given).replace("_", "-")
         raise ValueError(f"--{flag} cannot help with --trainable-blocks all, as nothing is frozen.")
+    if "cache_dir" in given:
+        _note_cache(model, args)
     stored = {name: getattr(embedder, name) for name in given}
     yield embedder.set_params(**given)
     embedder.set_params(**stored)

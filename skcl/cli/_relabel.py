@@ -49,7 +49,9 @@ def _relabel(model: ImageClassifier, args: Namespace) -> Outcome:
     count = model.history()[-1].n_images if after != before else 0
     lines.append(f"Relabelled {counted(count, 'image')}.")
     if confirmed := sorted(_confirmed(model) - checked):
-        lines.append(f"Confirmed {counted(len(confirmed), 'label')}, which audit now passes over.")
+        rows = skcl.pipeline.capabilities_of(model).rows.having("id", confirmed)
+        count = skcl.classifier.count_images(rows)
+        lines.append(f"Confirmed {counted(count, 'label')}, which audit now passes over.")
     return Outcome(lines, {"relabelled": changed, "confirmed": confirmed})
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
 from skcl.cli._options import add_model, name
+from skcl.cli._output import counted
 
 if TYPE_CHECKING:
     from skcl.classifier import ImageClassifier
@@ -24,11 +25,11 @@ def add_options(command: ArgumentParser) -> None:
 
 def _rename(model: ImageClassifier, args: Namespace) -> Outcome:
     old, new = skcl.classifier.as_labels(model, [args.old, args.new])
-    counts = dict(zip(model.classes_.tolist(), model[-1].class_count_.tolist(), strict=True))
+    count = skcl.classifier.count_labelled(model, [old])
+    joined = new in model.classes_.tolist() and new != old
     model.rename_classes({old: new})
-    joined = new in counts and new != old
-    line = f"{'Joined' if joined else 'Renamed'} {old!r} ({counts[old]:g} images) to {new!r}."
-    return Outcome([line], {"old": old, "new": new, "count": counts[old], "joined": joined})
+    line = f"{'Joined' if joined else 'Renamed'} {old!r} ({counted(count, 'image')}) to {new!r}."
+    return Outcome([line], {"old": old, "new": new, "count": count, "joined": joined})
 
 
 def run(args: Namespace) -> None:

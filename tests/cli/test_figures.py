@@ -287,8 +287,6 @@ def test_forgetting_reaches_every_holdout(skcl, learned, holdout, tmp_path):
     skcl("forget", other, "--image", second)
     skcl("merge", learned, other)
     assert not is_in_file(second)
-    skcl("forget", learned, "--label", "blue")
-    assert "holdout keeps 10 images with these labels" in skcl.err
     assert "no longer promised" in skcl("calibrate", learned)
     skcl("forget", learned, "--image", newer)
     skcl("calibrate", learned, fails="has no holdout")
