@@ -86,7 +86,8 @@ def _learn_again(old: IncrementalPipeline, new: IncrementalPipeline) -> None:
 def _reading_of(embedder: Embedder) -> Record:
     """Return the settings by which the same weights can give other features."""
     layers = None if embedder.layers is None else np.asarray(embedder.layers).tolist()
-    return {"layers": layers, "resize": embedder.resize or "published"}
+    offset = getattr(embedder, "layer_offset", 0)
+    return {"layers": layers, "layer_offset": offset, "resize": embedder.resize or "published"}
 
 
 def embedder_for_refit(
@@ -105,6 +106,8 @@ def embedder_for_refit(
     if encoder is None:
         usual = {"layers": "auto", "resize": "whole"} if method == "auto" else {}
         new = clone(old).set_params(**usual | asked)
+        if "layers" in usual | asked and hasattr(new, "layer_offset"):
+            new.layer_offset = 0
         return None if _reading_of(new) == _reading_of(old) else new
     cache = old.cache_dir if isinstance(encoder, str) else None
     new = as_embedder(encoder, method or str(able.method), able.learner.device, cache)

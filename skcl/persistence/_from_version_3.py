@@ -12,6 +12,7 @@ from skcl._core import Record
 from skcl.persistence._files import ModelFile, as_array
 
 _EMBEDDERS = ("CLIPEmbedder", "ViTEmbedder", "VisionLanguageEmbedder", "PairEmbedder")
+_WITH_LAYER_OFFSET = ("ViTEmbedder", "PairEmbedder")
 
 
 Arrays = dict[str, np.ndarray]
@@ -29,6 +30,8 @@ def _estimator(record: Record, file: ModelFile, made: Arrays) -> None:
     params = record["params"]
     if record["kind"] in _EMBEDDERS:
         params["resize"] = "published"
+    if record["kind"] in _WITH_LAYER_OFFSET and params.get("layers") is not None:
+        params["layer_offset"] = 1
     if "holdout" in record:
         record["holdout"]["fits"] = {}
     if history := record.get("history"):

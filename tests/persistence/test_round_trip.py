@@ -195,3 +195,14 @@ def test_labels_renamed_to_numpy_integers(vit, tmp_path):
     model = make_pipeline(ViTEmbedder(vit), RAILDual()).partial_fit(IMAGES, LABELS, ["grey"])
     save(model.rename_classes(dict(zip(model.classes_, np.arange(4), strict=True))), tmp_path / "m")
     assert load(tmp_path / "m")[-1].class_count_.tolist() == [8, 8, 0, 8]
+
+
+def test_an_older_file_keeps_its_crop_and_its_layers(siglip, vit):
+    pair = load(V3 / "layers.skcl")[0]
+    assert (pair.resize, pair.layer_offset) == ("published", 1)
+    for version in (1, 2, 3):
+        path = V3.with_name(f"v{version}") / "vit.skcl"
+        assert (load(path)[0].resize, read_summary(path)["resize"]) == ("published", "published")
+
+    model = load(V3 / "layers.skcl").set_params(encoder__model=f"vlm:{siglip}+{vit}")
+    assert model.refit(layers=pair.layers)[0].layer_offset == 0
