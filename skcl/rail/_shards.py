@@ -6,7 +6,16 @@ from functools import partial
 from joblib import effective_n_jobs
 from torch import Tensor
 
-from skcl._core import CPU, full_precision, resolve_device, run_tasks, spans, to_numpy, to_tensor
+from skcl._core import (
+    CPU,
+    full_precision,
+    has_workers,
+    resolve_device,
+    run_tasks,
+    spans,
+    to_numpy,
+    to_tensor,
+)
 from skcl._linalg import Moments
 from skcl.rail._batch import Batch
 
@@ -26,10 +35,10 @@ def _shard_moments(batch: Batch, layer: object, n_targets: int, device: str) -> 
 def add_batch_(
     moments: Moments, batch: Batch, layer: Tensor | None, n_jobs: int | None, device: str
 ) -> Moments:
-    """Add `batch` to `moments`, in shards if joblib has more than one worker."""
-    workers = effective_n_jobs(n_jobs)
-    if workers == 1:
+    """Add `batch` to `moments`, in shards if there are workers for them."""
+    if not has_workers(n_jobs):
         return moments.add_rows_(batch.parts("Learning"), layer)
+    workers = effective_n_jobs(n_jobs)
     size = min(-(-len(batch) // workers), max(1, _SHARD_BYTES // batch.X[:1].nbytes))
     tasks = (
         partial(_shard_moments, batch[span], to_numpy(layer), len(moments.counts), device)
