@@ -329,12 +329,11 @@ def test_sample_images(run, tmp_path):
     assert len({path.read_bytes() for path in tmp_path.rglob("*.png")}) == 160
 
 
-def test_the_commands_of_a_models_life(run, clip, vit, capsys):
+def test_the_commands_of_a_models_life(run, clip, vit, capsys, monkeypatch):
     """With tiny encoders in place of the pretrained ones."""
     page = (ROOT / "docs" / "life.md").read_text()
-    page = page.replace("--encoder clip", f"--encoder clip:{clip}")
+    monkeypatch.setitem(_spec._SHORT_NAMES, "clip", f"clip:{clip}")
     page = page.replace("facebook/dinov2-small", vit)
-    page = page.replace("--min-accuracy 0.5", "--min-accuracy 0.2")
     for line in re.findall(r"^\$ (.*)", page, re.MULTILINE):
         command, _, output = line.partition(" > ")
         program, *arguments = shlex.split(command)

@@ -297,7 +297,8 @@ def test_nothing_keeps_a_forgotten_image(how, vit, day, tmp_path):
 def test_two_labels_that_become_one_stay_one(vit, day):
     shutil.copy(day / "red/0.png", day / "blue/copy.png")
     model = ImageClassifier(vit)
-    model.learn(day)
+    images = load_images(day)
+    model.fit(images.paths, images.labels)
     model.relabel([day / "blue/copy.png"], ["red"]).learn(day)
     assert counts(model) == {"blue": 8, "green": 8, "red": 8}
     assert counts(model.undo().rename_classes({"blue": "red"})) == {"green": 8, "red": 16}

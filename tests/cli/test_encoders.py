@@ -35,7 +35,14 @@ def test_auto_weighs_inner_layers_and_names_read_the_last(skcl, model, hub_clip,
     facts, adapter = json.loads(skcl("info", model, "--json")), load(model)[-1].estimator_
     assert (facts["layers"], adapter.parts) == ("auto", (12, 64))
     assert facts["chosen"]["part_weights"] == list(adapter.part_weights_)
-    skcl("export", model, graph := model.with_suffix(".onnx"), "--from", "features")
+    skcl(
+        "export",
+        model,
+        graph := model.with_suffix(".onnx"),
+        "--from",
+        "features",
+        "--with-features",
+    )
     X = load(model)[0].transform(night)
     [found] = onnxruntime.InferenceSession(graph).run(None, {"features": X})
     np.testing.assert_allclose(found, load(model).predict_proba(night), atol=1e-3)
@@ -76,7 +83,7 @@ def test_two_encoders_are_weighed_side_by_side(skcl, model, hub_clip, vit, photo
     X = saved[0].transform(paths)
     expected = RAILDualCV(parts=(12, 64, 16, 64)).fit(X, [path.parent.name for path in paths])
     assert_same_model(saved[-1].estimator_, expected, X, atol=1e-4)
-    skcl("export", model, model.with_suffix(".onnx"), fails="--from features")
+    skcl("export", model, model.with_suffix(".onnx"), "--with-features", fails="--from features")
     plain = learned(f"vlm:{hub_clip}+{vit}", "dual", photos, resize="whole")
     assert_same_model(saved.refit(method="dual"), plain, night, atol=1e-4)
     assert_same_model(saved.refit(layers="auto"), plain, night, atol=1e-4)

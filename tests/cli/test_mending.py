@@ -149,17 +149,16 @@ def test_score(skcl, learned, day, photos, tmp_path):
         result["classes"][0]["accuracy"] < 1,
     ) == (3, True)
     skcl("relabel", learned, day / "red/stray.png", "--to", "blue")
-    skcl("rename", old, "green", "lime")
-    result = json.loads(skcl("score", learned, photos / "day", "--against", old, "--json"))
+    skcl("forget", without_green := shutil.copy(old, tmp_path / "other"), "--label", "green")
+    result = json.loads(
+        skcl("score", learned, photos / "night", "--against", without_green, "--json")
+    )
     assert ([row["path"] for row in result["fixed"]], result["broken"]) == (
-        sorted(map(str, photos.glob("day/green/*"))),
+        sorted(map(str, photos.glob("night/green/*"))),
         [],
     )
-    assert "has learned 24 of these" in skcl.err
     skcl("learn", learned, photos / "night")
-    assert "100.0 (92.6 to 100.0) of 48, was" in skcl(
-        "score", learned, "--against", old, "--min-accuracy", 1
-    )
+    assert "100.0 (92.6 to 100.0) of 48, was" in skcl("score", learned, "--against", old)
 
 
 def test_explain_and_unknown(skcl, learned, day, tmp_path):

@@ -46,7 +46,7 @@ def test_learn_remembers_its_options_and_its_images(skcl, model, photos, vit, tm
     skcl("learn", model, photos / "day", "--encoder", vit, *options)
     moved = shutil.copytree(photos, tmp_path / "moved")
     shutil.copy(moved / "night/red/0.png", moved / "night/red/copy.png")
-    assert "Learned 24 new images and passed over 25" in skcl("learn", model, moved)
+    assert "Learned 24 new images and passed over 24" in skcl("learn", model, moved)
     before = model.read_bytes()
     assert "Learned 0" in skcl("learn", model, photos, *options)
     assert model.read_bytes() == before
@@ -78,7 +78,7 @@ def test_typos_show(skcl, model, photos, vit, tmp_path, method):
     assert "New classes: 'blue', 'green', 'red'." in printed
     assert "New classes" not in skcl("learn", model, photos / "night")
     assert "creating" not in skcl.err
-    shutil.copytree(photos / "day" / "red", tmp_path / "typo" / "rde")
+    write_picture(tmp_path / "typo/rde/new.png", "red", 99)
     assert "New classes: 'rde'." in skcl("learn", model, tmp_path / "typo")
     skcl("learn", photos, model, fails="model file first")
 

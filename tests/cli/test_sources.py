@@ -145,6 +145,8 @@ def test_a_list_file_keeps_the_names_that_a_model_has(skcl, model, folder, vit):
     skcl("learn", model, folder, "--encoder", vit)
     (folder / "list.txt").write_text("red/0.png 0\nblue/0.png 1\n")
     assert "passed over 2" in skcl("learn", model, folder / "list.txt")
+    for colour in ("red", "blue"):
+        write_picture(folder / colour / "0.png", colour, 99)
     assert json.loads(skcl("score", model, folder / "list.txt", "--json"))["accuracy"] == 1
 
 
