@@ -63,6 +63,13 @@ class Writer(Protocol):
     def lasting(self, tensor: Tensor) -> str:
         """As `array`, for a large tensor that is never changed, and so is hashed only once."""
 
+    def derived(self, key: str, compute: Callable[[], Tensor]) -> str:
+        """Store the result of `compute`, unless the file has a result under the same `key`.
+
+        The key must change with anything that the result depends on. Computing it again would not
+        do: the rounding could differ, and so make it a new array.
+        """
+
     def table(self, rows: Sequence[object]) -> str:
         """Store a long list of JSON values, which reading the record itself need not parse."""
 

@@ -10,7 +10,7 @@ from skcl._core import spans
 from skcl._linalg import cholesky
 from skcl._linalg.kernel_ridge import KernelRidge, block_rows
 from skcl._linalg.kernels import Kernel
-from skcl._linalg.memory import require_memory, stack_rows
+from skcl._linalg.memory import padded_copy, require_memory, stack_rows
 from skcl._linalg.rows import Rows
 from skcl._linalg.solution import DualSolution
 from skcl._linalg.solver import Solver
@@ -57,9 +57,17 @@ class DualSolver(Solver):
     def scores_by_solve(self, x: Tensor) -> Tensor:
         return self.system.add_scores_by_solve_(x, x.new_zeros((len(x), self.n_targets)))
 
+    def coefficients_up_to(self, n_panels: int) -> Tensor:
+        if n_panels == 0:
+            return self.no_x.new_zeros((0, 0))
+        return self.system.first_panels(n_panels).coefficients
+
+    def directions(self, index: int) -> Tensor:
+        return self.system.inverse_factor_rows(index)
+
     @cached_property
     def solution(self) -> DualSolution:
-        a = self.system.coefficients if self.system.panels else self.no_x.new_zeros((0, 0))
+        a = self.coefficients_up_to(len(self.system.panels))
         if len(a) < self.n_targets:
-            a = stack_rows([a, a.new_zeros((self.n_targets - len(a), a.shape[1]))])
+            a = padded_copy(a, self.n_targets, a.shape[1])
         return DualSolution(self.system.kernel, tuple(p.x for p in self.system.panels), a)

@@ -109,6 +109,11 @@ class KernelRidge(Frozen):
             last = panels.pop().joined(last)
         return replace(self, panels=(*panels, last))
 
+    def first_panels(self, n_panels: int) -> "KernelRidge":
+        if n_panels == len(self.panels):
+            return self  # which may have its coefficients already
+        return replace(self, panels=self.panels[:n_panels])
+
     def head(self, size: int) -> "KernelRidge":
         """Return the model of the first `size` rows, which holds nothing of the others."""
         panels = []
@@ -150,6 +155,13 @@ class KernelRidge(Frozen):
     def coefficients(self) -> Tensor:
         """The transpose of A, without the trailing targets that no row has."""
         return solve_backward_(self.factor, copy_of(stack_rows([p.z for p in self.panels]).T))
+
+    def inverse_factor_rows(self, index: int) -> Tensor:
+        """Return the rows of ``L^-1`` that belong to the panel `index`, up to the diagonal."""
+        strip = self.panels[index].strip
+        units = strip.diagonal.new_zeros((len(strip), strip.span.stop))
+        units.diagonal(strip.span.start).fill_(1)
+        return solve_backward_(self.factor[: index + 1], units)
 
     def add_scores_by_solve_(self, x: Tensor, out: Tensor) -> Tensor:
         """Add the scores of `x` to `out` by a forward solve, which suits a few rows."""

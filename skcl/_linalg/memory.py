@@ -38,6 +38,11 @@ def copy_of(matrix: Tensor) -> Tensor:
     return stack_rows([matrix])
 
 
+def padded_copy(matrix: Tensor, rows: int, columns: int) -> Tensor:
+    """Return a copy with zeros below it and to its right."""
+    return stack_rows([matrix, matrix.new_zeros((rows - len(matrix), 0))], columns)
+
+
 def _room_in_cgroups() -> Iterator[int]:
     """Yield what is left under the limit of this process's control group, and of each above it."""
     lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []

@@ -25,7 +25,7 @@ from skcl._linalg.groups import blocks_of_products, scores_from_blocks
 from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge, block_rows
 from skcl._linalg.kernels import Kernel
-from skcl._linalg.memory import copy_of, empty, require_memory, stack_rows
+from skcl._linalg.memory import copy_of, empty, padded_copy, require_memory, stack_rows
 from skcl._linalg.moments import CHUNK_ROWS, ROUNDING, Layer, Moments, expand
 from skcl._linalg.rows import NO_WEIGHT, NotHeld, Rows, retargeted_columns
 from skcl._linalg.solution import PrimalSolution, Solution
@@ -242,16 +242,37 @@ class PrimalSolver(Solver):
         """Return the scoring rule for the transpose of W, (n_targets, width)."""
         return PrimalSolution(cast(Tensor | None, self.layer), coefficients)
 
+    def _add_held_rows_(self, a: Tensor, out: Tensor) -> Tensor:
+        """Add ``a U`` to `out`, where U is the whitened rows of the buffer's first panels."""
+        for panel in self.system.panels:
+            if panel.strip.span.stop <= a.shape[1]:
+                out[: len(a)].addmm_(a[:, panel.strip.span], panel.x)
+        return out
+
+    def _for_features_(self, w: Tensor) -> Tensor:
+        """Turn coefficients for the whitened ``u`` into those for the features ``f``."""
+        if self.folded is None:
+            return w.mul_(self.alpha**-0.5)
+        return solve_backward_(self.folded.factor, w)
+
+    def coefficients_up_to(self, n_panels: int) -> Tensor:
+        no_targets = self.x.new_zeros((0, 0))
+        a = self.system.first_panels(n_panels).coefficients if n_panels else no_targets
+        z = no_targets if self.folded is None else self.folded.z
+        w = padded_copy(z, max(len(a), len(z)), self.width)
+        return self._for_features_(self._add_held_rows_(a, w))
+
+    def directions(self, index: int) -> Tensor:
+        rows = self.system.inverse_factor_rows(index)
+        w = empty(self.x, len(rows), self.width).zero_()
+        return self._for_features_(self._add_held_rows_(rows, w))
+
     @cached_property
     def solution(self) -> Solution:
-        w = empty(self.x, self.n_targets, self.width).zero_()
-        for panel in self.system.panels:
-            a = self.system.coefficients[:, panel.strip.span]
-            w[: len(a)].addmm_(a, panel.x)
-        if self.folded is None:
-            return self.solution_of(w.mul_(self.alpha**-0.5))
-        w[: len(self.folded.z)] += self.folded.z
-        return self.solution_of(solve_backward_(self.folded.factor, w))
+        w = self.coefficients_up_to(len(self.system.panels))
+        if len(w) < self.n_targets:
+            w = padded_copy(w, self.n_targets, self.width)
+        return self.solution_of(w)
 
     def scores_by_solve(self, x: Tensor) -> Tensor:
         return self.system.add_scores_by_solve_(*self.whitened(x))

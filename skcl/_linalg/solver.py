@@ -50,6 +50,17 @@ class Solver(Frozen, ABC):
         """The coefficients, which cost as much as `scores_by_solve` for `n_targets` rows."""
 
     @abstractmethod
+    def coefficients_up_to(self, n_panels: int) -> Tensor:
+        """Return the coefficients without the held rows after the first `n_panels` of `system`.
+
+        They have no rows for the targets that came later.
+        """
+
+    @abstractmethod
+    def directions(self, index: int) -> Tensor:
+        """Return D such that the panel `index` of `system` adds ``z' D`` to the coefficients."""
+
+    @abstractmethod
     def scores_by_solve(self, x: Tensor) -> Tensor:
         """Return the scores of a few rows by a forward solve, without the coefficients."""
 

@@ -47,11 +47,18 @@ class NotADatabase(Exception):
 
 class Array(NamedTuple):
     values: np.ndarray  # contiguous
-    uses: Sequence[str] = ()  # for the bytes of a JSON value, the arrays that it names
+    uses: Sequence[str] = ()  # the arrays that a JSON value names, or the key of a derived array
 
     @property
     def name(self) -> str:
         return checksum(as_json(self.uses), {"": self.values})[:32]
+
+
+class Stored(NamedTuple):
+    """What a file says of an array before that is read."""
+
+    size: int  # in bytes
+    uses: list[str]
 
 
 def _header_checksum(version: int, header: Mapping[str, str]) -> str:
@@ -169,11 +176,14 @@ class Database(ModelFile):
     def __getitem__(self, name: str) -> np.ndarray:
         return self.array(name).values
 
-    def contents(self) -> dict[str, tuple[int, list[str]]]:
-        """Return the size in bytes of each array, and the arrays that it uses."""
+    def contents(self) -> dict[str, Stored]:
+        """Describe each array, under its name."""
         with self._reading():
-            found = self._db.execute("SELECT name, dtype, shape, uses FROM arrays")
-            return {k: (_bytes_of(t, json.loads(s)), list(json.loads(u))) for k, t, s, u in found}
+            rows = self._db.execute("SELECT name, dtype, shape, uses FROM arrays")
+            return {
+                name: Stored(_bytes_of(dtype, json.loads(shape)), list(json.loads(uses)))
+                for name, dtype, shape, uses in rows
+            }
 
     def check_all(self) -> None:
         """Read the whole file, and raise `Damaged` if any of it is missing or wrong."""

@@ -7,7 +7,7 @@ import numpy as np
 import sklearn  # it imports a subpackage on first use
 from sklearn.base import BaseEstimator, clone
 
-from skcl._core import Record, SavedState, dtype_name, require, to_numpy
+from skcl._core import Record, SavedState, dtype_name, require, spans, to_numpy
 from skcl._holdout import CalibratedClassifier, holdout_record, restore_holdout
 from skcl.classifier import History, ImageClassifier, image_classifier, pipeline_and_history
 from skcl.duct import DUCTClassifier, DUCTState
@@ -61,6 +61,7 @@ _BORROWED = {
     "RobustScaler": "preprocessing",
     "StandardScaler": "preprocessing",
 }
+_VECTORS_A_BLOCK = 64  # of a vocabulary, so that a new class changes only the last block
 
 
 def _class_named(kind: str) -> type[BaseEstimator]:
@@ -91,8 +92,9 @@ class ModelWriter(ValueWriter):
         if name == "class_embeddings" and isinstance(value, Mapping):
             if len(vocabulary_labels(value)):
                 read_vocabulary(value)
-            vectors = self.array(np.array([np.asarray(to_numpy(v)) for v in value.values()]))
-            return {"vocabulary": [[self.value(label, name) for label in value], vectors]}
+            vectors = np.array([np.asarray(to_numpy(v)) for v in value.values()])
+            blocks = [self.array(vectors[span]) for span in spans(len(vectors), _VECTORS_A_BLOCK)]
+            return {"vocabulary": [[self.value(label, name) for label in value], *blocks]}
         if name == "cache_dir" and isinstance(value, str | os.PathLike):
             value = absolute_folder(value)
         return dtype_name(value) if name == "dtype" else self.value(value, f"{owner}'s {name}")
@@ -130,8 +132,9 @@ class ModelReader(ValueReader):
         if "steps" in tags:
             return [(name, self._parameter(step)) for name, step in tags["steps"]]
         if "vocabulary" in tags:
-            labels, vectors = tags["vocabulary"]
-            return dict(zip(labels, self.array(vectors), strict=True))
+            labels, *blocks = tags["vocabulary"]
+            vectors = (vector for block in blocks for vector in self.array(block))
+            return dict(zip(labels, vectors, strict=True))
         return self.value(described)
 
     def estimator(self, record: Record) -> BaseEstimator:

@@ -6,7 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from skcl.persistence._atomic import clear_unfinished_saves, replace_file
-from skcl.persistence._database import Array, Database, NotADatabase, journal_of, write_database
+from skcl.persistence._database import (
+    Array,
+    Database,
+    NotADatabase,
+    Stored,
+    journal_of,
+    write_database,
+)
 from skcl.persistence._files import (
     FORMAT_VERSION,
     KNOWN,
@@ -41,7 +48,7 @@ class Target:
 
     def __init__(self, path: Path) -> None:
         self.path, self.file = path, None
-        self.contents: dict[str, tuple[int, list[str]]] = {}
+        self.contents: dict[str, Stored] = {}
         with contextlib.suppress(ModelFileError, NotADatabase, OSError):
             if path in KNOWN and path.is_file() and stamp_of(path) == KNOWN[path]:
                 file = Database(path)
@@ -58,7 +65,7 @@ class Target:
         while waiting:
             if (name := waiting.pop()) not in found:
                 found[name] = None
-                waiting += new[name].uses if name in new else self.contents[name][1]
+                waiting += new[name].uses if name in new else self.contents[name].uses
         return list(found)
 
     def _updated(
@@ -66,8 +73,8 @@ class Target:
     ) -> bool:
         """Change the file in place, if that is less work and harms nobody."""
         file, dropped = self.file, self.contents.keys() - needed
-        size = sum(self.contents[name][0] for name in dropped)
-        kept = sum(size for size, _ in self.contents.values()) - size
+        size = sum(self.contents[name].size for name in dropped)
+        kept = sum(stored.size for stored in self.contents.values()) - size
         if file is None or file.stamp is None or kept < max(size, _WORTH_KEEPING):
             return False
         if journal_of(self.path).exists():
@@ -86,7 +93,7 @@ class Target:
         """Save the arrays `roots` and all that they use. `readers` are the model's own files."""
         needed = self._needed(roots, new)
         header = {**header, "uses": as_json(sorted(set(roots)))}
-        size = sum(new[k].values.nbytes if k in new else self.contents[k][0] for k in needed)
+        size = sum(new[k].values.nbytes if k in new else self.contents[k].size for k in needed)
 
         def array_of(name: str) -> Array:
             return new[name] if name in new else self[name]

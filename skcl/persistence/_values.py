@@ -3,7 +3,7 @@
 import json
 import os
 import weakref
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from skcl._core import Part, PartGone, Shape, from_host, require, to_numpy
-from skcl.persistence._database import Array
+from skcl.persistence._database import Array, Stored
 from skcl.persistence._files import ModelFileError, Overwritten, as_array
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class _Gone(ModelFileError, PartGone):
 class ValueWriter:
     """Collects the arrays of a model, and gives back what stands for them in its record."""
 
-    def __init__(self, compact: bool, stored: Container[str] = ()) -> None:
+    def __init__(self, compact: bool, stored: Mapping[str, Stored]) -> None:
         self.compact, self._stored = compact, stored  # the arrays that the file has already
         self.arrays: dict[str, Array] = {}
         self.used: list[str] = []  # by the record or the part that is being described
@@ -51,6 +51,16 @@ class ValueWriter:
             return name
         name = _NAMES[id(tensor)] = self.array(tensor)
         return name
+
+    def derived(self, key: str, compute: Callable[[], Tensor]) -> str:
+        key_array = Array(as_array(key))
+        uses = [key_array.name]
+        for name, stored in self._stored.items():
+            if stored.uses == uses:
+                self.used.append(name)
+                return name
+        self.arrays[key_array.name] = key_array
+        return self._add(Array(np.ascontiguousarray(to_numpy(compute())), uses))
 
     def table(self, rows: Sequence[object]) -> str:
         return self.array(as_array(rows))

@@ -34,6 +34,7 @@ from skcl._linalg import (
 )
 from skcl._store import Store
 from skcl.rail._batch import Batch
+from skcl.rail._coefficient_records import read_coefficients, write_coefficients
 from skcl.rail._settings import DualSettings, PrimalSettings, Settings, folded_part
 
 
@@ -121,7 +122,6 @@ def write_solver(solver: Solver, settings: Settings, out: Writer) -> Record:
     record: Record = {
         "n_held": solver.n_held,
         "counts": out.array(solver.counts()),
-        "coefficients": out.array(solver.solution.coefficients),
         "factor": None if out.compact else _write_strips(system.factor, out),
         "z": None if out.compact else [out.array(panel.z) for panel in system.panels],
     }
@@ -132,7 +132,7 @@ def write_solver(solver: Solver, settings: Settings, out: Writer) -> Record:
         record["layer"] = None if solver.layer is None or drawn_again else out.array(solver.layer)
     if isinstance(solver, PrimalSolver):
         record["folded"] = None if folded is None else _write_folded(folded, out)
-    return record
+    return record | write_coefficients(solver, settings, record, out)
 
 
 def _with_factor(solver: Solver, rows: Rows, record: Record, file: Reader, dtype: str) -> Solver:
@@ -207,10 +207,10 @@ def read_solver(
     if isinstance(empty, PrimalSolver):
         if record["folded"] is not None:
             past = file.tensor(record["folded"]["outcomes"], "float64", [None, 3])
-        w = file.tensor(record["coefficients"], dtype, [n_targets, empty.width])
+        w = read_coefficients(record, file, dtype, (n_targets, empty.width))
         return SavedSolver(empty, n_held, counts, past, empty.solution_of(w), file.later(read))
     assert isinstance(settings, DualSettings)
-    a, x = file.tensor(record["coefficients"], dtype, [n_targets, n_held]), none.x
+    a, x = read_coefficients(record, file, dtype, (n_targets, n_held)), none.x
     if file.for_use:
         rows.read_all()  # so that the model can go on learning whatever becomes of the file
         x = held_rows().x
