@@ -9,14 +9,14 @@ import errno
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 if sys.platform != "win32":
     import fcntl
 
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 def claim_to_read(path: Path) -> BinaryIO:
@@ -30,14 +30,20 @@ def claim_to_read(path: Path) -> BinaryIO:
 
 @contextmanager
 def claim_to_write(path: Path) -> Iterator[bool]:
-    """Keep readers waiting, and yield True; or yield False if there is a reader already."""
-    with path.open("r+b") as file:
-        alone = False
+    """Keep readers waiting, and yield True; or False if it cannot be changed in place now."""
+    with ExitStack() as stack:
+        claimed = False
         if sys.platform != "win32":
             with suppress(OSError):
+                file = stack.enter_context(path.open("r+b"))
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                alone = True
-        yield alone
+                # Closing alone would leave the claim to any process that was forked meanwhile.
+                stack.callback(fcntl.flock, file, fcntl.LOCK_UN)
+                # On an SMB mount the claim shuts out every other descriptor, and so SQLite's too.
+                with path.open("rb") as other:
+                    other.read(1)
+                claimed = True
+        yield claimed
 
 
 def require_locks(folder: Path) -> None:

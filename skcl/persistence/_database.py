@@ -37,8 +37,10 @@ _TABLES = {  # by format version
 _PIECE_BYTES = 1 << 24  # SQLite takes no value over 1 GB
 # The start of a row lies in a page that it shares with others. SQLite leaves copies of it in the
 # gaps of such pages as it rearranges them, and secure_delete misses those. After a page of padding,
-# all of an array lies in pages of its own, which secure_delete does wipe.
+# all of an array lies in pages of its own, which secure_delete does wipe. The header's four rows
+# always fit into one page, which is wiped whole. The rest is only names and sizes of arrays.
 _PAGE_BYTES = 4096
+_TRIES_TO_OPEN = 10  # on some mounts, a path and its open file never have the same inode number
 
 
 class NotADatabase(Exception):
@@ -82,12 +84,14 @@ def journal_of(path: Path) -> Path:
 
 
 def roll_back(path: Path) -> None:
-    """Have SQLite apply the journal of `path`."""
+    """Have SQLite apply the journal of `path`, as it does before any query."""
     try:
         with closing(_connect(path, to_write=True)) as db:
             db.execute("SELECT count(*) FROM sqlite_master").fetchone()
-    except sqlite3.Error as error:
+    except sqlite3.OperationalError as error:  # of the disk
         raise OSError(f"{error}.") from error
+    except sqlite3.Error as error:
+        raise NotADatabase from error
 
 
 def _close(db: sqlite3.Connection, claim: BinaryIO) -> None:
@@ -102,9 +106,10 @@ class Database(ModelFile):
         super().__init__(path)
         self._arrays: dict[str, Array] | None = None  # all of them, once the file is closed
         self._one_thread = threading.Lock()
-        with self._reading():
+        with self._reading(), ExitStack() as on_failure:
             try:
                 self.stamp = self._open(path)
+                on_failure.callback(self.close)  # Windows cannot replace a file that is open
                 self._check_form()
             except sqlite3.DatabaseError as error:
                 if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB:
@@ -113,15 +118,17 @@ class Database(ModelFile):
             self.header = dict(self._db.execute("SELECT key, value FROM header"))
             expected = _header_checksum(self.version, self.header)
             self._require_whole(self.header["sha256"] == expected)
+            on_failure.pop_all()
 
-    def _open(self, path: Path) -> _files.Stamp:
+    def _open(self, path: Path) -> _files.Stamp | None:
         """Claim the file and connect to it. Start again if it was replaced in between."""
-        while True:
+        for tries_left in reversed(range(_TRIES_TO_OPEN)):
             claim = claim_to_read(path)
             self._db = _connect(path, to_write=False)
             self.close = weakref.finalize(self, _close, self._db, claim)
             stamp, claimed = _files.stamp_of(path), os.fstat(claim.fileno())
-            if stamp is not None and stamp[0] == (claimed.st_dev, claimed.st_ino):
+            same = stamp is not None and stamp[0] == (claimed.st_dev, claimed.st_ino)
+            if same or tries_left == 0:
                 break
             self.close()
         self._db.execute("PRAGMA trusted_schema = OFF")
@@ -138,8 +145,8 @@ class Database(ModelFile):
         )
         self.version = self._checked_version(ours, version, tuple(_TABLES))
         # So no view or trigger of somebody else's is ever run.
-        found = self._db.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL")
-        if sorted(sql for (sql,) in found) != sorted(_TABLES[self.version]):
+        tables = self._db.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL")
+        if sorted(sql for (sql,) in tables) != sorted(_TABLES[self.version]):
             raise ValueError("it has other tables")
         self._size = self._setting("page_count") * self._setting("page_size")
         if self.stamp is None or self.stamp[1] != self._size:
@@ -217,6 +224,7 @@ class Database(ModelFile):
                 with closing(_connect(self.path, to_write=True)) as db:
                     db.execute("PRAGMA secure_delete = ON")  # no free page keeps a forgotten image
                     db.execute("BEGIN")
+                    db.execute("DELETE FROM header")
                     names = [(name,) for name in dropped]
                     db.executemany("DELETE FROM arrays WHERE name = ?", names)
                     db.executemany("DELETE FROM pieces WHERE name = ?", names)
@@ -247,7 +255,7 @@ def _fill(
         pieces = ((name, start, padding, content[start : start + _PIECE_BYTES]) for start in starts)
         db.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?)", pieces)
     entries = {**header, "sha256": _header_checksum(FORMAT_VERSION, header)}
-    db.executemany("INSERT OR REPLACE INTO header VALUES (?, ?)", entries.items())
+    db.executemany("INSERT INTO header VALUES (?, ?)", entries.items())
     db.execute("COMMIT")
 
 

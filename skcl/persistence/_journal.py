@@ -1,23 +1,28 @@
 """Mending a file whose writer was killed while it changed the file in place.
 
 SQLite applies ``NAME-journal`` to whichever file is called NAME, which destroys a model that has
-been moved or copied there since. So the journal is applied only to a file that is not whole without
-it. One that is whole is another model, or the same one from just before or after the change.
+been moved or copied there since. So a file that is whole is left alone: it is another model, or the
+same one from just before or after the change. For any other, the journal is applied to a copy,
+which takes the file's place only if that has made it whole.
 """
 
-from contextlib import closing
+import shutil
+from contextlib import closing, suppress
 from pathlib import Path
 
-from skcl.persistence._atomic import writing
-from skcl.persistence._claims import claim_to_read
+from skcl.persistence._atomic import replace_file, writing
 from skcl.persistence._database import Database, NotADatabase, journal_of, roll_back
 from skcl.persistence._files import Damaged, ModelFileError
 
 
-def _is_half_written(path: Path) -> bool:
+def _check(path: Path) -> None:
+    with closing(Database(path)) as file:
+        file.check_all()
+
+
+def _is_damaged(path: Path) -> bool:
     try:
-        with closing(Database(path)) as file:
-            file.check_all()
+        _check(path)
     except Damaged:
         return True
     except (ModelFileError, NotADatabase):  # it is of another format, so not the journal's
@@ -25,22 +30,29 @@ def _is_half_written(path: Path) -> bool:
     return False
 
 
+def _mend(path: Path) -> None:
+    """Raise `ModelFileError` or `NotADatabase` if the journal does not make `path` whole."""
+
+    def write_mended(copy: Path) -> None:
+        shutil.copyfile(path, copy)
+        shutil.copyfile(journal_of(path), journal_of(copy))
+        roll_back(copy)
+        _check(copy)
+
+    replace_file(path, write_mended)
+
+
 def settle_journal(path: Path) -> None:
-    """Leave `path` whole, and without a journal if that can be removed."""
+    """Make `path` whole and delete its journal. If that is another file's, change neither."""
     journal = journal_of(path)
-    if not journal.exists():
-        return
-    claim_to_read(path).close()  # its writer may be alive, and about to finish
-    if not journal.exists():
-        return
     try:
-        with writing(path):
-            if journal.exists() and _is_half_written(path):
-                roll_back(path)
+        with writing(path), suppress(ModelFileError, NotADatabase):
+            if journal.exists() and _is_damaged(path):
+                _mend(path)
             journal.unlink(missing_ok=True)
     except OSError as error:
-        if _is_half_written(path):
-            raise PermissionError(
+        if _is_damaged(path):
+            raise OSError(
                 f"A writer of {path} was killed, and the file cannot be mended: {error} Open it "
                 f"once where it can be written, with {journal.name} beside it."
             ) from error

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from skcl.persistence._atomic import clear_unfinished_saves, replace_file
+from skcl.persistence._claims import claim_to_read
 from skcl.persistence._database import (
     Array,
     Database,
@@ -28,6 +29,13 @@ from skcl.persistence._old_files import OldFile
 _WORTH_KEEPING = 1 << 20  # bytes; a file that keeps less is written anew, which needs no journal
 
 
+def _opened(path: Path) -> ModelFile:
+    try:
+        return Database(path)
+    except NotADatabase:
+        return OldFile(path)
+
+
 def open_file(path: str | os.PathLike[str]) -> ModelFile:
     path = Path(path).expanduser()
     if not path.exists():
@@ -36,11 +44,11 @@ def open_file(path: str | os.PathLike[str]) -> ModelFile:
         raise ModelFileError(f"{path} is not a file. Give the model first, and then the images.")
     if not os.access(path, os.R_OK):  # the libraries would call it missing or damaged
         raise PermissionError(f"You may not read {path}.")
+    with claim_to_read(path):  # which waits for a living writer, so a journal is a killed one's
+        if not journal_of(path.resolve()).exists():
+            return _opened(path)
     settle_journal(path.resolve())
-    try:
-        return Database(path)
-    except NotADatabase:
-        return OldFile(path)
+    return _opened(path)
 
 
 class Target:
@@ -61,18 +69,19 @@ class Target:
         return self.file.array(name)
 
     def _needed(self, roots: Iterable[str], new: Mapping[str, Array]) -> list[str]:
-        found, waiting = dict[str, None](), list(roots)
+        needed, waiting = dict[str, None](), list(roots)
         while waiting:
-            if (name := waiting.pop()) not in found:
-                found[name] = None
+            name = waiting.pop()
+            if name not in needed:
+                needed[name] = None
                 waiting += new[name].uses if name in new else self.contents[name].uses
-        return list(found)
+        return list(needed)
 
     def _updated(
         self, header: Mapping[str, str], needed: list[str], new: Mapping[str, Array], readers: list
     ) -> bool:
         """Change the file in place, if that is less work and harms nobody."""
-        file, dropped = self.file, self.contents.keys() - needed
+        file, dropped = self.file, sorted(self.contents.keys() - needed)
         size = sum(self.contents[name].size for name in dropped)
         kept = sum(stored.size for stored in self.contents.values()) - size
         if file is None or file.stamp is None or kept < max(size, _WORTH_KEEPING):
@@ -101,13 +110,11 @@ class Target:
         def write_anew(path: Path) -> None:
             write_database(path, header, needed, array_of, padded=size >= _WORTH_KEEPING)
             self.close()
-            if self.path.exists():  # it must be whole if this writer is killed too
-                settle_journal(self.path)
-            journal_of(self.path).unlink(missing_ok=True)
 
         clear_unfinished_saves(self.path)
         if not self._updated(header, needed, new, readers):
             replace_file(self.path, write_anew)
+            journal_of(self.path).unlink(missing_ok=True)  # it has pages of the former file
         KNOWN[self.path] = stamp_of(self.path)
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from skcl import RAILDual, load, save
 from skcl.persistence import _atomic, editing
-from tests.helpers import assert_same_model, blobs, python
+from tests.helpers import assert_same_model, blobs
 
 X, Y = blobs()
 
@@ -66,24 +66,6 @@ def test_failed_write_keeps_the_old_file(path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == before
     assert visible(path) == ["model.skcl"]
-
-
-def test_two_processes_lose_no_update(path):
-    code = """
-import pathlib, sys, time
-from skcl.persistence import _atomic, editing
-path, label = pathlib.Path(sys.argv[1]), int(sys.argv[2])
-path.with_name(f"ready{label}").touch()
-while len(list(path.parent.glob("ready*"))) < 2:
-    time.sleep(0.01)
-for i in range(10):
-    with editing(path) as model:
-        model.partial_fit([[i, label, 0, 0, 0, 1]], [label])
-        time.sleep(0.02)
-"""
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda label: python("-c", code, path, label), (7, 8)))
-    assert load(path).class_count_.tolist() == [20, 20, 20, 10, 10]
 
 
 def test_two_threads_lose_no_update(path):

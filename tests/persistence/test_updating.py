@@ -1,12 +1,15 @@
 """A large file is changed in place, at a cost that follows the change."""
 
 import errno
+import itertools
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -14,8 +17,9 @@ import psutil
 import pytest
 
 from skcl import RAILPrimal, load, save
-from skcl.persistence import _files, editing
-from skcl.persistence._database import uri_of
+from skcl.persistence import ModelFileError, _files, editing
+from skcl.persistence._database import Array, uri_of
+from skcl.persistence._saving import Target
 from tests.helpers import ROOT, assert_same_model, blobs, python
 
 X, Y = blobs(20_000, width=64)
@@ -154,10 +158,38 @@ def test_a_journal_is_not_applied_to_another_model(killed, tmp_path, put, versio
     assert (path.read_bytes() == content, files_beside(path)) == (True, ["model.skcl"])
 
 
+def test_a_journal_is_not_applied_to_another_model_that_is_damaged(killed, tmp_path):
+    """One that is still being copied there, for example."""
+    path = shutil.copytree(killed, tmp_path / "copy") / "model.skcl"
+    save(fitted(slice(5000)), tmp_path / "other")
+    path.write_bytes(start := (tmp_path / "other").read_bytes()[:500_000])
+    with pytest.raises(ModelFileError, match="truncated"):
+        load(path)
+    assert path.read_bytes() == start
+
+
+def test_a_reader_that_waited_for_a_killed_writer_mends_the_file(killed, path, monkeypatch):
+    import fcntl
+
+    def wait_for_the_writer(*arguments):
+        shutil.copytree(killed, path.parent, dirs_exist_ok=True)
+        monkeypatch.undo()
+        fcntl.flock(*arguments)
+
+    monkeypatch.setattr(fcntl, "flock", wait_for_the_writer)
+    assert load(path).ids_.tolist() == IDS
+
+
+def test_a_mount_without_steady_inode_numbers_is_read(path, monkeypatch):
+    stamp = (0, 0), path.stat().st_size, 0
+    monkeypatch.setattr(_files, "stamp_of", lambda path: stamp)
+    assert load(path).ids_.tolist() == IDS
+
+
 def test_a_half_written_file_that_cannot_be_mended_says_why(killed, tmp_path):
     path = shutil.copytree(killed, tmp_path / "copy") / "model.skcl"
     path.chmod(0o444)
-    with pytest.raises(PermissionError, match=r"was killed.*read-only"):
+    with pytest.raises(OSError, match=r"was killed.*read-only"):
         load(path)
     path.chmod(0o644)
     assert len(load(path).ids_) == len(X)
@@ -207,19 +239,43 @@ def test_what_a_killed_save_left_goes_with_a_save_in_place(path):
     assert files_beside(path) == [".model.skcl.old.1234.saving", "model.skcl"]
 
 
-def test_no_gap_of_a_page_keeps_a_forgotten_row(path):
-    """Many small updates make SQLite rearrange the pages that small arrays would share."""
-    model, inode = load(path), path.stat().st_ino
-    rows = np.random.default_rng(0).random((40, 64), np.float32)
-    secrets = [f"secret {i} " + "x" * (37 * i % 300) for i in range(len(rows))]
-    for row, secret in zip(rows, secrets, strict=True):
-        save(model.partial_fit([row], [0], ids=[secret]), path)
-    save(model.forget_ids(secrets), path)
-    content = path.read_bytes()
-    assert path.stat().st_ino == inode
-    assert b"secret" not in content
-    assert b"x" * 16 not in content
-    assert not [row for row in rows if row[:4].tobytes() in content]
+def test_no_gap_of_a_page_keeps_a_forgotten_row(tmp_path, monkeypatch):
+    """As small arrays come and go, SQLite moves them about and leaves copies behind.
+
+    Few sequences show that. Without the arrays' padding, this one leaves the id of a row.
+    """
+    monkeypatch.setattr("skcl._store._blocks.BLOCK_ROWS", 1)  # so each row has arrays of its own
+    random, path = np.random.default_rng(6), tmp_path / "model.skcl"
+    model, rows = RAILPrimal(n_components=2100).fit(X[:1], ["kept"], ids=["kept"]), {}
+    save(model, path)
+    inode = path.stat().st_ino
+    for step in range(3):
+        new = {f"<{step} {i:2}>" * random.integers(1, 60): random.random(64) for i in range(40)}
+        first, *others = new  # the first has a label of its own, which the header names
+        model.partial_fit(list(new.values()), [first] + ["kept"] * len(others), ids=list(new))
+        rows |= new
+        save(model, path)
+        forgotten = {i: rows.pop(i) for i in list(rows) if i == first or random.random() < 0.4}
+        save(model.forget_ids(list(forgotten)), path)
+        content = path.read_bytes()
+        assert path.stat().st_ino == inode
+        assert not [name[:6] for name in forgotten if name[:6].encode() in content]
+        assert not [row for row in forgotten.values() if row[30:32].tobytes() in content]
+
+
+def test_no_gap_of_a_page_keeps_a_deleted_array(tmp_path):
+    """As the last, for a sequence that does not depend on how this machine rounds."""
+    random, path = np.random.default_rng(1), tmp_path / "model.skcl"
+    texts, numbers = {0: bytes(1 << 20)}, itertools.count(1)
+    for step in range(5):
+        texts = {k: text for k, text in texts.items() if k == 0 or random.random() >= 0.3}
+        for number in itertools.islice(numbers, 10 if step else 40):
+            texts[number] = b"<%05d>" % number * random.integers(1, 30)
+        arrays = [Array(np.frombuffer(text, np.uint8)) for text in texts.values()]
+        named = {array.name: array for array in arrays}
+        with closing(Target(path)) as target:
+            target.write({"model": "{}", "summary": "{}"}, list(named), named, [])
+        assert {int(k) for k in re.findall(rb"<(\d{5})>", path.read_bytes())} < texts.keys()
 
 
 def test_a_full_disk_keeps_the_old_model(path):
