@@ -4,6 +4,7 @@ Every solver is immutable. An update returns a new solver that shares its unchan
 old one, so an update that fails is simply dropped.
 """
 
+from skcl._linalg.advice import MOST_LANDMARKS, Narrower
 from skcl._linalg.cholesky import Strip
 from skcl._linalg.dual import DualSolver
 from skcl._linalg.groups import GroupSample, Pack, packs_of

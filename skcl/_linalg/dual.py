@@ -8,6 +8,7 @@ from torch import Tensor
 
 from skcl._core import spans
 from skcl._linalg import cholesky
+from skcl._linalg.advice import Narrower
 from skcl._linalg.kernel_ridge import KernelRidge, block_rows
 from skcl._linalg.kernels import Kernel
 from skcl._linalg.memory import padded_copy, require_memory, stack_rows
@@ -32,6 +33,10 @@ class DualSolver(Solver):
         x = stack_rows([self.no_x, *(panel.x for panel in self.system.panels)])
         return Rows(x, self.targets, self.weights)
 
+    @property
+    def advice(self) -> Narrower:
+        return Narrower.landmarks(self.no_x.shape[1], self.n_targets)
+
     def require_room(self, n_rows: int, held: int | None = None) -> None:
         """Raise MemoryError if `n_rows` cannot follow the `held` ones, by default ours."""
         old = len(self.system) if held is None else held
@@ -42,7 +47,7 @@ class DualSolver(Solver):
             + n_rows * (cholesky.STRIP_ROWS + self.no_x.shape[1] + self.n_targets)
             + min(n_rows, block_rows()) * new,
             f"The kernel of {new:,} rows",
-            'With n_landmarks="auto" (--method auto), or RAILPrimal, it stops growing.',
+            self.advice,
         )
 
     def appended(self, rows: Rows) -> Self:

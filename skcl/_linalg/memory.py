@@ -1,7 +1,7 @@
 """Allocating large matrices, and refusing those that cannot fit."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -77,13 +77,16 @@ def available_bytes(device: torch.device) -> int:
     return min([psutil.virtual_memory().available, *_room_in_cgroups(), *_room_under_ulimit()])
 
 
-def require_memory(like: Tensor, elements: float, what: str, advice: str) -> None:
-    """Raise MemoryError unless `elements` numbers of the kind of `like` can be allocated."""
+def require_memory(like: Tensor, elements: float, what: str, advice: Callable[[int], str]) -> None:
+    """Raise MemoryError unless `elements` numbers of the kind of `like` can be allocated.
+
+    `advice` is given the bytes that are available, and says what would fit into them.
+    """
     if elements < _LARGE:
         return
     needed, available = elements * like.element_size(), available_bytes(like.device)
     if needed > available:
         raise MemoryError(
             f"{what} needs {needed / 1e9:,.2f} GB more on {like.device}, and "
-            f"{available / 1e9:,.2f} GB is available. {advice}"
+            f"{available / 1e9:,.2f} GB is available. {advice(available)}"
         )

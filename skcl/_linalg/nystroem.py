@@ -6,6 +6,7 @@ from typing import Self
 
 from torch import Tensor
 
+from skcl._linalg.advice import Narrower
 from skcl._linalg.holdout import LeftOut
 from skcl._linalg.kernel_ridge import KernelRidge
 from skcl._linalg.kernels import Kernel
@@ -34,13 +35,15 @@ class LandmarkSolver(PrimalSolver):
     layer: Landmarks
     probe: Rows = field(kw_only=True)
 
-    _ADVICE = "Lower n_landmarks."
-
     @classmethod
     def on(cls, alpha: float, landmarks: Landmarks, none: Rows) -> Self:
         """Return a solver for rows like `none`, which is empty."""
         system = KernelRidge(Kernel())
         return cls(alpha, 0, system, none.targets, none.weights, none.x, landmarks, probe=none)
+
+    @property
+    def advice(self) -> Narrower:
+        return Narrower.landmarks(self.x.shape[1], self.n_targets)
 
     def emptied(self) -> Self:
         return replace(super().emptied(), probe=self.head(0).held)

@@ -12,7 +12,7 @@ so a buffered row costs a triangular solve, not a factorisation. Before the firs
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self, cast
+from typing import Self, cast
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from torch import Tensor
 
 from skcl._core import Frozen, outcomes, spans
 from skcl._linalg import cholesky
+from skcl._linalg.advice import Narrower
 from skcl._linalg.cholesky import Strip, solve_backward_, solve_forward_
 from skcl._linalg.groups import blocks_of_products, scores_from_blocks
 from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
@@ -61,8 +62,6 @@ class PrimalSolver(Solver):
     layer: Layer  # (width, n_features)
     folded: Folded | None = None
 
-    _ADVICE: ClassVar = 'Lower n_components or buffer_size, or use dtype="float32".'
-
     @classmethod
     def start(cls, alpha: float, layer: Tensor | None, none: Rows) -> Self:
         """Return a solver for rows like `none`, which is empty."""
@@ -75,6 +74,10 @@ class PrimalSolver(Solver):
     @property
     def held(self) -> Rows:
         return Rows(self.x, self.targets, self.weights)
+
+    @property
+    def advice(self) -> Narrower:
+        return Narrower("n_components", self.x.element_size(), self.x.shape[1], self.n_targets)
 
     @property
     def past_outcomes(self) -> Tensor:
@@ -158,7 +161,7 @@ class PrimalSolver(Solver):
         size = len(self.x) + len(rows)
         in_memory = len(rows) + min(len(rows), block_rows())
         per_row = self.width + size + self.n_targets
-        require_memory(self.x, in_memory * per_row, f"A buffer of {size:,} rows", self._ADVICE)
+        require_memory(self.x, in_memory * per_row, f"A buffer of {size:,} rows", self.advice)
 
         def blocks() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
             for span in spans(len(rows), block_rows()):
@@ -182,7 +185,7 @@ class PrimalSolver(Solver):
             self.x,
             self.width * (self.width + 2 * self.n_targets + cholesky.STRIP_ROWS + CHUNK_ROWS),
             f"Folding rows into a matrix {self.width:,} wide",
-            self._ADVICE,
+            self.advice,
         )
         moments = Moments.zeros(self.x, self.width, self.n_targets)
         if self.folded is not None:

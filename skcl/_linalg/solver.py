@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from skcl._core import Frozen, Part, to_tensor
+from skcl._linalg.advice import Narrower
 from skcl._linalg.groups import blocks_of_products, scores_from_blocks
 from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge
@@ -48,6 +49,11 @@ class Solver(Frozen, ABC):
     @abstractmethod
     def solution(self) -> Solution:
         """The coefficients, which cost as much as `scores_by_solve` for `n_targets` rows."""
+
+    @property
+    @abstractmethod
+    def advice(self) -> Narrower:
+        """The way out if memory is short."""
 
     @abstractmethod
     def coefficients_up_to(self, n_panels: int) -> Tensor:
@@ -156,7 +162,7 @@ class Solver(Frozen, ABC):
         negative for one that is not held. The result is (n_sets * size, n_targets).
         """
         size, task = places.size, f"Leaving out a group of {places.shape[1]:,} rows"
-        require_memory(rows.weights, size * (self.n_held + 2 * size), task, "Use smaller groups.")
+        require_memory(rows.weights, size * (self.n_held + 2 * size), task, self.advice)
         index = to_tensor(places.ravel(), self.device, torch.int64)
         v, coefficients = self.system.inverse_rows(index, int(places.min()), self.n_targets)
         return scores_from_blocks(rows, blocks_of_products(v, len(places)), coefficients)

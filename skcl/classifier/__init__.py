@@ -37,7 +37,7 @@ from skcl.classifier._labels import (
 from skcl.classifier._learning import LearnReport
 from skcl.classifier._missing import find_missing
 from skcl.classifier._names import add_names, prompts_with, warn_of_missing_templates
-from skcl.classifier._recipe import as_embedder, new_classifier, new_pipeline
+from skcl.classifier._recipe import as_embedder, new_classifier, new_pipeline, width_of
 from skcl.classifier._refitting import embedder_for_refit
 from skcl.classifier._scoring import images_to_score
 from skcl.classifier._sources import (

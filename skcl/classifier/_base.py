@@ -14,7 +14,7 @@ from skcl._store import Row, Store
 from skcl.classifier._calibrating import holdout_rows
 from skcl.classifier._history import History, count_images, lists_every_image, rows_lost, total_of
 from skcl.classifier._names import add_names, described_classes, prompts_with
-from skcl.classifier._recipe import new_pipeline
+from skcl.classifier._recipe import new_pipeline, width_of
 from skcl.classifier._traces import Forgotten, clear_caches, delete_copies
 from skcl.pipeline import (
     IncrementalPipeline,
@@ -182,8 +182,9 @@ class RecordedPipeline(IncrementalPipeline):
         able = capabilities_of(model)
         self.method = able.method or self.method
         self.tune = able.self_tuning and self.method == "primal"
-        width = getattr(able.learner, "n_components", None)
-        self.width = None if self.width is None and width == RAILPrimal().n_components else width
+        width = width_of(able.learner)
+        is_default = self.method == "primal" and width == RAILPrimal().n_components
+        self.width = None if self.width is None and is_default else width
         self._steps, self.state_, self._history = model.steps, model.state_, history
 
     def _start_afresh(self) -> None:

@@ -79,7 +79,8 @@ class ImageClassifier(RecordedPipeline):
     tune : bool, default=False
         If True, a primal chooses its own settings: it is a :class:`~skcl.RAILPrimalCV`.
     width : int, default=None
-        For the primal: the width of its random layer, by default 15,000.
+        What bounds the memory. For the primal, the width of its random layer, by default 15,000.
+        For ``"auto"`` and ``"dual"``, the number of landmarks once there are more images than that.
     epochs : int, default=None
         For DUCT: the epochs for each domain.
     trainable_blocks : int or "all", default=None

@@ -41,9 +41,11 @@ def new_classifier(
 ) -> BaseEstimator:
     """Return the unfitted learner of a method. `tune` chooses between the two primals."""
     check_choice("method", method, METHODS)
-    if (check_choice("tune", tune, (True, False)) or width is not None) and method != "primal":
-        raise ValueError("--tune and --width are for --method primal. The tuned dual is auto.")
+    if check_choice("tune", tune, (True, False)) and method != "primal":
+        raise ValueError("--tune is for --method primal. The tuned dual is auto.")
     if method == "duct":
+        if width is not None:
+            raise ValueError("DUCT has no width. --width is for --method auto, dual or primal.")
         given: Record = {} if epochs is None else {"epochs": epochs}
         return DUCTClassifier(random_state=seed, device=device, **given)
     if epochs is not None or trainable_blocks is not None:
@@ -55,8 +57,19 @@ def new_classifier(
     if not keep_rows:
         raise ValueError(f"The method {method} needs its rows. To keep none, use primal or duct.")
     if method == "auto":
-        return RAILDualCV(n_landmarks="auto", device=device)
-    return RAILDual(device=device)
+        return RAILDualCV(n_landmarks="auto" if width is None else width, device=device)
+    return RAILDual(n_landmarks=width, device=device)
+
+
+def width_parameter(method: str) -> str:
+    """Return the parameter of a method's learner that ``width`` stands for."""
+    return "n_components" if method == "primal" else "n_landmarks"
+
+
+def width_of(learner: BaseEstimator) -> int | None:
+    """Return the width of a primal's layer, or a dual's landmarks if a number was asked for."""
+    width = getattr(learner, width_parameter(str(capabilities(learner).method)), None)
+    return None if width == "auto" else width
 
 
 def as_embedder(

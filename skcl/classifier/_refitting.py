@@ -14,7 +14,7 @@ from skcl._store import Row, capabilities
 from skcl.classifier._calibrating import pass_holdout_on
 from skcl.classifier._labels import classes_of
 from skcl.classifier._names import add_names
-from skcl.classifier._recipe import as_embedder, fusion_settings, new_classifier
+from skcl.classifier._recipe import as_embedder, fusion_settings, new_classifier, width_parameter
 from skcl.embedding import Embedder, embeds_classes, inner_parts
 from skcl.pipeline import (
     IncrementalPipeline,
@@ -36,12 +36,10 @@ def _as_candidates(learner: BaseEstimator, params: Params, afresh: bool) -> Reco
     """For a self-tuning learner, make a setting its only candidate. `afresh` frees the others."""
     known, defaults = learner.get_params(), type(learner)().get_params()
     found = {f"{name}s": defaults[f"{name}s"] for name in _TUNED if afresh and f"{name}s" in known}
-    found |= {"part_weights": None} if afresh else {}
+    found |= {"part_weights": None, "n_landmarks": "auto"} if afresh else {}
     for name, value in params.items():
         if name in _TUNED and not {name, f"{name}s"} & known.keys():
             raise ValueError(f"A {type(learner).__name__} has no {name} (--{name}).")
-        if name == "n_components" and name not in known:
-            raise ValueError("Only the primal has a width (--width).")
         found |= {f"{name}s": [value]} if name in _TUNED and name not in known else {name: value}
     return found
 
@@ -179,7 +177,7 @@ def refitted(
     if "tune" in params:
         raise ValueError('For a primal that tunes itself, refit to "auto" and then to "primal".')
     if "width" in params:
-        params["n_components"] = params.pop("width")
+        params[width_parameter(method or str(able.method))] = params.pop("width")
     if method is not None:
         check_choice("method", method, ("auto", "dual", "primal"))
     if not hasattr(able.learner, "refit") and (encoder is None or method is None):

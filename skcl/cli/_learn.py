@@ -80,17 +80,16 @@ def _refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
         raise ValueError(f"{args.model} keeps rows. Leave --keep-no-rows out, or use a new file.")
     if args.tune and not able.self_tuning:
         raise ValueError(f"{args.model} does not tune itself. Leave --tune out, or use a new file.")
-    if able.method == "primal":
-        stored["width"] = params["n_components"]
+    if (width := skcl.classifier.width_of(able.learner)) is not None:
+        stored["width"] = width
     if (embedder := skcl.pipeline.embedder_of(model)) is not None:
         stored["resize"] = embedder.resize or "published"
     for key in ("method", "resize", "width", "epochs", "trainable_blocks"):
         if getattr(args, key) not in (None, stored.get(key)):
             flag = f"--{key.replace('_', '-')}"
             how = f"with {flag} {stored[key]}" if key in stored else f"without {flag}"
-            raise ValueError(
-                f"{args.model} was made {how}. Leave the option out, or use a new file."
-            )
+            other_way = "run skcl refit --width first" if key == "width" else "use a new file"
+            raise ValueError(f"{args.model} was made {how}. Leave the option out, or {other_way}.")
 
 
 def _images(source: str, args: Namespace) -> ImageSet:

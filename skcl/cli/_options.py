@@ -110,7 +110,11 @@ def add_reading(command: ArgumentParser, labelled: bool = True) -> None:
 
 def add_width(command: ArgumentParser) -> None:
     command.add_argument(
-        "--width", type=positive, metavar="N", help="primal: of its random layer (at first: 15000)"
+        "--width",
+        type=positive,
+        metavar="N",
+        help="bounds the memory: the number of landmarks, or the size of the primal's random "
+        "layer (at first: 15000)",
     )
 
 

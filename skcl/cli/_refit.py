@@ -71,8 +71,9 @@ def _described(model: ImageClassifier) -> Record:
     in_use = {name: value for name, value in able.settings().items() if name in _SETTINGS}
     if able.parts is not None and able.state is not None:
         in_use["part_weights"] = able.settings()["part_weights"]
-    width = {"width": able.learner.n_components} if able.method == "primal" else {}
-    return {"method": able.method, **encoder, **in_use, **width}
+    if (width := skcl.classifier.width_of(able.learner)) is not None:
+        in_use["width"] = width
+    return {"method": able.method, **encoder, **in_use}
 
 
 def _refit(model: ImageClassifier, args: Namespace) -> Outcome:
@@ -97,8 +98,8 @@ def _refit(model: ImageClassifier, args: Namespace) -> Outcome:
         )
     after = _described(model)
     lines = [f"{k}: {before.get(k, 'none')} -> {v}" for k, v in after.items() if before.get(k) != v]
-    if "layers" in before.keys() - after.keys():
-        lines.append(f"layers: {before['layers']} -> none")
+    dropped = (name for name in ("layers", "width") if name in before and name not in after)
+    lines += [f"{name}: {before[name]} -> none" for name in dropped]
     return Outcome(lines or ["The settings stay as they were."], {"before": before, "after": after})
 
 

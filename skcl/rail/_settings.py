@@ -1,6 +1,8 @@
 """The checked parameters of each adapter, and what they make it do with its solver."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import Self, cast
 
@@ -21,12 +23,14 @@ from skcl._core import (
     resolve_dtype,
 )
 from skcl._linalg import (
+    MOST_LANDMARKS,
     DualSolver,
     Folded,
     Kernel,
     KernelFunction,
     Landmarks,
     LandmarkSolver,
+    Narrower,
     PrimalSolver,
     Rows,
     SavedSolver,
@@ -44,8 +48,19 @@ from skcl.rail._shards import add_batch_
 _CALIBRATION_POOL = 16384  # rows of a folded batch among which copies of a row are looked for
 _HELD_ON_REQUEST = 16384  # rows that an explicit buffer_size holds even if folding costs less
 # What n_landmarks="auto" stands for.
-_AUTO_LANDMARKS, _AUTO_PER_CLASS, _AUTO_MOST = 6144, 8, 8192
+_AUTO_LANDMARKS, _AUTO_PER_CLASS = 6144, 8
 _AUTO_ROWS_EACH = 3  # up to which the plain dual costs about as little
+
+
+@contextmanager
+def _also_advising(settings: str | None) -> Iterator[None]:
+    """Name `settings` without which the width that a MemoryError advises would not help."""
+    try:
+        yield
+    except MemoryError as error:
+        if settings is None:
+            raise
+        raise MemoryError(f"{error} Also set {settings}.") from error
 
 
 @dataclass(frozen=True)
@@ -193,7 +208,7 @@ class DualSettings(Settings):
     def most_landmarks(self, n_classes: int) -> int:
         if isinstance(self.n_landmarks, int):
             return self.n_landmarks
-        return min(max(_AUTO_LANDMARKS, _AUTO_PER_CLASS * n_classes), _AUTO_MOST)
+        return min(max(_AUTO_LANDMARKS, _AUTO_PER_CLASS * n_classes), MOST_LANDMARKS)
 
     def wants_landmarks(self, n_rows: int, n_classes: int) -> bool:
         if self.n_landmarks == "auto":
@@ -206,7 +221,8 @@ class DualSettings(Settings):
 
     def learn(self, solver: Solver, batch: Batch) -> Solver:
         if not isinstance(solver, LandmarkSolver):
-            cast(DualSolver, solver).require_room(len(batch))
+            with _also_advising("prototypes=None" if self.summarises else None):
+                cast(DualSolver, solver).require_room(len(batch))
         elif solver.folded is None or solver.n_held + len(batch) > solver.width // 4:
             return solver.folding(batch.parts("Learning"))
         return solver.appended(batch.rows())
@@ -247,7 +263,8 @@ class PrimalSettings(Settings):
         if self.n_components is None:
             return None
         shape, bound = (self.n_components, like.shape[1]), like.shape[1] ** -0.5
-        require_memory(like, 2 * shape[0] * shape[1], "The layer", "Lower n_components.")
+        advice = Narrower("n_components", like.element_size(), like.shape[1], n_targets=0)
+        require_memory(like, 2 * shape[0] * shape[1], "The layer", advice)
         draw = check_random_state(self.seed).uniform(-bound, bound, shape)
         return from_host(draw).to(like.device, like.dtype)
 
@@ -271,7 +288,9 @@ class PrimalSettings(Settings):
     def learn(self, solver: Solver, batch: Batch) -> Solver:
         solver = cast(PrimalSolver, solver)
         if self._buffers(solver, len(batch)):
-            return solver.appended(batch.rows())
+            bounded_buffer = 'buffer_size="auto" and keep_rows=True'
+            with _also_advising(None if self.buffer_size == "auto" else bounded_buffer):
+                return solver.appended(batch.rows())
         layer = cast(Tensor | None, solver.layer)
         moments = add_batch_(solver.moments(), batch, layer, self.n_jobs, self.device)
         pool = batch[:: -(-len(batch) // _CALIBRATION_POOL)].rows()

@@ -139,7 +139,7 @@ def _with_factor(solver: Solver, rows: Rows, record: Record, file: Reader, dtype
     """Return `solver`, which holds no row, with `rows` and their stored factor."""
     strips, panels = _read_strips(record["factor"], file, dtype, len(rows)), []
     if isinstance(solver, PrimalSolver):
-        require_memory(rows.x, len(rows) * solver.width, "The model's buffer", "Free some memory.")
+        require_memory(rows.x, len(rows) * solver.width, "The model's buffer", solver.advice)
         solver = replace(solver, x=rows.x)
     for strip, name in zip(strips, record["z"], strict=True):
         z = file.tensor(name, dtype, [len(strip), None])

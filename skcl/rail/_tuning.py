@@ -50,6 +50,10 @@ def _error(gram: Tensor, rows: Rows, sample: Sample, alpha: float) -> float:
     return float((scores - sample.rows.one_hot(scores.shape[1])).square().sum(dim=1).mean())
 
 
+def _advise_fewer_rows(available_bytes: int) -> str:
+    return f"Pass at most {int((max(0, available_bytes) / 40) ** 0.5):,} rows."  # 32 bytes a pair
+
+
 def tune_first_domain(
     estimator: RAILAdapter,
     X: Data,
@@ -101,7 +105,7 @@ def tune_first_domain(
     labels = Labels.of(y)
     form = settings.row_format(resolve_device(estimator.device))
     rows = Batch(X, labels.encode(y), np.ones(len(X)), form).rows()
-    require_memory(rows.x, 4 * len(X) ** 2, f"Tuning on {len(X):,} rows", "Pass fewer rows.")
+    require_memory(rows.x, 4 * len(X) ** 2, f"Tuning on {len(X):,} rows", _advise_fewer_rows)
 
     with full_precision():
         sample = draw_sample(rows, rows.counts(len(labels)), len(rows))

@@ -58,7 +58,7 @@ def test_learn_remembers_its_options_and_its_images(skcl, model, photos, vit, tm
 def test_a_primal_that_tunes_itself_at_a_chosen_width(skcl, model, photos, vit):
     learn, images = ("learn", model, photos, "--encoder", vit), load_images(photos)
     skcl(*learn, "--tune", fails="--method primal")
-    skcl(*learn, "--method", "auto", "--width", 50, fails="--method primal")
+    skcl(*learn, "--method", "duct", "--width", 50, fails="DUCT has no width")
     skcl(*learn, "--method", "primal", "--tune", "--width", 50)
     skcl(*learn, "--width", 60, fails="with --width 50")
     assert "width: 50 -> 60" in skcl("refit", model, "--width", 60)
@@ -66,7 +66,6 @@ def test_a_primal_that_tunes_itself_at_a_chosen_width(skcl, model, photos, vit):
     assert_same_model(load(model), expected.fit(images.paths, images.labels), images.paths, 1e-4)
     assert (load(model).tune, load(model).width) == (True, 60)
     skcl("refit", model, "--method", "dual")
-    skcl("refit", model, "--width", 60, fails="Only the primal")
     skcl(*learn, "--tune", fails="does not tune itself")
 
 

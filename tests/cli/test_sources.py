@@ -98,7 +98,7 @@ def test_too_many_rows_are_refused_before_embedding(
     monkeypatch.setattr(memory, "_LARGE", 1)
     monkeypatch.setattr(memory, "available_bytes", lambda device: 100)
     target = [model] if command == "learn" else []
-    skcl(command, *target, photos, "--encoder", vit, fails="RAILPrimal")
+    skcl(command, *target, photos, "--encoder", vit, fails="Free some memory")
     assert decoded == []
 
 

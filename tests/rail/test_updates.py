@@ -103,7 +103,7 @@ def test_interruption_at_any_solve_changes_nothing(make, monkeypatch, failure):
 
 def test_kernel_too_large_is_refused_before_allocating():
     model = RAILDual().fit(X[:, :2], Y)
-    with pytest.raises(MemoryError, match=r"needs 16,0\d\d\.\d+ GB.*RAILPrimal"):
+    with pytest.raises(MemoryError, match=r"needs 16,0\d\d\.\d+ GB.*n_landmarks="):
         model.partial_fit(np.ones((2_000_000, 2)), np.zeros(2_000_000, int))
     assert model.class_count_.sum() == 60
 
