@@ -107,6 +107,15 @@ def test_a_read_only_model_is_refused(tmp_path):
     assert load(path).classes_.tolist() == ["a", "b"]
 
 
+def test_a_read_only_file_system_is_read_and_named_to_a_writer(path, monkeypatch):
+    monkeypatch.setattr(os, "statvfs", lambda folder: SimpleNamespace(f_flag=os.ST_RDONLY))
+    path.with_name(f"{path.name}-journal").write_bytes(b"stale")  # and it cannot be deleted
+    model = load(path)
+    assert_same_model(model, RAILDual().fit(X, Y), X)
+    with pytest.raises(PermissionError, match="file system is read-only"):
+        save(model, path)
+
+
 @pytest.mark.skipif(getattr(os, "geteuid", lambda: 1)() != 0, reason="only root can give away")
 def test_owner_and_group_are_kept(tmp_path):
     path, model = tmp_path / "m.skcl", RAILDual().fit(np.eye(2), ["a", "b"])
