@@ -1,15 +1,17 @@
 """The routes for programs."""
 
+import asyncio
+from collections.abc import Coroutine
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Request
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
-from starlette.datastructures import UploadFile
 
 from skcl._core import Record
 from skcl._images import Picture
 from skcl.inspection import Question
 from skcl.server._batching import Batcher
+from skcl.server._forms import uploads_in
 from skcl.server._responses import JSON
 from skcl.server._served import ServedModel
 
@@ -56,23 +58,25 @@ _BODY = {
 }
 _REFUSALS: dict[int | str, Record] = {
     400: {"description": "An image cannot be read. `detail` names it and the cause."},
+    408: {"description": "The upload stalled."},
     413: {"description": "The request has too many bytes or images."},
     422: {"description": "An option is not valid."},
     503: {"description": "Too many images are waiting, or the model has learned nothing."},
 }
 
 
-async def _uploads(request: Request) -> list[tuple[str | None, bytes]]:
-    """Return the name and the content of each image."""
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return [(None, body)] if (body := await request.body()) else []
-    async with request.form() as form:
-        files = [part for _, part in form.multi_items() if isinstance(part, UploadFile)]
-        if text := [name for name, part in form.multi_items() if isinstance(part, str)]:
-            raise ValueError(
-                f"The part {text[0]!r} is text. Send images as files, and options in the URL."
-            )
-        return [(file.filename, await file.read()) for file in files]
+async def _unless_aborted(
+    request: Request, answering: Coroutine[None, None, list[Record]]
+) -> list[Record]:
+    """Await the answers. A request whose client leaves first gives up its place in the queue."""
+    answers = asyncio.create_task(answering)
+    leaving = asyncio.ensure_future(request.receive())  # after the body, only that can come
+    try:
+        await asyncio.wait([answers, leaving], return_when=asyncio.FIRST_COMPLETED)
+        return answers.result() if answers.done() else []
+    finally:
+        answers.cancel()
+        leaving.cancel()
 
 
 def api_routes(served: ServedModel, batcher: Batcher) -> APIRouter:
@@ -97,19 +101,19 @@ def api_routes(served: ServedModel, batcher: Batcher) -> APIRouter:
         """Label one image that is the body, or several files in a form, in their order."""
         if odd := set(request.query_params).difference(["top_k", "explain", "unknown"]):
             raise ValueError(f"There is no option {min(odd)!r}. Use top_k, explain or unknown.")
-        with batcher.room_for(1):
-            if not (uploads := await _uploads(request)):
-                raise ValueError("There is no image. Send one as the body, or files in a form.")
-            if len(uploads) > batcher.most_images:
-                raise HTTPException(413, f"Send at most {batcher.most_images} images at a time.")
-            names = [name for name, _ in uploads]
-            pictures = [
-                Picture(content, f"image {number}, {name}" if name else "the image")
-                for number, (name, content) in enumerate(uploads, 1)
-            ]
-            with batcher.room_for(len(uploads) - 1):
-                question = Question(top_k, explain, unknown)
-                return JSON(await batcher.answer(names, pictures, question))
+        content_type = request.headers.get("content-type", "")
+        uploads = uploads_in(await request.body(), content_type, batcher.most_images)
+        if not uploads:
+            raise ValueError("There is no image. Send one as the body, or files in a form.")
+        names = [upload.name for upload in uploads]
+        pictures = [
+            Picture(
+                upload.content, f"image {number}, {upload.name}" if upload.name else "the image"
+            )
+            for number, upload in enumerate(uploads, 1)
+        ]
+        answering = batcher.answer(names, pictures, Question(top_k, explain, unknown))
+        return JSON(await _unless_aborted(request, answering))
 
     @routes.get("/health", response_model=Health)
     async def health() -> JSON:

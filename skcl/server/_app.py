@@ -11,7 +11,6 @@ from pathlib import Path
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException
 from fastapi.exceptions import RequestValidationError
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from skcl._version import VERSION
 from skcl.server._api import api_routes
@@ -19,6 +18,7 @@ from skcl.server._batching import Batcher
 from skcl.server._editing import editing_routes
 from skcl.server._guard import Guard, is_this_machine
 from skcl.server._inbox import Inbox
+from skcl.server._intake import Intake
 from skcl.server._labelling import Labelling, check_can_label, labelling_routes
 from skcl.server._responses import explain_error, explain_invalid
 from skcl.server._served import ServedModel
@@ -84,8 +84,9 @@ def make_server(served: ServedModel, options: Options, port: int) -> uvicorn.Ser
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.exception_handler(RequestValidationError)(explain_invalid)
-    app.add_middleware(RequestBodyLimitMiddleware, options.most_bytes)  # if no length is stated
-    app.add_middleware(Guard, options.token, port, options.most_bytes)
+    # A request passes these from the last to the first.
+    app.add_middleware(Intake, options.most_bytes, options.most_images)
+    app.add_middleware(Guard, options.token, port)
     app.include_router(api_routes(served, Batcher(served, options.most_images)))
     app.include_router(view_routes(served, labelling, options.edit), include_in_schema=False)
     changes = [editing_routes(served), *([labelling_routes(labelling)] if labelling else [])]

@@ -14,6 +14,7 @@ from skcl._images import Picture
 from skcl.classifier import can_answer
 from skcl.inspection import Question
 from skcl.pipeline import features_of
+from skcl.server._responses import busy
 from skcl.server._served import ServedModel, Version
 
 
@@ -58,11 +59,10 @@ class Batcher:
         self._worker = ThreadPoolExecutor(1)
 
     @contextmanager
-    def room_for(self, n_images: int) -> Iterator[None]:
+    def _room_for(self, n_images: int) -> Iterator[None]:
         """Count images as waiting, or refuse them if too many are."""
         if self._n_images + n_images > self.most_images:
-            message = f"The server is busy: it lets at most {self.most_images} images wait."
-            raise HTTPException(503, message, {"Retry-After": "1"})
+            raise busy(f"it lets at most {self.most_images} images wait")
         self._n_images += n_images
         try:
             yield
@@ -72,9 +72,11 @@ class Batcher:
     async def answer(
         self, names: list[str | None], pictures: list[Picture], question: Question
     ) -> list[Record]:
-        self._waiting.append(job := _Job(names, pictures, question))
-        self._worker.submit(self._work)
-        return await asyncio.wrap_future(job.answers)
+        with self._room_for(len(pictures)):
+            job = _Job(names, pictures, question)
+            self._waiting.append(job)
+            self._worker.submit(self._work)
+            return await asyncio.wrap_future(job.answers)
 
     def _work(self) -> None:
         jobs = [self._waiting.popleft() for _ in range(len(self._waiting))]

@@ -49,10 +49,10 @@ def _from_another_site(request: Request) -> bool:
 
 
 class Guard:
-    """Checks the token, or without one the Host; then the Origin; then the stated length."""
+    """Checks the token, or without one the Host; then the Origin."""
 
-    def __init__(self, app: ASGIApp, token: str | None, port: int, most_bytes: int) -> None:
-        self._app, self._most_bytes = app, most_bytes
+    def __init__(self, app: ASGIApp, token: str | None, port: int) -> None:
+        self._app = app
         self._secret = None if token is None else _hashed(token)
         self._cookie = f"skcl-{port}"  # a browser sends a host's cookies to all its ports
 
@@ -87,8 +87,6 @@ class Guard:
             return refusal(403, "Without a token, the server answers only as localhost.")
         if _from_another_site(request):
             return refusal(403, "The server does not answer another site's page.")
-        if int(request.headers.get("content-length", 0)) > self._most_bytes:
-            return refusal(413, f"A request may have at most {self._most_bytes / 1e6:g} MB.")
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,8 +1,9 @@
 """JSON, and errors as JSON."""
 
 import json
+from collections.abc import Mapping
 
-from fastapi import Request
+from fastapi import HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 
@@ -16,8 +17,12 @@ class JSON(JSONResponse):
         return json.dumps(content).encode()
 
 
-def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
     return JSON({"detail": message}, status, headers)
+
+
+def busy(cause: str) -> HTTPException:
+    return HTTPException(503, f"The server is busy: {cause}.", {"Retry-After": "1"})
 
 
 async def explain_invalid(request: Request, error: RequestValidationError) -> Response:

@@ -5,13 +5,14 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
+from skcl import ImageClassifier, save
 from skcl.cli import _main, _serve
 from skcl.server import _inbox, _served
 
 
 @pytest.fixture
-def serve(model, monkeypatch):
-    """Run ``skcl serve MODEL`` on a free port, in a thread. Returns a client for it."""
+def serve(model, monkeypatch, caplog):
+    """Run ``skcl serve MODEL`` in a thread, and return a client. It may log no traceback."""
     monkeypatch.setattr(_served, "_SECONDS_BETWEEN_LOOKS", 0.02)
     monkeypatch.setattr(_inbox, "_SECONDS_BETWEEN_LOOKS", 0.1)
     monkeypatch.delenv("SKCL_TOKEN", raising=False)
@@ -27,12 +28,26 @@ def serve(model, monkeypatch):
 
     with ExitStack() as stack:
         yield start
+    assert not [record.exc_info for record in caplog.get_records("call") if record.exc_info]
+
+
+@pytest.fixture(scope="session")
+def day_model(photos, vit, tmp_path_factory):
+    path = tmp_path_factory.mktemp("day") / "model.skcl"
+    model = ImageClassifier(vit, "auto")
+    model.learn(photos / "day")
+    save(model, path)
+    return path
 
 
 @pytest.fixture
-def learned(skcl, model, photos, vit):
-    skcl("learn", model, photos / "day", "--encoder", vit, "--method", "auto")
-    return model
+def learned(day_model, model):
+    return shutil.copy(day_model, model)
+
+
+@pytest.fixture
+def red(photos):
+    return (photos / "night/red/0.png").read_bytes()
 
 
 @pytest.fixture

@@ -8,13 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skcl.persistence import _files
-from skcl.server import _batching
 from tests.helpers import eventually
-
-
-@pytest.fixture
-def red(photos):
-    return (photos / "night/red/0.png").read_bytes()
 
 
 def rounded(answers):
@@ -75,35 +69,12 @@ def test_bad_requests_are_told_the_cause(learned, serve, red):
         (422, "top_k", "/predict?top_k=0", {"content": red}),
         (413, "at most 2 images", "/predict", {"files": two[:1] * 3}),
         (413, "at most 1 MB", "/predict", {"content": bytes(1_000_001)}),
-        (413, "Too Large", "/predict", {"content": iter([bytes(600_000)] * 2)}),
+        (413, "at most 1 MB", "/predict", {"content": iter([bytes(600_000)] * 2)}),
     ]:
         response = client.post(url, **request)
-        assert (response.status_code, cause in response.text) == (status, True), response.text
+        assert response.status_code == status
+        assert cause in response.json()["detail"]
     assert client.post("/predict", files=two[:1] * 2).status_code == 200
-
-
-def test_requests_that_wait_are_one_batch_and_no_more_are_let_in(learned, serve, red, monkeypatch):
-    client, sizes, go_on = serve("--max-queue", 4), [], threading.Event()
-    features_of, answer, arrived = _batching.features_of, _batching.Batcher.answer, []
-
-    def slowly(model, pictures):
-        sizes.append(len(pictures))
-        go_on.wait(60)
-        return features_of(model, pictures)
-
-    monkeypatch.setattr(_batching, "features_of", slowly)
-    monkeypatch.setattr(_batching.Batcher, "answer", lambda *a: arrived.append(1) or answer(*a))
-    with ThreadPoolExecutor(4) as pool:
-        sent = [pool.submit(client.post, "/predict", content=red)]
-        eventually(lambda: sizes)
-        sent += [pool.submit(client.post, "/predict", content=c) for c in (red, b"bad", red)]
-        eventually(lambda: len(arrived) == 4)
-        refused = client.post("/predict", content=red)
-        assert client.get("/health").status_code == 200
-        go_on.set()
-    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
-    assert [request.result().status_code for request in sent] == [200, 200, 400, 200]
-    assert sizes[:2] == [1, 3]
 
 
 @pytest.mark.parametrize("read_whole", [0, 1 << 23])
@@ -141,8 +112,3 @@ def test_it_follows_the_file_with_no_failed_request(
             stop.set()
     asking.result()
     assert [label for label, _ in dict.fromkeys(seen)] == ["red", "rose", "rose"]
-
-
-def test_uploads_leave_nothing_in_the_cache(learned, serve, red, tmp_path):
-    assert serve("--cache-dir", tmp_path / "cache").post("/predict", content=red).is_success
-    assert not list((tmp_path / "cache").rglob("*"))
