@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from skcl._core import Record
@@ -12,7 +12,7 @@ from skcl._images import Picture
 from skcl.inspection import Question
 from skcl.server._batching import Batcher
 from skcl.server._forms import uploads_in
-from skcl.server._responses import JSON
+from skcl.server._responses import JSON, refusal
 from skcl.server._served import ServedModel
 
 AnyLabel = str | int | float
@@ -61,21 +61,19 @@ _REFUSALS: dict[int | str, Record] = {
     408: {"description": "The upload stalled."},
     413: {"description": "The request has too many bytes or images."},
     422: {"description": "An option is not valid."},
-    503: {"description": "Too many images are waiting, or the model has learned nothing."},
+    503: {"description": "The server is busy or out of memory, or the model has learned nothing."},
 }
 
 
-async def _unless_aborted(
-    request: Request, answering: Coroutine[None, None, list[Record]]
-) -> list[Record]:
-    """Await the answers. A request whose client leaves first gives up its place in the queue."""
-    answers = asyncio.create_task(answering)
+async def _unless_aborted(request: Request, answering: Coroutine[None, None, Response]) -> Response:
+    """Await the response. A request whose client leaves first gives up its place in the queue."""
+    response = asyncio.create_task(answering)
     leaving = asyncio.ensure_future(request.receive())  # after the body, only that can come
     try:
-        await asyncio.wait([answers, leaving], return_when=asyncio.FIRST_COMPLETED)
-        return answers.result() if answers.done() else []
+        await asyncio.wait([response, leaving], return_when=asyncio.FIRST_COMPLETED)
+        return response.result() if response.done() else refusal(400, "The client has left.")
     finally:
-        answers.cancel()
+        response.cancel()
         leaving.cancel()
 
 
@@ -97,7 +95,7 @@ def api_routes(served: ServedModel, batcher: Batcher) -> APIRouter:
         unknown: Annotated[
             float | None, Query(ge=0, le=1, description="The least familiarity for a label.")
         ] = None,
-    ) -> JSON:
+    ) -> Response:
         """Label one image that is the body, or several files in a form, in their order."""
         if odd := set(request.query_params).difference(["top_k", "explain", "unknown"]):
             raise ValueError(f"There is no option {min(odd)!r}. Use top_k, explain or unknown.")
@@ -113,7 +111,7 @@ def api_routes(served: ServedModel, batcher: Batcher) -> APIRouter:
             for number, upload in enumerate(uploads, 1)
         ]
         answering = batcher.answer(names, pictures, Question(top_k, explain, unknown))
-        return JSON(await _unless_aborted(request, answering))
+        return await _unless_aborted(request, answering)
 
     @routes.get("/health", response_model=Health)
     async def health() -> JSON:

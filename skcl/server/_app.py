@@ -20,7 +20,7 @@ from skcl.server._guard import Guard, is_this_machine
 from skcl.server._inbox import Inbox
 from skcl.server._intake import Intake
 from skcl.server._labelling import Labelling, check_can_label, labelling_routes
-from skcl.server._responses import explain_error, explain_invalid
+from skcl.server._responses import EXPLAINED_ERRORS, explain_error, explain_invalid
 from skcl.server._served import ServedModel
 from skcl.server._views import view_routes
 
@@ -77,7 +77,7 @@ def make_server(served: ServedModel, options: Options, port: int) -> uvicorn.Ser
         title="skcl",
         version=VERSION,
         lifespan=following,
-        exception_handlers=dict.fromkeys([ValueError, OSError, MemoryError], explain_error),
+        exception_handlers=dict.fromkeys(EXPLAINED_ERRORS, explain_error),
         # The pages of documentation load from the network, and telemetry would send to it.
         docs_url=None,
         redoc_url=None,

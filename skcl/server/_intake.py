@@ -7,7 +7,7 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from skcl.server._responses import busy, refusal
+from skcl.server._responses import busy, refusal_for
 
 _SECONDS_OF_SILENCE = 20.0
 _SECONDS_IN_ALL = 600.0
@@ -67,7 +67,7 @@ class Intake:
         except ClientDisconnect:
             return
         except HTTPException as error:
-            await refusal(error.status_code, error.detail, error.headers)(scope, receive, send)
+            await refusal_for(error)(scope, receive, send)
             return
         unread: list[Message] = [{"type": "http.request", "body": body}]
 

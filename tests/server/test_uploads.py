@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+import torch
 
 from skcl.embedding import ViTEmbedder
 from skcl.server import _batching, _intake
@@ -33,6 +34,8 @@ class Encoder:
         self.batches = []
         self.n_queued = 0
         self.ready = threading.Event()
+        self.most_images = 100  # that fit in its memory
+        self.error = MemoryError
 
 
 @pytest.fixture
@@ -42,6 +45,8 @@ def serve_slowly(learned, serve, monkeypatch):
     def slow_transform(embedder, pictures):
         encoder.batches.append(len(pictures))
         encoder.ready.wait(60)
+        if len(pictures) > encoder.most_images:
+            raise encoder.error("No room.")
         return transform(embedder, pictures)
 
     def counted_answer(*arguments):
@@ -94,6 +99,30 @@ def test_requests_that_wait_are_one_batch_and_no_more_are_let_in(serve_slowly, r
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
     assert [request.result().status_code for request in sent] == [200, 200, 400, 200]
     assert encoder.batches[:2] == [1, 3]
+
+
+@pytest.mark.parametrize("error", [MemoryError, torch.OutOfMemoryError])
+def test_what_does_not_fit_in_memory_is_answered_in_parts(serve_slowly, photos, error):
+    client, encoder = serve_slowly()
+    encoder.most_images, encoder.error = 2, error
+
+    def labels_for(*colours):
+        files = [("images", (photos / f"day/{colour}/0.png").read_bytes()) for colour in colours]
+        return [answer["label"] for answer in client.post("/predict", files=files).json()]
+
+    requests = [["red"], ["green", "blue"], ["blue", "red", "red", "green", "blue"]]
+    with ThreadPoolExecutor(3) as pool:
+        sent = [pool.submit(labels_for, *requests[0])]
+        eventually(lambda: encoder.batches)
+        sent += [pool.submit(labels_for, *colours) for colours in requests[1:]]
+        eventually(lambda: encoder.n_queued == 3)
+        encoder.ready.set()
+    assert [request.result() for request in sent] == requests
+    assert encoder.batches[:2] == [1, 7]
+
+    encoder.most_images = 0
+    refused = client.post("/predict", content=(photos / "day/red/0.png").read_bytes())
+    assert (refused.status_code, "out of memory" in refused.json()["detail"]) == (503, True)
 
 
 def test_a_client_that_leaves_gives_up_its_place(serve_slowly, red):
