@@ -95,4 +95,4 @@ def run(args: Namespace) -> None:
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
     print(f"Serving {args.model}{'' if args.edit else ', read-only,'} at {url}", flush=True)
     logging.disable(logging.WARNING)  # a request that fails is logged as an error
-    server.run([listener])
+    skcl.server.run_until_signal(server, listener)

@@ -1,10 +1,6 @@
 """Putting the server together."""
 
-import asyncio
 import socket
-import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +18,7 @@ from skcl.server._intake import Intake
 from skcl.server._labelling import Labelling, check_can_label, labelling_routes
 from skcl.server._responses import EXPLAINED_ERRORS, explain_error, explain_invalid
 from skcl.server._served import ServedModel
+from skcl.server._stopping import SECONDS_FOR_REQUESTS, Follower, RefuseWhenCutOff, in_background
 from skcl.server._views import view_routes
 
 
@@ -52,22 +49,12 @@ def listening(host: str, port: int, token: str | None) -> socket.socket:
 
 
 def make_server(served: ServedModel, options: Options, port: int) -> uvicorn.Server:
-    followers, labelling = [served.follow_file], None
+    followers: list[Follower] = [served.follow_file]
+    labelling = None
     if options.inbox is not None:
         check_can_label(served.current.model)
         labelling = Labelling(served, Inbox(served, options.inbox), options.batch)
         followers.append(labelling.inbox.follow_folder)
-
-    @asynccontextmanager
-    async def following(app: FastAPI) -> AsyncIterator[None]:
-        stop = threading.Event()
-        threads = [threading.Thread(target=f, args=[stop], daemon=True) for f in followers]
-        for thread in threads:
-            thread.start()
-        yield
-        stop.set()
-        for thread in threads:
-            await asyncio.to_thread(thread.join)
 
     async def require_edit() -> None:
         if not options.edit:
@@ -76,7 +63,7 @@ def make_server(served: ServedModel, options: Options, port: int) -> uvicorn.Ser
     app = FastAPI(
         title="skcl",
         version=VERSION,
-        lifespan=following,
+        lifespan=lambda app: in_background(followers),
         exception_handlers=dict.fromkeys(EXPLAINED_ERRORS, explain_error),
         # The pages of documentation load from the network, and telemetry would send to it.
         docs_url=None,
@@ -86,11 +73,19 @@ def make_server(served: ServedModel, options: Options, port: int) -> uvicorn.Ser
     app.exception_handler(RequestValidationError)(explain_invalid)
     # A request passes these from the last to the first.
     app.add_middleware(Intake, options.most_bytes, options.most_images)
+    app.add_middleware(RefuseWhenCutOff)
     app.add_middleware(Guard, options.token, port)
     app.include_router(api_routes(served, Batcher(served, options.most_images)))
     app.include_router(view_routes(served, labelling, options.edit), include_in_schema=False)
     changes = [editing_routes(served), *([labelling_routes(labelling)] if labelling else [])]
     for routes in changes:
         app.include_router(routes, dependencies=[Depends(require_edit)], include_in_schema=False)
-    config = uvicorn.Config(app, ws="none", log_config=None, log_level="warning", access_log=False)
+    config = uvicorn.Config(
+        app,
+        ws="none",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        timeout_graceful_shutdown=SECONDS_FOR_REQUESTS,
+    )
     return uvicorn.Server(config)

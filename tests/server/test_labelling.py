@@ -2,11 +2,8 @@
 
 import os
 import shutil
-import subprocess
-import sys
 import threading
 
-import httpx
 import numpy as np
 import pytest
 
@@ -148,16 +145,3 @@ def test_labels_that_are_numbers(model, serve, inbox, vit, photos, method):
     assert answer(client, state_of(client), "2", may_be_new=False).is_success
     assert counts_in(model) == {0: 8, 1: 8, 2: 9}
     assert all(client.get(page).is_success for page in ("/classes", "/review", "/class?label=2"))
-
-
-def test_a_kill_loses_no_answer(learned, inbox):
-    command = [sys.executable, "-m", "skcl", "serve", learned, "--inbox", inbox, "--edit"]
-    with subprocess.Popen([*command, "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().split()[-1]
-            assert url.startswith("http://127.0.0.1:")
-            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-                answer(client, answer(client, once_read(client)).json()).raise_for_status()
-        finally:
-            server.kill()
-    assert len(load(learned).images()) == 26

@@ -1,6 +1,9 @@
 """The way from a connection to the encoder: limits, the queue, and clients that misbehave."""
 
+import signal
 import socket
+import subprocess
+import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +12,7 @@ import httpx
 import pytest
 import torch
 
+from skcl import load
 from skcl.embedding import ViTEmbedder
 from skcl.server import _batching, _intake
 from tests.helpers import eventually
@@ -167,3 +171,45 @@ def test_nothing_of_an_upload_reaches_the_disk(learned, serve, red, tmp_path, mo
     large = red + bytes(3_000_000)
     assert client.post("/predict", files={"image": large}).json()[0]["label"] == "red"
     assert not list((tmp_path / "cache").rglob("*"))
+
+
+# The command, with short waits, and an encoder that hangs on two images.
+_HANGING_SERVER = """
+import sys, time
+from skcl.cli import main
+from skcl.embedding import ViTEmbedder
+from skcl.server import _app
+
+def hanging(embedder, pictures, transform=ViTEmbedder.transform):
+    if len(pictures) == 2:
+        print("hanging", flush=True)
+        time.sleep(3600)
+    return transform(embedder, pictures)
+
+ViTEmbedder.transform = hanging
+_app.SECONDS_FOR_REQUESTS = 0.1
+sys.exit(main())
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a child cannot be sent Ctrl+C alone")
+def test_ctrl_c_waits_for_no_client_or_encoder_and_loses_no_change(learned, red):
+    command = [sys.executable, "-c", _HANGING_SERVER, "serve", learned, "--edit", "--port", "0"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as server, ThreadPoolExecutor(1) as pool:
+        try:
+            url = server.stdout.readline().split()[-1]
+            client = httpx.Client(base_url=url, timeout=60, trust_env=False)
+            stalled = upload(client, b"ab", 99)
+            image = load(learned).images()[0]
+            client.post("/forget", json={"images": [image]}).raise_for_status()
+            waiting = pool.submit(client.post, "/predict", files=[("images", red)] * 2)
+            assert server.stdout.readline() == "hanging\n"
+            server.send_signal(signal.SIGINT)
+            _, log = server.communicate(timeout=60)
+        finally:
+            server.kill()
+    assert "Traceback" not in log
+    assert waiting.result().status_code == 503
+    assert "The server is stopping" in last_words(stalled)
+    assert len(load(learned).images()) == 23
