@@ -2,7 +2,6 @@
 
 import hashlib
 import ipaddress
-import re
 import secrets
 from urllib.parse import quote, urlencode
 
@@ -21,6 +20,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
+_DEFAULT_PORTS = {"http": "80", "https": "443"}
 
 
 def is_this_machine(host: str) -> bool:
@@ -31,8 +31,29 @@ def is_this_machine(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _host_of(request: Request) -> str:
-    return re.sub(r":\d+$", "", request.headers.get("host", "")).strip("[]")
+def _name_and_port(authority: str) -> tuple[str, str | None]:
+    """Split such as ``shop.example:8443`` or ``[::1]``."""
+    name, colon, port = authority.lower().rpartition(":")
+    if not (colon and port.isdecimal()):
+        return authority.lower().strip("[]"), None
+    return name.strip("[]"), port
+
+
+def _is_same_origin(origin: str, host: str) -> bool:
+    """A proxy may take the port out of the Host, or put in the one that a browser leaves out."""
+    scheme, _, authority = origin.partition("://")
+    origin_name, origin_port = _name_and_port(authority)
+    host_name, host_port = _name_and_port(host)
+    ports = (None, origin_port or _DEFAULT_PORTS.get(scheme))
+    return origin_name == host_name and host_port in ports
+
+
+def _from_this_machine(request: Request) -> bool:
+    # Another site can point its own name at this machine, and is then of the same origin.
+    host_name, _ = _name_and_port(request.headers.get("host", ""))
+    # Behind a proxy on this machine, uvicorn takes the client from X-Forwarded-For.
+    client = request.client
+    return is_this_machine(host_name) and client is not None and is_this_machine(client.host)
 
 
 def _hashed(token: str) -> str:
@@ -42,7 +63,7 @@ def _hashed(token: str) -> str:
 def _from_another_site(request: Request) -> bool:
     """Say whether a browser sent this for another site's page. A link from there is let through."""
     headers = request.headers
-    if "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host"):
+    if "origin" in headers and not _is_same_origin(headers["origin"], headers.get("host", "")):
         return True
     link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
     return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not link
@@ -82,9 +103,10 @@ class Guard:
         if self._secret is not None:
             if (response := self._check_token(request)) is not None:
                 return response
-        # Another site can point its own name at this machine, and is then of the same origin.
-        elif not is_this_machine(_host_of(request)):
-            return refusal(403, "Without a token, the server answers only as localhost.")
+        elif not _from_this_machine(request):
+            return refusal(
+                403, "Without a token, the server answers only this machine, as localhost."
+            )
         if _from_another_site(request):
             return refusal(403, "The server does not answer another site's page.")
         return None
@@ -96,5 +118,7 @@ class Guard:
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
+        if scope.get("method") == "HEAD":  # uvicorn, which has its own scope, leaves out the body
+            scope = {**scope, "method": "GET"}
         response = self._check(Request(scope)) if scope["type"] == "http" else None
         await (response or self._app)(scope, receive, send_with_headers)

@@ -37,6 +37,7 @@ def test_another_sites_page_is_refused(learned, serve):
         {"Origin": "http://shop.example"},
         {"Origin": f"http://127.0.0.1:{port + 1}"},
         {"Origin": "null"},
+        {"X-Forwarded-For": "192.0.2.7"},
         {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "image"},
     ):
         assert client.get("/model", headers=headers).status_code == 403
@@ -46,6 +47,24 @@ def test_another_sites_page_is_refused(learned, serve):
     assert client.get("/history", headers=link).headers["X-Frame-Options"] == "DENY"
     for host in (f"localhost:{port}", f"[::1]:{port}", "[::1]", "localhost"):
         assert client.get("/model", headers={"Host": host, "Origin": f"http://{host}"}).is_success
+
+
+def test_it_works_behind_a_proxy_and_for_head(learned, serve, red):
+    client = serve("--token", "s3cret")
+    client.headers.update({"Authorization": "Bearer s3cret", "X-Forwarded-For": "192.0.2.7"})
+    for host, origin, status in (
+        ("shop.example", "https://shop.example:8443", 200),
+        ("Shop.example:443", "https://shop.example", 200),
+        ("[2001:db8::1]", "http://[2001:db8::1]:8080", 200),
+        ("shop.example:8443", "https://shop.example", 403),
+        ("shop.example", "https://other.example:8443", 403),
+    ):
+        response = client.post("/predict", content=red, headers={"Host": host, "Origin": origin})
+        assert response.status_code == status
+    for path in ("/health", "/model", "/history"):
+        head, get = client.head(path), client.get(path)
+        assert (head.status_code, head.content) == (200, b"")
+        assert head.headers["Content-Length"] == get.headers["Content-Length"]
 
 
 def test_a_token_is_needed_for_everything(learned, serve, visit, monkeypatch):
