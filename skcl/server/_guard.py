@@ -3,10 +3,9 @@
 import hashlib
 import ipaddress
 import secrets
-from urllib.parse import quote, urlencode
 
 from fastapi import Request
-from fastapi.responses import HTMLResponse, RedirectResponse, Response
+from fastapi.responses import HTMLResponse, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -56,8 +55,8 @@ def _from_this_machine(request: Request) -> bool:
     return is_this_machine(host_name) and client is not None and is_this_machine(client.host)
 
 
-def _hashed(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
+def _hashed(token: bytes) -> str:
+    return hashlib.sha256(token).hexdigest()
 
 
 def _from_another_site(request: Request) -> bool:
@@ -74,29 +73,28 @@ class Guard:
 
     def __init__(self, app: ASGIApp, token: str | None, port: int) -> None:
         self._app = app
-        self._secret = None if token is None else _hashed(token)
+        self._secret = None if token is None else _hashed(token.encode())
         self._cookie = f"skcl-{port}"  # a browser sends a host's cookies to all its ports
 
     def _is_secret(self, hashed: str) -> bool:
         return secrets.compare_digest(hashed.encode(), str(self._secret).encode())
 
     def _check_token(self, request: Request) -> Response | None:
-        query = request.query_params
-        if request.method == "GET" and self._is_secret(_hashed(query.get("token", ""))):
-            rest = urlencode([pair for pair in query.multi_items() if pair[0] != "token"])
-            path = "/" + quote(request.url.path.lstrip("/"))
-            response = RedirectResponse(f"{path}?{rest}".removesuffix("?"), 303)
+        # Starlette reads a header's bytes as Latin-1.
+        scheme, _, token = (
+            request.headers.get("authorization", "").encode("latin-1").partition(b" ")
+        )
+        is_bearer = scheme.lower() == b"bearer" and self._is_secret(_hashed(token.strip()))
+        if is_bearer and request.scope["path"] == "/sign-in":
+            response = Response(status_code=204)
             https = request.url.scheme == "https"
             response.set_cookie(self._cookie, str(self._secret), httponly=True, secure=https)
             return response
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        bearer = scheme.lower() == "bearer" and self._is_secret(_hashed(token.strip()))
-        if bearer or self._is_secret(request.cookies.get(self._cookie, "")):
+        if is_bearer or self._is_secret(request.cookies.get(self._cookie, "")):
             return None
         challenge = {"WWW-Authenticate": "Bearer"}
         if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
-            page = render("server/token", title="skcl", wrong="token" in query)
-            return HTMLResponse(page, 401, challenge)
+            return HTMLResponse(render("server/token", title="skcl"), 401, challenge)
         return refusal(401, "Send the server's token as Authorization: Bearer TOKEN.", challenge)
 
     def _check(self, request: Request) -> Response | None:

@@ -150,3 +150,15 @@ def test_read_only_pages_offer_no_change(model, misfiled, serve, inbox, visit):
         page = visit(client.base_url.join(f"/{name}"))
         expect(page.locator("main")).to_contain_text(shown)
         assert page.locator("button:enabled").count() == 0
+
+
+def test_the_tokens_page_keeps_the_link_and_trims_what_is_pasted(learned, serve, visit):
+    link = serve("--token", "sécret+/=").base_url.join("/class?label=red#top")
+    page, addresses = visit(link), []
+    page.on("request", lambda request: addresses.append(request.url))
+    for typed, shown in (("wrong", "not the token"), (" sécret+/=\u00a0", "8 images")):
+        page.get_by_label("token").fill(typed)
+        page.keyboard.press("Enter")
+        expect(page.locator("main")).to_contain_text(shown)
+    assert page.url == link
+    assert not any("cret" in address for address in addresses)

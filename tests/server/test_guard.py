@@ -2,8 +2,6 @@
 
 import os
 
-from playwright.sync_api import expect
-
 from skcl import load
 from tests.helpers import write_picture
 
@@ -67,19 +65,13 @@ def test_it_works_behind_a_proxy_and_for_head(learned, serve, red):
         assert head.headers["Content-Length"] == get.headers["Content-Length"]
 
 
-def test_a_token_is_needed_for_everything(learned, serve, visit, monkeypatch):
+def test_a_token_is_needed_for_everything(learned, serve, monkeypatch):
     monkeypatch.setenv("SKCL_TOKEN", "s3cret+/=")
     client, image = serve(), load(learned).images()[0]["id"]
     for path in ("/health", "/model", "/classes", "/openapi.json", f"/images/{image}"):
         for token, status in (("", 401), ("Bearer s3cret", 401), ("Bearer s3cret+/=", 200)):
             headers = {"Authorization": token, "Host": "shop.example"}
             assert client.get(path, headers=headers).status_code == status
-    page = visit(client.base_url.join("/history"))
-    for typed, shown in (("wrong", "not the token"), ("s3cret+/=", "History")):
-        page.get_by_label("token").fill(typed)
-        page.keyboard.press("Enter")
-        expect(page.locator("main")).to_contain_text(shown)
-    assert page.url == client.base_url.join("/history")
 
 
 def test_images_are_known_by_id_and_never_by_path(model, misfiled, serve):
