@@ -77,7 +77,7 @@ def test_no_module_reads_another_packages_private_attributes():
     defined = defaultdict(set)
     for own, tree in MODULES.values():
         for node in ast.walk(tree):
-            if isinstance(node, ast.FunctionDef):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 defined[own].add(node.name)
             elif isinstance(getattr(node, "ctx", None), ast.Store):
                 defined[own].add(getattr(node, "attr", getattr(node, "id", None)))
