@@ -10,6 +10,7 @@ from skcl.persistence._api import (
     version_of,
 )
 from skcl.persistence._atomic import locked, replace_file, writing
+from skcl.persistence._database import has_replaced_file_open
 from skcl.persistence._files import ModelFileError, stamp_of
 
 __all__ = ["ModelFileError", "editing", "load", "save"]

@@ -42,6 +42,8 @@ _PIECE_BYTES = 1 << 24  # SQLite takes no value over 1 GB
 _PAGE_BYTES = 4096
 _TRIES_TO_OPEN = 10  # on some mounts, a path and its open file never have the same inode number
 
+_IN_MEMORY = weakref.WeakValueDictionary[int, "Database"]()
+
 
 class NotADatabase(Exception):
     """The file may be of an older format."""
@@ -119,6 +121,7 @@ class Database(ModelFile):
             expected = _header_checksum(self.version, self.header)
             self._require_whole(self.header["sha256"] == expected)
             on_failure.pop_all()
+        _IN_MEMORY[id(self)] = self
 
     def _open(self, path: Path) -> _files.Stamp | None:
         """Claim the file and connect to it. Start again if it was replaced in between."""
@@ -232,6 +235,14 @@ class Database(ModelFile):
             except sqlite3.Error as error:
                 raise OSError(f"Cannot write {self.path}, which is unchanged: {error}") from error
         return True
+
+
+def has_replaced_file_open(path: Path) -> bool:
+    """Say whether this process keeps a file on the disk that is no longer the one at `path`."""
+    now = _files.stamp_of(path)
+    files = (reference() for reference in _IN_MEMORY.valuerefs())
+    stamps = [file.stamp for file in files if file and file.path == path and file.close.alive]
+    return any(stamp and now and stamp[0] != now[0] for stamp in stamps)
 
 
 def _bytes_of(dtype: str, shape: Sequence[int]) -> int:

@@ -49,7 +49,7 @@ def listening(host: str, port: int, token: str | None) -> socket.socket:
 
 
 def make_server(served: ServedModel, options: Options, port: int) -> uvicorn.Server:
-    followers: list[Follower] = [served.follow_file]
+    followers: list[Follower] = [served.follow_file, served.close_replaced_files]
     labelling = None
     if options.inbox is not None:
         check_can_label(served.current.model)

@@ -1,5 +1,6 @@
 """The model in a file, which this process and others may change at any time."""
 
+import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -12,10 +13,19 @@ from skcl._core import Record
 from skcl.classifier import ImageClassifier, can_answer, image_classifier, working_copy
 from skcl.embedding import probe_images, start_engine
 from skcl.inspection import Question
-from skcl.persistence import load, locked, read_summary, save, stamp_of, version_of
+from skcl.persistence import (
+    has_replaced_file_open,
+    load,
+    locked,
+    read_summary,
+    save,
+    stamp_of,
+    version_of,
+)
 from skcl.pipeline import embedder_of, features_of, remember_encoders
 
 _SECONDS_BETWEEN_LOOKS = 0.25
+_LOOKS_BETWEEN_COLLECTIONS = 20  # a collection holds up every request for a moment
 
 
 def say(message: str) -> None:
@@ -97,6 +107,12 @@ class ServedModel:
                     self.problem = str(error) or type(error).__name__
                     say(f"still serving version {self.current.name}. {self.problem}")
 
+    def close_replaced_files(self, stop: threading.Event) -> None:
+        """Until `stop`, free the old models that only garbage refers to, such as a traceback."""
+        while not stop.wait(_SECONDS_BETWEEN_LOOKS * _LOOKS_BETWEEN_COLLECTIONS):
+            if self.problem is None and has_replaced_file_open(self.path):
+                gc.collect()
+
     @contextmanager
     def changing(self) -> Iterator[ImageClassifier]:
         """Yield a copy of what is in the file now. If the block changes it, save and serve it."""
@@ -108,5 +124,7 @@ class ServedModel:
             yield model
             if model.history() != self.current.model.history():
                 save(model, target, compact=bool(self.current.summary.get("compact")))
-                self._stamp = stamp_of(self.path)
                 self.current = self._version(model)
+                # If the save made a new file, a large model goes on reading the old one, which
+                # still has what was forgotten. Without a stamp, it is loaded again.
+                self._stamp = None if has_replaced_file_open(self.path) else stamp_of(self.path)

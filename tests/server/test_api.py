@@ -1,13 +1,17 @@
 """The routes for programs, over real connections."""
 
 import json
+import os
 import shutil
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from skcl.persistence import _files
+from skcl import load
+from skcl.persistence import _files, version_of
 from tests.helpers import eventually
 
 
@@ -112,3 +116,24 @@ def test_it_follows_the_file_with_no_failed_request(
             stop.set()
     asking.result()
     assert [label for label, _ in dict.fromkeys(seen)] == ["red", "rose", "rose"]
+
+
+def deleted_but_open(folder):
+    names = (os.path.realpath(link) for link in Path("/proc/self/fd").iterdir())
+    return [name for name in names if name.startswith(str(folder)) and name.endswith("(deleted)")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_file_that_was_replaced_is_closed(skcl, learned, serve, inbox, monkeypatch):
+    image = load(learned).images()[0]
+    monkeypatch.setattr(_files, "READ_WHOLE", 0)  # as for a large model
+    client = serve("--inbox", inbox, "--edit")
+    for old, new in (("red", "rose"), ("rose", "red")):
+        assert client.get("/review").is_success
+        assert client.post("/predict", content=b"no image").status_code == 400
+        skcl("rename", learned, old, new)
+        eventually(lambda: client.get("/health").json()["version"] == version_of(learned))
+    eventually(lambda: not deleted_but_open(learned.parent))
+
+    client.post("/forget", json={"images": [image]}).raise_for_status()
+    eventually(lambda: not deleted_but_open(learned.parent))
