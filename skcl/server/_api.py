@@ -20,7 +20,7 @@ AnyLabel = str | int | float
 
 class Guess(BaseModel):
     label: AnyLabel
-    confidence: float
+    confidence: float | None
 
 
 class Example(BaseModel):

@@ -9,13 +9,14 @@ from fastapi import Depends, FastAPI, HTTPException
 from fastapi.exceptions import RequestValidationError
 
 from skcl._version import VERSION
+from skcl.server._answers import check_can_label
 from skcl.server._api import api_routes
 from skcl.server._batching import Batcher
 from skcl.server._editing import editing_routes
 from skcl.server._guard import Guard, is_this_machine
 from skcl.server._inbox import Inbox
 from skcl.server._intake import Intake
-from skcl.server._labelling import Labelling, check_can_label, labelling_routes
+from skcl.server._labelling import Labelling, labelling_routes
 from skcl.server._responses import EXPLAINED_ERRORS, explain_error, explain_invalid
 from skcl.server._served import ServedModel
 from skcl.server._stopping import SECONDS_FOR_REQUESTS, Follower, RefuseWhenCutOff, in_background

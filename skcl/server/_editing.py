@@ -47,13 +47,6 @@ def _ids_of(model: ImageClassifier, images: list[Shown]) -> list[str]:
     return ids
 
 
-def undo(served: ServedModel, version: str) -> None:
-    with served.changing() as model:
-        if served.current.name != version:
-            raise HTTPException(409, _RELOAD)
-        model.undo()
-
-
 def editing_routes(served: ServedModel) -> APIRouter:
     routes = APIRouter()
 
@@ -90,7 +83,10 @@ def editing_routes(served: ServedModel) -> APIRouter:
             model.rename_classes({label_called(model, old, may_be_new=False): label})
 
     @routes.post("/undo")
-    def undo_last(version: Text) -> None:
-        undo(served, version)
+    def undo(version: Text) -> None:
+        with served.changing() as model:
+            if served.current.name != version:
+                raise HTTPException(409, _RELOAD)
+            model.undo()
 
     return routes

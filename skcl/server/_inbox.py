@@ -84,7 +84,10 @@ class Inbox:
 
     def _changed_files(self, known: set[str | None]) -> list[str]:
         """Return the files to be read, in a random order, so that any first part is a sample."""
-        paths = load_images(self.folder, labelled=False).paths.tolist()
+        try:
+            paths, self._problem = load_images(self.folder, labelled=False).paths.tolist(), ""
+        except (ValueError, OSError) as error:  # such as a folder that is empty or gone
+            paths, self._problem = [], str(error)
         stamps = {path: stamp_of(Path(path)) for path in paths}
         self._files = {
             path: seen for path, seen in self._files.items() if seen[0] == stamps.get(path)
@@ -124,12 +127,12 @@ class Inbox:
             try:
                 with self._lock:
                     known = known_digests(self._follow_model().model)
-                paths, self._problem = self._changed_files(known), ""
+                paths = self._changed_files(known)
                 pause = max(pause, 10 * (time.monotonic() - start))
                 for span in spans(len(paths), _IMAGES_AT_ONCE):
                     if stop.is_set():
                         return
                     self._read(paths[span], known)
                     self._n_to_read = len(paths) - span.stop
-            except Exception as error:  # such as an empty folder; the page shows it
+            except Exception as error:  # the page shows it
                 self._n_to_read, self._listed, self._problem = 0, True, str(error)

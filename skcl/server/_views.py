@@ -75,7 +75,7 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
             "editable": editable,
             "warnings": [] if served.problem is None else [stale],
         }
-        return HTMLResponse(render(f"server/{template}", url_of, **common, **values))
+        return HTMLResponse(render(f"server/{template}", url_of, **common | values))
 
     @routes.get("/")
     def home() -> Response:
@@ -83,13 +83,14 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
 
     @routes.get("/label")
     def label() -> Response:
-        return page("label", "Label", served.current, labelling=labelling)
+        # Its script follows the file's problem.
+        return page("label", "Label", served.current, labelling=labelling, warnings=[])
 
     @routes.get("/label/state")
-    def label_state() -> Response:
+    def label_state(tab: str) -> Response:
         if labelling is None:
             raise HTTPException(404, "The server has no inbox.")
-        return JSON(labelling.state())
+        return JSON(labelling.state(tab))
 
     @routes.get("/review")
     def review() -> Response:

@@ -1,9 +1,12 @@
 """Each page of a real server, in a real browser."""
 
+import shutil
+from pathlib import Path
+
 from playwright.sync_api import expect
 
-from skcl import load
-from tests.helpers import MARKUP, assert_usable, counts_in, write_picture
+from skcl import ImageClassifier, load, save
+from tests.helpers import MARKUP, assert_usable, counts_in, picture, write_picture
 
 expect.set_options(timeout=20_000)
 
@@ -13,65 +16,128 @@ def labelled(page, number):
     expect(page.locator("#said")).not_to_have_text("Saving…")
 
 
+def press(page, key):
+    """Press a key that asks the server, and return the name of the image that is then shown."""
+    page.keyboard.press(key)
+    expect(page.locator("#said")).not_to_have_text("Saving…")
+    return page.text_content("#name")
+
+
+def choices(page):
+    return page.locator("#choices span").all_text_contents()
+
+
+def labels_from(inbox, model):
+    rows = [row for row in load(model).images() if Path(row["path"]).parent == inbox]
+    return {Path(row["path"]).name: row["label"] for row in rows}
+
+
 def test_an_inbox_becomes_a_model_by_keys_alone(model, serve, inbox, vit, visit):
     page = visit(serve("--inbox", inbox, "--edit", "--encoder", vit).base_url.join("/"))
-    expect(page.locator("#choices")).to_contain_text("no classes yet")
-    names, given = {"red": MARKUP, "green": "green", "blue": "blue"}, {}
-    for number in range(1, 8):
-        name = page.text_content("#name")
-        label, guesses = names[name.split()[0]], page.locator("#choices span").all_text_contents()
-        assert page.evaluate("document.querySelector('#picture img').naturalWidth") == 40
-        if label not in guesses:
-            page.keyboard.press("+")
-            page.keyboard.insert_text(f" {label} ")
-            page.keyboard.press("Enter")
-        elif number == 7:
-            page.keyboard.type(f"{label[-3:].upper()}\n" if label.isalpha() else "/img\n")
-        else:
-            page.keyboard.press(str(1 + guesses.index(label)))
-        labelled(page, number)
-        given[str(inbox / name)] = label
-    assert {row["path"]: row["label"] for row in load(model).images()} == given
+    expect(page.get_by_text("no classes yet")).to_be_visible()
+    assert page.evaluate("document.querySelector('#picture img').naturalWidth") == 40
+    given = {}
+
+    def enter(label):
+        given[page.text_content("#name")] = label
+        page.keyboard.press("Enter")
+        labelled(page, len(given))
+
+    for name in ("12 eggs", "#1 crème", f"+{MARKUP}"):
+        page.locator("#picture").click()  # which takes the focus from the field
+        page.keyboard.type(f"{name}\n")
+        enter(name)  # as a new class is asked about
+    page.keyboard.type("1")
+    assert choices(page) == ["12 eggs", "#1 crème", f"+{MARKUP}", "New class “1”"]
+    page.keyboard.press("ArrowDown")
+    enter("#1 crème")
+    page.keyboard.type("CREME")
+    enter("#1 crème")
+    page.keyboard.press("ArrowUp")
+    enter(choices(page)[2])
+    assert labels_from(inbox, model) == given
     expect(page.locator("#checks")).to_contain_text("latest 1 random image")
 
-    page.keyboard.press("ArrowLeft")
-    labelled(page, 6)
-    expect(page.locator("#name")).to_have_text(name)
-    for key, counts in (
-        ("Right", "17 left, 1 skipped"),
-        ("Left", "18 left"),
-        ("Right", "1 skipped"),
-    ):
-        page.keyboard.press(f"Arrow{key}")
-        expect(page.locator("#counts")).to_contain_text(counts)
-        labelled(page, 6)
-        assert (page.text_content("#name") == name) == (key == "Left")
-    assert len(load(model).images()) == 6
-    page.get_by_text("Bring back skipped").click()
+    before = model.read_bytes()
+    first = page.text_content("#name")
+    second, third = press(page, "ArrowRight"), press(page, "ArrowRight")
+    assert len({first, second, third}) == 3
+    keys = "ArrowLeft", "ArrowLeft", "ArrowLeft", "ArrowRight"
+    assert [press(page, key) for key in keys] == [second, first, first, second]
+    assert model.read_bytes() == before
+    page.get_by_text("Bring back skipped").press("Enter")
     expect(page.locator("#counts")).to_have_text("6 labelled, 18 left")
     assert_usable(page)
 
 
-def test_a_typo_is_asked_about_and_a_refusal_is_shown(skcl, learned, serve, inbox, visit):
+def test_two_tabs_share_the_inbox_and_each_undoes_its_own(learned, serve, inbox, visit):
+    link = serve("--inbox", inbox, "--edit").base_url.join("/label")
+    ours = visit(link)
+    labelled(ours, 0)
+    with ours.expect_popup() as popup:  # it gets a copy of the first one's storage
+        ours.evaluate("void open(location)")
+    theirs = popup.value
+    expect(theirs.locator("#name")).to_contain_text(".png")
+    expect(ours.locator("#name")).to_contain_text(".png")
+    our_image, their_image = ours.text_content("#name"), theirs.text_content("#name")
+    our_label, their_label = choices(ours)[0], choices(theirs)[0]
+    assert our_image != their_image
+    press(ours, "Enter")
+    press(theirs, "Enter")
+    ours.reload()
+    labelled(ours, 2)
+    assert press(ours, "Control+z") == our_image
+    expect(ours.get_by_role("status")).to_have_text(f"Took back “{our_label}” for {our_image}.")
+    expect(ours.get_by_role("button", name="Undo")).to_be_disabled()
+    assert labels_from(inbox, learned) == {their_image: their_label}
+
+
+def test_every_match_can_be_reached_with_the_picture_in_view(model, serve, inbox, vit, visit):
+    names = [f"finch {number:02}" for number in range(70)]
+    pictures = [picture("red", 100 + number) for number in range(70)]
+    save(ImageClassifier(vit, "dual").fit(pictures, names), model)
     page = visit(serve("--inbox", inbox, "--edit").base_url.join("/label"))
-    page.get_by_label("Search").fill("gren")
-    page.keyboard.press("Enter")
+    page.set_viewport_size({"width": 375, "height": 400})  # what a phone's keyboard leaves
+    expect(page.locator("#choices button")).to_have_count(5)
+    name = page.text_content("#name")
+    page.keyboard.type("fin")
+    assert choices(page) == [*names, "New class “fin”"]
+    for _ in range(2):
+        page.keyboard.press("ArrowUp")
+    expect(page.locator("#marked")).to_be_in_viewport(ratio=0.9)
+    page.locator("#counts").scroll_into_view_if_needed()
+    expect(page.locator("#picture img")).to_be_in_viewport(ratio=0.99)
+    press(page, "Enter")
+    assert labels_from(inbox, model) == {name: "finch 69"}
+
+
+def test_the_page_follows_refusals_errors_and_the_inbox(skcl, learned, serve, inbox, visit):
+    page = visit(serve("--inbox", inbox, "--edit").base_url.join("/label"))
+    expect(page.locator("#choices button")).to_have_count(3)
+    page.keyboard.type("gren\n")
     page.get_by_text("Use “green”").click()
     labelled(page, 1)
     skcl("rename", learned, "blue", "navy")
-    page.get_by_role("button", name="blue").click()
-    expect(page.get_by_role("alert")).to_contain_text("no class 'blue'")
-    labelled(page, 1)
-    page.get_by_role("button", name="navy").click()
+    page.get_by_role("option", name="blue").click()
+    expect(page.get_by_role("status")).to_contain_text("not learned. There is no class 'blue'")
+    page.get_by_role("option", name="navy").click()
     labelled(page, 2)
     assert counts_in(learned) == {"red": 8, "green": 9, "navy": 9}
+
+    page.context.set_offline(True)
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    shutil.rmtree(inbox)
+    page.context.set_offline(False)
+    expect(page.locator("#counts")).to_have_text("2 labelled, 0 left")
+    expect(page.locator("#picture")).to_have_text("Nothing is left to label.")
+    expect(page.locator("#error")).to_be_empty()
 
 
 def test_hasty_input_changes_no_more_than_was_meant(model, misfiled, serve, inbox, visit):
     client = serve("--inbox", inbox, "--edit")
     page, before = visit(client.base_url.join("/label")), len(load(model).history())
     expect(page.locator("#counts")).to_contain_text("24 left")
-    page.keyboard.type("1sun flower", delay=40)  # through the answer, and past it
+    page.keyboard.type("\nsun flower", delay=40)  # through the answer, and past it
     labelled(page, 1)
     expect(page.get_by_label("Search")).to_have_value("sun flower")
     page.keyboard.press("Escape")

@@ -6,15 +6,16 @@ import threading
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from skcl import ImageClassifier, RAILDualCV, load, save
 from skcl.embedding import ViTEmbedder
-from skcl.server import _inbox
+from skcl.server import _inbox, _tabs
 from tests.helpers import counts_in, eventually, write_picture
 
 
-def state_of(client):
-    return client.get("/label/state").raise_for_status().json()
+def state_of(client, tab="first"):
+    return client.get(f"/label/state?tab={tab}").raise_for_status().json()
 
 
 def once_read(client):
@@ -22,10 +23,14 @@ def once_read(client):
     return state_of(client)
 
 
-def answer(client, state, label=None, may_be_new=True):
+def post(client, action, tab="first", **body):
+    return client.post(f"/label/{action}?tab={tab}", json=body)
+
+
+def answer(client, state, label=None, may_be_new=True, tab="first"):
     label = label or state["image"]["name"].split()[0]
-    body = {"image": state["image"]["id"], "label": label, "may_be_new": may_be_new}
-    return client.post("/label/answer", json=body)
+    image = state["image"]["id"]
+    return post(client, "answer", tab, image=image, label=label, may_be_new=may_be_new)
 
 
 def test_answers_make_the_model_that_learning_them_would(skcl, model, serve, inbox, vit, decoded):
@@ -58,6 +63,49 @@ def test_answers_make_the_model_that_learning_them_would(skcl, model, serve, inb
     assert state_of(client)["checks"] is None
 
 
+def test_undo_leaves_the_model_as_if_that_answer_alone_had_not_been_given(learned, serve, inbox):
+    expected = load(learned)
+    client = serve("--inbox", inbox, "--edit")
+    mistake = answer(client, once_read(client), "plum").json()["to_undo"]
+    for _ in range(2):
+        image = (state := state_of(client, "second"))["image"]
+        answer(client, state, tab="second").raise_for_status()
+        expected.learn([inbox / image["name"]], image["name"].split()[0])
+    assert post(client, "undo", "second", image=mistake["id"]).status_code == 409
+
+    state = post(client, "undo", image=mistake["id"]).json()
+    assert (state["image"]["id"], state["to_undo"]) == (mistake["id"], None)
+    assert state_of(client, "second")["to_undo"]["name"] == image["name"]
+    saved, paths = load(learned), sorted(inbox.iterdir())
+    assert [entry.action for entry in saved.history()] == ["learn", "label", "label"]
+    np.testing.assert_allclose(saved.predict_proba(paths), expected.predict_proba(paths), atol=1e-4)
+
+
+def test_the_last_image_goes_to_another_tab_once_its_own_is_away(
+    learned, serve, inbox, monkeypatch
+):
+    for path in sorted(inbox.iterdir())[1:]:
+        path.unlink()
+    client = serve("--inbox", inbox, "--edit")
+    image, second = once_read(client)["image"], state_of(client, "second")
+    assert (second["image"], second["n_in_other_tabs"]) == (None, 1)
+    monkeypatch.setattr(_tabs, "_SECONDS_UNTIL_AWAY", -1)
+    assert state_of(client, "second")["image"] == image
+
+
+def test_skipping_a_random_image_does_not_flatter_the_figure(learned, serve, inbox):
+    client = serve("--inbox", inbox, "--edit")
+    state = once_read(client)
+    for _ in range(9):
+        state = answer(client, state).json()
+    before, drawn = state["checks"], state["image"]
+    assert (before["accuracy"], before["count"], drawn["random"]) == (1, 1, True)
+    checks = post(client, "skip", image=drawn["id"]).json()["checks"]
+    assert checks["interval"] == pytest.approx([binomtest(1, 2).proportion_ci().low, 1])
+    state = post(client, "back").json()
+    assert (state["image"], state["checks"]) == (drawn, before)
+
+
 def test_work_starts_before_the_inbox_is_read(learned, serve, inbox, monkeypatch):
     go_on, read = threading.Semaphore(1), _inbox.Inbox._read
     monkeypatch.setattr(_inbox.Inbox, "_read", lambda *a: go_on.acquire(timeout=60) and read(*a))
@@ -81,8 +129,11 @@ def test_the_inbox_follows_its_folder(skcl, learned, serve, inbox, photos, capsy
 
     write_picture(inbox / state["image"]["name"], "red", 99)
     assert answer(client, state).status_code == 409
-    for path in inbox.glob("*.png"):
+    for path in inbox.rglob("*.png"):
         path.unlink()
+    eventually(lambda: state_of(client)["inbox"]["n_files"] == 0)
+    state = state_of(client)
+    assert (state["image"], state["n_waiting"], state["inbox"]["n_unreadable"]) == (None, 0, 0)
     write_picture(inbox / os.fsdecode(b"blue \xff.png"), "blue", 98)
     eventually(lambda: (state_of(client)["image"] or {}).get("name") == "blue \udcff.png")
     assert answer(client, state_of(client)).json()["n_waiting"] == 0
@@ -93,7 +144,8 @@ def test_a_command_in_between_loses_nothing(skcl, learned, serve, inbox, other_v
     client = serve("--inbox", inbox, "--edit")
     state = answer(client, once_read(client), "red").json()
     skcl("rename", learned, "blue", "navy")
-    assert client.post("/label/undo", json={"version": state["version"]}).status_code == 409
+    assert post(client, "undo", image=state["to_undo"]["id"]).status_code == 409
+    assert state_of(client)["to_undo"] is None
     assert answer(client, state, "blue", may_be_new=False).status_code == 409
     assert answer(client, state, " blue ").is_success
     assert answer(client, state, "green").status_code == 409  # as from a second page

@@ -41,6 +41,9 @@ function onEnter(field, act) {
 /** The spelling that the model gives to a label. */
 const plain = (text) => text.normalize().replaceAll("\u00a0", " ").trim();
 
+/** What a search compares: no case, and no accents. */
+const searchable = (text) => plain(text).normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+
 async function askForName(question, verb, value = "") {
   const field = element("input", { type: "text", value, ariaLabel: "Name", autocomplete: "off" });
   if (one("#labels")) field.setAttribute("list", "labels");
@@ -49,9 +52,9 @@ async function askForName(question, verb, value = "") {
   return (await answer) && plain(field.value);
 }
 
-/** A label without case and spacing, and that without each of its letters in turn. */
+/** A label without case, accents and spacing, and that without each of its letters in turn. */
 function slips(label) {
-  const bare = label.toLowerCase().replace(/[\s_-]/g, "") || label;
+  const bare = searchable(label).replace(/[\s_-]/g, "") || label;
   const letters = bare.length > 2 && bare.length <= 100 ? [...bare.matchAll(/\p{L}/gu)] : [];
   return [bare, ...letters.map((letter) => bare.slice(0, letter.index) + bare.slice(letter.index + letter[0].length))];
 }
@@ -74,6 +77,6 @@ async function labelFor(text, classes, meantAsNew = false) {
 const listedLabels = () => all("#labels option").map((option) => option.value);
 
 one("#filter")?.addEventListener("input", ({ target }) => {
-  const wanted = plain(target.value).toLowerCase();
-  for (const item of all("[data-labels]")) item.hidden = !item.dataset.labels.toLowerCase().includes(wanted);
+  const wanted = searchable(target.value);
+  for (const item of all("[data-labels]")) item.hidden = !searchable(item.dataset.labels).includes(wanted);
 });

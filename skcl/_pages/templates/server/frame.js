@@ -9,15 +9,19 @@ async function call(path, body) {
   throw new Error(typeof detail === "string" ? detail : `The server failed, with status ${response.status}.`);
 }
 
+function showError(text) {
+  if (one("#error").textContent !== text) one("#error").textContent = text; // or it is read out again
+}
+
 /** Do `work`, and show its error if it has one. Gives whether it succeeded. */
 async function attempt(work) {
-  one("#error").textContent = "";
+  showError("");
   document.body.classList.add("busy");
   try {
     await work();
     return true;
   } catch (error) {
-    one("#error").textContent = error.message;
+    showError(error.message);
     return false;
   } finally {
     document.body.classList.remove("busy");

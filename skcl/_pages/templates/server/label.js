@@ -1,65 +1,104 @@
 // The state comes whole from the server. An answer is taken only for an image that has been seen.
-// No letter is a shortcut, so a name that is typed at the wrong moment does no harm.
+// No character is a shortcut, since a name may start with any. Only Enter or a click answers.
 
-const MOST_MATCHES = 8;
 const MILLISECONDS_TO_SEE = 150;
 const search = one("#search");
 const percent = (share) => Math.round(100 * share);
+const isTouchScreen = matchMedia("(pointer: coarse)").matches; // where the focus brings up a keyboard
 let state = null;
 let working = false;
 let turn = 0; // so that an older look at the server never replaces a newer state
 
-function choiceButton(text, onclick, key = "", confidence = null) {
-  const button = element("button", { onclick, ariaKeyShortcuts: key || null });
-  if (key) button.append(element("kbd", { ariaHidden: true }, key));
-  button.append(element("span", {}, text));
+// The tab's name is stored only while the page is away, so a copy of the tab makes up its own.
+const tab = sessionStorage.getItem("tab") ?? crypto.getRandomValues(new Uint32Array(2)).join("-");
+addEventListener("pageshow", () => sessionStorage.removeItem("tab"));
+addEventListener("pagehide", () => sessionStorage.setItem("tab", tab));
+const callAsTab = (action, body) => call(`/label/${action}?tab=${tab}`, body);
+
+function choice(text, onclick, confidence = null) {
+  const button = element("button", { onclick, role: "option", tabIndex: -1 }, element("span", {}, text));
   if (confidence !== null) button.append(element("small", {}, `${percent(confidence)}%`));
+  button.append(element("kbd", { ariaHidden: true }, "Enter"));
   button.style.setProperty("--share", `${percent(confidence ?? 0)}%`);
   return button;
 }
 
 /** The classes that have the text: itself, then those that start with it, then the rest. */
 function matches(text) {
-  const wanted = text.toLowerCase();
-  const rank = (label) => [label === text, label.toLowerCase() === wanted, label.toLowerCase().startsWith(wanted), true].indexOf(true);
-  return state.classes.filter((label) => label.toLowerCase().includes(wanted)).sort((a, b) => rank(a) - rank(b));
+  const wanted = searchable(text);
+  const rank = (label) => [plain(label) === text, searchable(label) === wanted, searchable(label).startsWith(wanted), true].indexOf(true);
+  return state.classes.filter((label) => searchable(label).includes(wanted)).sort((a, b) => rank(a) - rank(b));
+}
+
+function choicesFor(text) {
+  if (!state?.image) return [];
+  if (!text) return state.image.guesses.map(({ label, confidence }) => choice(label, () => answer(label), confidence));
+  const known = matches(text).map((label) => choice(label, () => answer(label)));
+  if (state.classes.some((label) => plain(label) === text)) return known;
+  return [...known, choice(`New class “${text}”`, () => answerWithNewClass(text))];
+}
+
+const markedChoice = () => one("#marked");
+
+/** Mark the choice that Enter takes. */
+function mark(button) {
+  for (const other of all("#choices button")) {
+    other.id = other === button ? "marked" : "";
+    other.ariaSelected = other === button;
+  }
+  search.ariaActiveDescendantElement = button ?? null;
+}
+
+function moveMark(step) {
+  const buttons = all("#choices button");
+  mark(buttons.at((buttons.indexOf(markedChoice()) + step) % buttons.length));
+  markedChoice()?.scrollIntoView({ block: "nearest" });
 }
 
 function showChoices() {
-  const text = plain(search.value);
-  let choices = [];
-  if (state.image && text) {
-    choices = matches(text).slice(0, MOST_MATCHES).map((label, i) => choiceButton(label, () => answer(label), i ? "" : "Enter"));
-    if (!state.classes.includes(text)) choices.push(choiceButton(`New class “${text}”`, () => answerTyped(text, true)));
-  } else if (state.image) {
-    choices = state.image.guesses.map(({ label, confidence }, i) => choiceButton(label, () => answer(label), `${i + 1}`, confidence));
-    if (!choices.length) choices = [element("p", { className: "note" }, "The model has no classes yet. Make the first with “New class”.")];
-  }
-  one("#choices").replaceChildren(...choices);
+  const buttons = choicesFor(plain(search.value));
+  one("#choices").replaceChildren(...buttons);
+  one("#choices").scrollTop = 0;
+  one("#no-classes").hidden = !state?.image || buttons.length > 0;
+  mark(buttons[0]);
 }
 
-function showProgress({ checks, inbox, n_labelled, n_waiting, n_skipped }) {
+function showChecks(checks) {
   one("#accuracy").textContent = checks ? `${percent(checks.accuracy)}%` : "–";
   one("#interval").textContent = checks ? `${checks.interval.map(percent).join(" to ")}, with 95% confidence` : "";
+  const skipped = checks?.n_skipped ? ` The low end counts ${counted(checks.n_skipped, "skipped one")} as wrong.` : "";
   one("#checks").textContent = checks
-    ? `On the latest ${counted(checks.count, "random image")}, each guessed before it was learned.`
+    ? `On the latest ${counted(checks.count, "random image")}, each guessed before it was learned.${skipped}`
     : "Every fifth image is drawn at random to measure this. The others are chosen for being hard.";
+}
+
+/** Show all but the image and its choices. */
+function showTheRest() {
+  const { inbox, n_labelled, n_waiting, n_skipped, to_undo, problem } = state;
+  showChecks(state.checks);
   one("#counts").textContent = `${n_labelled} labelled, ${n_waiting} ${inbox.reading ? "ready" : "left"}${n_skipped ? `, ${n_skipped} skipped` : ""}`;
   one("#bring-back")?.toggleAttribute("hidden", !n_skipped);
+  one("#back").disabled = !state.can_go_back;
+  one("#undo").disabled = !to_undo;
+  one("#undo").title = to_undo ? `Take back “${to_undo.label}” for ${to_undo.name}` : "";
   Object.assign(one("#progress"), { hidden: !inbox.reading, max: inbox.n_files || 1, value: inbox.n_read });
   one("#reading").textContent = [
     inbox.reading && `Read ${inbox.n_read} of ${counted(inbox.n_files, "file")}. You can label in the meantime.`,
     inbox.n_unreadable && `${counted(inbox.n_unreadable, "file")} cannot be read; the server's log names them.`,
     inbox.problem,
   ].filter(Boolean).join(" ");
+  showError(problem ? `The model's file cannot be used, so no answer can be saved. ${problem}` : "");
 }
 
-async function pictureOf({ image, inbox, n_waiting }) {
-  if (!image) {
-    const done = n_waiting ? "The images that are left are copies of learned ones." : "Nothing is left to label.";
-    return element("p", {}, inbox.reading ? "Reading the inbox…" : done);
-  }
-  const picture = element("img", { src: `/images/${image.id}?large=1`, alt: image.name });
+function whyNoImage({ inbox, n_waiting, n_in_other_tabs }) {
+  if (inbox.reading) return "Reading the inbox…";
+  if (n_in_other_tabs) return "What is left is open in another tab.";
+  return n_waiting ? "The images that are left are copies of learned ones." : "Nothing is left to label.";
+}
+
+async function pictureOf(next) {
+  if (!next.image) return element("p", {}, whyNoImage(next));
+  const picture = element("img", { src: `/images/${next.image.id}?large=1`, alt: next.image.name });
   return picture.decode().then(() => picture, () => element("p", {}, "This image cannot be shown."));
 }
 
@@ -68,83 +107,105 @@ async function show(next) {
   state = next;
   one("#name").textContent = state.image?.name ?? "";
   one("#random").hidden = !state.image?.random;
-  for (const control of all("#search, #new, #skip")) control.disabled = !state.image;
-  one("#undo").disabled = !state.to_undo;
+  one("#skip").disabled = !state.image;
   one("#likely").hidden = !state.likely_next.length;
   one("#likely .strip").replaceChildren(...state.likely_next.map((id) => element("img", { src: `/images/${id}`, alt: "" })));
   showChoices();
-  showProgress(state);
+  showTheRest();
 }
 
-async function act(action, body, said) {
+function tell(text, hasFailed = false) {
+  one("#said").textContent = text;
+  one("#said").className = hasFailed ? "warning" : "note";
+}
+
+async function act(action, body, done, notDone = "That was not done.") {
   if (working) return;
   [working, turn] = [true, turn + 1];
-  leaveSearch();
-  one("#said").textContent = "Saving…";
-  const done = await attempt(async () => show(await call(`/label/${action}`, body)));
-  if (!done) await call("/label/state").then(show, () => {});
+  search.value = "";
+  if (isTouchScreen) search.blur();
+  else search.focus({ preventScroll: true });
+  tell("Saving…");
+  let failure = null;
+  try {
+    await show(await callAsTab(action, body));
+  } catch (error) {
+    failure = `${notDone} ${error.message}`;
+    await callAsTab("state").then(show, showChoices);
+  }
   await new Promise((resolve) => setTimeout(resolve, MILLISECONDS_TO_SEE));
-  one("#said").textContent = done ? said : "";
+  tell(failure ?? done, failure !== null);
   working = false;
 }
 
-function leaveSearch() {
-  search.value = "";
-  one("#choices").focus({ preventScroll: true });
+function answer(label, may_be_new = false) {
+  const { id, name } = state.image;
+  return act("answer", { image: id, label, may_be_new }, `Learned ${name} as “${label}”.`, `${name} was not learned.`);
 }
 
-function answer(label) {
-  const body = { image: state.image.id, label, may_be_new: !state.classes.includes(label) };
-  return act("answer", body, `Learned ${state.image.name} as “${label}”.`);
+async function answerWithNewClass(text) {
+  if (working) return;
+  const classes = state.classes;
+  const label = await labelFor(text, classes);
+  if (label !== null) answer(label, !classes.includes(label));
 }
 
-async function answerTyped(text, meantAsNew) {
-  const label = text && (await labelFor(text, state.classes, meantAsNew));
-  if (label) answer(label);
-}
-
-/** Follow the inbox. An image that is shown stays as it is, with its choices in their places. */
+/** Follow the server. No other image takes the place of one that a person may be about to answer. */
 async function look() {
-  if (!working && !document.hidden) {
+  if (!working && !document.hidden && !one("dialog")) {
     const mine = ++turn;
-    const next = await call("/label/state").catch((error) => void (one("#error").textContent = error.message));
-    if (next && mine === turn) await (state?.image ? showProgress(next) : show(next));
+    const next = await callAsTab("state").catch((error) => showError(error.message));
+    if (next && mine === turn && !one("dialog")) {
+      if (state?.image && next.image) {
+        state = { ...next, image: state.image };
+        showTheRest();
+      } else {
+        await show(next);
+      }
+    }
   }
-  setTimeout(look, state?.inbox.reading || !state?.image ? 700 : 3000);
+  setTimeout(look, state?.inbox.reading || !state?.image ? 700 : 2000);
 }
 
 search.oninput = showChoices;
-onEnter(search, () => {
-  const text = plain(search.value);
-  if (text && matches(text).length) answer(matches(text)[0]);
-  else answerTyped(text, false);
-});
-one("#new").onclick = async () => answerTyped(await askForName("The name of the new class:", "Add", search.value), true);
+onEnter(search, () => markedChoice()?.click());
 one("#skip").onclick = () => act("skip", { image: state.image.id }, `Skipped ${state.image.name}.`);
-one("#undo").onclick = () => act("undo", { version: state.version }, `Took back the last ${state.to_undo}.`);
+one("#back").onclick = () => act("back", {}, "");
+one("#undo").onclick = () => {
+  const { id, name, label } = state.to_undo;
+  act("undo", { image: id }, `Took back “${label}” for ${name}.`, `“${label}” for ${name} was not taken back.`);
+};
 one("#bring-back")?.addEventListener("click", () => act("bring-back", {}, "The skipped images are back."));
 
+/** The button that a key stands for. While there is text, these keys are for editing that. */
+function buttonFor(event) {
+  if (search.value || event.shiftKey || event.altKey) return null;
+  if (event.ctrlKey || event.metaKey) return event.key.toLowerCase() === "z" ? one("#undo") : null;
+  return { ArrowLeft: one("#back"), ArrowRight: one("#skip") }[event.key];
+}
+
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || one("dialog") || one("#controls").disabled) return;
-  const line = [search, ...all("#choices button")];
+  if (event.isComposing || one("dialog") || one("#controls").disabled) return;
+  const button = buttonFor(event);
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  const withKey = (key) => all("#controls [aria-keyshortcuts]").find((control) => control.ariaKeyShortcuts === key);
-  const control = withKey(event.key) ?? withKey(event.code.match(/^Digit(\d)$/)?.[1]);
-  if (step && event.target.closest("#controls")) {
-    line[Math.max(line.indexOf(event.target), 0) + step]?.focus();
+  const isCommand = event.metaKey || (event.ctrlKey && !event.altKey); // AltGr is Ctrl and Alt
+  const isCharacter = /^(\S|Dead|Process)$/u.test(event.key) && !isCommand;
+  if (button) {
+    event.preventDefault();
+    if (!event.repeat) button.click();
+  } else if (step) {
+    event.preventDefault();
+    search.focus();
+    moveMark(step);
   } else if (event.key === "Escape") {
-    leaveSearch();
+    search.value = "";
     showChoices();
-  } else if (event.target === search) {
-    return;
-  } else if (/^\p{L}$/u.test(event.key) && !control) {
-    return search.focus(); // and the letter goes there
-  } else if (!control) {
-    return;
-  } else if (!event.repeat) {
-    control === search ? search.focus() : control.click();
+  } else if (isCharacter) {
+    search.focus(); // and the character goes there
+  } else if (event.key === "Enter" && event.target === document.body) {
+    markedChoice()?.click();
   }
-  event.preventDefault();
 });
 
+if (!isTouchScreen) search.focus();
 look();
