@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import shlex
@@ -27,7 +26,7 @@ _COLUMNS = ("finding", "id", "path", "label", "suggested", "margin", "other")
 
 def add_options(command: ArgumentParser) -> None:
     add_model(command)
-    add_html(command, "a page on which to choose what to do with each finding")
+    add_html(command, "a report with the picture of each finding")
     add_json(command)
     add_device(command)
 
@@ -50,9 +49,6 @@ def _write(args: Namespace, model: ImageClassifier, facts: Record) -> None:
         "audit",
         model,
         title=f"Audit of {args.model}",
-        labels=model.classes_.tolist(),
-        editable=True,
-        key=hashlib.sha256(json.dumps([path, facts]).encode()).hexdigest(),
         quoted_model=f'"{path}"' if os.name == "nt" else shlex.quote(path),
         **facts,
     )

@@ -1,6 +1,8 @@
 """Changes that a page asks for. Each says what the page showed, and is refused if that is past."""
 
+import hashlib
 import unicodedata
+from collections import defaultdict
 from typing import Annotated
 
 from fastapi import APIRouter, Body, HTTPException
@@ -9,9 +11,12 @@ from pydantic import BaseModel
 from skcl._core import Label, Record
 from skcl.classifier import ImageClassifier, as_labels, classes_of, settle_label
 from skcl.pipeline import capabilities_of
-from skcl.server._served import ServedModel
+from skcl.server._responses import JSON
+from skcl.server._served import ServedModel, Version
+from skcl.server._undoing import effects_of_undo
 
 Text = Annotated[str, Body(embed=True)]
+Texts = Annotated[list[str], Body(embed=True)]
 Flag = Annotated[bool, Body(embed=True)]
 
 _RELOAD = "The model has changed since this page was shown. Reload it."
@@ -47,6 +52,34 @@ def _ids_of(model: ImageClassifier, images: list[Shown]) -> list[str]:
     return ids
 
 
+def class_states(version: Version) -> list[Record]:
+    """Return each class's label and count, and a stamp that changes when its images do."""
+    rows, ids = capabilities_of(version.model).rows, defaultdict[Label, list[str]](list)
+    for label, row_id in zip(rows.column("label"), rows.column("id"), strict=True):
+        ids[label].append(row_id)
+    states = []
+    for entry in version.summary["classes"]:
+        label, count = entry["label"], round(entry["count"])
+        stamp = hashlib.sha256(ascii([count, sorted(ids[label])]).encode()).hexdigest()[:16]
+        states.append({"label": label, "count": count, "stamp": stamp})
+    return states
+
+
+def _forget_one(model: ImageClassifier, row_id: str) -> None:
+    """The first copy's id is also the digest of all, and `forget_images` would take them all."""
+    rows = capabilities_of(model).rows
+    [row] = rows.having("id", [row_id])
+    if row.digest is not None and len(rows.having("digest", [row.digest])) > 1:
+        model.forget_ids([row_id])
+    else:
+        model.forget_images([row_id])
+
+
+def _require_version(version: Version, name: str) -> None:
+    if version.name != name:
+        raise HTTPException(409, _RELOAD)
+
+
 def editing_routes(served: ServedModel) -> APIRouter:
     routes = APIRouter()
 
@@ -71,22 +104,35 @@ def editing_routes(served: ServedModel) -> APIRouter:
     @routes.post("/forget")
     def forget(images: Images) -> Record:
         with served.changing() as model:
-            model.forget_images(_ids_of(model, images))
+            for image in _ids_of(model, images):
+                _forget_one(model, image)
         return gone(images)
 
     @routes.post("/rename")
-    def rename(old: Text, new: Text, merge: Flag) -> None:
+    def rename(old: Text, new: Text, merge: Flag, stamps: Texts) -> JSON:
+        """Unless the classes have the `stamps` that were shown, return what they are now."""
         with served.changing() as model:
             label = label_called(model, new, may_be_new=not merge)
             if label in classes_of(model) and not merge:
                 raise HTTPException(409, f"There is a class {new!r} already. {_RELOAD}")
-            model.rename_classes({label_called(model, old, may_be_new=False): label})
+            former = label_called(model, old, may_be_new=False)
+            states = {state["label"]: state for state in class_states(served.current)}
+            concerned = [states[former], states[label]] if merge else [states[former]]
+            if [state["stamp"] for state in concerned] != stamps:
+                return JSON({"changed": concerned})
+            model.rename_classes({former: label})
+        return JSON({"changed": None})
+
+    @routes.get("/undo/effects")
+    def undo_effects(version: str) -> JSON:
+        current = served.current
+        _require_version(current, version)
+        return JSON(current.result_of(effects_of_undo))
 
     @routes.post("/undo")
     def undo(version: Text) -> None:
         with served.changing() as model:
-            if served.current.name != version:
-                raise HTTPException(409, _RELOAD)
+            _require_version(served.current, version)
             model.undo()
 
     return routes

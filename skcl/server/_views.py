@@ -1,12 +1,10 @@
 """The pages for people, and their pictures. Nothing here changes the model."""
 
-import io
 from collections import defaultdict
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
-from matplotlib.figure import Figure
 
 from skcl._core import Label, Record
 from skcl._pages import jpeg_of, render
@@ -20,7 +18,7 @@ from skcl.classifier import (
 )
 from skcl.inspection import audit, leave_one_out
 from skcl.pipeline import capabilities_of
-from skcl.plotting import HistoryDisplay
+from skcl.server._editing import class_states
 from skcl.server._labelling import Labelling
 from skcl.server._responses import JSON
 from skcl.server._served import ServedModel, Version
@@ -31,6 +29,11 @@ _OF_EACH_CLASS, _ON_A_PAGE = 6, 200
 
 def _image(row: Row) -> Record:
     return {"id": row.id, "label": row.label, "path": None if row.replaced else row.path}
+
+
+def _place_of(row: Row) -> str:
+    """Return a key by which to page. No change to other images moves it, as it would a count."""
+    return f"{row.date or ''} {row.id}"
 
 
 def _findings(model: ImageClassifier) -> Record:
@@ -100,17 +103,20 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
     @routes.get("/classes")
     def classes() -> Response:
         version = served.current
-        facts = version.result_of(_classes) | {"classes": version.summary["classes"]}
+        facts = version.result_of(_classes) | {"classes": class_states(version)}
         return page("classes", "Classes", version, **facts)
 
     @routes.get("/class")
-    def one_class(label: str, start: int = 0) -> Response:
+    def one_class(label: str, before: str | None = None) -> Response:
         version = served.current
         own = [known for known in classes_of(version.model) if str(known) == label]
-        rows = capabilities_of(version.model).rows.having("label", own)[::-1]
-        stop = max(start, 0) + _ON_A_PAGE
-        more = f"/class?{urlencode({'label': label, 'start': stop})}" if stop < len(rows) else None
-        images = [_image(row) for row in rows[stop - _ON_A_PAGE : stop]]
+        rows = capabilities_of(version.model).rows.having("label", own)
+        to_come = sorted(p for p in map(_place_of, rows) if before is None or p < before)
+        places = set(to_come[-_ON_A_PAGE:])
+        images = [_image(row) for row in reversed(rows) if _place_of(row) in places]
+        more = None
+        if len(to_come) > _ON_A_PAGE:
+            more = f"/class?{urlencode({'label': label, 'before': min(places)})}"
         return page("class", label, version, images=images, count=len(rows), more=more)
 
     @routes.get("/history")
@@ -119,13 +125,6 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
         entries = version.model.history()
         last = entries[-1] if entries else None
         return page("history", "History", version, entries=with_answers_joined(entries), last=last)
-
-    @routes.get("/history/curve.png")
-    def curve() -> Response:
-        figure = Figure(figsize=(7, 3.5), dpi=200, layout="constrained")
-        HistoryDisplay.from_result(served.current.model.history(), ax=figure.subplots())
-        figure.savefig(png := io.BytesIO(), format="png")
-        return Response(png.getvalue(), media_type="image/png")
 
     @routes.get("/images/{digest}")
     def image(digest: str, large: bool = False) -> Response:

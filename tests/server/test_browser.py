@@ -1,5 +1,6 @@
 """Each page of a real server, in a real browser."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from skcl import ImageClassifier, load, save
 from tests.helpers import MARKUP, assert_usable, counts_in, picture, write_picture
 
 expect.set_options(timeout=20_000)
+LONG = "Black-throated blue warbler, adult male in breeding plumage"
 
 
 def labelled(page, number):
@@ -27,8 +29,8 @@ def choices(page):
     return page.locator("#choices span").all_text_contents()
 
 
-def labels_from(inbox, model):
-    rows = [row for row in load(model).images() if Path(row["path"]).parent == inbox]
+def answers_in(model):
+    rows = [row for row in load(model).images() if row["batch"]]
     return {Path(row["path"]).name: row["label"] for row in rows}
 
 
@@ -55,7 +57,7 @@ def test_an_inbox_becomes_a_model_by_keys_alone(model, serve, inbox, vit, visit)
     enter("#1 crème")
     page.keyboard.press("ArrowUp")
     enter(choices(page)[2])
-    assert labels_from(inbox, model) == given
+    assert answers_in(model) == given
     expect(page.locator("#checks")).to_contain_text("latest 1 random image")
 
     before = model.read_bytes()
@@ -89,7 +91,7 @@ def test_two_tabs_share_the_inbox_and_each_undoes_its_own(learned, serve, inbox,
     assert press(ours, "Control+z") == our_image
     expect(ours.get_by_role("status")).to_have_text(f"Took back “{our_label}” for {our_image}.")
     expect(ours.get_by_role("button", name="Undo")).to_be_disabled()
-    assert labels_from(inbox, learned) == {their_image: their_label}
+    assert answers_in(learned) == {their_image: their_label}
 
 
 def test_every_match_can_be_reached_with_the_picture_in_view(model, serve, inbox, vit, visit):
@@ -108,7 +110,7 @@ def test_every_match_can_be_reached_with_the_picture_in_view(model, serve, inbox
     page.locator("#counts").scroll_into_view_if_needed()
     expect(page.locator("#picture img")).to_be_in_viewport(ratio=0.99)
     press(page, "Enter")
-    assert labels_from(inbox, model) == {name: "finch 69"}
+    assert answers_in(model) == {name: "finch 69"}
 
 
 def test_the_page_follows_refusals_errors_and_the_inbox(skcl, learned, serve, inbox, visit):
@@ -157,25 +159,40 @@ def test_hasty_input_changes_no_more_than_was_meant(model, misfiled, serve, inbo
     assert len(load(model).history()) == before + 3
 
 
-def test_review_mends_in_place(model, misfiled, serve, visit):
+def test_review_mends_in_place(skcl, model, misfiled, serve, visit):
+    skcl("rename", model, "blue", LONG)
     page = visit(serve("--edit").base_url.join("/review"))
     assert_usable(page)
-    page.locator(".suspect", has_text="<b>blue.png").get_by_text("Relabel").click()
+    suspect = page.locator(".suspect", has_text="<b>blue.png")
+    expect(suspect.get_by_text(f"Looks like {LONG}")).to_be_visible()
+    suspect.get_by_text("Relabel").click()
     page.locator(".suspect", has_text="<b>green.png").get_by_text("It is right").click()
     page.locator(".example", has_text="copy.bmp").get_by_text("Forget").click()
     page.get_by_text("Forget it").click()
     expect(page.locator(".decided")).to_have_count(3)
-    assert counts_in(model) == {MARKUP: 9, "blue": 8, "green": 7}
+    assert counts_in(model) == {MARKUP: 9, LONG: 8, "green": 7}
     page.reload()
     assert page.locator(".finding").count() == 0
     page.get_by_role("link", name="History").click()
     expect(page.locator("main")).to_contain_text("cannot be undone")
 
 
+def test_forgetting_one_copy_leaves_the_other(learned, serve, photos, visit):
+    original = photos / "day/red/0.png"
+    save(load(learned).partial_fit([shutil.copy(original, learned.parent)], ["blue"]), learned)
+    page = visit(serve("--edit").base_url.join("/review"))
+    page.locator(".example[data-label=red]").get_by_text("Forget").press("Enter")
+    question = "Forget 0.png, labelled “red”? The other, 0.png, labelled “blue”, stays."
+    expect(page.get_by_role("dialog")).to_contain_text(question)
+    page.keyboard.press("Enter")
+    expect(page.locator(".pair")).to_contain_text("Forgotten")
+    assert counts_in(learned) == {"red": 7, "green": 8, "blue": 9}
+
+
 def test_classes_are_renamed_and_merged_and_history_undoes_it(
     skcl, model, misfiled, photos, serve, visit
 ):
-    skcl("learn", model, photos / "night", "--batch", "<i>$night$")
+    skcl("learn", model, photos / "night", "--batch", "<i>夜班")
     write_picture(misfiled / "green/1.png", "blue", 77)
     page = visit(serve("--edit").base_url.join("/"))
     green = page.locator(".class", has=page.get_by_role("link", name="green"))
@@ -192,17 +209,26 @@ def test_classes_are_renamed_and_merged_and_history_undoes_it(
     page.get_by_label("Merge blue").click()
     page.keyboard.insert_text(MARKUP)
     page.get_by_text("Next").click()
-    page.get_by_role("dialog").get_by_text("Merge").click()
+    expect(page.get_by_role("dialog")).to_contain_text("the 16 images of “blue” with the 18 of")
+    skcl("relabel", model, misfiled / "red/<b>blue.png", "--to", "blue")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("the 17 images of “blue” with the 17 of")
+    assert counts_in(model)["blue"] == 17
+    page.keyboard.press("Enter")
     expect(page.locator(".class")).to_have_count(2)
     assert counts_in(model) == {MARKUP: 34, "lime & leaf": 15}
 
     page.get_by_role("link", name="History").click()
-    expect(page.get_by_role("cell", name="<i>$night$")).to_be_visible()
-    expect(page.locator(".curve")).to_have_js_property("naturalWidth", 1400)
+    expect(page.get_by_role("cell", name="<i>夜班")).to_be_visible()
+    expect(page.locator(".curve .batch")).to_have_text("<i>夜班")
     assert_usable(page)
-    page.get_by_text("Undo the last change: rename").click()
-    expect(page.locator("tr")).to_have_count(5)
-    assert counts_in(model) == {MARKUP: 18, "blue": 16, "lime & leaf": 15}
+    for key, n_changes in (("Escape", 6), ("Enter", 5)):
+        page.get_by_text("Undo the last change: rename").press("Enter")
+        effect = re.compile("Moves 17 images from .* back to 'blue'")
+        expect(page.get_by_role("dialog")).to_contain_text(effect)
+        page.keyboard.press(key)
+        expect(page.locator("tr:has(td)")).to_have_count(n_changes)
+    assert counts_in(model) == {MARKUP: 17, "blue": 17, "lime & leaf": 15}
 
 
 def test_read_only_pages_offer_no_change(model, misfiled, serve, inbox, visit):

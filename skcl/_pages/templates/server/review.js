@@ -1,6 +1,22 @@
-// Here each choice changes the model at once.
+// The buttons of findings.html. Each choice changes the model at once.
 
-const FOR_GOOD = "Forget this image for good? Neither this nor any earlier change can then be undone.";
+const classes = listedLabels();
+const cardOf = (part) => part.closest(".finding");
+
+/** The id and label of each image that a button is about. */
+function imagesOf(button) {
+  const own = button.closest("[data-id]");
+  return (own ? [own] : all("[data-id]", cardOf(button))).map(({ dataset: { id, label } }) => ({ id, label }));
+}
+
+const describe = (image) => `${one("figcaption", image).textContent}, labelled “${image.dataset.label}”`;
+
+function askToForget(button) {
+  const own = button.closest("[data-id]");
+  const other = all("[data-id]", cardOf(button)).find((image) => image !== own);
+  const staying = other ? ` The other, ${describe(other)}, stays.` : "";
+  return ask(`Forget ${describe(own)}?${staying} Neither this nor any earlier change can then be undone.`, [["Forget it", true]]);
+}
 
 function close(card, outcome) {
   card.classList.add("decided");
@@ -8,10 +24,9 @@ function close(card, outcome) {
   for (const control of all("button, input", card)) control.disabled = true;
 }
 
-async function decide(button, images, label) {
+async function decide(button, label = null) {
   const { action } = button.dataset;
-  if (action === "forget" && !(await ask(FOR_GOOD, [["Forget it", true]]))) return;
-  const card = cardOf(button);
+  const [card, images] = [cardOf(button), imagesOf(button)];
   let gone = [];
   card.inert = true;
   const done = await attempt(async () => {
@@ -28,4 +43,19 @@ async function decide(button, images, label) {
   close(card, { relabel: `Relabelled “${label}”.`, confirm: "Confirmed.", forget: "Forgotten." }[action]);
   const cards = all(".finding:not([hidden])");
   cards.slice(cards.indexOf(card)).find((next) => !next.matches(".decided"))?.focus();
+}
+
+async function relabel(button) {
+  const field = one("input", cardOf(button));
+  const label = await labelFor(field.value, classes);
+  if (label === null) return field.focus();
+  field.value = label;
+  return decide(button, label);
+}
+
+for (const button of all("[data-action=confirm]")) button.onclick = () => decide(button);
+for (const button of all("[data-action=forget]")) button.onclick = async () => (await askToForget(button)) && decide(button);
+for (const button of all("[data-action=relabel]")) {
+  button.onclick = () => relabel(button);
+  onEnter(one("input", cardOf(button)), button.onclick);
 }
