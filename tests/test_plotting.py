@@ -100,3 +100,19 @@ def test_the_learning_curve_has_the_batches_that_were_scored():
     assert [text.get_text() for text in display.ax_.texts] == ["$5 or $6"]
     with pytest.raises(ValueError, match="No batch has been scored"):
         plotting.HistoryDisplay.from_result(entries[:1])
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_names_are_drawn_in_any_installed_font_that_has_them():
+    name = "\N{HIRAGANA LETTER NO}"  # of the fonts that come with matplotlib, only STIX has it
+    result = SequentialResult([name, "a"], RESULT.scores, RESULT.n_test)
+    left_out = inspection.leave_one_out(RAILDual().fit(np.eye(4), [name, name, "a", "a"]))
+    entry = HistoryEntry("learn", name, None, 8, 0.5, 8, 8)
+    for display in (
+        plotting.HistoryDisplay([entry]).plot(),
+        plotting.ClassAccuracyDisplay.from_result(left_out),
+        plotting.AccuracyMatrixDisplay.from_result(result),
+        plotting.AccuracyByStepDisplay.from_results({name: result}),
+    ):
+        display.figure_.draw_without_rendering()
+        plt.close(display.figure_)

@@ -10,6 +10,7 @@ import numpy as np
 from skcl._core import Data, accuracy_interval, check_integer, check_row_labels
 from skcl.classifier import HistoryEntry, with_answers_joined
 from skcl.plotting._axes import axes_or_new
+from skcl.plotting._fonts import add_missing_fonts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,6 +53,7 @@ class HistoryDisplay:
                 )
         self.ax_.margins(x=0.1)
         self.ax_.set(xlabel="Images learned before", ylabel="Accuracy on the next batch (%)")
+        add_missing_fonts(self.ax_)
         return self
 
 
@@ -105,4 +107,5 @@ class ReliabilityDisplay:
         self.ax_.set(xlabel="Confidence (%)", ylabel="Right (%)", xlim=(0, 102), ylim=(0, 102))
         if self.name is not None:
             self.ax_.legend(loc="upper left")
+            add_missing_fonts(self.ax_)
         return self

@@ -13,6 +13,7 @@ from skcl._core import Data, check_integer
 from skcl._images import as_pictures, thumbnail
 from skcl.inspection import Comparison, LabelIssues, NearestExamples
 from skcl.plotting._axes import axes_or_new
+from skcl.plotting._fonts import add_missing_fonts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +25,7 @@ def _ranking_axes(ax: Axes | None, names: list[str]) -> Axes:
     axes = axes_or_new(ax, size=(7, 1 + 0.28 * len(names)))
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
+    add_missing_fonts(axes)
     return axes
 
 
@@ -37,6 +39,7 @@ def _gallery(
         panel.set_axis_off()
     for panel, (image, title) in zip(grid.flat, cells, strict=False):
         panel.set_title(title, size=9, parse_math=False)
+        add_missing_fonts(panel)
         if image is None:
             panel.text(0.5, 0.5, "no picture", ha="center", color="grey")
         else:

@@ -14,6 +14,7 @@ from skcl._core import Data, Label, Labels, Seed, check_row_labels
 from skcl.duct import pretrained_features
 from skcl.model_selection import SequentialResult
 from skcl.plotting._axes import axes_or_new
+from skcl.plotting._fonts import add_missing_fonts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,6 +45,7 @@ class _MatrixDisplay:
         _name_steps(self.ax_, self.domains)
         self.ax_.set_yticks(range(len(values)), map(str, self.domains), parse_math=False)
         self.figure_.colorbar(self.im_, ax=self.ax_, label=bar, shrink=0.8)
+        add_missing_fonts(self.ax_)
 
 
 class AccuracyMatrixDisplay(_MatrixDisplay):
@@ -174,6 +176,7 @@ class AccuracyByStepDisplay:
         ax.set(xlabel="After learning", ylabel=f"Accuracy on {self.subject} (%)")
         ax.grid(alpha=0.3)
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+        add_missing_fonts(ax)
         return self
 
 
@@ -243,4 +246,5 @@ class FeatureDisplay:
         self.ax_[1].legend(
             handles=handles, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
         )
+        add_missing_fonts(self.ax_[1])
         return self
