@@ -87,3 +87,16 @@ def test_unknown_images_are_never_cut_off(skcl, model, misfiled, photos, visit, 
     assert page.locator(".card:visible").count() == n_unknown
     assert "%" not in page.inner_text("section:visible")
     assert_usable(page)
+    page.set_viewport_size({"width": 375, "height": 667})
+    picture, words, example = (
+        page.locator(f".card:visible {part}").first.bounding_box()
+        for part in ("figure", ".side", ".example")
+    )
+    assert words["y"] == picture["y"] < example["y"]
+    assert words["width"] > picture["width"]
+
+
+def test_an_answer_needs_no_confidence():
+    guess = {"label": "oak", "confidence": None}  # from a model of one class and few images
+    answer = {"path": "a.png", **guess, "top": [guess], "sure": None}
+    assert b"<b>oak</b>" in _pages.render("predict", lambda image: None, answers=[answer])

@@ -117,6 +117,7 @@ async function show(next) {
 function tell(text, hasFailed = false) {
   one("#said").textContent = text;
   one("#said").className = hasFailed ? "warning" : "note";
+  if (hasFailed) one("#said").scrollIntoView({ block: "nearest" });
 }
 
 async function act(action, body, done, notDone = "That was not done.") {
