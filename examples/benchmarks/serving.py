@@ -91,11 +91,11 @@ def labelling(client: httpx.Client, n_clicks: int) -> None:
     """Time from an answer to the next image and its guesses. A file's folder is its label."""
 
     def state() -> dict:
-        return client.get("/label/state").json()
+        return client.get("/label/state?tab=timed").json()
 
     def click(image: dict) -> None:
         body = {"image": image["id"], "label": Path(image["name"]).parent.name, "may_be_new": True}
-        image = client.post("/label/answer", json=body).raise_for_status().json()["image"]
+        image = client.post("/label/answer?tab=timed", json=body).raise_for_status().json()["image"]
         client.get(f"/images/{image['id']}?large=1").raise_for_status()
 
     for when, ready in (
