@@ -135,5 +135,6 @@ def test_a_file_that_was_replaced_is_closed(skcl, learned, serve, inbox, monkeyp
         eventually(lambda: client.get("/health").json()["version"] == version_of(learned))
     eventually(lambda: not deleted_but_open(learned.parent))
 
-    client.post("/forget", json={"images": [image]}).raise_for_status()
-    eventually(lambda: not deleted_but_open(learned.parent))
+    for change in ("/confirm", "/forget"):
+        client.post(change, json={"images": [image]}).raise_for_status()
+        eventually(lambda: not deleted_but_open(learned.parent))
