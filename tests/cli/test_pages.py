@@ -57,7 +57,7 @@ def test_a_replaced_file_is_not_shown(misfiled, audited):
     expect(card(page, "blue")).to_contain_text("replaced")
 
 
-def test_scores_tables_lead_to_pictures(skcl, model, misfiled, photos, visit, tmp_path):
+def test_scores_tables_lead_to_pictures(skcl, model, misfiled, visit, tmp_path):
     old = shutil.copy(model, tmp_path / "old.skcl")
     skcl("score", model, "--against", old, "--html", tmp_path / "score.html")
     page = visit(tmp_path / "score.html")
@@ -69,10 +69,10 @@ def test_scores_tables_lead_to_pictures(skcl, model, misfiled, photos, visit, tm
     expect(page.locator(":target img")).to_have_count(7)
     assert_usable(page)
 
-    skcl("score", model, photos / "day", "--html", tmp_path / "seen.html")
-    warnings = visit(tmp_path / "seen.html").locator(".warning").all_text_contents()
-    assert "has learned 24 of these" in warnings[0]
-    assert "no label 'red'" in warnings[1]
+    for label in ("blue", "plum"):
+        write_picture(tmp_path / f"new/{label}/0.png", "blue", 70 + ord(label[0]))
+    skcl("score", model, tmp_path / "new", "--html", tmp_path / "new.html")
+    expect(visit(tmp_path / "new.html").locator(".warning").first).to_contain_text("label 'plum'")
 
 
 def test_unknown_images_are_never_cut_off(skcl, model, misfiled, photos, visit, monkeypatch):

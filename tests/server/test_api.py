@@ -12,7 +12,7 @@ import pytest
 
 from skcl import load
 from skcl.persistence import _files, version_of
-from tests.helpers import eventually
+from tests.helpers import COLOURS, eventually, write_picture
 
 
 def rounded(answers):
@@ -22,8 +22,11 @@ def rounded(answers):
     return json.loads(text, parse_float=lambda number: pytest.approx(float(number), abs=1e-4))
 
 
-def test_answers_equal_those_of_the_command(skcl, learned, serve, photos, red):
-    skcl("calibrate", learned, photos / "night", "--max-error", 0.3)
+def test_answers_equal_those_of_the_command(skcl, learned, serve, photos, red, tmp_path):
+    for colour in COLOURS:
+        for seed in range(50, 58):
+            write_picture(tmp_path / "holdout" / colour / f"{seed}.png", colour, seed)
+    skcl("calibrate", learned, tmp_path / "holdout", "--max-error", 0.3)
     options = ["--top-k", 2, "--explain", 1, "--unknown", 0.02]
     expected = json.loads(skcl("predict", learned, photos, "--json", *options))
     client, paths = serve(), sorted(photos.glob("*/*/*"))
