@@ -16,11 +16,11 @@ from skcl.pipeline import capabilities_of, classifier_of
 
 
 def _familiarity_if_known(model: BaseEstimator, features: Data) -> Sequence[float | None]:
-    able = capabilities_of(model)
+    able, rows = capabilities_of(model), np.asarray(features)
     if able.keeps_every_row and len(able.rows):
         with suppress(TooFewRows):
-            return familiarity_in(Holdings.of(model, "Familiarity"), np.asarray(features)).tolist()
-    return [None] * len(features)
+            return familiarity_in(Holdings.of(model, "Familiarity"), rows).tolist()
+    return [None] * len(rows)
 
 
 @dataclass(frozen=True)
