@@ -201,6 +201,16 @@ def test_whole_image(run, hub_clip, tmp_path):
     assert printed["`parts/tiles`: right of 8"] == ["4", "8"]
 
 
+def test_other_kinds(run, vit, photos, tmp_path):
+    for colour in ("red", "blue"):
+        for seed in range(100, 130):
+            write_picture(tmp_path / f"test/day/{colour}/{seed}.png", colour, seed)
+        write_picture(tmp_path / f"test/night/{colour}/0.png", colour, 200, dark=True)
+    printed = table_rows(run("other_kinds.py", photos, "test", vit, "--style", "day"))
+    assert int(printed["day"][3]) > 20
+    assert (printed["night"][0], printed["night"][3]) == ("2", "0")
+
+
 def test_rail_paper_on_a_miniature_tree(run, clip, tmp_path, monkeypatch):
     root = tmp_path / "data"
     split = {"train": [], "val": [], "test": []}

@@ -91,14 +91,52 @@ def test_a_kind_of_row_that_is_learned_and_not_in_the_holdout_is_not_sure(name, 
 
 
 def test_likeness_against_scikit_learns_neighbours():
-    model = RAILDual().fit(X, Y).calibrate(*HOLDOUT, max_error=0.15)
-    asked = np.vstack([NEXT[0][:500], np.random.default_rng(0).normal(size=(500, X.shape[1]))])
-    neighbours = NearestNeighbors(n_neighbors=12).fit(normalize(HOLDOUT[0]))
-    limit = np.sort(neighbours.kneighbors()[0].mean(axis=1))[-30]
-    alike = neighbours.kneighbors(normalize(asked))[0].mean(axis=1) <= limit
+    def rows(n_rows, seed):
+        """In so many dimensions, no two are near copies."""
+        random = np.random.default_rng(seed)
+        return np.eye(3, 40)[np.arange(n_rows) % 3] * 4 + random.normal(size=(n_rows, 40))
+
+    def placed(some):
+        parts = [normalize(part) for part in np.hsplit(some, [10])]
+        spreads = (normalize(part).var(axis=0).sum() ** 0.5 for part in np.hsplit(holdout, [10]))
+        return np.hstack([part / spread for part, spread in zip(parts, spreads, strict=True)])
+
+    holdout, labels = rows(144, 1), np.arange(144) % 3
+    asked = rows(600, 2) + np.repeat([0, 1.5], 300)[:, None]
+    model = RAILDual(parts=(10, 30)).fit(rows(144, 0), labels).calibrate(holdout, labels, 0.15)
+    neighbours = NearestNeighbors(n_neighbors=6).fit(placed(holdout))
+    distances = [neighbours.kneighbors(some)[0].mean(axis=1) for some in (None, placed(asked))]
+    scores = [model.decision_function(some).max(axis=1) for some in (holdout, asked)]
+    own, strangeness = (
+        distance / distances[0].std() + np.maximum(scores[0].mean() - best, 0) / scores[0].std()
+        for distance, best in zip(distances, scores, strict=True)
+    )
+    alike = strangeness <= np.sort(own)[-7]
     confident = model.predict_proba(asked).max(axis=1) >= model.calibration_.threshold
     np.testing.assert_array_equal(model.is_sure(asked), alike & confident)
-    assert np.sum(confident & ~alike) > 20
+    assert min(np.sum(confident & ~alike), np.sum(confident & alike)) > 20
+
+
+@pytest.mark.parametrize("oddity", ["strangers", "one odd row", "bursts"])
+def test_an_odd_holdout_is_neither_like_everything_nor_like_nothing(oddity):
+    def rows(n_rows, seed, style=0):
+        noise = np.random.default_rng(seed).normal(size=(n_rows, 40)) / 4
+        return np.eye(3, 40)[np.arange(n_rows) % 3] * 4 + noise + style * np.eye(40)[-1]
+
+    holdout, labels = rows(33, 1), np.arange(33) % 3
+    if oddity == "strangers":
+        strangers = np.random.default_rng(0).normal(size=(20, 40))
+        holdout, labels = np.vstack([holdout, strangers]), np.append(labels, [9] * 20)
+    elif oddity == "one odd row":
+        holdout[0, 20] = 9
+    else:
+        jitter = np.random.default_rng(0).normal(size=(33 * 8, 40)) / 100
+        holdout, labels = holdout.repeat(8, axis=0) + jitter, labels.repeat(8)
+    model = RAILDual().fit(rows(33, 0), np.arange(33) % 3)
+    with warnings.catch_warnings(action="ignore"):
+        model.calibrate(holdout, labels, max_error=0.2)
+    assert model.is_sure(rows(99, 2)).mean() > 0.75
+    assert model.is_sure(rows(99, 3, style=3)).mean() < 0.05
 
 
 def test_it_calibrates_again_after_each_change(model):

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -30,6 +31,7 @@ from skcl._core import (
 from skcl._holdout._bound import fewest_images
 from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, Inputs, check_max_error
+from skcl._holdout._likeness import Space
 from skcl._images import Picture, as_pictures
 from skcl._store import NO_ROWS, Features, Store, capabilities
 
@@ -55,12 +57,12 @@ class CalibratedClassifier(ContinualClassifier):
         """Return the state, if there is one, and a name for all else that the answers depend on."""
 
     def _answers_and_features(self, inputs: Inputs) -> Iterator[tuple[Answers, Tensor]]:
-        """As `_answer_chunks`, with the features by which rows are compared, on the CPU."""
-        columns, start = capabilities(self).final_columns, 0
+        """As `_answer_chunks`, with the features of the same rows, on the CPU."""
+        start = 0
         for answers in self._answer_chunks(inputs):
             stop = start + len(answers.scores)
             if answers.features is None:
-                yield answers, to_tensor(np.asarray(inputs)[start:stop, columns], CPU)
+                yield answers, to_tensor(np.asarray(inputs)[start:stop], CPU)
             else:
                 yield answers, answers.features.cpu()
             start = stop
@@ -76,7 +78,7 @@ class CalibratedClassifier(ContinualClassifier):
                 chunks = [answers for answers, _ in pairs]
                 features = torch.cat([some for _, some in pairs])
             known = self.classes_.tolist(), labels, holdout.max_error, holdout.n_left_out
-            fits[rule] = Fit.of(chunks, features, _goes_by_direction(self), *known)
+            fits[rule] = Fit.of(chunks, features, partial(_space_of, self), *known)
         return fits[rule]
 
     def _probability_chunks(self, X: Data) -> Iterator[Tensor]:
@@ -125,8 +127,8 @@ class CalibratedClassifier(ContinualClassifier):
         Returns
         -------
         sure : ndarray of bool of shape (n_samples,)
-            Whether the highest probability reaches ``calibration_.threshold``, and the row is as
-            near to the holdout as 95% of the holdout's own rows are to the others.
+            Whether the highest probability reaches ``calibration_.threshold``, and the row is no
+            stranger to the holdout than 95% of the holdout's own rows are to the others.
         """
         if promise_of(self) is None:
             raise NotFittedError("is_sure needs an error rate. Call calibrate with max_error.")
@@ -171,7 +173,7 @@ def probabilities_and_sure(
     with full_precision(), torch.no_grad():
         for answers, features in model._answers_and_features(model._checked_input(X)):
             probabilities.append(promise.confidence.probabilities(answers).cpu())
-            sure.append(promise.is_sure(probabilities[-1].amax(dim=1), features))
+            sure.append(promise.is_sure(probabilities[-1].amax(dim=1), answers, features))
     return collect(iter(probabilities)), collect(iter(sure))
 
 
@@ -182,14 +184,17 @@ def nearly_sure(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarr
     near = []
     for answers, features in model._answers_and_features(model._checked_input(X)):
         confidence = promise.confidence.probabilities(answers).amax(dim=1).cpu()
-        loosely, strictly = (promise.is_sure(confidence, features, by) for by in (margin, -margin))
+        loosely, strictly = (
+            promise.is_sure(confidence, answers, features, by) for by in (margin, -margin)
+        )
         near.append(loosely != strictly)
     return collect(iter(near))
 
 
-def _goes_by_direction(model: CalibratedClassifier) -> bool:
-    """Say whether the model scales its features to length 1, as DUCT's cosines do too."""
-    return bool(getattr(capabilities(model).learner, "normalize", True))
+def _space_of(model: CalibratedClassifier, features: Tensor) -> Space:
+    able = capabilities(model)
+    by_direction = getattr(able.learner, "normalize", True)  # DUCT's scores are cosines
+    return Space.fit(features, able.settings().get("parts", able.parts), bool(by_direction))
 
 
 def _without_learned(

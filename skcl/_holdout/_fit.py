@@ -1,7 +1,7 @@
 """What a holdout says of one model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -23,7 +23,7 @@ from skcl._core import (
 )
 from skcl._holdout._bound import images_needed, threshold_for
 from skcl._holdout._confidence import N_SIGNS, Confidence, signs_of
-from skcl._holdout._likeness import Likeness
+from skcl._holdout._likeness import Likeness, Space
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +81,25 @@ def _as_stated(chunks: list[Answers], log_odds: np.ndarray) -> np.ndarray:
     return to_numpy(tempered(logits, to_tensor(log_odds, logits.device)[:, None]).amax(dim=1))
 
 
+def _best_scores(answers: Answers) -> Tensor:
+    return answers.scores.amax(dim=1).double().cpu()
+
+
+def _likeness(
+    chunks: list[Answers], features: Tensor, targets: Tensor, space_of: Callable[[Tensor], Space]
+) -> tuple[Likeness, np.ndarray]:
+    """Also say which rows are like the holdout. Strangers, whose target is -1, do not shape it."""
+    known, scores = targets >= 0, torch.cat(list(map(_best_scores, chunks)))
+    likeness, known_are_alike = Likeness.fit(
+        space_of(features[known]), features[known], scores[known], targets[known]
+    )
+    alike = np.empty(len(targets), bool)
+    alike[to_numpy(known)] = known_are_alike
+    strangeness = likeness.strangeness(features[~known], scores[~known])
+    alike[to_numpy(~known)] = to_numpy(strangeness <= likeness.limit)
+    return likeness, alike
+
+
 def _promise(
     confidence: np.ndarray, right: np.ndarray, alike: np.ndarray, max_error: float
 ) -> tuple[float | None, float, int | None]:
@@ -105,7 +124,7 @@ class Fit:
         cls,
         chunks: list[Answers],
         features: Tensor,
-        by_direction: bool,
+        space_of: Callable[[Tensor], Space],
         classes: Sequence[Label],
         labels: Sequence[Label],
         max_error: float | None,
@@ -124,8 +143,10 @@ class Fit:
         threshold, answered, n_needed = None, None, None
         likeness, alike = None, np.zeros(len(right), bool)
         if max_error is not None:
-            if len(right) > 1:
-                likeness, alike = Likeness.fit(features, by_direction)
+            columns = {label: column for column, label in enumerate(classes)}
+            targets = torch.tensor([columns.get(label, -1) for label in labels])
+            if (targets >= 0).sum() > 1:
+                likeness, alike = _likeness(chunks, features, targets, space_of)
             stated = _as_stated(chunks, log_odds)
             threshold, answered, n_needed = _promise(stated, right, alike, max_error)
         seen = set(labels)
@@ -141,11 +162,14 @@ class Fit:
         )
         return cls(confidence, report, None if threshold is None else likeness)
 
-    def is_sure(self, confidence: Tensor, features: Tensor, slack: float = 0) -> Tensor:
-        """Return (n_rows,) from tensors on the CPU, in a way that torch can trace."""
+    def is_sure(
+        self, confidence: Tensor, answers: Answers, features: Tensor, slack: float = 0
+    ) -> Tensor:
+        """Return (n_rows,), in a way that torch can trace. Both tensors are on the CPU."""
         if self.likeness is None or self.report.threshold is None:
             return torch.zeros_like(confidence).bool()
-        is_alike = self.likeness.strangeness(features) <= self.likeness.limit * (1 + slack)
+        strangeness = self.likeness.strangeness(features, _best_scores(answers))
+        is_alike = strangeness <= self.likeness.limit * (1 + slack)
         return is_alike & (confidence >= self.report.threshold - slack)
 
     def to_record(self, out: Writer) -> Record:

@@ -1,14 +1,17 @@
 """Whether a row is like the holdout's, which alone are what its promise is about.
 
-A ridge can be very confident of an image of another kind. So a row's strangeness is its mean
-distance to its nearest rows of the holdout, and it must be no stranger than 95% of the holdout's
-own rows are among the others.
+A ridge can be very confident of an image of another kind. So a row must be no stranger than 95% of
+the holdout's own rows are among the others. Its strangeness has two terms:
 
-The learned rows would be a worse measure. A model that has learned cartoons knows them well, and
-yet a holdout of photos says nothing of how often it is wrong on them.
+- The mean distance to its nearest rows of the holdout. Inner layers count as much as the final
+  feature, since it is they that tell a sketch from a photo.
+- How far its best score falls short of the holdout's usual one, which shows that nothing like it
+  was learned. A high score earns nothing: a model that has learned cartoons scores them well, and
+  yet a holdout of photos says nothing of how often it is wrong on them.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,10 +19,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import PREDICT_ROWS, Frozen, Reader, Record, Writer, check_number, spans, to_numpy
+from skcl._core import PREDICT_ROWS, Frozen, Reader, Record, Writer, require, spans, to_numpy
 from skcl._linalg import SAME_ROW, unit_rows
 
 _SHARE_UNLIKE = 0.05
+_NEAR_COPY = 0.25  # of the median distance within a class
+_NO_SPREAD = 1e-9
 
 
 def _distances(x: Tensor, points: Tensor) -> Tensor:
@@ -30,43 +35,101 @@ def _distances(x: Tensor, points: Tensor) -> Tensor:
     return squares.clamp_min(0).sqrt()
 
 
-def _strangeness(distances: Tensor) -> Tensor:
-    """Several neighbours count, since a holdout's photos often come in bursts of near copies."""
+def _mean_of_nearest(distances: Tensor) -> Tensor:
     n_neighbours = max(1, round(math.sqrt(distances.shape[1]) / 2))
     return distances.topk(n_neighbours, dim=1, largest=False).values.mean(dim=1)
 
 
+def _distance_to_others(points: Tensor, targets: Tensor) -> Tensor:
+    """Measure each point as a new one would be: without itself, and without its near copies."""
+    means = []
+    for span in spans(len(points), PREDICT_ROWS):
+        distances = _distances(points[span], points)
+        distances.diagonal(span.start).fill_(torch.inf)
+        is_kin = (targets[span, None] == targets) & distances.isfinite()
+        within_class = distances.masked_fill(~is_kin, torch.nan).nanmedian(dim=1, keepdim=True)
+        is_copy = distances < _NEAR_COPY * within_class.values
+        means.append(_mean_of_nearest(distances.masked_fill(is_copy, torch.inf)))
+    return torch.cat(means)
+
+
+def _limit_of(strangeness: np.ndarray) -> float:
+    # A new row of the same kind is as likely to take any of the n + 1 places among these.
+    place = max(1, math.floor(_SHARE_UNLIKE * (len(strangeness) + 1)))
+    # Tukey's far fence, so that an odd row or two of a small holdout do not let everything in.
+    low, high = np.quantile(strangeness, [0.25, 0.75])
+    return float(min(np.sort(strangeness)[-place], high + 3 * (high - low)))
+
+
+@dataclass(frozen=True, eq=False)
+class Space(Frozen):
+    """Where rows are compared: each part of their features has the same spread on the holdout."""
+
+    widths: tuple[int, ...]
+    by_direction: bool  # each part is first scaled to length 1
+    scales: Tensor  # (n_parts,)
+
+    @classmethod
+    def fit(cls, features: Tensor, widths: Sequence[int] | None, by_direction: bool) -> Self:
+        widths = (features.shape[1],) if widths is None else tuple(widths)
+        unscaled = cls(widths, by_direction, torch.ones(len(widths), dtype=torch.float64))
+        parts = unscaled(features).split(list(widths), dim=1)
+        spreads = torch.stack([part.var(dim=0).sum().sqrt() for part in parts])
+        return cls(widths, by_direction, 1 / spreads.masked_fill(spreads < _NO_SPREAD, 1))
+
+    def __call__(self, features: Tensor) -> Tensor:
+        parts = features.double().split(list(self.widths), dim=1)
+        scaled = [
+            (unit_rows(part) if self.by_direction else part) * self.scales[at]
+            for at, part in enumerate(parts)
+        ]
+        return torch.cat(scaled, dim=1)
+
+
 @dataclass(frozen=True, eq=False)
 class Likeness(Frozen):
-    points: Tensor  # (n_holdout, n_compared): the holdout's first features, on the CPU
-    by_direction: bool  # rows are scaled to length 1
+    """All its tensors, and those that it is given, are on the CPU."""
+
+    space: Space
+    points: Tensor  # (n_points, n_features): the holdout in that space
+    usual_score: float
+    score_weight: float  # by which the scores have the same spread as the distances
     limit: float  # the most strangeness that is still like the holdout
 
     @classmethod
-    def fit(cls, features: Tensor, by_direction: bool) -> tuple[Self, np.ndarray]:
-        """Also say which of the holdout's own rows, two or more, are like the others."""
-        points = unit_rows(features) if by_direction else features
-        strangeness = np.empty(len(points))
-        for span in spans(len(points), PREDICT_ROWS):
-            distances = _distances(points[span], points)
-            distances.diagonal(span.start).fill_(torch.inf)
-            strangeness[span] = to_numpy(_strangeness(distances))
-        # A new row of the same kind is as likely to take any of the n + 1 places among these.
-        place = max(1, math.floor(_SHARE_UNLIKE * (len(points) + 1)))
-        rounding = SAME_ROW * float(torch.linalg.vector_norm(points, dim=1).mean())
-        limit = max(float(np.sort(strangeness)[-place]), rounding)
-        return cls(points, by_direction, limit), strangeness <= limit
+    def fit(
+        cls, space: Space, features: Tensor, best_scores: Tensor, targets: Tensor
+    ) -> tuple[Self, np.ndarray]:
+        """Also say which of these rows, two or more, are like the others."""
+        points = space(features)
+        distances = _distance_to_others(points, targets)
+        usual, spread = float(best_scores.mean()), float(best_scores.std())
+        weight = float(distances.std()) / spread if spread > _NO_SPREAD else 0.0
+        strangeness = to_numpy(distances + weight * (usual - best_scores).clamp_min(0))
+        limit = max(_limit_of(strangeness), SAME_ROW)
+        return cls(space, points, usual, weight, limit), strangeness <= limit
 
-    def strangeness(self, features: Tensor) -> Tensor:
-        """Return (n_rows,) for (n_rows, n_features) on the CPU, in a way that torch can trace."""
-        x = features[:, : self.points.shape[1]].double()
-        return _strangeness(_distances(unit_rows(x) if self.by_direction else x, self.points))
+    def strangeness(self, features: Tensor, best_scores: Tensor) -> Tensor:
+        """Return (n_rows,), in a way that torch can trace."""
+        distances = _mean_of_nearest(_distances(self.space(features), self.points))
+        return distances + self.score_weight * (self.usual_score - best_scores).clamp_min(0)
 
     def to_record(self, out: Writer) -> Record:
-        points = out.array(self.points)
-        return {"points": points, "by_direction": self.by_direction, "limit": self.limit}
+        return {
+            "widths": self.space.widths,
+            "by_direction": self.space.by_direction,
+            "scales": self.space.scales.tolist(),
+            "points": out.array(self.points),
+            "usual_score": self.usual_score,
+            "score_weight": self.score_weight,
+            "limit": self.limit,
+        }
 
     @classmethod
     def from_record(cls, record: Record, file: Reader) -> Self:
-        points = file.tensor(record["points"], "float64", [None, None])
-        return cls(points, bool(record["by_direction"]), check_number("limit", record["limit"]))
+        widths, scales = tuple(map(int, record["widths"])), np.array(record["scales"], float)
+        require(scales.shape == (len(widths),), "the holdout's parts and their scales differ")
+        space = Space(widths, bool(record["by_direction"]), torch.from_numpy(scales))
+        points = file.tensor(record["points"], "float64", [None, sum(widths)])
+        numbers = (float(record[key]) for key in ("usual_score", "score_weight", "limit"))
+        return cls(space, points, *numbers)

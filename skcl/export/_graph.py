@@ -58,7 +58,7 @@ class Graph(nn.Module):
         outputs = [probabilities.float()]
         if self.promise is not None:
             compared = features if answers.features is None else answers.features
-            outputs.append(self.promise.is_sure(probabilities.amax(dim=1), compared))
+            outputs.append(self.promise.is_sure(probabilities.amax(dim=1), answers, compared))
         if self.familiarity is not None:
             outputs.append(self.familiarity(features).float())
         return tuple(outputs)
