@@ -5,12 +5,13 @@ from its path: the folder that holds its class folder, or else the one that hold
 """
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from skcl._core import some_of
+from skcl._images import digest_at
 from skcl._store import Row
 from skcl.classifier._calibrating import holdout_rows
 from skcl.classifier._history import count_images
@@ -34,6 +35,7 @@ class _Survey:
 
     deleted: list[Row] = field(default_factory=list)
     away: dict[str, list[Row]] = field(default_factory=dict)  # by source folder, which is gone
+    moved: list[Row] = field(default_factory=list)  # within their source folder
     copies: list[Row] = field(default_factory=list)  # unpacked by skcl, and gone
     doubts: dict[str, str] = field(default_factory=dict)  # why each source folder is unclear
 
@@ -85,6 +87,22 @@ def _has_files(folder: str) -> bool:
         return any(not e.is_dir(follow_symlinks=False) or _has_files(e.path) for e in visible)
 
 
+def _lost_folder(rows: Sequence[Row], absent: Sequence[Row]) -> str | None:
+    """Return a folder that has lost all of several images. It may have been a source of its own."""
+    had, lost = (Counter(os.path.dirname(str(row.path)) for row in some) for some in (rows, absent))
+    return min((folder for folder in lost if lost[folder] == had[folder] > 1), default=None)
+
+
+def _digests_at_new_paths(rows: Sequence[Row]) -> set[str | None]:
+    """Return what the other files hold, of the kinds that `rows` are, in the rows' own folders."""
+    in_place = {row.path for row in rows if not row.replaced}
+    paths = [Path(str(row.path)) for row in rows]
+    suffixes = {path.suffix for path in paths}
+    files = (file for folder in {path.parent for path in paths} for file in folder.glob("*"))
+    others = (str(file) for file in files if file.suffix in suffixes)
+    return {digest_at(file) for file in others if file not in in_place}
+
+
 def _survey_source(survey: _Survey, source: str, rows: Sequence[Row]) -> None:
     replaced = [row for row in rows if row.replaced]
     absent = [row for row in rows if not row.replaced and not _is_there(str(row.path))]
@@ -96,8 +114,12 @@ def _survey_source(survey: _Survey, source: str, rows: Sequence[Row]) -> None:
         survey.doubts[source] = f"{source} is empty"
     elif len(absent) == len(rows) > 1:
         survey.doubts[source] = f"{source} has none of the model's {len(rows)} images from there"
+    elif folder := _lost_folder(rows, absent):
+        survey.doubts[folder] = f"{folder} has none of the model's images from there"
     else:
-        survey.deleted += replaced + absent
+        elsewhere = _digests_at_new_paths(rows)
+        survey.moved += [row for row in replaced + absent if row.digest in elsewhere]
+        survey.deleted += [row for row in replaced + absent if row.digest not in elsewhere]
 
 
 def _survey(model: IncrementalPipeline, rows: Iterable[Row]) -> _Survey:
@@ -154,9 +176,11 @@ def find_missing(model: IncrementalPipeline) -> Missing:
             f"Kept {_images(copies)} that skcl had unpacked. Reading the source again puts the "
             "files back, and forget --image forgets them."
         )
+    if moved := learned.moved + aside.moved:
+        notes.append(f"Kept {_images(moved)} with a new name or place, which skcl learn notes.")
     if pathless := rows.having("path", [None]):
         notes.append(f"Kept {_images(pathless)} for which the model has no path.")
-    return Missing(learned.deleted, aside.deleted, count_images(away + copies), notes)
+    return Missing(learned.deleted, aside.deleted, count_images(away + copies + moved), notes)
 
 
 def _images(rows: Sequence[Row]) -> str:
