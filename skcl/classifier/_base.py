@@ -16,6 +16,7 @@ from skcl.classifier._history import History, count_images, lists_every_image, r
 from skcl.classifier._names import add_names, described_classes, prompts_with
 from skcl.classifier._recipe import new_pipeline, width_of
 from skcl.classifier._traces import Forgotten, clear_caches, delete_copies
+from skcl.datasets import folders_with
 from skcl.pipeline import (
     IncrementalPipeline,
     PipelineState,
@@ -263,7 +264,8 @@ def forgotten_since_saved(model: RecordedPipeline) -> frozenset[str]:
 def finish_forgetting(model: BaseEstimator) -> None:
     """Delete the unpacked copies of what `model` has forgotten, now that it is saved."""
     if isinstance(model, RecordedPipeline) and model._unsaved.digests:
-        delete_copies(model, model._unsaved.folders, model._unsaved.digests)
+        digests = model._unsaved.digests
+        delete_copies(model, model._unsaved.folders | folders_with(digests), digests)
         model._unsaved = Forgotten()
 
 

@@ -133,4 +133,7 @@ def reading_images(model: BaseEstimator, args: Namespace) -> Iterator[Embedder]:
         _note_cache(model, args)
     stored = {name: getattr(embedder, name) for name in given}
     yield embedder.set_params(**given)
+    if embedder.cache_dir is not None:  # the source may still have images that were forgotten
+        banned = skcl.pipeline.as_pipeline(model).state_.banned
+        skcl.embedding.clear_from_cache(embedder.cache_dir, banned)
     embedder.set_params(**stored)

@@ -9,7 +9,7 @@ from skcl.datasets._load import load_images
 from skcl.datasets._splitfiles import LIST_FILES, load_coop_split, load_list_file
 from skcl.datasets._tables import as_spreadsheet_text
 from skcl.datasets._templates import read_templates
-from skcl.datasets._unpacked import unpacked_folders
+from skcl.datasets._unpacked import folders_with, unpacked_folders
 from skcl.datasets._walking import is_litter
 
 __all__ = ["ImageSet", "load_coop_split", "load_digit_domains", "load_images", "load_list_file"]

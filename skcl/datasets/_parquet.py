@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from skcl._core import Record, some_of
+from skcl._images import Picture
 from skcl.datasets._columns import PATH_HEADERS, read_table
 from skcl.datasets._imageset import ImageSet
 from skcl.datasets._names import split_in
 from skcl.datasets._rows import PATH_OPTION, Options
 from skcl.datasets._tables import Table, plain_header
-from skcl.datasets._unpacked import folder_for, write_copy
+from skcl.datasets._unpacked import folder_for, note_contents, write_copy
 
 _IMAGES_AT_ONCE = 64
 
@@ -48,7 +49,7 @@ def _unpacked(file: Any, path: Path, column: str) -> Iterator[str | None]:
     """Write each row's image to a file, unless it is there, and yield its path."""
     with path.open("rb") as content:
         digest = hashlib.file_digest(content, lambda: hashlib.sha256(column.encode())).hexdigest()
-    folder, taken = folder_for(path, digest), set[str]()
+    folder, taken, contents = folder_for(path, digest), set[str](), []
     batches = file.iter_batches(_IMAGES_AT_ONCE, columns=[column])
     for row, cell in enumerate(cell for batch in batches for cell in batch[0].to_pylist()):
         data, name = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
@@ -62,7 +63,9 @@ def _unpacked(file: Any, path: Path, column: str) -> Iterator[str | None]:
         taken.add(name.casefold())
         if not (image := folder / name).is_file() or image.stat().st_size != len(data):
             write_copy(image, data)
+        contents.append(Picture(data).digest)
         yield str(image)
+    note_contents(folder, contents)
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:

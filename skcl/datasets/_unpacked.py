@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from pathlib import Path
 
 import platformdirs
@@ -12,6 +12,7 @@ from skcl._core import write_whole
 _FOLDER_NAME = re.compile(r".*-[0-9a-f]{16}", re.DOTALL)
 # It holds the folder's own path, so that a copy which a user has made of the folder is theirs.
 _MARK = ".unpacked-by-skcl"
+_CONTENTS = ".digests"  # of the folder's images, one on each line
 
 
 def _home() -> Path:
@@ -51,3 +52,15 @@ def unpacked_folders(paths: Iterable[str | None]) -> set[str]:
     """Return the folders of those `paths` that are copies which skcl has unpacked."""
     folders = {os.path.dirname(path) for path in paths if path}
     return {folder for folder in folders if _is_unpacked(Path(folder))}
+
+
+def note_contents(folder: Path, digests: Iterable[str]) -> None:
+    """Say which images have been unpacked into `folder`, so that `folders_with` need read none."""
+    if folder.is_dir() and not (folder / _CONTENTS).exists():
+        write_copy(folder / _CONTENTS, "\n".join(digests).encode())
+
+
+def folders_with(digests: Set[str]) -> set[str]:
+    """Return the folders into which any of these images was unpacked, from whichever source."""
+    lists = _home().glob(f"*/{_CONTENTS}")
+    return {str(file.parent) for file in lists if not digests.isdisjoint(file.read_text().split())}

@@ -19,15 +19,20 @@ from skcl.persistence._files import ModelFile, ModelFileError
 from skcl.pipeline import IncrementalPipeline, caches_of, embedder_of
 
 
+def _way_to(folder: str, path: Path) -> str | None:
+    """Return the way from the model at `path` to a cache, if that lies near it."""
+    try:
+        way = Path(os.path.relpath(os.path.realpath(folder), path.parent))
+    except ValueError:  # it is on another drive
+        return None
+    return way.as_posix() if way.parts.count("..") <= 1 else None
+
+
 def nearby_caches(model: BaseEstimator, path: Path) -> Record:
     """Return what the record of a model that is saved at `path` says of the caches near it."""
-    ways = {}
-    for folder in sorted(caches_of(model)):
-        with contextlib.suppress(ValueError):  # it is on another drive
-            way = Path(os.path.relpath(os.path.realpath(folder), path.parent))
-            if way.parts.count("..") <= 1:
-                ways[folder] = way.as_posix()
-    return {"nearby_caches": ways} if ways else {}
+    ways = {folder: _way_to(folder, path) for folder in sorted(caches_of(model))}
+    nearby = {folder: way for folder, way in ways.items() if way is not None}
+    return {"nearby_caches": nearby} if nearby else {}
 
 
 def _note_of(path: Path) -> Path:
@@ -36,14 +41,16 @@ def _note_of(path: Path) -> Path:
 
 def _noted(path: Path) -> set[str]:
     try:
-        return set(map(os.fsdecode, _note_of(path).read_bytes().splitlines())) - {""}
+        lines = _note_of(path).read_bytes().splitlines()
     except OSError:
         return set()
+    return {os.path.abspath(path.parent / os.fsdecode(line)) for line in lines if line}
 
 
 def add_to_note(path: Path, folder: str) -> None:
     with _note_of(path).open("ab") as note:
-        note.write(os.fsencode(folder) + b"\n")
+        for line in filter(None, (folder, _way_to(folder, path))):
+            note.write(os.fsencode(line) + b"\n")
 
 
 def drop_spent_note(model: BaseEstimator, path: Path) -> None:

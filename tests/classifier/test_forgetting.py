@@ -66,13 +66,12 @@ def start(vit):
 
 
 def test_missing_spares_a_source_that_is_gone_and_takes_deleted_files(skcl, start):
-    old, new, aside = pictures("old", 0, 1), pictures("new", 2, 3), pictures("aside", 4, 5)
-    staying, others = digests(old + new[:1]), digests(new[:1])
+    old, new, aside = pictures("old", 0, 1), pictures("new", 2, 3, 6), pictures("aside", 4, 5)
+    staying, others = digests(old + new[::2]), digests(new[::2])
     save(start("old", "new").calibrate("aside").rename_classes({"blue": "navy"}), "m.skcl")
     os.rename("old", "moved")
-    new[1].unlink()
-    shutil.rmtree("new/blue")
-    shutil.rmtree("aside/blue")
+    for path in (*new[1::2], *aside[1::2]):
+        path.unlink()
 
     with pytest.warns(UserWarning, match="Kept 4 images whose whole folder is gone"):
         load("m.skcl").forget_missing()
@@ -84,6 +83,19 @@ def test_missing_spares_a_source_that_is_gone_and_takes_deleted_files(skcl, star
     assert os.fsencode(aside[-1]) not in Path("m.skcl").read_bytes()
     skcl("forget", "m.skcl", "--image", "old")
     assert learned() == others
+
+
+def test_missing_takes_neither_a_class_folder_that_moved_nor_a_renamed_file(skcl, start):
+    first, second, *_ = paths = pictures("data", 0, 1, 2)
+    staying = digests(paths) - {digest(second)}
+    start("data")
+    os.rename("data/blue", "elsewhere")
+    skcl("forget", "m.skcl", "--missing", fails="data/blue with --image")
+    os.rename("elsewhere", "data/blue")
+    first.rename("data/blue/misfiled.png")
+    second.unlink()
+    assert "Kept 1 image with a new name or place" in skcl("forget", "m.skcl", "--missing")
+    assert learned() == staying
 
 
 def test_a_folder_far_above_is_not_a_class_folder_for_having_the_name(skcl, start):
@@ -244,10 +256,11 @@ def test_images_that_the_model_does_not_have_leave_the_cache(skcl, start):
     skcl("undo", "m.skcl")
     assert in_cache("cache") == digests(own)
 
-    for _ in range(2):  # the second time it has been forgotten already
-        skcl("predict", "m.skcl", "inbox")
-        assert "left of 1 image" in skcl("forget", "m.skcl", "--image", predicted)
-        assert in_cache("cache") == digests([*own, banned])
+    skcl("predict", "m.skcl", "inbox")
+    assert "left of 1 image" in skcl("forget", "m.skcl", "--image", predicted)
+    assert in_cache("cache") == digests([*own, banned])
+    skcl("predict", "m.skcl", "inbox")
+    assert in_cache("cache") == digests([*own, banned])
     load("m.skcl").merge(start("inbox", file="other.skcl").forget_images("inbox/blue"))
     assert in_cache("cache") == digests(own)
 
@@ -296,6 +309,13 @@ def test_a_forgotten_copy_is_deleted_once_the_model_is_saved(skcl, start, parque
     assert unpacked() == digests([parquet[1], parquet[4]])
 
 
+def test_a_copy_goes_wherever_it_was_unpacked(skcl, start, parquet):
+    start("originals")
+    skcl("predict", "m.skcl", "hub/data/train-00000-of-00001.parquet")
+    skcl("forget", "m.skcl", "--image", parquet[0])
+    assert unpacked() == digests(parquet[1:4])
+
+
 def test_another_model_keeps_an_image_whose_copy_was_deleted(skcl, start, parquet):
     start("hub"), start("hub", file="other.skcl")
     skcl("forget", "m.skcl", "--image", parquet[1])
@@ -311,3 +331,15 @@ def test_a_users_own_copy_of_an_unpacked_folder_stays(skcl, start, parquet):
     save(start().fit(mine, ["red"] * len(mine)), "m.skcl")
     skcl("forget", "m.skcl", "--image", mine[0])
     assert all(path.exists() for path in mine)
+
+
+def test_a_cache_that_only_predict_used_is_cleared_after_a_move(skcl, start):
+    os.mkdir("old")
+    paths = pictures("photos", 0, 1)
+    start("photos", file="old/m.skcl")
+    skcl("predict", "old/m.skcl", "photos", "--cache-dir", "old/cache")
+    os.rename("old", "new")
+    skcl("forget", "new/m.skcl", "--image", paths[0])
+    assert in_cache("new/cache") == digests(paths[1:])
+    skcl("predict", "new/m.skcl", "photos", "--cache-dir", "new/cache")
+    assert in_cache("new/cache") == digests(paths[1:])
