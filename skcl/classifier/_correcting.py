@@ -11,7 +11,7 @@ from skcl._images import digest_at
 from skcl._store import Row, Store
 from skcl.classifier._calibrating import holdout_rows
 from skcl.classifier._history import count_images, count_labelled
-from skcl.classifier._labels import classes_of, labels_from_file, warn_of_look_alikes
+from skcl.classifier._labels import classes_of, labels_from_file, renames_of, warn_of_look_alikes
 from skcl.classifier._names import add_names, drop_unused_names, reword
 from skcl.datasets import plain_name, read_corrections
 from skcl.pipeline import (
@@ -19,6 +19,7 @@ from skcl.pipeline import (
     by_digest,
     caches_of,
     capabilities_of,
+    copy_of,
     names_of,
     rows_called,
     rows_named,
@@ -219,8 +220,18 @@ def _take_groups(model: IncrementalPipeline, theirs: Store) -> None:
         able.regroup({row_id: groups[row_id] for row_id in lacking})
 
 
+def _follow_renames(model: IncrementalPipeline, other: IncrementalPipeline) -> None:
+    """Rename those of the model's classes that `other` has renamed."""
+    classes = set(classes_of(model))
+    if mapping := {old: now for old, now in renames_of(other).items() if old in classes}:
+        rename(model, mapping)
+
+
 def merge(model: IncrementalPipeline, other: IncrementalPipeline) -> None:
-    """Add another model. What either of them has forgotten for good stays forgotten."""
+    """Add another model. What either of them has renamed, or forgotten for good, stays so."""
+    other = copy_of(other)
+    _follow_renames(other, model)
+    _follow_renames(model, other)
     banned = model.state_.banned | other.state_.banned
     ours = set(capabilities_of(model).rows.column("id"))
     model.merge(other)
