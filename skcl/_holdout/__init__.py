@@ -16,4 +16,4 @@ from skcl._holdout._classifier import (
 )
 from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, with_labels_renamed
-from skcl._holdout._overlap import among_learned
+from skcl._holdout._overlap import among

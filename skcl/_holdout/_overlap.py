@@ -1,4 +1,4 @@
-"""Finding rows that a model has learned, by their features."""
+"""Finding the rows that two sets share, by their features."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from skcl._core import CPU, spans, to_tensor
 from skcl._linalg import distances, sketch, unit_rows
-from skcl._store import Features, capabilities
+from skcl._store import Features
 
 _ROWS_AT_ONCE = 4096
 
@@ -27,12 +27,3 @@ def among(X: np.ndarray, others: np.ndarray | Features, by_direction: bool) -> n
         for part in spans(len(ours), _ROWS_AT_ONCE):
             is_there[part] |= distances(ours[part], theirs)[1].any(dim=1).numpy()
     return is_there
-
-
-def among_learned(model: Any, X: Any) -> np.ndarray:
-    """Say for each of a classifier's inputs whether it keeps a row with the same features."""
-    able = capabilities(model)
-    if not len(able.rows.kept):
-        return np.zeros(len(X), bool)
-    rows = Features(able.rows.kept.blocks, model.n_features_in_)
-    return among(np.asarray(X), rows, able.learner.normalize)

@@ -39,8 +39,9 @@ from skcl.classifier._missing import find_missing
 from skcl.classifier._names import add_names, prompts_with, warn_of_missing_templates
 from skcl.classifier._recipe import as_embedder, new_classifier, new_pipeline, width_of
 from skcl.classifier._refitting import embedder_for_refit
-from skcl.classifier._scoring import images_to_score
+from skcl.classifier._scoring import first_places, in_learned_groups
 from skcl.classifier._sources import (
+    Examples,
     examples_of,
     holdout_images,
     scored_images,

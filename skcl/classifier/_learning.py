@@ -1,11 +1,13 @@
 """Bringing a model into line with a source that it may have seen before."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from skcl._core import Label, Record, evenly, learned_labels, take
+from skcl._holdout import among, holdout_of
 from skcl._images import identify
 from skcl.classifier._comparing import Differences, compare
 from skcl.classifier._correcting import remove
@@ -23,6 +25,7 @@ from skcl.pipeline import (
     IncrementalPipeline,
     capabilities_of,
     embedder_of,
+    features_of,
     learn_batch,
     place_images,
     with_paths_seen,
@@ -126,6 +129,23 @@ def _regroup(model: IncrementalPipeline, source: Examples) -> int:
     return len({row.digest for row in rows if row.id in changes})
 
 
+def _pass_over_held_out(
+    model: IncrementalPipeline, source: Examples, found: Differences
+) -> Examples:
+    """Find the holdout's images that come in other bytes. Returns `source` with its features."""
+    holdout = holdout_of(model[-1])
+    if holdout is None or not found.new or capabilities_of(model).backbone is not None:
+        return source
+    wanted = [*found.new, *found.moved]
+    made = np.asarray(features_of(model, [source.pictures[at] for at in wanted]))
+    features = np.zeros((len(source.pictures), made.shape[1]), made.dtype)
+    features[wanted] = made
+    is_held_out = among(features[found.new], np.asarray(holdout.inputs.value), by_direction=False)
+    found.in_holdout += compress(found.new, is_held_out)
+    found.new = list(compress(found.new, ~is_held_out))
+    return replace(source, features=features)
+
+
 def _learn_new(
     model: IncrementalPipeline,
     source: Examples,
@@ -200,9 +220,11 @@ def learn(
     n_placed = place_images(model, source.pictures)
     able = capabilities_of(model)
     found = compare(model, source, lambda label: renames.get(label, label), relearn)
-    arriving = [labels[at] for at in (*found.new, *found.moved)]
-    warn_of_look_alikes(known, [*asked, *arriving])
+    warn_of_look_alikes(known, [*asked, *(labels[at] for at in (*found.new, *found.moved))])
     able.require_room(len(found.new))
+    if not relearn:
+        source = _pass_over_held_out(model, source, found)
+    arriving = [labels[at] for at in (*found.new, *found.moved)]
     able.describe_rows(with_paths_seen(able.rows.updated(found.seen), source.pictures))
     reworded = add_names(model, arriving, prompts, asked)
     again = _follow_moves(model, source, labels, found)

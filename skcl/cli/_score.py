@@ -67,7 +67,7 @@ def _on_images(
     with reading_images(model, args):
         features = skcl.pipeline.features_of(model, source.pictures)
         models = [model] if old is None else [model, old]
-        sorted_out = skcl.classifier.images_to_score(models, source, features)
+        sorted_out = skcl.inspection.images_to_score(models, source, features)
         left_out = {
             "learned": sorted_out.learned,
             "of learned groups": sorted_out.of_learned_groups,

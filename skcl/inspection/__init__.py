@@ -14,6 +14,7 @@ from skcl.inspection._answers import Question
 from skcl.inspection._audit import Audit, LabelIssues, audit, label_issues
 from skcl.inspection._drift import Drift, drift, drift_if_cheap
 from skcl.inspection._encoders import EncoderTrial
+from skcl.inspection._fair_images import images_to_score
 from skcl.inspection._familiarity import TooFewRows, familiarity, familiarity_in, judge_of
 from skcl.inspection._gate import why_below
 from skcl.inspection._holdings import Holdings

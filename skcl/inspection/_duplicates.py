@@ -6,12 +6,21 @@ import numpy as np
 import sklearn  # it imports a subpackage on first use
 import torch
 
-from skcl._core import indices_by_value, progress_bar, spans, to_numpy, to_tensor
+from skcl._core import (
+    evenly,
+    full_precision,
+    indices_by_value,
+    progress_bar,
+    spans,
+    to_numpy,
+    to_tensor,
+)
 from skcl.inspection._holdings import PAIRS_AT_ONCE, SAME_COSINE, Holdings
 
 _DUPLICATE_COSINE, _DUPLICATE_DISTANCE = 0.95, 0.4  # the latter beside a class's usual distance
 ALL_PAIRS_ROWS = 32768  # up to which every pair is compared
 _CELLS_OF_A_ROW, _SAMPLE_PER_CELL = 3, 32
+_ROWS_FOR_USUAL = 512
 
 
 def _cells(held: Holdings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -59,6 +68,23 @@ def _neighbours(held: Holdings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return nearest, earlier, best
 
 
+def _least_cosine(usual_distance: np.ndarray) -> np.ndarray:
+    return np.maximum(1 - (_DUPLICATE_DISTANCE * usual_distance) ** 2 / 2, _DUPLICATE_COSINE)
+
+
+def near_copies(held: Holdings, features: np.ndarray) -> np.ndarray:
+    """Say for each of `features` whether it is far nearer to a row than the rows are to others."""
+    sample = evenly(np.arange(len(held.ids)), _ROWS_FOR_USUAL)
+    with full_precision():
+        own, neighbours = held.nearest(to_tensor(held.X[sample], held.device), 1, others_only=True)
+        cosines = to_numpy(held.nearest(to_tensor(features, held.device), 1)[0][:, 0])
+    own, neighbours = to_numpy(own[:, 0]), to_numpy(neighbours[:, 0])
+    # The only image of a class says nothing of how near two that are no copies can be.
+    within_class = own[(held.labels[neighbours] == held.labels[sample]) & (own > -1)]
+    usual = np.median(np.sqrt(2 - 2 * within_class)) if len(within_class) else np.zeros(())
+    return cosines >= min(_least_cosine(usual), SAME_COSINE)
+
+
 def close_pairs(held: Holdings) -> list[tuple[int, int, float]]:
     """Return rows that are far nearer to each other than is usual in their classes.
 
@@ -71,7 +97,7 @@ def close_pairs(held: Holdings) -> list[tuple[int, int, float]]:
     for target, rows in indices_by_value(targets).items():
         if len(rows) >= 5:
             usual[target] = np.median(distances[rows])
-    limits = np.maximum(1 - (_DUPLICATE_DISTANCE * usual[targets]) ** 2 / 2, _DUPLICATE_COSINE)
+    limits = _least_cosine(usual[targets])
     close = np.flatnonzero(cosines >= np.maximum(limits, limits[earlier]).clip(max=SAME_COSINE))
     close = close[np.argsort(-cosines[close], kind="stable")]
     return list(zip(earlier[close].tolist(), close.tolist(), cosines[close].tolist(), strict=True))

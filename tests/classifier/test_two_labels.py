@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 from skcl import ImageClassifier, load
 from tests.helpers import COLOURS, picture, write_picture
@@ -94,6 +95,7 @@ def test_the_holdout_is_passed_over_unless_it_is_relearned(classifier, folder, t
         classifier.calibrate(tmp_path / "h")
     report = classifier.learn(tmp_path / "h")
     assert (report.n_new, sorted(report.in_holdout)) == (0, sorted(map(str, holdout[1:])))
+    assert len(classifier.learn([Image.open(holdout[1])], "red").in_holdout) == 1
     assert classifier.calibration_.n_images == 5
     with pytest.warns(UserWarning, match="learned 1 of the holdout's 5"):
         assert classifier.learn([holdout[1]], holdout[1].parent.name, relearn=True).n_new == 1

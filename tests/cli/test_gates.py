@@ -70,7 +70,7 @@ def test_learned_images_are_counted_and_not_scored(skcl, learned, old, new):
     assert (status(learned, old), status(learned, new)) == (3, 0)
     skcl("score", learned, old, fails="9 learned")
     shutil.copytree(old, new, dirs_exist_ok=True)
-    Image.open(old / "red/0.png").save(new / "red/in another format.bmp")
+    Image.open(old / "red/0.png").save(new / "red/saved again.jpg", quality=100, subsampling=0)
     shutil.copy(new / "red/10.png", new / "red/again.png")
     shutil.copy(new / "red/11.png", new / "blue/disputed.png")
     write_picture(new / "blue/misfiled.png", "green", 20)
@@ -111,3 +111,14 @@ def test_scores_follow_a_rename(skcl, learned, new, tmp_path):
     images, model = load_images(new), load(learned)
     assert model.score(images.paths, images.labels) == 1
     assert set(compare(model, images.paths, images.labels).class_accuracy) == set(model.classes_)
+
+
+@pytest.mark.parametrize("renamed", ["first", "second"])
+def test_a_rename_outlasts_a_merge(skcl, learned, new, tmp_path, renamed):
+    other = shutil.copy(learned, tmp_path / "other.skcl")
+    skcl("learn", other, pictures(tmp_path / "more", [20]))
+    skcl("rename", learned if renamed == "first" else other, "red", "scarlet")
+    skcl("merge", learned, other)
+    assert load(learned).classes_.tolist() == ["blue", "green", "scarlet"]
+    assert len(load(learned).images()) == 12
+    assert json.loads(skcl("score", learned, new, "--json"))["accuracy"] == 1
