@@ -136,7 +136,7 @@ def test_an_odd_holdout_is_neither_like_everything_nor_like_nothing(oddity):
     with warnings.catch_warnings(action="ignore"):
         model.calibrate(holdout, labels, max_error=0.2)
     assert model.is_sure(rows(99, 2)).mean() > 0.75
-    assert model.is_sure(rows(99, 3, style=3)).mean() < 0.05
+    assert not model.is_sure(rows(99, 3, style=4)).any()
 
 
 def test_it_calibrates_again_after_each_change(model):

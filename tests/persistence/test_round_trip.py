@@ -113,7 +113,8 @@ def test_a_version_3_file_keeps_its_holdout_and_its_groups():
     model = load(V3 / "calibrated.skcl", device="cpu")
     expected = json.loads((V3 / "expected.json").read_text())["calibrated"]
     np.testing.assert_allclose(model.predict_proba(ROWS[:4]), expected["probabilities"], atol=2e-3)
-    asked, fresh = np.vstack([HOLDOUT[0], -HOLDOUT[0]]), copy.copy(model).calibrate(*HOLDOUT, 0.15)
+    others = np.random.default_rng(0).normal(size=(500, ROWS.shape[1]))
+    asked, fresh = np.vstack([HOLDOUT[0], others]), copy.copy(model).calibrate(*HOLDOUT, 0.15)
     assert model.is_sure(asked).tolist() == fresh.is_sure(asked).tolist()
     confident = model.predict_proba(asked).max(axis=1) >= model.calibration_.threshold
     assert 0 < model.is_sure(asked).sum() < confident.sum()
