@@ -246,16 +246,6 @@ def test_absent_device_is_a_clear_error(kind, name):
         kind(device=name).fit(X, Y)
 
 
-def test_auto_picks_cuda_where_there_is_one(monkeypatch):
-    from skcl._core import resolve_device
-
-    for name, value in (("is_available", True), ("device_count", 2), ("current_device", 1)):
-        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
-    assert resolve_device("auto") == torch.device("cuda", 1)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert resolve_device("auto") == torch.device("cpu")
-
-
 def test_unfitted_classifier_says_so():
     with pytest.raises(NotFittedError):
         RAILPrimal().components_  # noqa: B018

@@ -151,8 +151,8 @@ def claim_gpu(monkeypatch):
 
     def claim(capability, architectures):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-        monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-        monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: capability)
         monkeypatch.setattr(torch.cuda, "get_arch_list", architectures.split)
 
@@ -180,7 +180,7 @@ def test_a_gpu_that_torch_has_no_code_for(claim_gpu, capability, architectures):
 )
 def test_a_gpu_that_torch_has_code_for(claim_gpu, capability, architectures):
     claim_gpu(capability, architectures)
-    assert resolve_device("auto") == resolve_device("cuda") == torch.device("cuda:0")
+    assert resolve_device("auto") == resolve_device("cuda") == torch.device("cuda:1")
 
 
 def test_a_forked_worker_that_cannot_start_cuda_takes_the_cpu(claim_gpu, monkeypatch):
