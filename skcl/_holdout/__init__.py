@@ -2,6 +2,7 @@
 
 from skcl._holdout._classifier import (
     CalibratedClassifier,
+    Geometry,
     calibrate,
     give_holdout,
     holdout_of,

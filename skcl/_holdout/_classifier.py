@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -33,7 +33,15 @@ from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, Inputs, check_max_error
 from skcl._holdout._likeness import Space
 from skcl._images import Picture, as_pictures
-from skcl._store import NO_ROWS, Features, Store, capabilities
+from skcl._store import NO_ROWS, Features, Store
+
+
+class Geometry(NamedTuple):
+    """How a classifier compares rows."""
+
+    parts: Sequence[int] | None  # the widths of the kinds of feature, if it tells several apart
+    features_by_direction: bool  # the length of a row's features does not count
+    inputs_by_direction: bool  # nor does that of its input
 
 
 class CalibratedClassifier(ContinualClassifier):
@@ -55,6 +63,19 @@ class CalibratedClassifier(ContinualClassifier):
     @abstractmethod
     def _scoring(self) -> tuple[object, str]:
         """Return the state, if there is one, and a name for all else that the answers depend on."""
+
+    @abstractmethod
+    def _learned_state(self) -> Any:
+        """Return the state that has the learned rows, or None before a fit."""
+
+    @abstractmethod
+    def _geometry(self) -> Geometry:
+        """Say how the model compares rows."""
+
+    def learned_rows(self) -> Store:
+        """Return the table of learned rows. See :class:`skcl.Head`."""
+        state = self._learned_state()
+        return NO_ROWS if state is None else state.rows
 
     def _answers_and_features(self, inputs: Inputs) -> Iterator[tuple[Answers, Tensor]]:
         """As `_answer_chunks`, with the features of the same rows, on the CPU."""
@@ -192,18 +213,17 @@ def nearly_sure(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarr
 
 
 def _space_of(model: CalibratedClassifier, features: Tensor) -> Space:
-    able = capabilities(model)
-    by_direction = getattr(able.learner, "normalize", True)  # DUCT's scores are cosines
-    return Space.fit(features, able.settings().get("parts", able.parts), bool(by_direction))
+    geometry = model._geometry()
+    return Space.fit(features, geometry.parts, geometry.features_by_direction)
 
 
 def _without_learned(
     model: CalibratedClassifier, holdout: Holdout, inputs: Inputs | None, rows: Store
 ) -> tuple[Holdout, str | None]:
     """Leave out the model's own images, `inputs` and `rows`. Also returns a message on that."""
-    able, digests = capabilities(model), set(holdout.rows.column("digest")) - {None}
-    learned = {row.digest for row in able.rows.having("digest", digests)}
-    by_direction, ids = getattr(able.learner, "normalize", able.backbone is None), set[str]()
+    digests = set(holdout.rows.column("digest")) - {None}
+    learned = {row.digest for row in model.learned_rows().having("digest", digests)}
+    by_direction, ids = model._geometry().inputs_by_direction, set[str]()
     if isinstance(inputs, list):
         learned.update(picture.digest for picture in as_pictures(inputs))
     elif inputs is not None:
@@ -252,7 +272,7 @@ def calibrate(
     Labels.of(model.classes_).extended(labels)  # refuses numbers against strings
     pictures = as_pictures(inputs) if isinstance(inputs, list) else pictures
     whole = Holdout.of(inputs, labels, max_error, pictures)
-    holdout, message = _without_learned(model, whole, None, capabilities(model).rows)
+    holdout, message = _without_learned(model, whole, None, model.learned_rows())
     _adopt(model, holdout, message)
 
 
@@ -310,7 +330,7 @@ def holdout_record(model: object, out: Writer) -> Record:
 
 def restore_holdout(model: CalibratedClassifier, record: Record, file: Reader) -> None:
     """Give a model that has its state the holdout that `holdout_record` described."""
-    holdout, state = Holdout.from_record(record, file), capabilities(model).state
+    holdout, state = Holdout.from_record(record, file), model._learned_state()
     fits = {rule: Fit.from_record(fit, file) for rule, fit in record["fits"].items()}
     holdout.fits[holdout if state is None else state] = fits
     model._holdout = holdout

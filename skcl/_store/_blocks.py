@@ -31,6 +31,16 @@ class Row(NamedTuple):
     confirmed: bool = False  # a person has checked its label, so the audit passes over it
 
 
+def columns_of(rows: Sequence[Row]) -> dict[str, list[Any]]:
+    """Return the columns of `rows`, without those in which every row has the default."""
+    columns = {}
+    for name in Row._fields:
+        values = [getattr(row, name) for row in rows]
+        if name in ("id", "label") or values.count(Row._field_defaults[name]) < len(rows):
+            columns[name] = values
+    return columns
+
+
 _TEXT, _LABEL = (str, type(None)), (str, int, float)
 _TYPES: dict[str, Any] = dict.fromkeys(Row._fields, _TEXT) | {
     "id": str,

@@ -1,18 +1,15 @@
 """What the packages above may ask of a classifier, in place of testing its class."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from sklearn.base import BaseEstimator
 
 from skcl._core import Record
+from skcl._store._head import Stage
 from skcl._store._store import NO_ROWS, Store
 
-Stage: TypeAlias = Callable[[Any], Any]  # from a batch to a batch, in a way torch can trace
-
-UNDO_STEPS = 100
-UNDO_STEPS_WITH_NEW_LANDMARKS = 10  # each may have its own
 UNDO_STEPS_WITHOUT_ROWS = 3  # such a model is kept whole for each of them
 
 

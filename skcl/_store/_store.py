@@ -9,7 +9,7 @@ import numpy as np
 
 from skcl._core import Label, Reader, Writer, spans
 from skcl._store import _blocks
-from skcl._store._blocks import Block, Row
+from skcl._store._blocks import Block, Row, columns_of
 from skcl._store._features import Features
 
 
@@ -50,8 +50,7 @@ class Store:
     @classmethod
     def of_rows(cls, rows: Sequence[Row]) -> "Store":
         """Return rows that have no features."""
-        columns = {name: [getattr(row, name) for row in rows] for name in Row._fields}
-        return cls.of(None, **columns)
+        return cls.of(None, **columns_of(rows))
 
     def __len__(self) -> int:
         return sum(block.size for block in self.blocks)

@@ -1,6 +1,6 @@
 """The scikit-learn face of DUCT."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NoReturn, Self
 
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from torch import Tensor, nn
 
 from skcl._core import (
+    CPU,
     NO_LABELS,
     SETTINGS_CHANGED,
     Answers,
@@ -34,8 +35,9 @@ from skcl._core import (
     to_numpy,
     to_tensor,
 )
-from skcl._holdout import CalibratedClassifier, keeping_apart, with_labels_renamed
+from skcl._holdout import CalibratedClassifier, Geometry, keeping_apart, with_labels_renamed
 from skcl._images import as_images
+from skcl._store import NO_GROUPS, NO_ROWS, Row, Stage, Store
 from skcl.duct._backbone import Inputs, as_features, ticking
 from skcl.duct._capabilities import DUCTCapabilities
 from skcl.duct._consolidation import Learned
@@ -44,7 +46,7 @@ from skcl.duct._heads import best_over_heads
 from skcl.duct._origin import Origin
 from skcl.duct._recipe import lasting_settings
 from skcl.duct._state import DUCTState
-from skcl.embedding import Embedder
+from skcl.embedding import Embedder, Fingerprint
 
 
 class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CalibratedClassifier):
@@ -306,6 +308,21 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
         self : object
             The updated model.
         """
+        return self._learn(X, y, classes)
+
+    def learn_rows(self, X: Data, rows: Sequence[Row], classes: Data | None = None) -> Self:
+        """As `partial_fit`, and list `rows` without their features. See :class:`skcl.Head`."""
+        if any(row.group for row in rows):
+            raise ValueError(NO_GROUPS)
+        if any(row.weight not in (0, 1) for row in rows):
+            raise ValueError("DUCTClassifier takes no weights but 0 and 1.")
+        used = np.flatnonzero([row.weight for row in rows])
+        if len(used) < len(rows):
+            classes = [*([] if classes is None else classes), *(row.label for row in rows)]
+            X, rows = take(X, used), take(rows, used)
+        return self._learn(X, [row.label for row in rows], classes, Store.of_rows(rows))
+
+    def _learn(self, X: Data, y: Data, classes: Data | None, rows: Store = NO_ROWS) -> Self:
         params = self.get_params(deep=False)
         if hasattr(self, "state_"):
             refuse_differences(self.state_.settings, lasting_settings(params), SETTINGS_CHANGED)
@@ -315,8 +332,49 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
         declared = check_labels([] if classes is None else classes, "classes")
         labels = check_row_labels(y, len(inputs))
         with keeping_apart(self, X if self.backbone is None else inputs):
-            self.state_ = learn_domain(state, params, inputs, labels, declared)
+            state = learn_domain(state, params, inputs, labels, declared)
+            self.state_ = replace(state, rows=state.rows + rows)
         return self
+
+    def _learned_state(self) -> DUCTState | None:
+        return getattr(self, "state_", None)
+
+    def _geometry(self) -> Geometry:
+        return Geometry(None, features_by_direction=True, inputs_by_direction=self.backbone is None)
+
+    def describe_rows(self, rows: Store) -> Self:
+        """Take a new description of the learned rows. See :class:`skcl.Head`."""
+        if hasattr(self, "state_") and rows is not self.state_.rows:
+            self.state_ = replace(self.state_, rows=rows)
+        return self
+
+    def keeps_rows(self) -> bool:
+        """Return False: it lists the rows that `learn_rows` gave it, and keeps no features."""
+        return False
+
+    def require_rows(self, purpose: str) -> NoReturn:
+        """Raise a ValueError that names `purpose`, since no row is kept."""
+        raise ValueError(
+            f"{purpose} needs the rows that the model learned, and a DUCTClassifier keeps none. "
+            "RAILDual (--method dual or auto) does."
+        )
+
+    def left_out_scores(self, lone_groups: bool = False) -> NoReturn:
+        """Refuse, since no row is kept."""
+        self.require_rows("Leaving rows out")
+
+    def export_stages(self) -> list[Stage]:
+        """Return the consolidated backbone and the heads, for an export. See :class:`skcl.Head`."""
+        state, params = self._placed_state(), self.get_params(deep=False)
+        order = to_tensor(state.labels.order, CPU).long()
+        calibration = state.calibration(params)
+
+        def answers(output: Tensor) -> Answers:
+            features = output.flatten(1).double()
+            scores = best_over_heads(features, state.learned.heads, len(order))[:, order]
+            return Answers(scores, calibration, features=features)
+
+        return [state.networks(params)[1], answers]
 
     def _feature_chunks(self, inputs: Inputs, pretrained: bool = False) -> Iterator[Tensor]:
         backbone, merged = self._placed_state().networks(self.get_params(deep=False))
@@ -405,3 +463,9 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
 def pretrained_features(model: DUCTClassifier, X: Data) -> np.ndarray:
     """Return the features of phi_0, where ``transform`` gives those of phi."""
     return collect(model._feature_chunks(model._checked_input(X), pretrained=True))
+
+
+def backbone_fingerprint(head: object) -> Fingerprint | None:
+    """Return what a fitted `DUCTClassifier` knows of the encoder that is its backbone."""
+    is_fitted_duct = isinstance(head, DUCTClassifier) and hasattr(head, "state_")
+    return head.state_.origin.encoder if is_fitted_duct else None  # type: ignore[attr-defined]

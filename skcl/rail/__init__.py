@@ -1,6 +1,22 @@
 """RAIL: closed-form adapters whose updates equal a joint fit, and their zero-shot fusion."""
 
-from skcl.rail._access import dual_on_rows_of, learn_rows_of, left_out_answers, left_out_sample
+from skcl.rail._access import (
+    adapter_of,
+    answers_from_rows,
+    corrects_rows,
+    dual_on_rows_of,
+    final_columns,
+    has_learned,
+    learn_rows_of,
+    left_out_answers,
+    left_out_sample,
+    left_out_tally,
+    regroup,
+    require_room,
+    settings_in_use,
+    take_parts,
+    tuning_facts,
+)
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._cv import RAILDualCV, RAILPrimalCV
 from skcl.rail._dual import RAILDual
@@ -9,6 +25,7 @@ from skcl.rail._fusion_state import FusionState
 from skcl.rail._groups import check_groups
 from skcl.rail._ids import check_ids
 from skcl.rail._primal import RAILPrimal
+from skcl.rail._snapshots import snapshot, undo_steps, woken
 from skcl.rail._state import DualState, PrimalState
 from skcl.rail._tuning import TuningResult, tune_first_domain
 from skcl.rail._vocabulary import read_vocabulary, vocabulary_labels

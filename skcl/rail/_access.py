@@ -1,53 +1,129 @@
-"""What other packages may ask of a RAIL model that keeps its rows, with fusion or without."""
+"""What other packages may ask of a RAIL model, beyond the methods of `Head`.
 
+A function that takes a `head` takes any estimator, and has a neutral answer if that is not RAIL.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
-import torch
 from sklearn.base import BaseEstimator, clone
 from torch import Tensor
 
-from skcl._core import Columns, check_labels, full_precision, to_numpy
-from skcl._store import Store, capabilities
+from skcl._core import (
+    Columns,
+    Record,
+    check_labels,
+    full_precision,
+    resolve_device,
+    resolve_dtype,
+    to_numpy,
+)
+from skcl._holdout import CalibratedClassifier
+from skcl._store import Store
 from skcl.rail._adapter import RAILAdapter
-from skcl.rail._capabilities import rail_capabilities
-from skcl.rail._dual import RAILDual
-from skcl.rail._fusion_state import fused_left_out
+from skcl.rail._batch import RowFormat
+from skcl.rail._cv import SelfTuning
+from skcl.rail._dual import DualAdapter, RAILDual
+from skcl.rail._fusion import RAILFusion
 from skcl.rail._groups import without_lone_groups
+from skcl.rail._head import RAILHead, state_of
 from skcl.rail._landmarks import are_due, new_solver
-from skcl.rail._left_out import every_row_left_out
-from skcl.rail._settings import DualSettings
+from skcl.rail._settings import DualSettings, landmarks_of
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import solved
 
 
-def left_out_answers(
-    classifier: BaseEstimator, lone_groups: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return what a model that never had each row would say of it, in the order of the store.
+def adapter_of(head: object) -> Any:
+    """Return the estimator inside a fusion, or else `head` itself."""
+    return head._adapter() if isinstance(head, RAILHead) else head
 
-    That is the numbers of the rows that can be scored, their scores, (n_scored, n_classes), and
-    their labels, (n_scored,). A class with a single group is scored only with `lone_groups`.
-    """
-    able = rail_capabilities(classifier)
-    fuser, state = able.model._parts() if able.fused else (None, able.model._state_with_rows())
-    all_scores = np.empty((len(state.rows), len(classifier.classes_)))
-    columns = np.full(len(state.rows), -1)
-    with full_precision():
-        for left_out in every_row_left_out(state, lone_groups):
-            if fuser is None:
-                gone = left_out.counts[:, state.indices(state.labels.order)] == 0
-                scores = state.left_out_scores(left_out).masked_fill(gone, 0)
-                best = scores.masked_fill(gone, -torch.inf).argmax(dim=1)
-            else:
-                scores = fused_left_out(fuser, state, left_out)[0]
-                best = scores.argmax(dim=1)
-            rows = to_numpy(left_out.index)
-            all_scores[rows], columns[rows] = to_numpy(scores), to_numpy(best)
-    scored = np.flatnonzero(columns >= 0)
-    all_scores = all_scores if len(scored) == len(columns) else all_scores[scored]
-    return scored, all_scores, classifier.classes_[columns[scored]]
+
+def has_learned(head: object) -> bool:
+    """Say whether one of skcl's classifiers has had an update, even if it has no rows now."""
+    return isinstance(head, CalibratedClassifier) and hasattr(head, "state_")
+
+
+def corrects_rows(head: object) -> bool:
+    """Say whether it can forget or relabel one row exactly, and so also leave out groups."""
+    return isinstance(head, RAILHead) and getattr(adapter_of(head), "prototypes", None) is None
+
+
+def answers_from_rows(head: object) -> bool:
+    """Say whether its predictions need the rows' features, so that an export has them."""
+    return isinstance(adapter_of(head), DualAdapter) and has_learned(head)
+
+
+def settings_in_use(head: object) -> Record:
+    """Return the settings that it has learned with, whether they were given or chosen."""
+    state = state_of(head)
+    return {} if state is None else dict(vars(state.settings))
+
+
+def tuning_facts(head: object) -> Record:
+    """Return what ``skcl info`` says of RAIL alone: what it chose, its landmarks and its fusion."""
+    facts: Record = {}
+    state = state_of(head)
+    if state is not None and state.tuning is not None:
+        in_use, chosen = vars(state.settings), state.tuning.chosen.params()
+        facts["chosen"] = {name: value for name, value in chosen.items() if name in in_use}
+        facts["tuned_on_rows"] = state.tuning.n_rows
+    landmarks = state and landmarks_of(state.solver)
+    if landmarks:
+        facts["landmarks"] = len(landmarks)
+    if isinstance(head, RAILFusion):
+        facts["adapter_weight"] = head.adapter_weight
+    return facts
+
+
+def left_out_tally(head: Any) -> tuple[int, int]:
+    """Return how many of the left-out rows that it calibrates by are right, and their number."""
+    state = state_of(head)
+    if state is None or not state.counts.any() or state.settings.summarises:
+        return 0, 0
+    return head._own_calibration().tally
+
+
+def require_room(head: object, n_rows: int, afresh: bool = False) -> None:
+    """Raise MemoryError if it could not learn `n_rows` more rows, or with `afresh` those alone."""
+    if isinstance(head, RAILHead):
+        adapter = head._adapter()
+        settings = adapter._settings()
+        row_format = RowFormat(False, resolve_device(adapter.device), resolve_dtype(settings.dtype))
+        n_held = 0 if afresh else len(head.learned_rows().kept)
+        settings.require_room(row_format.no_rows(1), n_held, n_rows)
+
+
+def take_parts(head: object, parts: Sequence[int] | None) -> None:
+    """Before it learns, tell it the widths of the kinds of feature in its input."""
+    adapter = adapter_of(head)
+    if isinstance(adapter, RAILAdapter):
+        if adapter.parts is not None and len(adapter.parts) != len(parts or ()):
+            adapter.part_weights = None  # they were for the former parts
+        adapter.parts = parts
+
+
+def final_columns(head: object) -> slice:
+    """Return the columns of its input by which images and class names are compared."""
+    parts = head._adapter().parts if isinstance(head, RAILHead) else None
+    return slice(None if parts is None else parts[0])
+
+
+def regroup(head: Any, groups: Mapping[str, str]) -> None:
+    """Put the rows with some ids into other groups. A model that tunes itself does so again."""
+    state = state_of(head)
+    if state is None:
+        return
+    rows = state.rows.updated({row_id: {"group": name} for row_id, name in groups.items()})
+    head._take_state(replace(state, rows=rows, saved_calibrations={}))
+    if isinstance(adapter_of(head), SelfTuning) and head.keeps_rows():
+        head.retune()
+
+
+def left_out_answers(head: Any, lone_groups: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    left_out = head.left_out_scores(lone_groups)
+    return left_out.rows, left_out.scores, left_out.predicted
 
 
 def left_out_sample(
@@ -81,7 +157,7 @@ def dual_on_rows_of(
     A class that rests on one group has its rows left out one by one.
     If it needs landmarks, a `rough` one is less accurate, and far quicker to leave rows out of.
     """
-    state = rail_capabilities(classifier).state
+    state = state_of(classifier)
     assert state is not None
     pairs = zip(rows.column("id"), rows.column("weight"), strict=True)
     rows = Store(rows.blocks).updated({i: {"weight": 1.0} for i, w in pairs if w != 1})
@@ -93,15 +169,15 @@ def dual_on_rows_of(
     return dual
 
 
-def learn_rows_of(old: BaseEstimator, new: BaseEstimator) -> None:
+def learn_rows_of(old: Any, new: Any) -> None:
     """Let the unfitted classifier `new` learn the rows of `old`, with all that is known of them."""
-    capabilities(old).require_rows("Changing the method")
-    state, able = rail_capabilities(old).state, rail_capabilities(new)
+    old.require_rows("Changing the method")
+    state = state_of(old)
     assert state is not None
-    able.learner.set_params(normalize=state.settings.normalize, dtype=state.settings.dtype)
-    rows, adapter = state.rows, clone(able.learner)
+    new._adapter().set_params(normalize=state.settings.normalize, dtype=state.settings.dtype)
+    rows, adapter = state.rows, clone(new._adapter())
     X, y = rows.features(state.columns.count), check_labels(rows.column("label"))
     groups = rows.column("group") if state.grouped else None
     adapter.partial_fit(X, y, sorted(state.declared), rows.column("weight"), groups=groups)
     learned = replace(adapter.state_, columns=state.columns, origins=state.origins)
-    able.set_state(learned.next(learned.solver.opened(), rows))
+    new._take_state(learned.next(learned.solver.opened(), rows))

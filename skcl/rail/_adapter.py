@@ -3,9 +3,11 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -15,6 +17,7 @@ from skcl._core import (
     SETTINGS_CHANGED,
     Answers,
     ByLabel,
+    Calibration,
     Columns,
     Data,
     Label,
@@ -27,16 +30,20 @@ from skcl._core import (
     full_precision,
     refuse_differences,
     resolve_device,
+    take,
 )
-from skcl._holdout import CalibratedClassifier, keeping_apart, with_labels_renamed
+from skcl._holdout import keeping_apart, with_labels_renamed
+from skcl._linalg import LeftOut
+from skcl._store import NO_GROUPS, Row, Stage, columns_of
 from skcl.rail import _corrections, _updates
 from skcl.rail._batch import Batch
-from skcl.rail._capabilities import AdapterCapabilities
 from skcl.rail._groups import check_groups
+from skcl.rail._head import RAILHead
 from skcl.rail._ids import check_ids, check_new, with_ids_renamed
 from skcl.rail._merging import merged
 from skcl.rail._settings import Settings, refuse_summaries
 from skcl.rail._state import AdapterState
+from skcl.rail._updates import Details
 
 
 def _batch(
@@ -44,27 +51,30 @@ def _batch(
     X: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
-    ids: Data | None,
+    details: Details | None,
     groups: Data | None = None,
-) -> tuple[Batch, list[str] | None]:
-    """Return the rows that have any weight, and their ids."""
+) -> tuple[Batch, Details | None]:
+    """Return the rows that have any weight, and their details."""
     if groups is not None:
         refuse_summaries(state.settings, "leaving out groups")
     batch = Batch(
         X, state.labels.encode(y), weights, state.row_format, check_groups(groups, len(X))
     )
-    names = None if ids is None else check_ids(ids, len(X))
+    if details is not None:
+        details = {**details, "id": check_ids(details["id"], len(X))}
     if weights.all():
-        return batch, names
+        return batch, details
     used = np.flatnonzero(weights)
-    return batch[used], None if names is None else [names[i] for i in used]
+    return batch[used], details and {name: take(values, used) for name, values in details.items()}
 
 
-class RAILAdapter(CalibratedClassifier):
+def _with_ids(ids: Data | None) -> Details | None:
+    return None if ids is None else {"id": check_ids(ids)}
+
+
+class RAILAdapter(RAILHead):
     """Checks what the caller gives, and leaves the work to `_updates` and `_corrections`."""
 
-    __metadata_request__fit = {"ids": True, "groups": False}  # noqa: RUF012
-    __metadata_request__partial_fit = {"ids": True, "groups": False}  # noqa: RUF012
     _state_type: ClassVar[type[AdapterState]]
     _method: ClassVar[str]
 
@@ -73,7 +83,9 @@ class RAILAdapter(CalibratedClassifier):
     part_weights: Sequence[float] | None = None
     state_: AdapterState
 
-    def __skcl_capabilities__(self) -> AdapterCapabilities:
+    def __skcl_capabilities__(self) -> Any:
+        from skcl.rail._capabilities import AdapterCapabilities
+
         return AdapterCapabilities(self)
 
     @property
@@ -120,8 +132,8 @@ class RAILAdapter(CalibratedClassifier):
     def _new_state(self, columns: Columns) -> AdapterState:
         return self._state_type.start(self._settings(), columns, resolve_device(self.device))
 
-    def _learned(self, state: AdapterState, batch: Batch, ids: list[str] | None) -> AdapterState:
-        return _updates.learned(state, batch, ids)
+    def _learned(self, state: AdapterState, batch: Batch, details: Details | None) -> AdapterState:
+        return _updates.learned(state, batch, details)
 
     def _after_learning(
         self,
@@ -130,7 +142,7 @@ class RAILAdapter(CalibratedClassifier):
         y: Data,
         classes: Data | None,
         sample_weight: Data | None,
-        ids: Data | None,
+        details: Details | None,
         groups: Data | None,
     ) -> AdapterState:
         if state is None:
@@ -146,10 +158,10 @@ class RAILAdapter(CalibratedClassifier):
             state = self._new_state(columns) if state is None else state
             state = _updates.with_labels(state, labels, labels[weights == 0])
             state = _updates.with_labels(state, declared, declared)
-            batch, names = _batch(state, matrix, labels, weights, ids, groups)
-            if names is not None:
-                check_new(state.rows, names)
-            return self._learned(state, batch, names)
+            batch, details = _batch(state, matrix, labels, weights, details, groups)
+            if details is not None:
+                check_new(state.rows, details["id"])
+            return self._learned(state, batch, details)
 
     def fit(
         self,
@@ -181,7 +193,7 @@ class RAILAdapter(CalibratedClassifier):
         self : object
             The fitted model.
         """
-        state = self._after_learning(None, X, y, None, sample_weight, ids, groups)
+        state = self._after_learning(None, X, y, None, sample_weight, _with_ids(ids), groups)
         if not state.counts.any():
             raise ValueError("Every sample weight is zero, so there is nothing to learn.")
         self.state_, self._holdout = state, None
@@ -220,9 +232,29 @@ class RAILAdapter(CalibratedClassifier):
         self : object
             The updated model.
         """
+        return self._learn(X, y, classes, sample_weight, _with_ids(ids), groups)
+
+    def learn_rows(self, X: Data, rows: Sequence[Row], classes: Data | None = None) -> Self:
+        """As `partial_fit`, with all that is known of each row. See :class:`skcl.Head`."""
+        details = columns_of(rows)
+        labels, weights = details.pop("label"), details.pop("weight", None)
+        groups = details.pop("group", None)
+        if groups is not None and self._settings().summarises:
+            raise ValueError(NO_GROUPS)
+        return self._learn(X, labels, classes, weights, details, groups)
+
+    def _learn(
+        self,
+        X: Data,
+        y: Data,
+        classes: Data | None,
+        sample_weight: Data | None,
+        details: Details | None,
+        groups: Data | None,
+    ) -> Self:
         state = self._state_to_update() if hasattr(self, "state_") else None
         with keeping_apart(self, X):
-            self.state_ = self._after_learning(state, X, y, classes, sample_weight, ids, groups)
+            self.state_ = self._after_learning(state, X, y, classes, sample_weight, details, groups)
         return self
 
     def forget(
@@ -257,8 +289,8 @@ class RAILAdapter(CalibratedClassifier):
             check_weights(sample_weight, len(matrix)),
         )
         with full_precision():
-            batch, names = _batch(state, matrix, labels, weights, ids)
-            self.state_ = _corrections.forgotten(state, batch, names)
+            batch, details = _batch(state, matrix, labels, weights, _with_ids(ids))
+            self.state_ = _corrections.forgotten(state, batch, details["id"] if details else [])
         return self
 
     def forget_ids(self, ids: Data) -> Self:
@@ -417,3 +449,26 @@ class RAILAdapter(CalibratedClassifier):
     def _scoring(self) -> tuple[object, str]:
         state = self._state_with_rows()
         return state, state.rule
+
+    def _adapter(self) -> Self:
+        return self
+
+    def _learned_state(self) -> AdapterState | None:
+        return getattr(self, "state_", None)
+
+    def _take_state(self, state: AdapterState) -> None:
+        self.state_ = state
+
+    def _own_calibration(self) -> Calibration:
+        return self._state_with_rows().calibration()
+
+    def _scores_and_best(self, left_out: LeftOut) -> tuple[Tensor, Tensor]:
+        state = self.state_
+        is_gone = left_out.counts[:, state.indices(state.labels.order)] == 0
+        scores = state.left_out_scores(left_out).masked_fill(is_gone, 0)
+        return scores, scores.masked_fill(is_gone, -torch.inf).argmax(dim=1)
+
+    def export_stages(self) -> list[Stage]:
+        """Return the steps from features to scores, for an export. See :class:`skcl.Head`."""
+        state = self._state_with_rows()
+        return [state.score_stage(), partial(Answers, calibration=state.calibration())]

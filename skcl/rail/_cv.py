@@ -30,6 +30,7 @@ from skcl.rail._search import (
 )
 from skcl.rail._settings import Settings, landmarks_of
 from skcl.rail._state import AdapterState
+from skcl.rail._updates import Details
 
 # For a kernel whose diagonal is 1, and for rows of unit length. Other scales multiply them.
 _ALPHAS = (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
@@ -195,13 +196,13 @@ class SelfTuning(RAILAdapter):
                 state = _updates.solved(_updates.unsolved(state, settings))
         return replace(_updates.refitted(state, self._settings_at(tuning.chosen)), tuning=tuning)
 
-    def _learned(self, state: AdapterState, batch: Batch, ids: list[str] | None) -> AdapterState:
+    def _learned(self, state: AdapterState, batch: Batch, details: Details | None) -> AdapterState:
         if not state.counts.any():  # what it chose for rows that are gone says nothing of these
             state = replace(state, tuning=None)
         # Solving again drops the labels that have no rows, and the batch's have none yet.
         waiting = replace(state, declared=frozenset(state.labels.values.tolist()))
         tuned = replace(self._tuned(waiting, batch), declared=state.declared)
-        learned = super()._learned(tuned, replace(batch, format=tuned.row_format), ids)
+        learned = super()._learned(tuned, replace(batch, format=tuned.row_format), details)
         return learned if tuned.tuning is state.tuning else self._with_less_penalty(learned)
 
     def _merged(self, ours: AdapterState, theirs: AdapterState) -> AdapterState:

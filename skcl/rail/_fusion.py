@@ -1,8 +1,9 @@
 """Zero-shot prediction for labels that are not learned yet, fused with an adapter for the rest."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +15,11 @@ from skcl._core import (
     MERGE_SETTINGS,
     Answers,
     ByLabel,
+    Calibration,
     Columns,
     Data,
     Label,
+    Record,
     Wrapper,
     check_features,
     check_labels,
@@ -26,17 +29,19 @@ from skcl._core import (
     resolve_device,
     some_of,
 )
-from skcl._holdout import CalibratedClassifier, keeping_apart, with_labels_renamed
-from skcl._store import capabilities
+from skcl._holdout import keeping_apart, with_labels_renamed
+from skcl._linalg import LeftOut
+from skcl._store import Row, Stage
 from skcl.rail._adapter import RAILAdapter
-from skcl.rail._fusion_capabilities import FusionCapabilities
 from skcl.rail._fusion_state import (
     FusionSettings,
     FusionState,
+    Prepared,
     fused_calibration,
     fused_chunks,
-    prepared_for,
+    fused_left_out,
 )
+from skcl.rail._head import RAILHead
 from skcl.rail._parts import first_width
 from skcl.rail._state import AdapterState
 from skcl.rail._vocabulary import (
@@ -49,7 +54,7 @@ from skcl.rail._vocabulary import (
 from skcl.rail._zero_shot import Fuser
 
 
-class RAILFusion(Wrapper, CalibratedClassifier):
+class RAILFusion(Wrapper, RAILHead):
     """A RAIL adapter behind a zero-shot gate. It predicts before any fit.
 
     With ``z = softmax(logit_scale * cos(x, class_embeddings))``, the score of a row is z where the
@@ -93,8 +98,7 @@ class RAILFusion(Wrapper, CalibratedClassifier):
     ['dog', 'owl']
     """
 
-    __metadata_request__fit = {"ids": True, "groups": False}  # noqa: RUF012
-    __metadata_request__partial_fit = {"ids": True, "groups": False}  # noqa: RUF012
+    _before_any_row = "only names"
 
     state_: FusionState
 
@@ -120,13 +124,33 @@ class RAILFusion(Wrapper, CalibratedClassifier):
         tags.requires_fit = False
         return tags
 
-    def __skcl_capabilities__(self) -> FusionCapabilities:
-        return FusionCapabilities(self)
+    def __skcl_capabilities__(self) -> Any:
+        from skcl.rail._capabilities import AdapterCapabilities
+
+        return AdapterCapabilities(self)
+
+    @cached_property
+    def _prepared(self) -> Prepared:
+        return Prepared()
+
+    def __getstate__(self) -> Record:
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
+
+    def __copy__(self) -> Self:
+        """Share what was learned and prepared, but no object that either may change in place."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin.estimator = copy.copy(self.estimator)
+        twin.class_embeddings = copy.copy(self.class_embeddings)
+        twin._prepared = copy.copy(self._prepared)
+        if hasattr(self, "state_"):
+            twin.state_ = FusionState(copy.copy(self.estimator_))
+        return twin
 
     @property
     def classes_(self) -> np.ndarray:
         """The whole vocabulary, sorted."""
-        return prepared_for(self).labels(self.class_embeddings).values.copy()
+        return self._prepared.labels(self.class_embeddings).values.copy()
 
     @property
     def class_count_(self) -> np.ndarray:
@@ -224,6 +248,15 @@ class RAILFusion(Wrapper, CalibratedClassifier):
             adapter.partial_fit(X, y, classes, sample_weight, ids=ids, groups=groups)
         return self
 
+    def learn_rows(self, X: Data, rows: Sequence[Row], classes: Data | None = None) -> Self:
+        """As `partial_fit`, with all that is known of each row. See :class:`skcl.Head`."""
+        with keeping_apart(self, X), self._updating() as adapter:
+            labels = check_labels([row.label for row in rows])
+            classes = check_labels([] if classes is None else classes, "classes")
+            check_vocabulary(self.class_embeddings, None, labels, classes)
+            adapter.learn_rows(X, rows, classes)
+        return self
+
     def add_classes(self, mapping: ByLabel[Data]) -> Self:
         """Add labels to the vocabulary, or give known ones new embeddings.
 
@@ -312,6 +345,7 @@ class RAILFusion(Wrapper, CalibratedClassifier):
         own = self.get_params(deep=False).keys() - {"estimator"}
         mine = {name: value for name, value in params.items() if name in own}
         inner = {k.removeprefix("estimator__"): v for k, v in params.items() if k not in own}
+        mine = {"class_embeddings": self.class_embeddings, **mine}
         trial = copy.copy(self).set_params(
             **mine, estimator=clone(self.estimator).set_params(**inner)
         )
@@ -336,9 +370,9 @@ class RAILFusion(Wrapper, CalibratedClassifier):
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-4):
             raise ValueError("The models have different embeddings for a label they share.")
         if hasattr(other, "state_"):
-            with keeping_apart(both, rows=capabilities(other).rows), both._updating() as adapter:
+            with keeping_apart(both, rows=other.learned_rows()), both._updating() as adapter:
                 adapter.merge(other.estimator_)
-        self.__dict__ = both.__dict__
+        vars(self).update(vars(both), estimator=self.estimator)
         return self
 
     def _parts(self) -> tuple[Fuser, AdapterState | None]:
@@ -349,7 +383,7 @@ class RAILFusion(Wrapper, CalibratedClassifier):
             for name in now.keys() & {"device", "balance"}:  # these take effect at once
                 setattr(self.estimator_, name, now[name])
             state = self.estimator_._placed_state()
-        return prepared_for(self).fuser(settings, self.class_embeddings, state, device), state
+        return self._prepared.fuser(settings, self.class_embeddings, state, device), state
 
     def _checked_input(self, X: Data) -> np.ndarray:
         return check_features(self, X) if hasattr(self, "state_") else first_features(X)[0]
@@ -374,3 +408,39 @@ class RAILFusion(Wrapper, CalibratedClassifier):
     def _scoring(self) -> tuple[object, str]:
         fuser, state = self._parts()
         return state, fuser.rule
+
+    def _adapter(self) -> RAILAdapter:
+        if not isinstance(self.estimator, RAILAdapter):
+            self._settings()  # which says so
+        return self.estimator
+
+    def _learned_state(self) -> AdapterState | None:
+        return self.estimator_.state_ if hasattr(self, "state_") else None
+
+    def _take_state(self, state: AdapterState) -> None:
+        adapter = copy.copy(self.estimator_) if hasattr(self, "state_") else clone(self._adapter())
+        adapter.state_ = state
+        self.state_ = FusionState(adapter)
+
+    def _state_with_rows(self) -> AdapterState:
+        self._parts()
+        return self.estimator_._state_with_rows()
+
+    def _own_calibration(self) -> Calibration:
+        return fused_calibration(self._parts()[0], self._state_with_rows())
+
+    def _scores_and_best(self, left_out: LeftOut) -> tuple[Tensor, Tensor]:
+        scores = fused_left_out(self._parts()[0], self.estimator_.state_, left_out)[0]
+        return scores, scores.argmax(dim=1)
+
+    def export_stages(self) -> list[Stage]:
+        """Return the steps from features to scores, for an export. See :class:`skcl.Head`."""
+        fuser, state = self._parts()
+        adapter_scores = None if state is None else state.score_stage()
+        calibration = None if state is None else fused_calibration(fuser, state)
+
+        def answers(x: Tensor) -> Answers:
+            fused, gated = fuser(x, None if adapter_scores is None else adapter_scores(x))
+            return Answers(fused, calibration, gated)
+
+        return [answers]

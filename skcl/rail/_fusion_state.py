@@ -17,7 +17,6 @@ from skcl._core import (
     Calibration,
     Data,
     Labels,
-    Memo,
     Params,
     Reader,
     Record,
@@ -93,9 +92,8 @@ class FusionSettings:
 class Prepared:
     """What one fusion has made of its parameters. It is no part of the model, nor of its pickle."""
 
-    def __init__(self) -> None:
-        self._vocabulary: Vocabulary | None = None
-        self._fuser = Memo[Fuser]()
+    _vocabulary: Vocabulary | None = None
+    _fuser: tuple[object, Fuser] | None = None  # after what it was made of
 
     def labels(self, class_embeddings: ByLabel[Data]) -> Labels:
         known = self._vocabulary
@@ -115,14 +113,10 @@ class Prepared:
             known = self._vocabulary = Vocabulary.of(class_embeddings, device)
         # Weakly, or the state before an update would stay in memory.
         key = known, settings, None if state is None else weakref.ref(state)
-        return self._fuser.get(key, lambda: settings.fuser(known, state))
-
-
-_PREPARED: weakref.WeakKeyDictionary[object, Prepared] = weakref.WeakKeyDictionary()
-
-
-def prepared_for(fusion: object) -> Prepared:
-    return _PREPARED.setdefault(fusion, Prepared())
+        made = self._fuser
+        if made is None or made[0] != key:
+            made = self._fuser = key, settings.fuser(known, state)
+        return made[1]
 
 
 def fused_chunks(

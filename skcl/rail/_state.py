@@ -32,7 +32,7 @@ from skcl._core import (
     to_tensor,
 )
 from skcl._linalg import NO_WEIGHT, LeftOut, SavedSolver, Scorer, Solver
-from skcl._store import NO_ROWS, Store
+from skcl._store import NO_ROWS, Stage, Store
 from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._groups import sample_of_groups
 from skcl.rail._ids import check_ids
@@ -155,6 +155,13 @@ class AdapterState(Frozen):
         score, as_rows = self._scorer.for_request(len(X)), self.row_format
         for span in spans(len(X), PREDICT_ROWS):
             yield self.finished(score(as_rows(X[span])))
+
+    def score_stage(self) -> Stage:
+        """Return the way from features to scores, (n_rows, n_classes), that torch can trace."""
+        solution, row_format = self.solver.solution, self.row_format
+        expanded = solution.expansion()
+        coefficients = self.finished(solution.coefficients.T.double()).contiguous()
+        return lambda x: expanded(row_format.of_tensor(x)) @ coefficients
 
     @cached_property
     def grouped(self) -> bool:

@@ -1,9 +1,9 @@
 """Learning, and solving again. Each function returns a new state, and changes none."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import torch
@@ -18,6 +18,9 @@ from skcl.rail._ids import KEEP_ROWS, made_up_ids
 from skcl.rail._settings import Settings, folded_part, refuse_summaries
 from skcl.rail._state import AdapterState
 
+# Columns of `Row` for a batch, "id" among them. The batch has the labels, weights and groups.
+Details: TypeAlias = Mapping[str, Sequence[Any]]
+
 
 def with_labels(state: AdapterState, y: np.ndarray, declared: np.ndarray) -> AdapterState:
     """Make room for the labels of `y`, and for `declared` ones, which stay without rows."""
@@ -30,18 +33,18 @@ def with_labels(state: AdapterState, y: np.ndarray, declared: np.ndarray) -> Ada
     )
 
 
-def _stored(state: AdapterState, batch: Batch, ids: Sequence[str] | None, kept: bool) -> Store:
+def _stored(state: AdapterState, batch: Batch, details: Details | None, kept: bool) -> Store:
     """Return `batch` as rows of the store. One with neither its features nor a name is left out."""
-    if ids is None and not kept:
-        return NO_ROWS
-    return Store.of(
-        batch.X if kept else None,
-        id=made_up_ids(len(batch)) if ids is None else ids,
-        named=[ids is not None] * len(batch),
-        label=state.labels.values.astype(object)[batch.targets].tolist(),
-        weight=batch.weights.tolist(),
-        **({} if batch.groups is None else {"group": batch.groups.tolist()}),
-    )
+    if details is None:
+        if not kept:
+            return NO_ROWS
+        details = {"id": made_up_ids(len(batch)), "named": [False] * len(batch)}
+    columns = {**details, "label": state.labels.values.astype(object)[batch.targets].tolist()}
+    if (batch.weights != 1).any():
+        columns["weight"] = batch.weights.tolist()
+    if batch.groups is not None:
+        columns["group"] = batch.groups.tolist()
+    return Store.of(batch.X if kept else None, **columns)
 
 
 def _with_outcomes_by_group(state: AdapterState, solver: PrimalSolver, batch: Batch) -> Solver:
@@ -51,22 +54,22 @@ def _with_outcomes_by_group(state: AdapterState, solver: PrimalSolver, batch: Ba
     return solver.with_outcomes(torch.cat([state.solver.past_outcomes, found]))
 
 
-def learned(state: AdapterState, batch: Batch, ids: Sequence[str] | None) -> AdapterState:
+def learned(state: AdapterState, batch: Batch, details: Details | None) -> AdapterState:
     """Add `batch`, whose labels the state has room for."""
     if len(batch) == 0:
         return state.next(state.solver.opened(), state.rows)
     state = replace(state, origins=state.origins or frozenset([secrets.token_hex(8)]))
     settings, rows = state.settings, state.rows
     if settings.summarises:
-        rows = rows.dropped + _stored(state, batch, ids, kept=False) + rows.kept
-        batch, ids = settings.summary_of(batch), None
+        rows = rows.dropped + _stored(state, batch, details, kept=False) + rows.kept
+        batch, details = settings.summary_of(batch), None
     if settings.keep_rows:
-        rows += _stored(state, batch, ids, kept=True)
+        rows += _stored(state, batch, details, kept=True)
         return grown(state, rows, lambda: settings.learn(state.solver.opened(), batch))
     solver = settings.learn(state.solver.opened(), batch)
     if solver.n_held == 0 and (batch.groups is not None or state.grouped):
         solver = _with_outcomes_by_group(state, cast(PrimalSolver, solver), batch)
-    return state.next(solver, rows + _stored(state, batch, ids, kept=solver.n_held > 0))
+    return state.next(solver, rows + _stored(state, batch, details, kept=solver.n_held > 0))
 
 
 def grown(state: AdapterState, rows: Store, learn: Callable[[], Solver]) -> AdapterState:
