@@ -14,6 +14,7 @@ from skcl._core._checks import (
     MERGE_SETTINGS,
     SETTINGS_CHANGED,
     check_choice,
+    check_flag,
     check_integer,
     check_number,
     check_weights,
@@ -29,6 +30,7 @@ from skcl._core._frozen import Frozen, Memo
 from skcl._core._labels import (
     NO_LABELS,
     Labels,
+    check_classes,
     check_labels,
     check_row_labels,
     learned_labels,

@@ -165,7 +165,7 @@ class Answers:
     """
 
     scores: Tensor
-    calibration: Calibration | None
+    calibration: Calibration | None = None
     gated: Tensor | None = None  # (n_rows,)
     features: Tensor | None = None  # (n_rows, n_features), if the model's input is not features
 

@@ -49,6 +49,11 @@ def check_choice(name: str, value: T, choices: Collection[object]) -> T:
     return value
 
 
+def check_flag(name: str, value: object) -> bool:
+    """Return `value`, which is True or False."""
+    return bool(check_choice(name, value, (True, False)))
+
+
 def check_weights(sample_weight: Data | None, n_rows: int) -> np.ndarray:
     """Return one finite weight, zero or more, for each row."""
     weights = to_numpy(1.0 if sample_weight is None else sample_weight)

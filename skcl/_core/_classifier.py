@@ -1,13 +1,15 @@
 """What every classifier in the package shares: prediction, and its fitted attributes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
+from skcl._core._calibration import Answers
 from skcl._core._columns import Columns
 from skcl._core._precision import full_precision
 from skcl._core._tensors import to_numpy
@@ -16,7 +18,7 @@ from skcl._core._types import Data
 PREDICT_ROWS = 1024
 
 
-def collect(chunks: Iterator[Tensor]) -> np.ndarray:
+def collect(chunks: Iterable[Tensor]) -> np.ndarray:
     """Compute `chunks` in full precision, and join them into one finite array."""
     with full_precision(), torch.no_grad():
         values = np.concatenate([to_numpy(chunk) for chunk in list(chunks)])
@@ -38,12 +40,15 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator, ABC):
         """Return the columns seen in training. Raises AttributeError if there are none."""
 
     @abstractmethod
-    def _score_chunks(self, X: Data) -> Iterator[Tensor]:
-        """Check the model and `X`, then yield scores with one column for each of ``classes_``."""
+    def _checked_input(self, X: Data) -> Any:
+        """Check that the model can answer, and `X`."""
 
     @abstractmethod
-    def _probability_chunks(self, X: Data) -> Iterator[Tensor]:
-        """As `_score_chunks`, with calibrated probabilities."""
+    def _answer_chunks(self, inputs: Any) -> Iterator[Answers]:
+        """Yield scores with one column for each of ``classes_``, and without a calibration."""
+
+    def _score_chunks(self, X: Data) -> Iterator[Tensor]:
+        return (answers.scores for answers in self._answer_chunks(self._checked_input(X)))
 
     @property
     def n_features_in_(self) -> int:
@@ -89,26 +94,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator, ABC):
         """
         # A NaN or infinite score is the maximum, or else loses anyway.
         tops = (scores.max(dim=1) for scores in self._score_chunks(X))
-        best = collect(torch.stack([t.indices, t.values.double()], dim=1) for t in tops)
-        return self.classes_[best[:, 0].astype(int)]
-
-    def predict_proba(self, X: Data) -> np.ndarray:
-        """Return calibrated probabilities, ranked as `decision_function` ranks the classes.
-
-        The first call after an update also fits the calibration: to the holdout if `calibrate`
-        has given one, and otherwise to the model's own rows.
-
-        Parameters
-        ----------
-        X : array-like of length n_samples
-            Rows of the kind that `fit` takes.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``.
-        """
-        return collect(self._probability_chunks(X))
+        columns, _ = collect(torch.stack([top.indices, top.values.double()], 1) for top in tops).T
+        return self.classes_[columns.astype(int)]
 
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Return the accuracy on `X` and `y`.

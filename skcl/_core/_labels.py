@@ -77,6 +77,11 @@ def check_labels(values: Data | None, name: str = "y") -> np.ndarray:
     return y
 
 
+def check_classes(classes: Data | None) -> np.ndarray:
+    """Return the labels that a call of ``partial_fit`` declares, which may be none."""
+    return check_labels([] if classes is None else classes, "classes")
+
+
 def check_row_labels(y: Data | None, n_rows: int, name: str = "y") -> np.ndarray:
     """Return `y` as one label for each of `n_rows` rows."""
     y = check_labels(y, name)

@@ -2,7 +2,6 @@
 
 from skcl._holdout._classifier import (
     CalibratedClassifier,
-    Geometry,
     calibrate,
     give_holdout,
     holdout_of,
@@ -17,4 +16,5 @@ from skcl._holdout._classifier import (
 )
 from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, with_labels_renamed
+from skcl._holdout._likeness import Geometry
 from skcl._holdout._overlap import among

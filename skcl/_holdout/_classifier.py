@@ -5,8 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from torch import Tensor
 from skcl._core import (
     CPU,
     Answers,
+    Calibration,
     ContinualClassifier,
     Data,
     Labels,
@@ -31,17 +31,9 @@ from skcl._core import (
 from skcl._holdout._bound import fewest_images
 from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, Inputs, check_max_error
-from skcl._holdout._likeness import Space
+from skcl._holdout._likeness import Geometry
 from skcl._images import Picture, as_pictures
 from skcl._store import NO_ROWS, Features, Store
-
-
-class Geometry(NamedTuple):
-    """How a classifier compares rows."""
-
-    parts: Sequence[int] | None  # the widths of the kinds of feature, if it tells several apart
-    features_by_direction: bool  # the length of a row's features does not count
-    inputs_by_direction: bool  # nor does that of its input
 
 
 class CalibratedClassifier(ContinualClassifier):
@@ -53,12 +45,8 @@ class CalibratedClassifier(ContinualClassifier):
     _holdout: Holdout | None = None
 
     @abstractmethod
-    def _checked_input(self, X: Data) -> Inputs:
-        """Check that the model can answer, and `X`."""
-
-    @abstractmethod
-    def _answer_chunks(self, inputs: Inputs) -> Iterator[Answers]:
-        """Yield the scores of checked input, with the model's own calibration."""
+    def _own_calibration(self) -> Calibration | None:
+        """Return the calibration that is fitted to the model's own rows, if it has any."""
 
     @abstractmethod
     def _scoring(self) -> tuple[object, str]:
@@ -77,34 +65,53 @@ class CalibratedClassifier(ContinualClassifier):
         state = self._learned_state()
         return NO_ROWS if state is None else state.rows
 
+    def _calibrated_chunks(self, inputs: Inputs) -> Iterator[Answers]:
+        """As `_answer_chunks`, with the model's own calibration."""
+        chunks, calibration = self._answer_chunks(inputs), self._own_calibration()
+        return (replace(answers, calibration=calibration) for answers in chunks)
+
     def _answers_and_features(self, inputs: Inputs) -> Iterator[tuple[Answers, Tensor]]:
-        """As `_answer_chunks`, with the features of the same rows, on the CPU."""
+        """As `_calibrated_chunks`, with the features of the same rows, on the CPU."""
         start = 0
-        for answers in self._answer_chunks(inputs):
+        for answers in self._calibrated_chunks(inputs):
             stop = start + len(answers.scores)
             if answers.features is None:
-                yield answers, to_tensor(np.asarray(inputs)[start:stop], CPU)
+                yield answers, to_tensor(inputs[start:stop], CPU)
             else:
                 yield answers, answers.features.cpu()
             start = stop
 
     def _fit_of(self, holdout: Holdout) -> Fit:
         state, rule = self._scoring()
-        fits = holdout.fits.setdefault(holdout if state is None else state, {})
+        fits = holdout.fits_of(state)
         if rule not in fits:
-            labels, chunks, features = holdout.rows.column("label"), [], torch.empty(0, 0)
-            if labels:
-                with full_precision(), torch.no_grad():
-                    pairs = list(self._answers_and_features(holdout.inputs.value))
-                chunks = [answers for answers, _ in pairs]
-                features = torch.cat([some for _, some in pairs])
-            known = self.classes_.tolist(), labels, holdout.max_error, holdout.n_left_out
-            fits[rule] = Fit.of(chunks, features, partial(_space_of, self), *known)
+            labels = holdout.rows.column("label")
+            with full_precision(), torch.no_grad():
+                chunks = list(self._answers_and_features(holdout.inputs.value)) if labels else []
+            classes, geometry = self.classes_.tolist(), self._geometry()
+            fits[rule] = Fit.of(
+                chunks, geometry, classes, labels, holdout.max_error, holdout.n_left_out
+            )
         return fits[rule]
 
-    def _probability_chunks(self, X: Data) -> Iterator[Tensor]:
+    def predict_proba(self, X: Data) -> np.ndarray:
+        """Return calibrated probabilities, ranked as `decision_function` ranks the classes.
+
+        The first call after an update also fits the calibration: to the holdout if `calibrate`
+        has given one, and otherwise to the model's own rows.
+
+        Parameters
+        ----------
+        X : array-like of length n_samples
+            Rows of the kind that `fit` takes.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
         inputs = self._checked_input(X)
-        return map(last_stage(self), self._answer_chunks(inputs))
+        return collect(map(last_stage(self), self._calibrated_chunks(inputs)))
 
     @property
     def calibration_(self) -> CalibrationReport:
@@ -176,11 +183,11 @@ def last_stage(model: CalibratedClassifier) -> Callable[[Answers], Tensor]:
     return model._fit_of(model._holdout).confidence.probabilities
 
 
-def promise_of(model: object) -> Fit | None:
+def promise_of(model: Any) -> Fit | None:
     """Return what says which answers are sure, if the model was given an error rate."""
-    if (holdout := holdout_of(model)) is None or holdout.max_error is None:
+    holdout = holdout_of(model)
+    if holdout is None or holdout.max_error is None:
         return None
-    assert isinstance(model, CalibratedClassifier)
     return model._fit_of(holdout)
 
 
@@ -188,14 +195,15 @@ def probabilities_and_sure(
     model: CalibratedClassifier, X: Data
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return `predict_proba`, and `is_sure` if there is an error rate, from one pass over `X`."""
-    if (promise := promise_of(model)) is None:
+    promise = promise_of(model)
+    if promise is None:
         return model.predict_proba(X), None
     probabilities, sure = [], []
     with full_precision(), torch.no_grad():
         for answers, features in model._answers_and_features(model._checked_input(X)):
             probabilities.append(promise.confidence.probabilities(answers).cpu())
             sure.append(promise.is_sure(probabilities[-1].amax(dim=1), answers, features))
-    return collect(iter(probabilities)), collect(iter(sure))
+    return collect(probabilities), collect(sure)
 
 
 def nearly_sure(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarray:
@@ -205,49 +213,47 @@ def nearly_sure(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarr
     near = []
     for answers, features in model._answers_and_features(model._checked_input(X)):
         confidence = promise.confidence.probabilities(answers).amax(dim=1).cpu()
-        loosely, strictly = (
-            promise.is_sure(confidence, answers, features, by) for by in (margin, -margin)
-        )
+        loosely = promise.is_sure(confidence, answers, features, margin)
+        strictly = promise.is_sure(confidence, answers, features, -margin)
         near.append(loosely != strictly)
-    return collect(iter(near))
-
-
-def _space_of(model: CalibratedClassifier, features: Tensor) -> Space:
-    geometry = model._geometry()
-    return Space.fit(features, geometry.parts, geometry.features_by_direction)
+    return collect(near)
 
 
 def _without_learned(
     model: CalibratedClassifier, holdout: Holdout, inputs: Inputs | None, rows: Store
 ) -> tuple[Holdout, str | None]:
     """Leave out the model's own images, `inputs` and `rows`. Also returns a message on that."""
-    digests = set(holdout.rows.column("digest")) - {None}
-    learned = {row.digest for row in model.learned_rows().having("digest", digests)}
-    by_direction, ids = model._geometry().inputs_by_direction, set[str]()
+    own_digests = set(holdout.rows.column("digest")) - {None}
+    digests = {row.digest for row in model.learned_rows().having("digest", own_digests)}
+    ids: set[str] = set()
+    by_direction = model._geometry().inputs_by_direction
     if isinstance(inputs, list):
-        learned.update(picture.digest for picture in as_pictures(inputs))
+        digests.update(picture.digest for picture in as_pictures(inputs))
     elif inputs is not None:
         ids.update(holdout.ids_among(inputs, by_direction))
     if len(rows.kept):
-        ids.update(
-            holdout.ids_among(Features(rows.kept.blocks, model.n_features_in_), by_direction)
-        )
-    if not (gone := [row for row in holdout.rows if row.id in ids or row.digest in learned]):
+        features = Features(rows.kept.blocks, model.n_features_in_)
+        ids.update(holdout.ids_among(features, by_direction))
+
+    learned = [row for row in holdout.rows if row.id in ids or row.digest in digests]
+    if not learned:
         return holdout, None
-    rest = replace(holdout.without([r.id for r in gone]), n_left_out=holdout.n_left_out + len(gone))
-    return rest, (
-        f"The model has learned {len(gone)} of the holdout's {len(holdout.rows)} images, which are "
-        f"left out of it: {some_of([row.path or row.id for row in gone])}."
+    rest = holdout.without([row.id for row in learned])
+    message = (
+        f"The model has learned {len(learned)} of the holdout's {len(holdout.rows)} images, which "
+        f"are left out of it: {some_of([row.path or row.id for row in learned])}."
     )
+    return replace(rest, n_left_out=holdout.n_left_out + len(learned)), message
 
 
 @contextmanager
-def keeping_apart(model: object, X: Data | None = None, rows: Store = NO_ROWS) -> Iterator[None]:
+def keeping_apart(model: Any, X: Data | None = None, rows: Store = NO_ROWS) -> Iterator[None]:
     """After a block in which `model` learns `X` or `rows`, take those out of its holdout."""
-    if not isinstance(model, CalibratedClassifier) or model._holdout is None:
+    holdout = holdout_of(model)
+    if holdout is None:
         yield
         return
-    before, holdout = dict(vars(model)), model._holdout
+    before = dict(vars(model))
     try:
         yield
         inputs = None if X is None else model._checked_input(X)
@@ -294,15 +300,15 @@ def _adopt(model: CalibratedClassifier, holdout: Holdout, message: str | None) -
             f"{fewest_images(max_error)} images, and more unless the model gets them all right. "
             f"This one has {size} that the model has not learned."
         )
-    unknown = sorted(set(holdout.rows.column("label")).difference(model.classes_.tolist()))
     report = model._fit_of(holdout).report
-    for text in (
-        message,
-        unknown and f"The model has no label {some_of(unknown)}, so those count as mistakes.",
-        report.answered == 0 and _why_none_is_sure(report),
-    ):
-        if text:
-            warnings.warn(text, stacklevel=4)
+    messages = [message] if message else []
+    unknown = sorted(set(holdout.rows.column("label")).difference(model.classes_.tolist()))
+    if unknown:
+        messages.append(f"The model has no label {some_of(unknown)}, so those count as mistakes.")
+    if report.answered == 0:
+        messages.append(_why_none_is_sure(report))
+    for text in messages:
+        warnings.warn(text, stacklevel=4)
     model._holdout = holdout
 
 
@@ -317,20 +323,22 @@ def _why_none_is_sure(report: CalibrationReport) -> str:
     )
 
 
-def holdout_record(model: object, out: Writer) -> Record:
+def holdout_record(model: Any, out: Writer) -> Record:
     """Return what the record of `model` has on its holdout, if it has one."""
-    if not isinstance(model, CalibratedClassifier) or (holdout := model._holdout) is None:
+    holdout = holdout_of(model)
+    if holdout is None:
         return {}
     fits = {}
     with suppress(NotFittedError):  # it has forgotten all that it knew
         if len(model.classes_):
-            fits[model._scoring()[1]] = model._fit_of(holdout).to_record(out)
+            _, rule = model._scoring()
+            fits[rule] = model._fit_of(holdout).to_record(out)
     return {"holdout": holdout.to_record(out) | {"fits": fits}}
 
 
 def restore_holdout(model: CalibratedClassifier, record: Record, file: Reader) -> None:
     """Give a model that has its state the holdout that `holdout_record` described."""
-    holdout, state = Holdout.from_record(record, file), model._learned_state()
-    fits = {rule: Fit.from_record(fit, file) for rule, fit in record["fits"].items()}
-    holdout.fits[holdout if state is None else state] = fits
-    model._holdout = holdout
+    holdout = model._holdout = Holdout.from_record(record, file)
+    fits = holdout.fits_of(model._learned_state())
+    for rule, fit in record["fits"].items():
+        fits[rule] = Fit.from_record(fit, file)

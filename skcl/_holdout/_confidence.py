@@ -87,6 +87,9 @@ class Confidence:
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        found = np.array(record["coefficients"], float)
-        require(found.shape == (2, N_SIGNS) and np.isfinite(found).all(), "odd coefficients")
-        return cls(torch.from_numpy(found))
+        coefficients = np.array(record["coefficients"], float)
+        require(
+            coefficients.shape == (2, N_SIGNS) and np.isfinite(coefficients).all(),
+            "odd coefficients",
+        )
+        return cls(torch.from_numpy(coefficients))

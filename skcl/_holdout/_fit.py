@@ -1,9 +1,9 @@
 """What a holdout says of one model."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import torch
@@ -23,7 +23,9 @@ from skcl._core import (
 )
 from skcl._holdout._bound import images_needed, threshold_for
 from skcl._holdout._confidence import N_SIGNS, Confidence, signs_of
-from skcl._holdout._likeness import Likeness, Space
+from skcl._holdout._likeness import Geometry, Likeness
+
+Chunks: TypeAlias = list[tuple[Answers, Tensor]]  # of consecutive rows, with their features
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,14 +72,14 @@ class CalibrationReport:
         return accuracy_interval(self.n_right, self.n_images)
 
 
-def _as_stated(chunks: list[Answers], log_odds: np.ndarray) -> np.ndarray:
+def _as_stated(chunks: Chunks, log_odds: np.ndarray) -> np.ndarray:
     """Return the confidence that each row is given at these odds, and so what `is_sure` sees.
 
     The two differ for a stranger, since the best of K classes never has under 1 / K.
     """
     if not chunks:
         return log_odds
-    logits = torch.cat([some.logits() for some in chunks])
+    logits = torch.cat([answers.logits() for answers, _ in chunks])
     return to_numpy(tempered(logits, to_tensor(log_odds, logits.device)[:, None]).amax(dim=1))
 
 
@@ -85,13 +87,13 @@ def _best_scores(answers: Answers) -> Tensor:
     return answers.scores.amax(dim=1).double().cpu()
 
 
-def _likeness(
-    chunks: list[Answers], features: Tensor, targets: Tensor, space_of: Callable[[Tensor], Space]
-) -> tuple[Likeness, np.ndarray]:
+def _likeness(chunks: Chunks, targets: Tensor, geometry: Geometry) -> tuple[Likeness, np.ndarray]:
     """Also say which rows are like the holdout. Strangers, whose target is -1, do not shape it."""
-    known, scores = targets >= 0, torch.cat(list(map(_best_scores, chunks)))
+    scores = torch.cat([_best_scores(answers) for answers, _ in chunks])
+    features = torch.cat([features for _, features in chunks])
+    known = targets >= 0
     likeness, known_are_alike = Likeness.fit(
-        space_of(features[known]), features[known], scores[known], targets[known]
+        geometry, features[known], scores[known], targets[known]
     )
     alike = np.empty(len(targets), bool)
     alike[to_numpy(known)] = known_are_alike
@@ -122,31 +124,27 @@ class Fit:
     @classmethod
     def of(
         cls,
-        chunks: list[Answers],
-        features: Tensor,
-        space_of: Callable[[Tensor], Space],
+        chunks: Chunks,
+        geometry: Geometry,
         classes: Sequence[Label],
         labels: Sequence[Label],
         max_error: float | None,
         n_left_out: int,
     ) -> Self:
         """Fit to the answers for rows that have `labels`. One that is no class is a mistake."""
-        found = np.empty((0, 1 + 2 * N_SIGNS))
+        column_of = {label: column for column, label in enumerate(classes)}
+        targets = np.array([column_of.get(label, -1) for label in labels], int)
+        best, signs = np.empty(0), np.empty((0, 2, N_SIGNS))
         if chunks:
-            found = collect(
-                torch.cat([some.scores.argmax(1, keepdim=True), signs_of(some).flatten(1)], dim=1)
-                for some in chunks
-            )
-        pairs = zip(found[:, 0].astype(int), labels, strict=True)
-        right = np.array([classes[best] == label for best, label in pairs], bool)
-        confidence, log_odds = Confidence.fit(found[:, 1:].reshape(-1, 2, N_SIGNS), right)
+            best = collect(answers.scores.argmax(dim=1) for answers, _ in chunks)
+            signs = collect(signs_of(answers) for answers, _ in chunks)
+        right = best == targets
+        confidence, log_odds = Confidence.fit(signs, right)
         threshold, answered, n_needed = None, None, None
         likeness, alike = None, np.zeros(len(right), bool)
         if max_error is not None:
-            columns = {label: column for column, label in enumerate(classes)}
-            targets = torch.tensor([columns.get(label, -1) for label in labels])
             if (targets >= 0).sum() > 1:
-                likeness, alike = _likeness(chunks, features, targets, space_of)
+                likeness, alike = _likeness(chunks, torch.from_numpy(targets), geometry)
             stated = _as_stated(chunks, log_odds)
             threshold, answered, n_needed = _promise(stated, right, alike, max_error)
         seen = set(labels)

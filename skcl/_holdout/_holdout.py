@@ -71,23 +71,29 @@ class Holdout(Frozen):
         if pictures is not None:
             columns["digest"] = [picture.digest for picture in pictures]
             columns["path"] = [picture.absolute_path for picture in pictures]
-        kept = (
-            map_in_threads(_as_png, pictures or []) if isinstance(inputs, list) else inputs.copy()
-        )
-        holdout = cls(Part(kept), Store.of(None, **columns), max_error)
-        firsts = dict[object, str]()
-        return holdout.without(
-            [
-                r.id
-                for r in holdout.rows
-                if firsts.setdefault((r.digest or r.id, r.label), r.id) != r.id
-            ]
-        )
+        if isinstance(inputs, list):
+            kept: Inputs = map_in_threads(_as_png, pictures or [])
+        else:
+            kept = inputs.copy()
+        rows = Store.of(None, **columns)
+        first_ids: dict[object, str] = {}
+        repeats = [
+            row.id
+            for row in rows
+            if first_ids.setdefault((row.digest or row.id, row.label), row.id) != row.id
+        ]
+        return cls(Part(kept), rows, max_error).without(repeats)
 
     @cached_property
-    def fits(self) -> WeakKeyDictionary[object, dict[str, Fit]]:
-        """What it says of each state of a model that is still in use, by the rule of its scores."""
+    def _fits(self) -> WeakKeyDictionary[object, dict[str, Fit]]:
         return WeakKeyDictionary()
+
+    def fits_of(self, state: object) -> dict[str, Fit]:
+        """Return what it says of a model's state, by the rule of its scores, while that is in use.
+
+        A model that answers from names alone has the state None.
+        """
+        return self._fits.setdefault(state or self, {})
 
     def without(self, ids: Sequence[str]) -> Self:
         if not ids:
@@ -134,5 +140,6 @@ class Holdout(Frozen):
 def with_labels_renamed(holdout: Holdout | None, mapping: ByLabel[Label]) -> Holdout | None:
     if holdout is None:
         return None
-    old, new = (check_labels(list(some)).tolist() for some in (mapping, mapping.values()))
+    old = check_labels(list(mapping)).tolist()
+    new = check_labels(list(mapping.values())).tolist()
     return replace(holdout, rows=holdout.rows.with_labels_renamed(dict(zip(old, new, strict=True))))

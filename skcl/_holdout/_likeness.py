@@ -13,7 +13,7 @@ the holdout's own rows are among the others. Its strangeness has two terms:
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -61,6 +61,14 @@ def _limit_of(strangeness: np.ndarray) -> float:
     return float(min(np.sort(strangeness)[-place], high + 3 * (high - low)))
 
 
+class Geometry(NamedTuple):
+    """How a classifier compares rows."""
+
+    parts: Sequence[int] | None  # the widths of the kinds of feature, if it tells several apart
+    features_by_direction: bool  # the length of a row's features does not count
+    inputs_by_direction: bool  # nor does that of its input
+
+
 @dataclass(frozen=True, eq=False)
 class Space(Frozen):
     """Where rows are compared: each part of their features has the same spread on the holdout."""
@@ -70,8 +78,9 @@ class Space(Frozen):
     scales: Tensor  # (n_parts,)
 
     @classmethod
-    def fit(cls, features: Tensor, widths: Sequence[int] | None, by_direction: bool) -> Self:
-        widths = (features.shape[1],) if widths is None else tuple(widths)
+    def fit(cls, features: Tensor, geometry: Geometry) -> Self:
+        widths = features.shape[1:] if geometry.parts is None else geometry.parts
+        widths, by_direction = tuple(widths), geometry.features_by_direction
         unscaled = cls(widths, by_direction, torch.ones(len(widths), dtype=torch.float64))
         parts = unscaled(features).split(list(widths), dim=1)
         spreads = torch.stack([part.var(dim=0).sum().sqrt() for part in parts])
@@ -98,9 +107,10 @@ class Likeness(Frozen):
 
     @classmethod
     def fit(
-        cls, space: Space, features: Tensor, best_scores: Tensor, targets: Tensor
+        cls, geometry: Geometry, features: Tensor, best_scores: Tensor, targets: Tensor
     ) -> tuple[Self, np.ndarray]:
         """Also say which of these rows, two or more, are like the others."""
+        space = Space.fit(features, geometry)
         points = space(features)
         distances = _distance_to_others(points, targets)
         usual, spread = float(best_scores.mean()), float(best_scores.std())

@@ -42,6 +42,10 @@ class LandmarkSolver(PrimalSolver):
         return cls(alpha, 0, system, none.targets, none.weights, none.x, landmarks, probe=none)
 
     @property
+    def landmarks(self) -> Landmarks:
+        return self.layer
+
+    @property
     def advice(self) -> Narrower:
         return Narrower.landmarks(self.x.shape[1], self.n_targets)
 

@@ -15,6 +15,7 @@ from skcl._linalg.advice import Narrower
 from skcl._linalg.groups import blocks_of_products, scores_from_blocks
 from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge
+from skcl._linalg.landmarks import Landmarks
 from skcl._linalg.memory import require_memory
 from skcl._linalg.rows import NotHeld, Rows
 from skcl._linalg.solution import Solution
@@ -39,6 +40,10 @@ class Solver(Frozen, ABC):
     @property
     def n_held(self) -> int:
         return len(self.weights)
+
+    @property
+    def landmarks(self) -> Landmarks | None:
+        return None
 
     @property
     @abstractmethod
@@ -192,6 +197,10 @@ class SavedSolver(Frozen):
     @property
     def device(self) -> torch.device:
         return self.target_weights.device
+
+    @property
+    def landmarks(self) -> Landmarks | None:
+        return self.empty.landmarks
 
     def emptied(self) -> Solver:
         return self.empty

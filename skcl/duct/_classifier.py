@@ -18,13 +18,15 @@ from skcl._core import (
     SETTINGS_CHANGED,
     Answers,
     ByLabel,
+    Calibration,
     Columns,
     Data,
     Label,
     Labels,
+    Prior,
     Seed,
+    check_classes,
     check_features,
-    check_labels,
     check_row_labels,
     collect,
     first_features,
@@ -318,7 +320,7 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
             raise ValueError("DUCTClassifier takes no weights but 0 and 1.")
         used = np.flatnonzero([row.weight for row in rows])
         if len(used) < len(rows):
-            classes = [*([] if classes is None else classes), *(row.label for row in rows)]
+            classes = [*check_classes(classes).tolist(), *(row.label for row in rows)]
             X, rows = take(X, used), take(rows, used)
         return self._learn(X, [row.label for row in rows], classes, Store.of_rows(rows))
 
@@ -329,7 +331,7 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
             state, inputs = self._placed_state(), self._check_input(X)
         else:
             state, inputs = self._start(X)
-        declared = check_labels([] if classes is None else classes, "classes")
+        declared = check_classes(classes)
         labels = check_row_labels(y, len(inputs))
         with keeping_apart(self, X if self.backbone is None else inputs):
             state = learn_domain(state, params, inputs, labels, declared)
@@ -367,7 +369,7 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
         """Return the consolidated backbone and the heads, for an export. See :class:`skcl.Head`."""
         state, params = self._placed_state(), self.get_params(deep=False)
         order = to_tensor(state.labels.order, CPU).long()
-        calibration = state.calibration(params)
+        calibration = self._own_calibration()
 
         def answers(output: Tensor) -> Answers:
             features = output.flatten(1).double()
@@ -402,18 +404,18 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
     def _n_features_out(self) -> int:
         return self.state_.learned.heads[0].weights.shape[1]
 
-    def _score_chunks(self, X: Data) -> Iterator[Tensor]:
-        return map(self._scores_of, self._feature_chunks(self._checked_input(X)))
-
-    def _scores_of(self, features: Tensor) -> Tensor:
+    def _answers_of(self, features: Tensor) -> Answers:
         labels = self.state_.labels
         scores = best_over_heads(features, self.state_.learned.heads, len(labels))
-        return scores[:, to_tensor(labels.order, scores.device, torch.int64)]
+        in_class_order = scores[:, to_tensor(labels.order, scores.device, torch.int64)]
+        return Answers(in_class_order, features=features)
 
     def _answer_chunks(self, inputs: Inputs) -> Iterator[Answers]:
-        calibration = self._placed_state().calibration(self.get_params(deep=False))
-        for features in self._feature_chunks(inputs):
-            yield Answers(self._scores_of(features), calibration, features=features)
+        return map(self._answers_of, self._feature_chunks(inputs))
+
+    def _own_calibration(self) -> Calibration:
+        state = self._placed_state()
+        return Calibration.fit(state.learned.outcomes, len(state.labels), Prior(self.logit_scale))
 
     def _scoring(self) -> tuple[object, str]:
         return self._placed_state(), f"logit_scale {self.logit_scale}"

@@ -9,13 +9,11 @@ import torch
 from torch import nn
 
 from skcl._core import (
-    Calibration,
     Columns,
     Frozen,
     Labels,
     Memo,
     Params,
-    Prior,
     Reader,
     Record,
     Writer,
@@ -60,11 +58,6 @@ class DUCTState(Frozen):
                 return backbone, backbone.shifted(self.learned.offset)
 
         return self._networks.get((device, id(params["backbone"])), build)
-
-    def calibration(self, params: Params) -> Calibration:
-        return Calibration.fit(
-            self.learned.outcomes, len(self.labels), Prior(params["logit_scale"])
-        )
 
     def with_encoder_completed(self, params: Params) -> Self:
         """Take the backbone's fingerprint, if the state knows its encoder by a hash alone."""

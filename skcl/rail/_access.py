@@ -14,23 +14,20 @@ from torch import Tensor
 from skcl._core import (
     Columns,
     Record,
-    check_labels,
     full_precision,
     resolve_device,
-    resolve_dtype,
     to_numpy,
 )
 from skcl._holdout import CalibratedClassifier
 from skcl._store import Store
 from skcl.rail._adapter import RAILAdapter
-from skcl.rail._batch import RowFormat
 from skcl.rail._cv import SelfTuning
 from skcl.rail._dual import DualAdapter, RAILDual
 from skcl.rail._fusion import RAILFusion
 from skcl.rail._groups import without_lone_groups
 from skcl.rail._head import RAILHead, state_of
 from skcl.rail._landmarks import are_due, new_solver
-from skcl.rail._settings import DualSettings, landmarks_of
+from skcl.rail._settings import DualSettings
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import solved
 
@@ -69,7 +66,7 @@ def tuning_facts(head: object) -> Record:
         in_use, chosen = vars(state.settings), state.tuning.chosen.params()
         facts["chosen"] = {name: value for name, value in chosen.items() if name in in_use}
         facts["tuned_on_rows"] = state.tuning.n_rows
-    landmarks = state and landmarks_of(state.solver)
+    landmarks = state and state.landmarks
     if landmarks:
         facts["landmarks"] = len(landmarks)
     if isinstance(head, RAILFusion):
@@ -80,19 +77,18 @@ def tuning_facts(head: object) -> Record:
 def left_out_tally(head: Any) -> tuple[int, int]:
     """Return how many of the left-out rows that it calibrates by are right, and their number."""
     state = state_of(head)
-    if state is None or not state.counts.any() or state.settings.summarises:
+    if state is None or not state.has_rows or state.settings.summarises:
         return 0, 0
     return head._own_calibration().tally
 
 
-def require_room(head: object, n_rows: int, afresh: bool = False) -> None:
+def require_room(head: Any, n_rows: int, afresh: bool = False) -> None:
     """Raise MemoryError if it could not learn `n_rows` more rows, or with `afresh` those alone."""
-    if isinstance(head, RAILHead):
-        adapter = head._adapter()
-        settings = adapter._settings()
-        row_format = RowFormat(False, resolve_device(adapter.device), resolve_dtype(settings.dtype))
+    adapter = adapter_of(head)
+    if isinstance(adapter, DualAdapter):  # a primal's memory is bounded
         n_held = 0 if afresh else len(head.learned_rows().kept)
-        settings.require_room(row_format.no_rows(1), n_held, n_rows)
+        settings = cast(DualSettings, adapter._settings())
+        settings.require_room(resolve_device(adapter.device), n_held, n_rows)
 
 
 def take_parts(head: object, parts: Sequence[int] | None) -> None:
@@ -159,13 +155,14 @@ def dual_on_rows_of(
     """
     state = state_of(classifier)
     assert state is not None
-    pairs = zip(rows.column("id"), rows.column("weight"), strict=True)
-    rows = Store(rows.blocks).updated({i: {"weight": 1.0} for i, w in pairs if w != 1})
+    weights = zip(rows.column("id"), rows.column("weight"), strict=True)
+    rows = rows.updated({row_id: {"weight": 1.0} for row_id, weight in weights if weight != 1})
     rows = without_lone_groups(rows)
     dual.set_params(parts=state.settings.parts, part_weights=state.settings.part_weights)
-    new = replace(dual._new_state(Columns(state.columns.count)), labels=state.labels, rows=rows)
+    empty = dual._new_state(Columns(state.columns.count))
+    unsolved = replace(empty, labels=state.labels, rows=rows)
     with full_precision():
-        dual.state_ = _on_single_rows(new) if rough and are_due(new) else solved(new)
+        dual.state_ = _on_single_rows(unsolved) if rough and are_due(unsolved) else solved(unsolved)
     return dual
 
 
@@ -176,8 +173,8 @@ def learn_rows_of(old: Any, new: Any) -> None:
     assert state is not None
     new._adapter().set_params(normalize=state.settings.normalize, dtype=state.settings.dtype)
     rows, adapter = state.rows, clone(new._adapter())
-    X, y = rows.features(state.columns.count), check_labels(rows.column("label"))
+    X, y = rows.features(state.columns.count), rows.column("label")
     groups = rows.column("group") if state.grouped else None
     adapter.partial_fit(X, y, sorted(state.declared), rows.column("weight"), groups=groups)
     learned = replace(adapter.state_, columns=state.columns, origins=state.origins)
-    new._take_state(learned.next(learned.solver.opened(), rows))
+    new._take_state(learned.next(learned.whole_solver, rows))

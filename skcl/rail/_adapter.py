@@ -21,6 +21,8 @@ from skcl._core import (
     Columns,
     Data,
     Label,
+    Record,
+    check_classes,
     check_features,
     check_labels,
     check_number,
@@ -33,43 +35,40 @@ from skcl._core import (
     take,
 )
 from skcl._holdout import keeping_apart, with_labels_renamed
-from skcl._linalg import LeftOut
 from skcl._store import NO_GROUPS, Row, Stage, columns_of
 from skcl.rail import _corrections, _updates
 from skcl.rail._batch import Batch
 from skcl.rail._groups import check_groups
 from skcl.rail._head import RAILHead
 from skcl.rail._ids import check_ids, check_new, with_ids_renamed
+from skcl.rail._left_out import every_row_left_out
 from skcl.rail._merging import merged
 from skcl.rail._settings import Settings, refuse_summaries
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import Details
 
 
-def _batch(
-    state: AdapterState,
-    X: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    details: Details | None,
-    groups: Data | None = None,
-) -> tuple[Batch, Details | None]:
+def _details(ids: Data | None, groups: Data | None = None) -> Record:
+    """Return a caller's arguments as columns of `Row`, not yet checked."""
+    return {"group": groups} if ids is None else {"group": groups, "id": ids}
+
+
+def _weighted_rows(
+    state: AdapterState, X: np.ndarray, y: np.ndarray, weights: np.ndarray, details: Details
+) -> tuple[Batch, Details]:
     """Return the rows that have any weight, and their details."""
+    details = dict(details)
+    groups = details.pop("group", None)
     if groups is not None:
         refuse_summaries(state.settings, "leaving out groups")
-    batch = Batch(
-        X, state.labels.encode(y), weights, state.row_format, check_groups(groups, len(X))
-    )
-    if details is not None:
-        details = {**details, "id": check_ids(details["id"], len(X))}
+    targets = state.labels.encode(y)
+    batch = Batch(X, targets, weights, state.row_format, check_groups(groups, len(X)))
+    if details:
+        details["id"] = check_ids(details["id"], len(X))
     if weights.all():
         return batch, details
     used = np.flatnonzero(weights)
-    return batch[used], details and {name: take(values, used) for name, values in details.items()}
-
-
-def _with_ids(ids: Data | None) -> Details | None:
-    return None if ids is None else {"id": check_ids(ids)}
+    return batch[used], {name: take(values, used) for name, values in details.items()}
 
 
 class RAILAdapter(RAILHead):
@@ -79,6 +78,7 @@ class RAILAdapter(RAILHead):
     _method: ClassVar[str]
 
     device: str
+    balance: float
     parts: Sequence[int] | None = None
     part_weights: Sequence[float] | None = None
     state_: AdapterState
@@ -111,7 +111,7 @@ class RAILAdapter(RAILHead):
         return self._state_type.settings_type.of(self.get_params(deep=False))
 
     def _balance(self) -> float:
-        return check_number("balance", self.get_params(deep=False)["balance"], 0, 1)
+        return check_number("balance", self.balance, 0, 1)
 
     def _placed_state(self) -> AdapterState:
         """Return the state, following the two parameters that take effect at once."""
@@ -132,36 +132,33 @@ class RAILAdapter(RAILHead):
     def _new_state(self, columns: Columns) -> AdapterState:
         return self._state_type.start(self._settings(), columns, resolve_device(self.device))
 
-    def _learned(self, state: AdapterState, batch: Batch, details: Details | None) -> AdapterState:
+    def _learned(self, state: AdapterState, batch: Batch, details: Details) -> AdapterState:
         return _updates.learned(state, batch, details)
 
+    @full_precision()
     def _after_learning(
         self,
-        state: AdapterState | None,
         X: Data,
         y: Data,
         classes: Data | None,
         sample_weight: Data | None,
-        details: Details | None,
-        groups: Data | None,
+        details: Details,
+        afresh: bool = False,
     ) -> AdapterState:
-        if state is None:
+        """Check an update, and return the state that it leads to."""
+        if afresh or not hasattr(self, "state_"):
             matrix, columns = first_features(X)
+            state = self._new_state(columns)
         else:
-            matrix = check_features(self, X)
-        labels, weights = (
-            check_row_labels(y, len(matrix)),
-            check_weights(sample_weight, len(matrix)),
-        )
-        declared = check_labels([] if classes is None else classes, "classes")
-        with full_precision():
-            state = self._new_state(columns) if state is None else state
-            state = _updates.with_labels(state, labels, labels[weights == 0])
-            state = _updates.with_labels(state, declared, declared)
-            batch, details = _batch(state, matrix, labels, weights, details, groups)
-            if details is not None:
-                check_new(state.rows, details["id"])
-            return self._learned(state, batch, details)
+            state, matrix = self._state_to_update(), check_features(self, X)
+        labels = check_row_labels(y, len(matrix))
+        weights = check_weights(sample_weight, len(matrix))
+        declared = check_classes(classes)
+        state = _updates.with_labels(state, labels, labels[weights == 0])
+        state = _updates.with_labels(state, declared, declared)
+        batch, details = _weighted_rows(state, matrix, labels, weights, details)
+        check_new(state.rows, details.get("id", ()))
+        return self._learned(state, batch, details)
 
     def fit(
         self,
@@ -193,8 +190,8 @@ class RAILAdapter(RAILHead):
         self : object
             The fitted model.
         """
-        state = self._after_learning(None, X, y, None, sample_weight, _with_ids(ids), groups)
-        if not state.counts.any():
+        state = self._after_learning(X, y, None, sample_weight, _details(ids, groups), afresh=True)
+        if not state.has_rows:
             raise ValueError("Every sample weight is zero, so there is nothing to learn.")
         self.state_, self._holdout = state, None
         return self
@@ -232,31 +229,21 @@ class RAILAdapter(RAILHead):
         self : object
             The updated model.
         """
-        return self._learn(X, y, classes, sample_weight, _with_ids(ids), groups)
+        with keeping_apart(self, X):
+            self.state_ = self._after_learning(X, y, classes, sample_weight, _details(ids, groups))
+        return self
 
     def learn_rows(self, X: Data, rows: Sequence[Row], classes: Data | None = None) -> Self:
         """As `partial_fit`, with all that is known of each row. See :class:`skcl.Head`."""
         details = columns_of(rows)
         labels, weights = details.pop("label"), details.pop("weight", None)
-        groups = details.pop("group", None)
-        if groups is not None and self._settings().summarises:
+        if "group" in details and self._settings().summarises:
             raise ValueError(NO_GROUPS)
-        return self._learn(X, labels, classes, weights, details, groups)
-
-    def _learn(
-        self,
-        X: Data,
-        y: Data,
-        classes: Data | None,
-        sample_weight: Data | None,
-        details: Details | None,
-        groups: Data | None,
-    ) -> Self:
-        state = self._state_to_update() if hasattr(self, "state_") else None
         with keeping_apart(self, X):
-            self.state_ = self._after_learning(state, X, y, classes, sample_weight, details, groups)
+            self.state_ = self._after_learning(X, labels, classes, weights, details)
         return self
 
+    @full_precision()
     def forget(
         self, X: Data, y: Data, sample_weight: Data | None = None, *, ids: Data | None = None
     ) -> Self:
@@ -284,15 +271,13 @@ class RAILAdapter(RAILHead):
             The corrected model.
         """
         state, matrix = self._state_to_update(), check_features(self, X)
-        labels, weights = (
-            check_row_labels(y, len(matrix)),
-            check_weights(sample_weight, len(matrix)),
-        )
-        with full_precision():
-            batch, details = _batch(state, matrix, labels, weights, _with_ids(ids))
-            self.state_ = _corrections.forgotten(state, batch, details["id"] if details else [])
+        labels = check_row_labels(y, len(matrix))
+        weights = check_weights(sample_weight, len(matrix))
+        batch, details = _weighted_rows(state, matrix, labels, weights, _details(ids))
+        self.state_ = _corrections.forgotten(state, batch, details.get("id", ()))
         return self
 
+    @full_precision()
     def forget_ids(self, ids: Data) -> Self:
         """Remove rows by their ids. The result equals a fresh fit on the rows that remain.
 
@@ -306,11 +291,10 @@ class RAILAdapter(RAILHead):
         self : object
             The corrected model.
         """
-        state = self._state_to_update()
-        with full_precision():
-            self.state_ = _corrections.without_ids(state, check_ids(ids))
+        self.state_ = _corrections.without_ids(self._state_to_update(), check_ids(ids))
         return self
 
+    @full_precision()
     def relabel(self, ids: Data, labels: Data) -> Self:
         """Give rows other labels. The result equals a fresh fit with those labels.
 
@@ -328,8 +312,7 @@ class RAILAdapter(RAILHead):
         """
         state, names = self._state_to_update(), check_ids(ids)
         y = check_row_labels(labels, len(names), "labels")
-        with full_precision():
-            self.state_ = _corrections.relabelled(state, names, y)
+        self.state_ = _corrections.relabelled(state, names, y)
         return self
 
     def rename_ids(self, mapping: Mapping[str, str]) -> Self:
@@ -338,6 +321,7 @@ class RAILAdapter(RAILHead):
         self.state_ = replace(self.state_, rows=with_ids_renamed(self.state_.rows, mapping))
         return self
 
+    @full_precision()
     def refit(self, **params: object) -> Self:
         """Change parameters, and become the model that a fresh fit with them would give.
 
@@ -355,15 +339,14 @@ class RAILAdapter(RAILHead):
             The model, with the new parameters.
         """
         check_is_fitted(self)
-        trial = copy.copy(self).set_params(**params)
-        with full_precision():
-            state = trial._refitted()
+        state = copy.copy(self).set_params(**params)._refitted()
         self.set_params(**params).state_ = state
         return self
 
     def _refitted(self) -> AdapterState:
         return _updates.refitted(self._placed_state(), self._settings())
 
+    @full_precision()
     def forget_classes(self, labels: Data) -> Self:
         """Remove every row of some labels. A `RAILPrimal` must still have those rows.
 
@@ -378,8 +361,7 @@ class RAILAdapter(RAILHead):
             The model that a fresh fit without those labels would give.
         """
         state = self._state_to_update()
-        with full_precision():
-            self.state_ = _corrections.without_classes(state, check_labels(labels, "labels"))
+        self.state_ = _corrections.without_classes(state, check_labels(labels, "labels"))
         return self
 
     def rename_classes(self, mapping: ByLabel[Label]) -> Self:
@@ -431,20 +413,16 @@ class RAILAdapter(RAILHead):
 
     def _state_with_rows(self) -> AdapterState:
         state = self._placed_state()
-        if not state.counts.any():
+        if not state.has_rows:
             raise NotFittedError(f"This {type(self).__name__} has no rows. Call partial_fit.")
         return state
-
-    def _score_chunks(self, X: Data) -> Iterator[Tensor]:
-        return self._state_with_rows().score_chunks(check_features(self, X))
 
     def _checked_input(self, X: Data) -> np.ndarray:
         check_is_fitted(self)
         return check_features(self, X)
 
     def _answer_chunks(self, inputs: Any) -> Iterator[Answers]:
-        state = self._state_with_rows()
-        return (Answers(scores, state.calibration()) for scores in state.score_chunks(inputs))
+        return map(Answers, self._state_with_rows().score_chunks(inputs))
 
     def _scoring(self) -> tuple[object, str]:
         state = self._state_with_rows()
@@ -462,11 +440,12 @@ class RAILAdapter(RAILHead):
     def _own_calibration(self) -> Calibration:
         return self._state_with_rows().calibration()
 
-    def _scores_and_best(self, left_out: LeftOut) -> tuple[Tensor, Tensor]:
-        state = self.state_
-        is_gone = left_out.counts[:, state.indices(state.labels.order)] == 0
-        scores = state.left_out_scores(left_out).masked_fill(is_gone, 0)
-        return scores, scores.masked_fill(is_gone, -torch.inf).argmax(dim=1)
+    def _left_out_answers(self, lone_groups: bool) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        state = self._placed_state()
+        for left_out in every_row_left_out(state, lone_groups):
+            is_gone = state.in_class_order(left_out.counts) == 0
+            scores = state.left_out_scores(left_out).masked_fill(is_gone, 0)
+            yield left_out.index, scores, scores.masked_fill(is_gone, -torch.inf).argmax(dim=1)
 
     def export_stages(self) -> list[Stage]:
         """Return the steps from features to scores, for an export. See :class:`skcl.Head`."""

@@ -1,5 +1,7 @@
 """What a RAIL model can do."""
 
+# mypy: allow-untyped-defs
+
 import copy
 from typing import Any
 

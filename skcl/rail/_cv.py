@@ -28,7 +28,7 @@ from skcl.rail._search import (
     places_of,
     sample_of_classes,
 )
-from skcl.rail._settings import Settings, landmarks_of
+from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import Details
 
@@ -74,7 +74,7 @@ def _groups_in(sample: Batch) -> list[Pack]:
 
 def _merit(state: AdapterState) -> float:
     """Return the merit of a solved state, on the rows that it calibrates by."""
-    solver = state.solver.opened()
+    solver = state.whole_solver
     sample = state.left_out_sample
     if len(sample.rows) == 0 or solver.n_targets < 2:
         return -1.0
@@ -161,7 +161,7 @@ class SelfTuning(RAILAdapter):
 
         The search saw a plain dual on a few rows of each class, which needs more of a penalty.
         """
-        if landmarks_of(state.solver) is None or state.tuning is None:
+        if state.landmarks is None or state.tuning is None:
             return state
         tuning, given = state.tuning, self._given_grid().alphas
         best, merits = tuning.chosen, {tuning.chosen: _merit(state)}
@@ -192,12 +192,12 @@ class SelfTuning(RAILAdapter):
                 state = replace(_updates.unsolved(state, settings), tuning=tuning)
                 # With a batch it is solved once, when that is learned.
                 return state if batch else self._with_less_penalty(_updates.solved(state))
-            if landmarks_of(state.solver):
+            if state.landmarks:
                 state = _updates.solved(_updates.unsolved(state, settings))
         return replace(_updates.refitted(state, self._settings_at(tuning.chosen)), tuning=tuning)
 
-    def _learned(self, state: AdapterState, batch: Batch, details: Details | None) -> AdapterState:
-        if not state.counts.any():  # what it chose for rows that are gone says nothing of these
+    def _learned(self, state: AdapterState, batch: Batch, details: Details) -> AdapterState:
+        if not state.has_rows:  # what it chose for rows that are gone says nothing of these
             state = replace(state, tuning=None)
         # Solving again drops the labels that have no rows, and the batch's have none yet.
         waiting = replace(state, declared=frozenset(state.labels.values.tolist()))

@@ -8,7 +8,6 @@ from sklearn.utils.validation import check_is_fitted
 from skcl._core import full_precision, to_numpy
 from skcl._linalg import KernelFunction
 from skcl.rail._adapter import RAILAdapter
-from skcl.rail._settings import landmarks_of
 from skcl.rail._state import DualState
 
 
@@ -28,7 +27,7 @@ class DualAdapter(RAILAdapter):
     def landmarks_(self) -> np.ndarray:
         """A copy of the landmarks, of shape (n_landmarks, n_features), or else `X_fit_`."""
         check_is_fitted(self)
-        landmarks = landmarks_of(self.state_.solver)
+        landmarks = self.state_.landmarks
         return self.X_fit_ if landmarks is None else to_numpy(landmarks.centres).copy()
 
     @property

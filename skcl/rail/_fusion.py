@@ -3,8 +3,8 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -13,14 +13,17 @@ from torch import Tensor
 
 from skcl._core import (
     MERGE_SETTINGS,
+    PREDICT_ROWS,
     Answers,
     ByLabel,
     Calibration,
     Columns,
     Data,
     Label,
+    Labels,
     Record,
     Wrapper,
+    check_classes,
     check_features,
     check_labels,
     first_features,
@@ -28,25 +31,24 @@ from skcl._core import (
     refuse_differences,
     resolve_device,
     some_of,
+    spans,
+    to_tensor,
 )
 from skcl._holdout import keeping_apart, with_labels_renamed
-from skcl._linalg import LeftOut
 from skcl._store import Row, Stage
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._fusion_state import (
     FusionSettings,
     FusionState,
-    Prepared,
     fused_calibration,
-    fused_chunks,
     fused_left_out,
 )
 from skcl.rail._head import RAILHead
-from skcl.rail._parts import first_width
+from skcl.rail._left_out import every_row_left_out
 from skcl.rail._state import AdapterState
 from skcl.rail._vocabulary import (
     NO_EMBEDDING,
-    check_vocabulary,
+    Vocabulary,
     decoded_labels,
     read_vocabulary,
     vocabulary_labels,
@@ -101,6 +103,7 @@ class RAILFusion(Wrapper, RAILHead):
     _before_any_row = "only names"
 
     state_: FusionState
+    _last_vocabulary: Vocabulary | None = None  # a cache, which no pickle or clone has
 
     def __init__(
         self,
@@ -129,37 +132,46 @@ class RAILFusion(Wrapper, RAILHead):
 
         return AdapterCapabilities(self)
 
-    @cached_property
-    def _prepared(self) -> Prepared:
-        return Prepared()
-
     def __getstate__(self) -> Record:
-        return {name: value for name, value in vars(self).items() if name != "_prepared"}
+        return {name: value for name, value in vars(self).items() if name != "_last_vocabulary"}
 
     def __copy__(self) -> Self:
         """Share what was learned and prepared, but no object that either may change in place."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(vars(self))
         twin.estimator = copy.copy(self.estimator)
         twin.class_embeddings = copy.copy(self.class_embeddings)
-        twin._prepared = copy.copy(self._prepared)
         if hasattr(self, "state_"):
             twin.state_ = FusionState(copy.copy(self.estimator_))
         return twin
 
+    def _vocabulary(self) -> Vocabulary:
+        """Return `class_embeddings` in checked form. It is read again only if it has changed."""
+        last = self._last_vocabulary
+        if last is None or not last.is_of(self.class_embeddings):
+            last = self._last_vocabulary = Vocabulary(self.class_embeddings)
+        return last
+
+    def _labels(self) -> Labels:
+        """Return the labels of the vocabulary, which may be none, without reading its vectors."""
+        last = self._last_vocabulary
+        if last is not None and last.has_labels_of(self.class_embeddings):
+            return last.labels
+        return vocabulary_labels(self.class_embeddings)
+
     @property
     def classes_(self) -> np.ndarray:
         """The whole vocabulary, sorted."""
-        return self._prepared.labels(self.class_embeddings).values.copy()
+        return self._labels().values.copy()
 
     @property
     def class_count_(self) -> np.ndarray:
         """Total weight of the rows of each label in ``classes_``; positive if it is learned."""
-        vocabulary = vocabulary_labels(self.class_embeddings)
-        counts = np.zeros(len(vocabulary))
-        if hasattr(self, "estimator_"):
+        labels = self._labels()
+        counts = np.zeros(len(labels))
+        if hasattr(self, "state_"):
             weights = self.estimator_.class_count_
-            counts[vocabulary.encode(self._learned(), NO_EMBEDDING)] = weights[weights > 0]
+            counts[labels.encode(self._learned(), NO_EMBEDDING)] = weights[weights > 0]
         return counts
 
     @property
@@ -194,9 +206,13 @@ class RAILFusion(Wrapper, RAILHead):
         # The adapter itself refuses parameters that have changed since it was trained.
         return copy.copy(self.estimator_).set_params(**self.estimator.get_params())
 
+    def _require_labels(self, *lists: np.ndarray) -> None:
+        vocabulary = self._vocabulary()
+        for labels in lists:
+            vocabulary.labels.encode(labels, NO_EMBEDDING)
+
     def _keep(self, adapter: RAILAdapter) -> None:
-        width = first_width(adapter.parts, adapter.n_features_in_)
-        check_vocabulary(self.class_embeddings, width, learned_labels(adapter))
+        self._vocabulary().require_fit(adapter)
         self.state_ = FusionState(adapter)
 
     @contextmanager
@@ -221,7 +237,7 @@ class RAILFusion(Wrapper, RAILHead):
         """
         self._settings()
         y = decoded_labels(self.class_embeddings, check_labels(y))
-        check_vocabulary(self.class_embeddings, None, y)
+        self._require_labels(y)
         self._keep(clone(self.estimator).fit(X, y, sample_weight, ids=ids, groups=groups))
         return self.forget_holdout()
 
@@ -240,20 +256,16 @@ class RAILFusion(Wrapper, RAILHead):
         Every label must be in the vocabulary. Those in `classes` stay zero-shot without rows.
         """
         with keeping_apart(self, X), self._updating() as adapter:
-            y, classes = (
-                check_labels(y),
-                check_labels([] if classes is None else classes, "classes"),
-            )
-            check_vocabulary(self.class_embeddings, None, y, classes)
+            y, classes = check_labels(y), check_classes(classes)
+            self._require_labels(y, classes)
             adapter.partial_fit(X, y, classes, sample_weight, ids=ids, groups=groups)
         return self
 
     def learn_rows(self, X: Data, rows: Sequence[Row], classes: Data | None = None) -> Self:
         """As `partial_fit`, with all that is known of each row. See :class:`skcl.Head`."""
         with keeping_apart(self, X), self._updating() as adapter:
-            labels = check_labels([row.label for row in rows])
-            classes = check_labels([] if classes is None else classes, "classes")
-            check_vocabulary(self.class_embeddings, None, labels, classes)
+            classes = check_classes(classes)
+            self._require_labels(check_labels([row.label for row in rows]), classes)
             adapter.learn_rows(X, rows, classes)
         return self
 
@@ -272,9 +284,10 @@ class RAILFusion(Wrapper, RAILHead):
         """
         vocabulary_labels(mapping)
         embeddings = {**self.class_embeddings, **mapping}
-        known = getattr(self, "n_features_in_", None)
-        check_vocabulary(embeddings, known and first_width(self.estimator_.parts, known))
-        self.class_embeddings = embeddings
+        vocabulary = Vocabulary(embeddings)
+        if hasattr(self, "state_"):
+            vocabulary.require_width(self.estimator_.parts, self.n_features_in_)
+        self.class_embeddings, self._last_vocabulary = embeddings, vocabulary
         return self
 
     def remove_classes(self, labels: Data) -> Self:
@@ -291,9 +304,10 @@ class RAILFusion(Wrapper, RAILHead):
             The model, with ``class_embeddings`` bound to a new mapping.
         """
         labels = check_labels(labels, "labels")
-        vocabulary_labels(self.class_embeddings).encode(labels)
+        self._labels().encode(labels)
         gone = set(labels.tolist())
-        if learned := sorted(gone.intersection(self._learned().tolist())):
+        learned = sorted(gone.intersection(self._learned().tolist()))
+        if learned:
             raise ValueError(f"{some_of(learned)} has been learned. Call forget_classes first.")
         self.class_embeddings = {k: v for k, v in self.class_embeddings.items() if k not in gone}
         return self
@@ -312,7 +326,7 @@ class RAILFusion(Wrapper, RAILHead):
     def forget_classes(self, labels: Data) -> Self:
         """Remove every row of `labels`, which stay in the vocabulary and return to zero-shot."""
         labels = check_labels(labels, "labels")
-        vocabulary_labels(self.class_embeddings).encode(labels)
+        self._labels().encode(labels)
         learned = labels[np.isin(labels, self._learned())]
         if len(learned):
             with self._updating() as adapter:
@@ -324,17 +338,18 @@ class RAILFusion(Wrapper, RAILHead):
 
         A label takes its embedding with it, unless its new name already has one.
         """
-        vocabulary_labels(self.class_embeddings).renamed(mapping)
-        mapping = {old: new for old, new in mapping.items() if old != new}
-        embeddings = {k: v for k, v in self.class_embeddings.items() if k not in mapping}
-        for old, new in mapping.items():
-            embeddings.setdefault(new, self.class_embeddings[old])
+        self._labels().renamed(mapping)
+        renames = {old: new for old, new in mapping.items() if old != new}
+        before = self.class_embeddings
+        embeddings = {label: vector for label, vector in before.items() if label not in renames}
+        for old, new in renames.items():
+            embeddings.setdefault(new, before[old])
         if hasattr(self, "state_"):
             adapter = self._adapter_to_update()
-            known = {k: v for k, v in mapping.items() if k in adapter.state_.labels}
-            self.state_ = FusionState(adapter.rename_classes(known))
+            in_adapter = {old: new for old, new in renames.items() if old in adapter.state_.labels}
+            self.state_ = FusionState(adapter.rename_classes(in_adapter))
         self.class_embeddings = embeddings
-        self._holdout = with_labels_renamed(self._holdout, mapping)
+        self._holdout = with_labels_renamed(self._holdout, renames)
         return self
 
     def refit(self, **params: object) -> Self:
@@ -342,13 +357,16 @@ class RAILFusion(Wrapper, RAILHead):
 
         Those of the adapter may be given with or without ``estimator__``.
         """
-        own = self.get_params(deep=False).keys() - {"estimator"}
-        mine = {name: value for name, value in params.items() if name in own}
-        inner = {k.removeprefix("estimator__"): v for k, v in params.items() if k not in own}
-        mine = {"class_embeddings": self.class_embeddings, **mine}
-        trial = copy.copy(self).set_params(
-            **mine, estimator=clone(self.estimator).set_params(**inner)
-        )
+        own_names = self.get_params(deep=False).keys() - {"estimator"}
+        own: Record = {"class_embeddings": self.class_embeddings}
+        inner = {}
+        for name, value in params.items():
+            if name in own_names:
+                own[name] = value
+            else:
+                inner[name.removeprefix("estimator__")] = value
+        estimator = clone(self.estimator).set_params(**inner)
+        trial = copy.copy(self).set_params(**own, estimator=estimator)
         trial._settings()
         if hasattr(self, "state_"):
             trial._keep(self._adapter_to_update().refit(**inner))
@@ -372,41 +390,38 @@ class RAILFusion(Wrapper, RAILHead):
         if hasattr(other, "state_"):
             with keeping_apart(both, rows=other.learned_rows()), both._updating() as adapter:
                 adapter.merge(other.estimator_)
-        vars(self).update(vars(both), estimator=self.estimator)
+        self.__dict__ = vars(both) | {"estimator": self.estimator}
         return self
 
-    def _parts(self) -> tuple[Fuser, AdapterState | None]:
-        """Return the fusion rule, and the adapter's state if it has learned anything."""
-        settings, device, state = self._settings(), resolve_device(self.estimator.device), None
-        if hasattr(self, "state_") and self.estimator_.state_.counts.any():
-            now = self.estimator.get_params()
-            for name in now.keys() & {"device", "balance"}:  # these take effect at once
-                setattr(self.estimator_, name, now[name])
+    def _fuser_and_state(self) -> tuple[Fuser, AdapterState | None]:
+        """Return the fusion rule, and the adapter's state if it has any rows."""
+        settings, device = self._settings(), resolve_device(self.estimator.device)
+        state = None
+        if hasattr(self, "state_") and self.estimator_.state_.has_rows:
+            params = self.estimator.get_params()
+            for name in params.keys() & {"device", "balance"}:  # these take effect at once
+                setattr(self.estimator_, name, params[name])
             state = self.estimator_._placed_state()
-        return self._prepared.fuser(settings, self.class_embeddings, state, device), state
+        return settings.fuser(self._vocabulary(), state, device), state
 
     def _checked_input(self, X: Data) -> np.ndarray:
         return check_features(self, X) if hasattr(self, "state_") else first_features(X)[0]
 
-    def _parts_for(self, matrix: np.ndarray) -> tuple[Fuser, AdapterState | None]:
-        fuser, state = self._parts()
-        parts = self.estimator.parts if state is None else state.settings.parts
-        if (width := first_width(parts, matrix.shape[1])) != fuser.embeddings.shape[1]:
-            check_vocabulary(self.class_embeddings, width)
-        return fuser, state
+    def _answer_chunks(self, inputs: np.ndarray) -> Iterator[Answers]:
+        fuser, state = self._fuser_and_state()
+        vocabulary = cast(Vocabulary, self._last_vocabulary)
+        vocabulary.require_width(self._geometry().parts, inputs.shape[1])
+        adapter_scores = iter(()) if state is None else state.score_chunks(inputs)
+        for span in spans(len(inputs), PREDICT_ROWS):
+            x = to_tensor(inputs[span], fuser.embeddings.device)
+            yield fuser(x, next(adapter_scores, None))
 
-    def _score_chunks(self, X: Data) -> Iterator[Tensor]:
-        matrix = self._checked_input(X)
-        return (scores for scores, _ in fused_chunks(*self._parts_for(matrix), matrix))
-
-    def _answer_chunks(self, inputs: Any) -> Iterator[Answers]:
-        fuser, state = self._parts_for(inputs)
-        calibration = None if state is None else fused_calibration(fuser, state)
-        for scores, gated in fused_chunks(fuser, state, inputs):
-            yield Answers(scores, calibration, gated)
+    def _own_calibration(self) -> Calibration | None:
+        fuser, state = self._fuser_and_state()
+        return None if state is None else fused_calibration(fuser, state)
 
     def _scoring(self) -> tuple[object, str]:
-        fuser, state = self._parts()
+        fuser, state = self._fuser_and_state()
         return state, fuser.rule
 
     def _adapter(self) -> RAILAdapter:
@@ -422,25 +437,16 @@ class RAILFusion(Wrapper, RAILHead):
         adapter.state_ = state
         self.state_ = FusionState(adapter)
 
-    def _state_with_rows(self) -> AdapterState:
-        self._parts()
-        return self.estimator_._state_with_rows()
-
-    def _own_calibration(self) -> Calibration:
-        return fused_calibration(self._parts()[0], self._state_with_rows())
-
-    def _scores_and_best(self, left_out: LeftOut) -> tuple[Tensor, Tensor]:
-        scores = fused_left_out(self._parts()[0], self.estimator_.state_, left_out)[0]
-        return scores, scores.argmax(dim=1)
+    def _left_out_answers(self, lone_groups: bool) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        fuser, state = self._fuser_and_state()
+        assert state is not None
+        for left_out in every_row_left_out(state, lone_groups):
+            scores = fused_left_out(fuser, state, left_out).scores
+            yield left_out.index, scores, scores.argmax(dim=1)
 
     def export_stages(self) -> list[Stage]:
         """Return the steps from features to scores, for an export. See :class:`skcl.Head`."""
-        fuser, state = self._parts()
-        adapter_scores = None if state is None else state.score_stage()
-        calibration = None if state is None else fused_calibration(fuser, state)
-
-        def answers(x: Tensor) -> Answers:
-            fused, gated = fuser(x, None if adapter_scores is None else adapter_scores(x))
-            return Answers(fused, calibration, gated)
-
-        return [answers]
+        fuser, state = self._fuser_and_state()
+        adapter_scores = (lambda x: None) if state is None else state.score_stage()
+        calibration = self._own_calibration()
+        return [lambda x: replace(fuser(x, adapter_scores(x)), calibration=calibration)]

@@ -3,36 +3,28 @@
 import copy
 import weakref
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from skcl._core import (
-    PREDICT_ROWS,
-    ByLabel,
+    Answers,
     Calibration,
-    Data,
-    Labels,
     Params,
     Reader,
     Record,
     Writer,
     check_choice,
     check_number,
-    learned_labels,
     require,
-    spans,
     to_tensor,
 )
 from skcl._linalg import LeftOut
 from skcl.rail._adapter import RAILAdapter
-from skcl.rail._parts import first_width
 from skcl.rail._state import AdapterState
-from skcl.rail._vocabulary import NO_EMBEDDING, Vocabulary, check_vocabulary, vocabulary_labels
+from skcl.rail._vocabulary import NO_EMBEDDING, Vocabulary
 from skcl.rail._zero_shot import Fuser
 
 
@@ -51,10 +43,10 @@ class FusionSettings:
                 f"estimator must be a RAILDual or RAILPrimal; got {params['estimator']!r}."
             )
         weight = params["adapter_weight"]
+        if weight != "auto":
+            weight = check_number('adapter_weight, unless "auto",', weight, 0, 1)
         return cls(
-            weight
-            if weight == "auto"
-            else check_number('adapter_weight, unless "auto",', weight, 0, 1),
+            weight,
             check_number("logit_scale", params["logit_scale"], strict=True),
             check_choice("targets", params["targets"], ("one-hot", "embeddings")),
             check_choice("gate", params["gate"], ("zero-shot", "both")),
@@ -64,23 +56,30 @@ class FusionSettings:
         """Return the settings of the fused score, on which models must agree to be merged."""
         return {name: value for name, value in vars(self).items() if name != "gate"}
 
-    def fuser(self, vocabulary: Vocabulary, state: AdapterState | None) -> Fuser:
+    def fuser(
+        self, vocabulary: Vocabulary, state: AdapterState | None, device: torch.device
+    ) -> Fuser:
         """Return the rule that fuses a vocabulary with the adapter that has `state`."""
-        device = vocabulary.embeddings.device
-        learned = columns = np.empty(0, np.int64)
-        rule, counts = (
-            f"zero-shot {self.logit_scale}, vocabulary {vocabulary.checksum}",
-            np.empty(0),
-        )
-        if state is not None:
+        # Weakly, or the state before an update would stay in memory.
+        key = self, device, state and weakref.ref(state)
+        return vocabulary.last_fuser.get(key, lambda: self._new_fuser(vocabulary, state, device))
+
+    def _new_fuser(
+        self, vocabulary: Vocabulary, state: AdapterState | None, device: torch.device
+    ) -> Fuser:
+        if state is None:
+            learned = columns = counts = np.empty(0, int)
+            rule = f"zero-shot {self.logit_scale}, vocabulary {vocabulary.checksum}"
+        else:
             counts = state.counts[state.labels.order]
             columns = np.flatnonzero(counts)
             learned = vocabulary.labels.encode(state.classes[columns], NO_EMBEDDING)
             checksum = zlib.crc32(learned.data, vocabulary.checksum)
             rule = f"{state.rule}, fusion {list(self.mixing().values())}, vocabulary {checksum}"
-            rule += ", gate both" if self.gate == "both" else ""
+            if self.gate == "both":
+                rule += ", gate both"
         return Fuser(
-            vocabulary.embeddings,
+            vocabulary.embeddings.to(device),
             to_tensor(learned, device, torch.int64),
             to_tensor(columns, device, torch.int64),
             to_tensor(counts, device),
@@ -89,53 +88,10 @@ class FusionSettings:
         )
 
 
-class Prepared:
-    """What one fusion has made of its parameters. It is no part of the model, nor of its pickle."""
-
-    _vocabulary: Vocabulary | None = None
-    _fuser: tuple[object, Fuser] | None = None  # after what it was made of
-
-    def labels(self, class_embeddings: ByLabel[Data]) -> Labels:
-        known = self._vocabulary
-        if known is not None and known.has_labels_of(class_embeddings):
-            return known.labels
-        return vocabulary_labels(class_embeddings)
-
-    def fuser(
-        self,
-        settings: FusionSettings,
-        class_embeddings: ByLabel[Data],
-        state: AdapterState | None,
-        device: torch.device,
-    ) -> Fuser:
-        known = self._vocabulary
-        if known is None or known.device != device or not known.is_of(class_embeddings):
-            known = self._vocabulary = Vocabulary.of(class_embeddings, device)
-        # Weakly, or the state before an update would stay in memory.
-        key = known, settings, None if state is None else weakref.ref(state)
-        made = self._fuser
-        if made is None or made[0] != key:
-            made = self._fuser = key, settings.fuser(known, state)
-        return made[1]
-
-
-def fused_chunks(
-    fuser: Fuser, state: AdapterState | None, X: np.ndarray
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield the fused scores of checked features, and which rows were left to zero-shot."""
-    scores = iter(()) if state is None else state.score_chunks(X)
-    for span in spans(len(X), PREDICT_ROWS):
-        yield fuser(to_tensor(X[span], fuser.embeddings.device), next(scores, None))
-
-
-def fused_left_out(
-    fuser: Fuser, state: AdapterState, left_out: LeftOut
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the fused scores of left-out rows, which are gated, and each one's own column."""
-    counts = left_out.counts[:, state.indices(state.labels.order)]
-    fused, gated = fuser(left_out.rows.x, state.left_out_scores(left_out), counts)
-    position = fuser.learned.new_zeros(len(state.labels)).scatter_(0, fuser.columns, fuser.learned)
-    return fused, gated, position[state.columns_of(left_out.rows.targets)]
+def fused_left_out(fuser: Fuser, state: AdapterState, left_out: LeftOut) -> Answers:
+    """Return the fused scores of rows that the adapter has left out."""
+    counts = state.in_class_order(left_out.counts)
+    return fuser(left_out.rows.x, state.left_out_scores(left_out), counts)
 
 
 def fused_calibration(fuser: Fuser, state: AdapterState) -> Calibration:
@@ -143,10 +99,15 @@ def fused_calibration(fuser: Fuser, state: AdapterState) -> Calibration:
 
     def fit() -> Calibration:
         sample = state.left_out_sample
-        fused, gated, own = fused_left_out(fuser, state, sample)
-        found = state.calibrated_on(fused[~gated], own[~gated], sample[~gated], fused=True)
+        answers = fused_left_out(fuser, state, sample)
+        passed = ~answers.are_gated()
+        place_in_vocabulary = fuser.learned.new_zeros(len(state.labels))
+        place_in_vocabulary[fuser.columns] = fuser.learned
+        own = place_in_vocabulary[state.columns_of(sample.rows.targets[passed])]
+        calibration = state.calibrated_on(answers.scores[passed], own, sample[passed], fused=True)
         # A gated row is given a label that is not learned, and so not its own.
-        return replace(found, tally=(found.tally[0], found.tally[1] + int(gated.sum())))
+        n_right, n_passed = calibration.tally
+        return replace(calibration, tally=(n_right, n_passed + int((~passed).sum())))
 
     return state.calibration_of(fuser.rule, fit)
 
@@ -170,11 +131,11 @@ class FusionState:
     def to_record(self, out: Writer, params: Params) -> Record:
         adapter = self._adapter_in_use(params)
         state = adapter._placed_state()
-        if state.counts.any():
-            vocabulary = Vocabulary.of(params["class_embeddings"], state.solver.device)
-            fuser = FusionSettings.of(params).fuser(vocabulary, state)
-            found = {fuser.rule: fused_calibration(fuser, state), state.rule: state.calibration()}
-            adapter.state_ = replace(state, saved_calibrations=found)
+        if state.has_rows:
+            vocabulary = Vocabulary(params["class_embeddings"])
+            fuser = FusionSettings.of(params).fuser(vocabulary, state, state.solver.device)
+            both = {fuser.rule: fused_calibration(fuser, state), state.rule: state.calibration()}
+            adapter.state_ = replace(state, saved_calibrations=both)
         return {"estimator": out.estimator(adapter)}
 
     @classmethod
@@ -182,6 +143,5 @@ class FusionState:
         FusionSettings.of(params)
         adapter = file.estimator(record["estimator"])
         require(isinstance(adapter, RAILAdapter), "the estimator is not an adapter")
-        width = first_width(adapter.parts, adapter.n_features_in_)
-        check_vocabulary(params["class_embeddings"], width, learned_labels(adapter))
+        Vocabulary(params["class_embeddings"]).require_fit(adapter)
         return cls(adapter)

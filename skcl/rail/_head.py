@@ -1,6 +1,7 @@
 """The methods of `Head` that an adapter and a fusion have in common."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,12 +9,10 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
-from skcl._core import Calibration, full_precision, to_numpy
+from skcl._core import full_precision, to_numpy
 from skcl._holdout import CalibratedClassifier, Geometry
-from skcl._linalg import LeftOut
 from skcl._store import LeftOutScores, Store
 from skcl.rail._ids import KEEP_ROWS
-from skcl.rail._left_out import every_row_left_out
 from skcl.rail._state import AdapterState
 
 
@@ -36,16 +35,8 @@ class RAILHead(CalibratedClassifier):
         """Make `state` all that the model has learned."""
 
     @abstractmethod
-    def _state_with_rows(self) -> AdapterState:
-        """Return the state, ready to answer. Raises NotFittedError if it has no rows."""
-
-    @abstractmethod
-    def _own_calibration(self) -> Calibration:
-        """Return the calibration that is fitted to the model's own rows."""
-
-    @abstractmethod
-    def _scores_and_best(self, left_out: LeftOut) -> tuple[Tensor, Tensor]:
-        """Return the scores of left-out rows, (n_rows, n_classes), and the column that wins."""
+    def _left_out_answers(self, lone_groups: bool) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Yield the numbers of some rows, their left-out scores, and the column that wins."""
 
     def _geometry(self) -> Geometry:
         adapter, state = self._adapter(), self._learned_state()
@@ -68,7 +59,7 @@ class RAILHead(CalibratedClassifier):
         """Raise a ValueError that names `purpose`, unless the model has rows and keeps them all."""
         state = self._learned_state()
         lack = f"{purpose} needs the rows that the model learned, and "
-        if state is None or not state.counts.any():
+        if state is None or not state.has_rows:
             raise NotFittedError(f"{lack}it has {self._before_any_row} so far.")
         if state.settings.summarises:
             raise ValueError(f"{lack}it keeps prototypes instead. prototypes=None keeps the rows.")
@@ -78,15 +69,15 @@ class RAILHead(CalibratedClassifier):
     def left_out_scores(self, lone_groups: bool = False) -> LeftOutScores:
         """Score each learned row as a model without it would. See :class:`skcl.Head`."""
         self.require_rows("Leaving rows out")
-        state, classes = self._state_with_rows(), self.classes_
-        scores = np.empty((len(state.rows), len(classes)))
-        best_columns = np.full(len(state.rows), -1)
+        n_rows, classes = len(self.learned_rows()), self.classes_
+        scores = np.empty((n_rows, len(classes)))
+        best_columns = np.full(n_rows, -1)
         with full_precision():
-            for left_out in every_row_left_out(state, lone_groups):
-                rows = to_numpy(left_out.index)
-                scores[rows], best_columns[rows] = map(to_numpy, self._scores_and_best(left_out))
+            for answers in self._left_out_answers(lone_groups):
+                rows, their_scores, their_columns = map(to_numpy, answers)
+                scores[rows], best_columns[rows] = their_scores, their_columns
         scored = np.flatnonzero(best_columns >= 0)
-        if len(scored) < len(scores):
+        if len(scored) < n_rows:  # else a copy would only take room
             scores = scores[scored]
         return LeftOutScores(scored, scores, classes[best_columns[scored]])
 

@@ -44,11 +44,6 @@ def require_width(parts: Sequence[int] | None, n_features: int) -> None:
         raise ValueError(f"X has {n_features} features, but parts add up to {sum(parts)}.")
 
 
-def first_width(parts: Sequence[int] | None, n_features: int) -> int:
-    require_width(parts, n_features)
-    return n_features if parts is None else parts[0]
-
-
 def weighted(parts: Sequence[Tensor], weights: Weights) -> Tensor:
     """Put parts side by side again. One without weight is left out, and so costs nothing."""
     pairs = zip(parts, weights, strict=True)

@@ -1,5 +1,6 @@
 """The checked parameters of each adapter, and what they make it do with its solver."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from skcl._core import (
     Record,
     Seed,
     check_choice,
+    check_flag,
     check_integer,
     check_number,
     dtype_name,
@@ -28,12 +30,10 @@ from skcl._linalg import (
     Folded,
     Kernel,
     KernelFunction,
-    Landmarks,
     LandmarkSolver,
     Narrower,
     PrimalSolver,
     Rows,
-    SavedSolver,
     Solver,
     empty,
     expand,
@@ -42,7 +42,6 @@ from skcl._linalg import (
 )
 from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._parts import Weights, Widths, check_parts
-from skcl.rail._prototypes import summarise
 from skcl.rail._shards import add_batch_
 
 _CALIBRATION_POOL = 16384  # rows of a folded batch among which copies of a row are looked for
@@ -85,12 +84,10 @@ class Settings(ABC):
         parts, part_weights = check_parts(params)
         return {
             "alpha": check_number("alpha", params["alpha"], strict=True),
-            "normalize": bool(check_choice("normalize", params["normalize"], (True, False))),
+            "normalize": check_flag("normalize", params["normalize"]),
             "dtype": dtype_name(params["dtype"]),
             "balance": check_number("balance", params["balance"], 0, 1),
-            "keep_rows": bool(
-                check_choice("keep_rows", params.get("keep_rows", True), (True, False))
-            ),
+            "keep_rows": check_flag("keep_rows", params.get("keep_rows", True)),
             "parts": parts,
             "part_weights": part_weights,
         }
@@ -108,8 +105,8 @@ class Settings(ABC):
         return {name: value for name, value in self.lasting().items() if name != "n_landmarks"}
 
     @abstractmethod
-    def start(self, none: Rows) -> Solver:
-        """Return a solver that has learned nothing, for rows like `none`."""
+    def start(self, no_rows: Rows) -> Solver:
+        """Return a solver that has learned nothing, for rows like `no_rows`."""
 
     @abstractmethod
     def gram(self, solver: Solver, x: Tensor, gamma: float, rough: bool = False) -> Tensor:
@@ -127,24 +124,16 @@ class Settings(ABC):
         """Whether the model keeps prototypes in place of rows."""
         return False
 
-    def summary_of(self, batch: Batch) -> Batch:
-        """Return what the solver is to learn in place of `batch`."""
-        return batch
-
     def wants_landmarks(self, n_rows: int, n_classes: int) -> bool:
         """Say whether a fresh fit of this size is on landmarks."""
         return False
 
-    def require_room(self, none: Rows, n_held: int, n_rows: int) -> None:  # noqa: B027
-        """Raise MemoryError if it is plain beforehand that `n_rows` more cannot be learned."""
-
     @abstractmethod
-    def learn(self, solver: Solver, batch: Batch) -> Solver:
-        """Add `batch`. Afterwards the solver holds it after its other rows, or holds no row."""
+    def learn(self, solver: Solver, batch: Batch, sums: Folded | None = None) -> Solver:
+        """Add `batch`, and the `sums` of another model's rows if there are any.
 
-    @abstractmethod
-    def absorb(self, solver: Solver, batch: Batch, folded: Folded | None) -> Solver:
-        """As `learn`, for another model's rows and the sums of those that it `folded`."""
+        Afterwards the solver holds the batch after its other rows, or holds no row.
+        """
 
 
 @dataclass(frozen=True)
@@ -162,22 +151,21 @@ class DualSettings(Settings):
         kernel = params["kernel"]
         if not callable(kernel):
             check_choice("kernel", kernel, ("rbf", "linear", "poly"))
-        if (n_landmarks := params["n_landmarks"]) is not None:
+        prototypes, n_landmarks = params.get("prototypes"), params["n_landmarks"]
+        shared = cls._shared(params)
+        if n_landmarks is not None:
             if n_landmarks != "auto":
                 n_landmarks = check_integer('n_landmarks, unless "auto" or None,', n_landmarks)
-            if params.get("prototypes") is not None:
+            if prototypes is not None:
                 raise ValueError("Landmarks are fitted to every row, so they exclude prototypes.")
-            dtype_name(params["dtype"])
-            params = {**params, "dtype": "float64"}  # the sums square the kernel's condition number
+            shared["dtype"] = "float64"  # the sums square the kernel's condition number
         return cls(
-            **cls._shared(params),
+            **shared,
             kernel=kernel,
             gamma=check_number("gamma", params["gamma"], strict=True),
             degree=check_integer("degree", params["degree"]),
             coef0=check_number("coef0", params["coef0"]),
-            prototypes=check_choice(
-                "prototypes", params.get("prototypes"), (None, "kmeans", "gmm")
-            ),
+            prototypes=check_choice("prototypes", prototypes, (None, "kmeans", "gmm")),
             n_prototypes=check_integer("n_prototypes", params.get("n_prototypes", 8)),
             n_landmarks=n_landmarks,
         )
@@ -186,8 +174,8 @@ class DualSettings(Settings):
     def function(self) -> Kernel:
         return Kernel(self.kernel, self.gamma, self.degree, self.coef0)
 
-    def start(self, none: Rows) -> DualSolver:
-        return DualSolver.start(self.alpha, self.function, none)
+    def start(self, no_rows: Rows) -> DualSolver:
+        return DualSolver.start(self.alpha, self.function, no_rows)
 
     def gram(self, solver: Solver, x: Tensor, gamma: float, rough: bool = False) -> Tensor:
         x = x.double()
@@ -201,10 +189,6 @@ class DualSettings(Settings):
     def summarises(self) -> bool:
         return self.prototypes is not None
 
-    def summary_of(self, batch: Batch) -> Batch:
-        method = self.prototypes
-        return batch if method is None else summarise(batch, method, self.n_prototypes)
-
     def most_landmarks(self, n_classes: int) -> int:
         if isinstance(self.n_landmarks, int):
             return self.n_landmarks
@@ -215,20 +199,19 @@ class DualSettings(Settings):
             return n_rows > _AUTO_ROWS_EACH * self.most_landmarks(n_classes)
         return self.n_landmarks is not None and n_rows > self.most_landmarks(n_classes)
 
-    def require_room(self, none: Rows, n_held: int, n_rows: int) -> None:
+    def require_room(self, device: torch.device, n_held: int, n_rows: int) -> None:
+        """Raise MemoryError if it is plain beforehand that `n_rows` more cannot be learned."""
         if not self.summarises and not self.wants_landmarks(n_held + n_rows, 0):
-            self.start(none).require_room(n_rows, n_held)
+            no_rows = RowFormat(False, device, resolve_dtype(self.dtype)).no_rows(1)
+            self.start(no_rows).require_room(n_rows, n_held)
 
-    def learn(self, solver: Solver, batch: Batch) -> Solver:
+    def learn(self, solver: Solver, batch: Batch, sums: Folded | None = None) -> Solver:
         if not isinstance(solver, LandmarkSolver):
             with _also_advising("prototypes=None" if self.summarises else None):
-                cast(DualSolver, solver).require_room(len(batch))
+                cast(DualSolver, solver).require_room(len(batch))  # before the rows are copied
         elif solver.folded is None or solver.n_held + len(batch) > solver.width // 4:
             return solver.folding(batch.parts("Learning"))
         return solver.appended(batch.rows())
-
-    def absorb(self, solver: Solver, batch: Batch, folded: Folded | None) -> Solver:
-        return self.learn(solver, batch)
 
 
 @dataclass(frozen=True)
@@ -242,9 +225,9 @@ class PrimalSettings(Settings):
 
     @classmethod
     def of(cls, params: Params) -> Self:
-        width, seed, buffer_size = (
-            params[k] for k in ("n_components", "random_state", "buffer_size")
-        )
+        width = params["n_components"]
+        seed = params["random_state"]
+        buffer_size = params["buffer_size"]
         if buffer_size != "auto":
             check_integer('buffer_size, unless "auto",', buffer_size, 0)
         seeded = width is not None and isinstance(seed, int | np.integer)
@@ -268,8 +251,8 @@ class PrimalSettings(Settings):
         draw = check_random_state(self.seed).uniform(-bound, bound, shape)
         return from_host(draw).to(like.device, like.dtype)
 
-    def start(self, none: Rows) -> PrimalSolver:
-        return PrimalSolver.start(self.alpha, self.draw_layer(none.x), none)
+    def start(self, no_rows: Rows) -> PrimalSolver:
+        return PrimalSolver.start(self.alpha, self.draw_layer(no_rows.x), no_rows)
 
     def gram(self, solver: Solver, x: Tensor, gamma: float, rough: bool = False) -> Tensor:
         layer = cast(Tensor | None, cast(PrimalSolver, solver).layer)
@@ -279,32 +262,27 @@ class PrimalSettings(Settings):
         f = expand(x, None if layer is None else layer.double())
         return Kernel()(f, f, empty(f, len(f), len(f)))
 
-    def _buffers(self, solver: PrimalSolver, n_rows: int) -> bool:
-        size, cheaper = len(solver.x) + n_rows, solver.buffering_is_cheaper(n_rows)
+    def _has_room_in_buffer(self, solver: PrimalSolver, n_rows: int) -> bool:
+        size = solver.n_held + n_rows
+        is_cheaper = solver.buffering_is_cheaper(n_rows)
         if isinstance(self.buffer_size, str):
-            return cheaper and size <= solver.width * (5 if solver.folded is None else 1) // 4
-        return size <= self.buffer_size and (cheaper or size <= _HELD_ON_REQUEST)
+            quarters_of_width = 5 if solver.folded is None else 1
+            return is_cheaper and size <= solver.width * quarters_of_width // 4
+        return size <= self.buffer_size and (is_cheaper or size <= _HELD_ON_REQUEST)
 
-    def learn(self, solver: Solver, batch: Batch) -> Solver:
-        solver = cast(PrimalSolver, solver)
-        if self._buffers(solver, len(batch)):
+    def learn(self, solver: Solver, batch: Batch, sums: Folded | None = None) -> Solver:
+        assert isinstance(solver, PrimalSolver)
+        if sums is None and self._has_room_in_buffer(solver, len(batch)):
             bounded_buffer = 'buffer_size="auto" and keep_rows=True'
             with _also_advising(None if self.buffer_size == "auto" else bounded_buffer):
                 return solver.appended(batch.rows())
-        layer = cast(Tensor | None, solver.layer)
-        moments = add_batch_(solver.moments(), batch, layer, self.n_jobs, self.device)
-        pool = batch[:: -(-len(batch) // _CALIBRATION_POOL)].rows()
-        return solver.refolded(moments, solver.past_outcomes, Rows.joined([solver.held, pool]))
-
-    def absorb(self, solver: Solver, batch: Batch, folded: Folded | None) -> Solver:
-        solver, rows = cast(PrimalSolver, solver), batch.rows()
-        if folded is None and self._buffers(solver, len(rows)):
-            return solver.appended(rows)
-        moments, past = solver.moments().add_rows_([rows], solver.layer), solver.past_outcomes
-        if folded is not None:
-            moments.add_(folded.moments)
-            past = torch.cat([past, folded.outcomes])
-        return solver.refolded(moments, past, Rows.joined([solver.held, rows]))
+        moments, past_outcomes = solver.moments(), solver.past_outcomes
+        add_batch_(moments, batch, solver.layer, self.n_jobs, self.device)
+        if sums is not None:
+            moments.add_(sums.moments)
+            past_outcomes = torch.cat([past_outcomes, sums.outcomes])
+        pool = batch[:: math.ceil(len(batch) / _CALIBRATION_POOL) or 1].rows()
+        return solver.refolded(moments, past_outcomes, Rows.joined([solver.held, pool]))
 
 
 def refuse_summaries(settings: Settings, action: str) -> None:
@@ -314,19 +292,3 @@ def refuse_summaries(settings: Settings, action: str) -> None:
             f"A RAILDual with prototypes holds summaries and not rows, so {action} would not be "
             "exact. Use forget_classes and learn those classes again, or prototypes=None."
         )
-
-
-def folded_part(solver: Solver) -> Folded | None:
-    """Return the sums of the rows that `solver` no longer holds, if there are any."""
-    return solver.folded if isinstance(solver, PrimalSolver) else None
-
-
-def landmarks_of(solver: Solver | SavedSolver) -> Landmarks | None:
-    empty = solver.emptied()
-    return empty.layer if isinstance(empty, LandmarkSolver) else None
-
-
-def same_landmarks(one: Solver | SavedSolver, other: Solver | SavedSolver) -> bool:
-    """Say whether two solvers have equal landmarks, or both have none."""
-    a, b = landmarks_of(one), landmarks_of(other)
-    return a is b or (a is not None and b is not None and a.centres.cpu().equal(b.centres.cpu()))

@@ -1,10 +1,10 @@
 """Summing a large batch on several workers."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
 from joblib import effective_n_jobs
-from torch import Tensor
 
 from skcl._core import (
     CPU,
@@ -16,7 +16,7 @@ from skcl._core import (
     to_numpy,
     to_tensor,
 )
-from skcl._linalg import Moments
+from skcl._linalg import Layer, Moments
 from skcl.rail._batch import Batch
 
 _SHARD_BYTES = 1 << 28
@@ -33,13 +33,13 @@ def _shard_moments(batch: Batch, layer: object, n_targets: int, device: str) -> 
 
 
 def add_batch_(
-    moments: Moments, batch: Batch, layer: Tensor | None, n_jobs: int | None, device: str
+    moments: Moments, batch: Batch, layer: Layer, n_jobs: int | None, device: str
 ) -> Moments:
     """Add `batch` to `moments`, in shards if there are workers for them."""
-    if not has_workers(n_jobs):
+    if not batch or not has_workers(n_jobs):
         return moments.add_rows_(batch.parts("Learning"), layer)
-    workers = effective_n_jobs(n_jobs)
-    size = min(-(-len(batch) // workers), max(1, _SHARD_BYTES // batch.X[:1].nbytes))
+    rows_a_worker = math.ceil(len(batch) / effective_n_jobs(n_jobs))
+    size = min(rows_a_worker, max(1, _SHARD_BYTES // batch.X[:1].nbytes))
     tasks = (
         partial(_shard_moments, batch[span], to_numpy(layer), len(moments.counts), device)
         for span in spans(len(batch), size)

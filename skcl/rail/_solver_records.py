@@ -1,7 +1,9 @@
 """A solver as a record: what predicting needs is read at once, and the factors when needed."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -35,7 +37,7 @@ from skcl._linalg import (
 from skcl._store import Store
 from skcl.rail._batch import Batch
 from skcl.rail._coefficient_records import read_coefficients, write_coefficients
-from skcl.rail._settings import DualSettings, PrimalSettings, Settings, folded_part
+from skcl.rail._settings import DualSettings, PrimalSettings, Settings
 
 
 def _write_strips(strips: Sequence[Strip], out: Writer) -> list[Record]:
@@ -78,13 +80,12 @@ def _read_folded(record: Record, file: Reader, dtype: str, solver: PrimalSolver)
 
 
 def _write_landmarks(solver: LandmarkSolver, out: Writer) -> Record:
+    landmarks, probe = solver.layer, solver.probe
     arrays = ("centres", "targets", "masses", "marks", "owners")
-    return {name: out.array(getattr(solver.layer, name)) for name in arrays} | {
-        "n_rows": solver.layer.n_rows,
-        "probe": [
-            out.array(v) for v in (solver.probe.x, solver.probe.targets, solver.probe.weights)
-        ],
-    }
+    record: Record = {name: out.array(getattr(landmarks, name)) for name in arrays}
+    record["n_rows"] = landmarks.n_rows
+    record["probe"] = [out.array(array) for array in (probe.x, probe.targets, probe.weights)]
+    return record
 
 
 def _read_indices(name: str, file: Reader, size: int, low: int, stop: int) -> Tensor:
@@ -118,7 +119,7 @@ def _read_probe(names: list[str], file: Reader, solver: Solver) -> Rows:
 
 def write_solver(solver: Solver, settings: Settings, out: Writer) -> Record:
     """Return the record of `solver`."""
-    system, folded = solver.system, folded_part(solver)
+    system = solver.system
     record: Record = {
         "n_held": solver.n_held,
         "counts": out.array(solver.counts()),
@@ -127,11 +128,11 @@ def write_solver(solver: Solver, settings: Settings, out: Writer) -> Record:
     }
     if isinstance(solver, LandmarkSolver):
         record["landmarks"] = _write_landmarks(solver, out)
-    elif isinstance(solver, PrimalSolver) and isinstance(settings, PrimalSettings):
-        drawn_again = out.compact and settings.random_state is not None
+    elif isinstance(solver, PrimalSolver):
+        drawn_again = out.compact and cast(PrimalSettings, settings).random_state is not None
         record["layer"] = None if solver.layer is None or drawn_again else out.array(solver.layer)
     if isinstance(solver, PrimalSolver):
-        record["folded"] = None if folded is None else _write_folded(folded, out)
+        record["folded"] = solver.folded and _write_folded(solver.folded, out)
     return record | write_coefficients(solver, settings, record, out)
 
 
@@ -157,12 +158,10 @@ def _read_whole(record: Record, file: Reader, dtype: str, solver: Solver, rows: 
         solver = replace(solver, folded=_read_folded(record["folded"], file, dtype, solver))
     if isinstance(solver, LandmarkSolver):
         solver = replace(solver, probe=_read_probe(record["landmarks"]["probe"], file, solver))
-    if record["factor"] is None:
-        return solver.appended(rows)
-    try:
-        return _with_factor(solver, rows, record, file, dtype)
-    except PartGone:
-        return solver.appended(rows)
+    if record["factor"] is not None:
+        with suppress(PartGone):
+            return _with_factor(solver, rows, record, file, dtype)
+    return solver.appended(rows)
 
 
 def _read_layer(record: Record, file: Reader, settings: PrimalSettings, x: Tensor) -> Tensor | None:
@@ -174,26 +173,34 @@ def _read_layer(record: Record, file: Reader, settings: PrimalSettings, x: Tenso
     return settings.draw_layer(x)
 
 
+def _read_empty(
+    record: Record, file: Reader, settings: Settings, no_rows: Rows, n_targets: int
+) -> Solver:
+    """Return the solver as it was before it learned anything, with its layer or landmarks."""
+    if isinstance(settings, PrimalSettings):
+        layer = _read_layer(record, file, settings, no_rows.x)
+        return PrimalSolver.start(settings.alpha, layer, no_rows)
+    if "landmarks" in record:
+        width, dual = no_rows.x.shape[1], cast(DualSettings, settings)
+        landmarks = _read_landmarks(record["landmarks"], file, dual, width, n_targets)
+        return LandmarkSolver.on(settings.alpha, landmarks, no_rows)
+    return settings.start(no_rows)
+
+
 def read_solver(
     record: Record, file: Reader, settings: Settings, rows: Store, n_features: int, labels: Labels
 ) -> Solver | SavedSolver:
     """Return the solver that `write_solver` wrote. Only a plain dual reads its rows at once."""
     dtype, n_held, n_targets = settings.dtype, record["n_held"], len(labels)
     require(type(n_held) is int and 0 <= n_held <= len(rows.kept), "the held rows are missing")
-    form = settings.row_format(CPU)
-    none, counts = form.no_rows(n_features), file.tensor(record["counts"], "float64", [n_targets])
-    empty: Solver
-    if isinstance(settings, PrimalSettings):
-        layer = _read_layer(record, file, settings, none.x)
-        empty = PrimalSolver.start(settings.alpha, layer, none).widened(n_targets)
-    elif isinstance(settings, DualSettings) and "landmarks" in record:
-        landmarks = _read_landmarks(record["landmarks"], file, settings, none.x.shape[1], n_targets)
-        empty = LandmarkSolver.on(settings.alpha, landmarks, none).widened(n_targets)
-    else:
-        empty = settings.start(none).widened(n_targets)
+    row_format = settings.row_format(CPU)
+    no_rows = row_format.no_rows(n_features)
+    counts = file.tensor(record["counts"], "float64", [n_targets])
+    empty = _read_empty(record, file, settings, no_rows, n_targets).widened(n_targets)
 
     def held_rows() -> Rows:
-        return Batch.of(rows.split(n_held)[1], n_features, labels, form).rows()
+        _, held = rows.split(n_held)
+        return Batch.of(held, n_features, labels, row_format).rows()
 
     def read(file: Reader) -> Solver:
         with full_precision(), torch.inference_mode(False):
@@ -203,16 +210,17 @@ def read_solver(
 
     if record["coefficients"] is None:
         return read(file)
-    past = empty.past_outcomes
+    past_outcomes = empty.past_outcomes
     if isinstance(empty, PrimalSolver):
         if record["folded"] is not None:
-            past = file.tensor(record["folded"]["outcomes"], "float64", [None, 3])
-        w = read_coefficients(record, file, dtype, (n_targets, empty.width))
-        return SavedSolver(empty, n_held, counts, past, empty.solution_of(w), file.later(read))
-    assert isinstance(settings, DualSettings)
-    a, x = read_coefficients(record, file, dtype, (n_targets, n_held)), none.x
-    if file.for_use:
-        rows.read_all()  # so that the model can go on learning whatever becomes of the file
-        x = held_rows().x
-    solution = DualSolution(settings.function, x.split(2048), a)
-    return SavedSolver(empty, n_held, counts, past, solution, file.later(read))
+            past_outcomes = file.tensor(record["folded"]["outcomes"], "float64", [None, 3])
+        coefficients = read_coefficients(record, file, dtype, (n_targets, empty.width))
+        solution = empty.solution_of(coefficients)
+    else:
+        coefficients = read_coefficients(record, file, dtype, (n_targets, n_held))
+        x = no_rows.x
+        if file.for_use:
+            rows.read_all()  # so that the model can go on learning whatever becomes of the file
+            x = held_rows().x
+        solution = DualSolution(empty.system.kernel, x.split(2048), coefficients)
+    return SavedSolver(empty, n_held, counts, past_outcomes, solution, file.later(read))

@@ -14,6 +14,7 @@ from skcl._core import (
     PREDICT_ROWS,
     Calibration,
     Columns,
+    Data,
     Frozen,
     Label,
     Labels,
@@ -31,7 +32,16 @@ from skcl._core import (
     to_numpy,
     to_tensor,
 )
-from skcl._linalg import NO_WEIGHT, LeftOut, SavedSolver, Scorer, Solver
+from skcl._linalg import (
+    NO_WEIGHT,
+    Folded,
+    Landmarks,
+    LeftOut,
+    PrimalSolver,
+    SavedSolver,
+    Scorer,
+    Solver,
+)
 from skcl._store import NO_ROWS, Stage, Store
 from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._groups import sample_of_groups
@@ -54,12 +64,21 @@ def _as_if_even(sample: LeftOut, counts: Tensor) -> Tensor:
     cannot be left out at all. So each class passes its share to the rows that saw one of its size.
     The weights add up to as many rows as would carry the same evidence.
     """
-    rows, (sizes, n_classes) = sample.rows, counts[counts > 0].unique(return_counts=True)
+    rows = sample.rows
+    sizes, n_classes = counts[counts > 0].unique(return_counts=True)
     seen = sample.counts.gather(1, rows.targets[:, None])[:, 0].clamp_min(NO_WEIGHT)
     distances = (sizes.log()[:, None] - seen.log()) / _LIKE_SIZE
     shares = torch.softmax((rows.weights / counts[rows.targets]).log() - distances**2 / 2, dim=1)
     weights = n_classes.double() @ shares
     return weights * weights.sum() / (weights**2 / rows.weights).sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Asleep(Frozen):
+    """What a snapshot for ``undo`` remembers of the solver that it has dropped."""
+
+    n_held: int
+    past_outcomes: Tensor  # (n_outcomes, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +103,7 @@ class AdapterState(Frozen):
     tuning: Tuning | None = None  # if the model chooses its own settings
     # Those that a file gave, each under the name of the rule whose scores it calibrates.
     saved_calibrations: Mapping[str, Calibration] = field(default_factory=dict)
-    # Of a snapshot, whose solver is empty: how many rows that held, and its past outcomes.
-    asleep: tuple[int, Tensor] | None = None
+    asleep: Asleep | None = None  # of a snapshot, whose solver is empty
 
     @classmethod
     def start(cls, settings: Settings, columns: Columns, device: torch.device) -> Self:
@@ -94,13 +112,40 @@ class AdapterState(Frozen):
         return cls(settings, columns, settings.start(none))
 
     def __getstate__(self) -> dict[str, object]:
-        return super().__getstate__() | {"solver": self.solver.opened()}
+        return super().__getstate__() | {"solver": self.whole_solver}
 
     @property
     def row_format(self) -> RowFormat:
         return self.settings.row_format(self.solver.device)
 
-    def indices(self, values: np.ndarray) -> Tensor:
+    @property
+    def whole_solver(self) -> Solver:
+        """The solver with its factors, which a loaded model now reads from its file."""
+        return self.solver.opened()
+
+    @property
+    def landmarks(self) -> Landmarks | None:
+        return self.solver.landmarks
+
+    @property
+    def sums(self) -> Folded | None:
+        """What the solver has of the rows that it no longer holds, if there are any."""
+        solver = self.whole_solver
+        return solver.folded if isinstance(solver, PrimalSolver) else None
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.counts.any())
+
+    def folded_and_held(self) -> tuple[Store, Store]:
+        """Return the rows that count through sums or prototypes, and those in the factor."""
+        return self.rows.split(self.solver.n_held)
+
+    def with_every_label_declared(self) -> Self:
+        """Return a state whose labels outlast a step that leaves them without rows."""
+        return replace(self, declared=frozenset(self.labels.values.tolist()))
+
+    def indices(self, values: Data) -> Tensor:
         """Return whole numbers as a tensor on the solver's device."""
         return to_tensor(values, self.solver.device, torch.int64)
 
@@ -128,12 +173,12 @@ class AdapterState(Frozen):
     def next(self, solver: Solver, rows: Store, labels: Labels | None = None) -> Self:
         """Return the state after an update, without undeclared labels that have no rows."""
         labels = self.labels if labels is None else labels
-        keep = to_numpy(solver.counts()) > 0
-        keep[~keep] = [label in self.declared for label in labels.values[~keep].tolist()]
-        if not keep.all():
-            mapping = np.where(keep, keep.cumsum() - 1, keep.sum())
-            labels = Labels(labels.values[keep])
-            solver = solver.retargeted(self.indices(mapping), len(labels))
+        stays = to_numpy(solver.counts()) > 0
+        stays[~stays] = [label in self.declared for label in labels.values[~stays].tolist()]
+        if not stays.all():
+            labels = Labels(labels.values[stays])
+            new_targets = np.where(stays, stays.cumsum() - 1, len(labels))
+            solver = solver.retargeted(self.indices(new_targets), len(labels))
         if not self.settings.keep_rows and len(rows.kept) > solver.n_held:
             folded, held = rows.split(solver.n_held)
             rows = folded.without_features() + held
@@ -144,7 +189,11 @@ class AdapterState(Frozen):
         if self.settings.balance:
             counts = to_tensor(self.counts, self.solver.device) if counts is None else counts
             scores = scores * balance_factors(counts, self.settings.balance).to(scores.dtype)
-        return scores[:, self.indices(self.labels.order)]
+        return self.in_class_order(scores)
+
+    def in_class_order(self, by_target: Tensor) -> Tensor:
+        """Sort columns that stand for the targets, so that they follow `classes`."""
+        return by_target[:, self.indices(self.labels.order)]
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -171,7 +220,7 @@ class AdapterState(Frozen):
     @cached_property
     def left_out_sample(self) -> LeftOut:
         """As many rows as calibration needs, each scored without its copies and its group."""
-        solver = self.solver.opened()
+        solver = self.whole_solver
         if self.grouped:
             return sample_of_groups(solver, self.batch_of(self.rows.kept))
         return solver.left_out_sample
@@ -208,13 +257,18 @@ class AdapterState(Frozen):
         if self.tuning is not None and len(weights):
             weights = _as_if_even(sample, to_tensor(self.counts, weights.device))
             wrong_labels = most_wrong_labels(scores, own, weights)
-        # Rows that are no longer held cannot be scored again, so their old outcomes stand in.
-        known = outcomes(scores, own, weights)
+        evidence = outcomes(scores, own, weights)
         if not (self.grouped and self.keeps_every_row):
-            known = torch.cat([self.solver.past_outcomes, known])
-        prior = _TUNED_PRIOR if scores.shape[1] > 2 else _TUNED_PRIOR_OF_TWO
-        prior = _PRIOR if self.tuning is None else _TUNED_FUSED_PRIOR if fused else prior
-        return Calibration.fit(known, scores.shape[1], prior, wrong_labels)
+            # Rows that are no longer held cannot be scored again, so their old outcomes stand in.
+            evidence = torch.cat([self.solver.past_outcomes, evidence])
+        n_classes = scores.shape[1]
+        if self.tuning is None:
+            prior = _PRIOR
+        elif fused:
+            prior = _TUNED_FUSED_PRIOR
+        else:
+            prior = _TUNED_PRIOR if n_classes > 2 else _TUNED_PRIOR_OF_TWO
+        return Calibration.fit(evidence, n_classes, prior, wrong_labels)
 
     def calibration(self) -> Calibration:
         """Return the calibration of the adapter's own scores."""
@@ -239,20 +293,20 @@ class AdapterState(Frozen):
         if params.get("balance", self.settings.balance) != self.settings.balance:
             state = replace(self, settings=self.settings_type.of(params))
         calibrations = dict(self.saved_calibrations)
-        if self.counts.any():
+        if self.has_rows:
             calibrations[state.rule] = state.calibration()
         with full_precision():
-            solver = write_solver(self.solver.opened(), self.settings, out)
+            solver = write_solver(self.whole_solver, self.settings, out)
         return {
             **self.columns.to_record(),
             **solver,
             "labels": self.labels.to_record(),
             "declared": sorted(self.declared),
             "rows": self.rows.to_record(out),
-            "asleep": self.asleep and [self.asleep[0], out.array(self.asleep[1])],
+            "asleep": self.asleep and [self.asleep.n_held, out.array(self.asleep.past_outcomes)],
             "origins": sorted(self.origins),
             "tuning": None if self.tuning is None else self.tuning.to_record(),
-            "calibrations": {rule: found.to_record() for rule, found in calibrations.items()},
+            "calibrations": {rule: calibrations[rule].to_record() for rule in calibrations},
         }
 
     @classmethod
@@ -265,11 +319,15 @@ class AdapterState(Frozen):
         rows = Store.from_record(record["rows"], file, columns.count)
         solver = read_solver(record, file, settings, rows, columns.count, labels)
         origins = frozenset(check_ids(record["origins"]))
-        found = {k: Calibration.from_record(v) for k, v in record["calibrations"].items()}
-        if (asleep := record["asleep"]) is not None:
-            asleep = int(asleep[0]), file.tensor(asleep[1], "float64", [None, 3])
-        known = rows, origins, tuning, found, asleep
-        return cls(settings, columns, solver, labels, declared, *known)
+        saved = record["calibrations"]
+        calibrations = {rule: Calibration.from_record(saved[rule]) for rule in saved}
+        asleep = None
+        if record["asleep"] is not None:
+            n_held, outcomes_name = record["asleep"]
+            asleep = Asleep(int(n_held), file.tensor(outcomes_name, "float64", [None, 3]))
+        return cls(
+            settings, columns, solver, labels, declared, rows, origins, tuning, calibrations, asleep
+        )
 
 
 class DualState(AdapterState):

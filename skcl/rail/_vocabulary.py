@@ -1,24 +1,25 @@
 """A mapping of label to class embedding: checking it, and not reading it again for every row."""
 
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from skcl._core import (
     ByLabel,
     Data,
-    Label,
     Labels,
+    Memo,
     check_labels,
+    learned_labels,
     some_of,
     to_numpy,
-    to_tensor,
 )
 from skcl._linalg import unit_rows
+from skcl.rail._parts import require_width
+from skcl.rail._zero_shot import Fuser
 
 NO_EMBEDDING = "There is no class embedding for {}. Add it with add_classes first."
 _COMPARED_NUMBERS = 1 << 20  # beyond this, comparing them would cost more than predicting
@@ -57,20 +58,6 @@ def decoded_labels(class_embeddings: ByLabel[Data], y: np.ndarray) -> np.ndarray
     return labels[y] if encoded else y
 
 
-def check_vocabulary(
-    class_embeddings: ByLabel[Data], n_features: int | None, *labels: np.ndarray
-) -> None:
-    """Refuse a vocabulary that lacks any of `labels`, or that has another width."""
-    vocabulary, vectors = read_vocabulary(class_embeddings)
-    for some in labels:
-        vocabulary.encode(some, NO_EMBEDDING)
-    if n_features not in (None, vectors.shape[1]):
-        raise ValueError(
-            f"X has {n_features} features, but the class embeddings have {vectors.shape[1]}. "
-            "Both must come from the same encoder."
-        )
-
-
 def _content(vectors: list[Data]) -> bytes:
     try:
         return b"".join(vectors)  # type: ignore[arg-type]
@@ -78,37 +65,44 @@ def _content(vectors: list[Data]) -> bytes:
         return b"".join(np.asarray(to_numpy(vector)).tobytes() for vector in vectors)
 
 
-@dataclass(frozen=True, eq=False)
 class Vocabulary:
     """A checked mapping, with enough of it to tell whether it has changed."""
 
-    labels: Labels
-    embeddings: Tensor  # unit rows
-    device: torch.device
-    checksum: int
-    keys: list[Label]
-    values: list[Data]
-    content: bytes | None
-
-    @classmethod
-    def of(cls, class_embeddings: ByLabel[Data], device: torch.device) -> "Vocabulary":
-        labels, matrix = read_vocabulary(class_embeddings)
-        keys, values = list(class_embeddings), list(class_embeddings.values())
-        content = _content(values) if matrix.size <= _COMPARED_NUMBERS else None
+    def __init__(self, class_embeddings: ByLabel[Data]) -> None:
+        self.labels, matrix = read_vocabulary(class_embeddings)
+        self.checksum = zlib.crc32(matrix.data)
         with torch.inference_mode(False):
-            embeddings = unit_rows(to_tensor(matrix, device))
-        return cls(labels, embeddings, device, zlib.crc32(matrix.data), keys, values, content)
+            self.embeddings = unit_rows(torch.from_numpy(matrix))  # on the CPU
+        self.last_fuser = Memo[Fuser]()
+        self._keys = list(class_embeddings)
+        self._vectors = list(class_embeddings.values())
+        self._content = _content(self._vectors) if matrix.size <= _COMPARED_NUMBERS else None
 
     def has_labels_of(self, class_embeddings: ByLabel[Data]) -> bool:
-        return isinstance(class_embeddings, Mapping) and list(class_embeddings) == self.keys
+        return isinstance(class_embeddings, Mapping) and list(class_embeddings) == self._keys
 
     def is_of(self, class_embeddings: ByLabel[Data]) -> bool:
         """Say whether the mapping still has these labels and vectors."""
         if not self.has_labels_of(class_embeddings):
             return False
-        values = list(class_embeddings.values())
+        vectors = list(class_embeddings.values())
         try:
-            same = values == self.values  # by identity first, which is quick
+            same = vectors == self._vectors  # by identity first, which is quick
         except (ValueError, RuntimeError):  # another array or tensor has no single truth value
             return False
-        return same and (self.content is None or _content(values) == self.content)
+        return same and (self._content is None or _content(vectors) == self._content)
+
+    def require_width(self, parts: Sequence[int] | None, n_features: int) -> None:
+        """Refuse rows whose first part cannot be compared with the embeddings."""
+        require_width(parts, n_features)
+        width = n_features if parts is None else parts[0]
+        if width != self.embeddings.shape[1]:
+            raise ValueError(
+                f"X has {width} features, but the class embeddings have "
+                f"{self.embeddings.shape[1]}. Both must come from the same encoder."
+            )
+
+    def require_fit(self, adapter: Any) -> None:
+        """Refuse a trained adapter that has other labels, or rows of another width."""
+        self.labels.encode(learned_labels(adapter), NO_EMBEDDING)
+        self.require_width(adapter.parts, adapter.n_features_in_)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from skcl._core import Answers
 from skcl._linalg import products, unit_rows
 
 # Of gate="both": the logits that a unit of the adapter's score is worth, and the score at which it
@@ -30,9 +31,7 @@ class Fuser:
         final = x[:, : self.embeddings.shape[1]]  # any further parts are for the adapter
         return products(self.logit_scale * unit_rows(final.double()), self.embeddings)
 
-    def __call__(
-        self, x: Tensor, scores: Tensor | None, counts: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def __call__(self, x: Tensor, scores: Tensor | None, counts: Tensor | None = None) -> Answers:
         """Return the fused scores of `x`, and which rows the gate left to zero-shot.
 
         `counts` replaces the adapter's own with one row of them for each of `x`.
@@ -40,7 +39,7 @@ class Fuser:
         logits = self._logits(x)
         zero_shot = judged = torch.softmax(logits, 1)
         if scores is None:
-            return zero_shot, torch.ones_like(zero_shot[:, 0], dtype=torch.bool)
+            return Answers(zero_shot, gated=torch.ones_like(zero_shot[:, 0], dtype=torch.bool))
         counts = (self.counts[None] if counts is None else counts)[:, self.columns]
         scores = scores[:, self.columns].double() * (counts > 0)
         if self.gate == "both":
@@ -55,7 +54,7 @@ class Fuser:
         gated = counts.expand_as(scores).gather(1, judged.argmax(dim=1, keepdim=True)) == 0
         weight = self._weights(counts)
         fused = (1 - weight) * zero_shot + weight * scores
-        return torch.where(gated, judged, fused), gated[:, 0]
+        return Answers(torch.where(gated, judged, fused), gated=gated[:, 0])
 
     def _spread(self, values: Tensor) -> Tensor:
         """Give each learned label's column its place in the vocabulary, with zeros between."""
