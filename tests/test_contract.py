@@ -68,9 +68,9 @@ class FusionOfItsData(RAILFusion):
             self._describe(X, y, classes)
         return super().partial_fit(X, y, classes, sample_weight)
 
-    def _parts(self):
+    def _checked_input(self, X):
         check_is_fitted(self)
-        return super()._parts()
+        return super()._checked_input(X)
 
 
 def expected_failures(estimator):

@@ -2,14 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
-from skcl._core._calibration import Answers
 from skcl._core._columns import Columns
 from skcl._core._precision import full_precision
 from skcl._core._tensors import to_numpy
@@ -40,15 +38,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator, ABC):
         """Return the columns seen in training. Raises AttributeError if there are none."""
 
     @abstractmethod
-    def _checked_input(self, X: Data) -> Any:
-        """Check that the model can answer, and `X`."""
-
-    @abstractmethod
-    def _answer_chunks(self, inputs: Any) -> Iterator[Answers]:
-        """Yield scores with one column for each of ``classes_``, and without a calibration."""
-
     def _score_chunks(self, X: Data) -> Iterator[Tensor]:
-        return (answers.scores for answers in self._answer_chunks(self._checked_input(X)))
+        """Check the model and `X`, then yield scores with one column for each of ``classes_``."""
 
     @property
     def n_features_in_(self) -> int:

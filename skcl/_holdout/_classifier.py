@@ -45,6 +45,14 @@ class CalibratedClassifier(ContinualClassifier):
     _holdout: Holdout | None = None
 
     @abstractmethod
+    def _checked_input(self, X: Data) -> Inputs:
+        """Check that the model can answer, and `X`."""
+
+    @abstractmethod
+    def _answer_chunks(self, inputs: Any) -> Iterator[Answers]:
+        """Yield the scores of checked input, without a calibration."""
+
+    @abstractmethod
     def _own_calibration(self) -> Calibration | None:
         """Return the calibration that is fitted to the model's own rows, if it has any."""
 
@@ -53,17 +61,31 @@ class CalibratedClassifier(ContinualClassifier):
         """Return the state, if there is one, and a name for all else that the answers depend on."""
 
     @abstractmethod
-    def _learned_state(self) -> Any:
-        """Return the state that has the learned rows, or None before a fit."""
-
-    @abstractmethod
     def _geometry(self) -> Geometry:
         """Say how the model compares rows."""
+
+    def _learned_state(self) -> Any:
+        """Return the state that has the learned rows, or None before a fit."""
+        return getattr(self, "state_", None)
+
+    def _take_state(self, state: Any) -> None:
+        """Make `state` all that the model has learned."""
+        self.state_ = state
 
     def learned_rows(self) -> Store:
         """Return the table of learned rows. See :class:`skcl.Head`."""
         state = self._learned_state()
         return NO_ROWS if state is None else state.rows
+
+    def describe_rows(self, rows: Store) -> Self:
+        """Take a new description of the learned rows. See :class:`skcl.Head`."""
+        state = self._learned_state()
+        if state is not None and rows is not state.rows:
+            self._take_state(replace(state, rows=rows))
+        return self
+
+    def _score_chunks(self, X: Data) -> Iterator[Tensor]:
+        return (answers.scores for answers in self._answer_chunks(self._checked_input(X)))
 
     def _calibrated_chunks(self, inputs: Inputs) -> Iterator[Answers]:
         """As `_answer_chunks`, with the model's own calibration."""

@@ -338,17 +338,8 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
             self.state_ = replace(state, rows=state.rows + rows)
         return self
 
-    def _learned_state(self) -> DUCTState | None:
-        return getattr(self, "state_", None)
-
     def _geometry(self) -> Geometry:
         return Geometry(None, features_by_direction=True, inputs_by_direction=self.backbone is None)
-
-    def describe_rows(self, rows: Store) -> Self:
-        """Take a new description of the learned rows. See :class:`skcl.Head`."""
-        if hasattr(self, "state_") and rows is not self.state_.rows:
-            self.state_ = replace(self.state_, rows=rows)
-        return self
 
     def keeps_rows(self) -> bool:
         """Return False: it lists the rows that `learn_rows` gave it, and keeps no features."""

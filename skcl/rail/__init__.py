@@ -1,5 +1,6 @@
 """RAIL: closed-form adapters whose updates equal a joint fit, and their zero-shot fusion."""
 
+from skcl.rail import _capabilities
 from skcl.rail._access import (
     adapter_of,
     answers_from_rows,

@@ -83,11 +83,6 @@ class RAILAdapter(RAILHead):
     part_weights: Sequence[float] | None = None
     state_: AdapterState
 
-    def __skcl_capabilities__(self) -> Any:
-        from skcl.rail._capabilities import AdapterCapabilities
-
-        return AdapterCapabilities(self)
-
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted."""
@@ -430,12 +425,6 @@ class RAILAdapter(RAILHead):
 
     def _adapter(self) -> Self:
         return self
-
-    def _learned_state(self) -> AdapterState | None:
-        return getattr(self, "state_", None)
-
-    def _take_state(self, state: AdapterState) -> None:
-        self.state_ = state
 
     def _own_calibration(self) -> Calibration:
         return self._state_with_rows().calibration()

@@ -7,6 +7,7 @@ from typing import Any
 
 from skcl._store import Capabilities
 from skcl.rail import _access, _snapshots
+from skcl.rail._head import RAILHead
 
 
 class AdapterCapabilities(Capabilities):
@@ -62,3 +63,6 @@ class AdapterCapabilities(Capabilities):
 
     def stages(self):
         return self.model.export_stages()
+
+
+RAILHead.__skcl_capabilities__ = lambda self: AdapterCapabilities(self)

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -126,11 +126,6 @@ class RAILFusion(Wrapper, RAILHead):
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
-
-    def __skcl_capabilities__(self) -> Any:
-        from skcl.rail._capabilities import AdapterCapabilities
-
-        return AdapterCapabilities(self)
 
     def __getstate__(self) -> Record:
         return {name: value for name, value in vars(self).items() if name != "_last_vocabulary"}

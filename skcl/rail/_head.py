@@ -2,8 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from skcl._core import full_precision, to_numpy
 from skcl._holdout import CalibratedClassifier, Geometry
-from skcl._store import LeftOutScores, Store
+from skcl._store import LeftOutScores
 from skcl.rail._ids import KEEP_ROWS
 from skcl.rail._state import AdapterState
 
@@ -28,13 +27,6 @@ class RAILHead(CalibratedClassifier):
         """Return the adapter whose parameters say how the model learns."""
 
     @abstractmethod
-    def _learned_state(self) -> AdapterState | None: ...
-
-    @abstractmethod
-    def _take_state(self, state: AdapterState) -> None:
-        """Make `state` all that the model has learned."""
-
-    @abstractmethod
     def _left_out_answers(self, lone_groups: bool) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Yield the numbers of some rows, their left-out scores, and the column that wins."""
 
@@ -42,13 +34,6 @@ class RAILHead(CalibratedClassifier):
         adapter, state = self._adapter(), self._learned_state()
         parts = adapter.parts if state is None else state.settings.parts
         return Geometry(parts, bool(adapter.normalize), bool(adapter.normalize))
-
-    def describe_rows(self, rows: Store) -> Self:
-        """Take a new description of the learned rows. See :class:`skcl.Head`."""
-        state = self._learned_state()
-        if state is not None and rows is not state.rows:
-            self._take_state(replace(state, rows=rows))
-        return self
 
     def keeps_rows(self) -> bool:
         """Say whether `learned_rows` has all that was learned, with the features."""
