@@ -4,6 +4,7 @@ import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Self, cast
 
@@ -52,19 +53,23 @@ def _enough_pixels(encoder: Encoder) -> int:
     return 3 * max(encoder.probe_pixels.shape[2:]) // 2
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Embedder(TransformerMixin, BaseEstimator, ABC):
-    """Holds only parameters. The weights live in a store that the whole process shares."""
+    """Holds only parameters. The weights live in a store that the whole process shares.
 
+    These are the parameters that every embedder has. `ViTEmbedder` describes them.
+    """
+
+    revision: str | None = None
     layers: Layers = None
     resize: str | None = None
-    revision: str | None
-    backend: str
-    precision: str
-    batch_size: int | str
-    cache_dir: FilePath | None
-    n_jobs: int | None
-    device: str
-    progress: bool | str
+    backend: str = "auto"
+    precision: str = "exact"
+    batch_size: int | str = "auto"
+    cache_dir: FilePath | None = None
+    n_jobs: int | None = None
+    device: str = "auto"
+    progress: bool | str = "auto"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

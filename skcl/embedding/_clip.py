@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from skcl._core import FilePath
 from skcl.embedding._clip_weights import CONFIG, LOCAL_DIR, SCHEMES, Weights
 from skcl.embedding._encoder import (
     Encoder,
@@ -19,7 +18,7 @@ from skcl.embedding._encoder import (
     tensor_digest,
 )
 from skcl.embedding._hub import pinned_revision
-from skcl.embedding._layers import Layers, Tower, with_layers
+from skcl.embedding._layers import Tower, with_layers
 from skcl.embedding._text import TextEmbedder, TextTower
 from skcl.embedding._whole import with_resize
 
@@ -70,6 +69,7 @@ def _load(weights: Weights) -> Encoder:
     return _CLIPEncoder(network, preprocess, settings, "open_clip_torch", True, text_digests=text)
 
 
+@dataclass(eq=False, repr=False)
 class CLIPEmbedder(TextEmbedder):
     """Image and class-name features from a CLIP model of open_clip.
 
@@ -120,36 +120,10 @@ class CLIPEmbedder(TextEmbedder):
     CLIPEmbedder(model='ViT-B-32', pretrained='laion2b_s34b_b79k')
     """
 
-    def __init__(
-        self,
-        model: str = "ViT-B-16",
-        pretrained: str | None = "openai",
-        *,
-        trained_as: str | None = None,
-        revision: str | None = None,
-        layers: Layers = None,
-        resize: str | None = None,
-        backend: str = "auto",
-        precision: str = "exact",
-        batch_size: int | str = "auto",
-        cache_dir: FilePath | None = None,
-        n_jobs: int | None = None,
-        device: str = "auto",
-        progress: bool | str = "auto",
-    ) -> None:
-        self.model = model
-        self.pretrained = pretrained
-        self.trained_as = trained_as
-        self.revision = revision
-        self.layers = layers
-        self.resize = resize
-        self.backend = backend
-        self.precision = precision
-        self.batch_size = batch_size
-        self.cache_dir = cache_dir
-        self.n_jobs = n_jobs
-        self.device = device
-        self.progress = progress
+    model: str = "ViT-B-16"
+    pretrained: str | None = "openai"
+    _: KW_ONLY
+    trained_as: str | None = None
 
     def _local_path(self) -> str | None:
         if self.model.startswith(LOCAL_DIR):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -12,10 +12,8 @@ from PIL import Image
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor, nn
 
-from skcl._core import FilePath
 from skcl.embedding._base import Embedder
 from skcl.embedding._encoder import Encoder, identity_of
-from skcl.embedding._layers import Layers
 from skcl.embedding._spec import name_of, single_embedder
 from skcl.embedding._text import TextEmbedder
 from skcl.embedding._vit import ViTEmbedder
@@ -68,6 +66,7 @@ def _joined(*encoders: Encoder) -> Encoder:
     )
 
 
+@dataclass(eq=False, repr=False)
 class PairEmbedder(Embedder):
     """The features of two encoders side by side, such as CLIP for names and DINOv2 for detail.
 
@@ -91,34 +90,9 @@ class PairEmbedder(Embedder):
     PairEmbedder(model='clip+facebook/dinov2-small')
     """
 
-    def __init__(
-        self,
-        model: str,
-        *,
-        revision: str | None = None,
-        layers: Layers = None,
-        layer_offset: int = 0,
-        resize: str | None = None,
-        backend: str = "auto",
-        precision: str = "exact",
-        batch_size: int | str = "auto",
-        cache_dir: FilePath | None = None,
-        n_jobs: int | None = None,
-        device: str = "auto",
-        progress: bool | str = "auto",
-    ) -> None:
-        self.model = model
-        self.revision = revision
-        self.layers = layers
-        self.layer_offset = layer_offset
-        self.resize = resize
-        self.backend = backend
-        self.precision = precision
-        self.batch_size = batch_size
-        self.cache_dir = cache_dir
-        self.n_jobs = n_jobs
-        self.device = device
-        self.progress = progress
+    model: str
+    _: KW_ONLY
+    layer_offset: int = 0
 
     def _both(self) -> list[Embedder]:
         names, revisions = self.model.split("+"), (self.revision or "+").split("+")

@@ -1,6 +1,7 @@
 """Image features from Hugging Face transformers."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from skcl._core import FilePath, check_choice, view_of
 from skcl.embedding._base import Embedder
 from skcl.embedding._encoder import Encoder, shared_encoder
-from skcl.embedding._layers import Layers, Tower, with_layers
+from skcl.embedding._layers import Tower, with_layers
 from skcl.embedding._transformers import Checkpoint, TransformersEncoder, source
 from skcl.embedding._whole import with_resize
 
@@ -77,6 +78,7 @@ def _load(checkpoint: Checkpoint, pooling: str) -> Encoder:
     return encoder
 
 
+@dataclass(eq=False, repr=False)
 class ViTEmbedder(Embedder):
     """Image features from a Hugging Face model: ViT, DINOv2, a timm model or a local folder.
 
@@ -132,36 +134,10 @@ class ViTEmbedder(Embedder):
     ['vitembedder', 'raildual']
     """
 
-    def __init__(
-        self,
-        model: FilePath = "google/vit-base-patch16-224",
-        *,
-        revision: str | None = None,
-        pooling: str = "auto",
-        layers: Layers = None,
-        layer_offset: int = 0,
-        resize: str | None = None,
-        backend: str = "auto",
-        precision: str = "exact",
-        batch_size: int | str = "auto",
-        cache_dir: FilePath | None = None,
-        n_jobs: int | None = None,
-        device: str = "auto",
-        progress: bool | str = "auto",
-    ) -> None:
-        self.model = model
-        self.revision = revision
-        self.pooling = pooling
-        self.layers = layers
-        self.layer_offset = layer_offset
-        self.resize = resize
-        self.backend = backend
-        self.precision = precision
-        self.batch_size = batch_size
-        self.cache_dir = cache_dir
-        self.n_jobs = n_jobs
-        self.device = device
-        self.progress = progress
+    model: FilePath = "google/vit-base-patch16-224"
+    _: KW_ONLY
+    pooling: str = "auto"
+    layer_offset: int = 0
 
     def _source(self) -> dict[str, str | None]:
         return source(self.model, self.revision)

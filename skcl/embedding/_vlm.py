@@ -1,6 +1,7 @@
 """Image and text features from a two-tower model of Hugging Face's transformers."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from skcl._core import FilePath
 from skcl.embedding._encoder import Encoder, shared_encoder
-from skcl.embedding._layers import Layers, Tower, with_layers
+from skcl.embedding._layers import Tower, with_layers
 from skcl.embedding._text import TextEmbedder, TextTower
 from skcl.embedding._transformers import Checkpoint, TransformersEncoder, source
 from skcl.embedding._whole import with_resize
@@ -46,6 +47,7 @@ def _load(checkpoint: Checkpoint) -> Encoder:
     return TransformersEncoder.of(checkpoint, model, _ImageFeatures(model))
 
 
+@dataclass(eq=False, repr=False)
 class VisionLanguageEmbedder(TextEmbedder):
     """Image and class-name features from a two-tower Hugging Face model: SigLIP, SigLIP 2 or CLIP.
 
@@ -91,32 +93,7 @@ class VisionLanguageEmbedder(TextEmbedder):
     VisionLanguageEmbedder(model='openai/clip-vit-base-patch16')
     """
 
-    def __init__(
-        self,
-        model: FilePath = SIGLIP2,
-        *,
-        revision: str | None = None,
-        layers: Layers = None,
-        resize: str | None = None,
-        backend: str = "auto",
-        precision: str = "exact",
-        batch_size: int | str = "auto",
-        cache_dir: FilePath | None = None,
-        n_jobs: int | None = None,
-        device: str = "auto",
-        progress: bool | str = "auto",
-    ) -> None:
-        self.model = model
-        self.revision = revision
-        self.layers = layers
-        self.resize = resize
-        self.backend = backend
-        self.precision = precision
-        self.batch_size = batch_size
-        self.cache_dir = cache_dir
-        self.n_jobs = n_jobs
-        self.device = device
-        self.progress = progress
+    model: FilePath = SIGLIP2
 
     def _source(self) -> dict[str, str | None]:
         return source(self.model, self.revision)
