@@ -1,7 +1,7 @@
 """Image and text features from open_clip."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ from torch import Tensor
 from skcl.embedding._clip_weights import CONFIG, LOCAL_DIR, SCHEMES, Weights
 from skcl.embedding._encoder import (
     Encoder,
-    identity_of,
     shared_encoder,
     stamp_of,
     tensor_digest,
@@ -39,21 +38,6 @@ class _ImageTower(Tower):
         return output["image_features"], output["image_intermediates"]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _CLIPEncoder(Encoder):
-    text_digests: list[str]  # the text tower is not kept, and is part of the identity
-
-    def digests(self) -> list[str]:
-        return super().digests() + self.text_digests
-
-    def former_identities(self) -> Iterator[str]:
-        """Releases give a square's size as one number or as two."""
-        size = self.settings["size"]
-        side = size[0] if isinstance(size, list | tuple) else size
-        digests = self.digests()
-        return (identity_of(digests, self.settings | {"size": s}) for s in (side, [side, side]))
-
-
 def _load(weights: Weights) -> Encoder:
     import open_clip
 
@@ -66,7 +50,9 @@ def _load(weights: Weights) -> Encoder:
     tensors = model.float().state_dict().items()
     text = [tensor_digest(tensor) for key, tensor in tensors if not key.startswith("visual.")]
     network = _ImageTower(model.visual)
-    return _CLIPEncoder(network, preprocess, settings, "open_clip_torch", True, text_digests=text)
+    return Encoder(
+        network, preprocess, settings, "open_clip_torch", two_towers=True, text_digests=text
+    )
 
 
 @dataclass(eq=False, repr=False)

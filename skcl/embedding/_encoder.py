@@ -3,12 +3,13 @@
 import hashlib
 import json
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,6 +19,8 @@ from torch import Tensor, nn
 from skcl._core import running_exactly, to_numpy
 from skcl._images import DECODING_VERSION
 from skcl.embedding._batches import FittingBatches
+
+T = TypeVar("T")
 
 EXACT_COSINE = 0.99999  # to torch in float32, of an engine that counts as exact
 _LOADING = threading.Lock()
@@ -75,6 +78,15 @@ class Encoder:
     library: str
     two_towers: bool = False  # whether the checkpoint also has a text tower
     parts: tuple[int, ...] | None = None  # the widths, if the output has several kinds of feature
+    text_digests: Sequence[str] = ()  # of a text tower that is not kept, and is in the identity
+    folder: Path | None = None  # of a checkpoint of transformers
+    kept: dict[Hashable, Any] = field(default_factory=dict, init=False)  # see `once`
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return ``make()``, which is then kept for as long as the encoder is."""
+        if key not in self.kept:
+            self.kept[key] = make()
+        return self.kept[key]
 
     @property
     def device(self) -> torch.device:
@@ -82,20 +94,12 @@ class Encoder:
 
     def digests(self) -> list[str]:
         """Return a hash of each tensor that the identity covers."""
-        return [tensor_digest(tensor) for tensor in self.network.state_dict().values()]
+        return [*map(tensor_digest, self.network.state_dict().values()), *self.text_digests]
 
     @cached_property
     def identity(self) -> str:
         """A hash of the weights and the settings, wherever they were loaded from."""
         return identity_of(self.digests(), self.settings)
-
-    def former_identities(self) -> Iterator[str]:
-        """Yield what other releases of the library are known to make of the same checkpoint."""
-        yield from ()
-
-    @cached_property
-    def known_identities(self) -> frozenset[str]:
-        return frozenset(self.former_identities())
 
     @cached_property
     def cache_key(self) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from skcl._core import Reader, Record, Writer, require
 from skcl.embedding._encoder import Encoder
+from skcl.embedding._format_1 import former_identities
 
 _TOLERANCE = 0.01  # relative distance; another resampling moves the probes' features by 1e-3
 
@@ -15,7 +16,9 @@ OTHER_ENCODER = (
 )
 _NO_PROBES = (
     " This model knows its encoder only by a hash, which an upgrade of a library can change. If "
-    "the encoder is the same, say so with skcl learn --trust-encoder (trust_encoder in Python)."
+    "the encoder is the same, install the versions of transformers or open_clip that made the "
+    "model, and learn one new image. The model then records the encoder's output, which outlasts "
+    "upgrades."
 )
 
 
@@ -34,18 +37,20 @@ class Fingerprint:
         """Say whether two encoders give the same features."""
         if self.identity == other.identity:
             return True
-        a, b = self.probes, other.probes
-        if a is None or b is None or a.shape != b.shape:
+        ours, theirs = self.probes, other.probes
+        if ours is None or theirs is None or ours.shape != theirs.shape:
             return False
-        return bool((np.linalg.norm(a - b, axis=1) <= _TOLERANCE * np.linalg.norm(a, axis=1)).all())
+        distances = np.linalg.norm(ours - theirs, axis=1)
+        return all(distances <= _TOLERANCE * np.linalg.norm(ours, axis=1))
 
     def check(self, encoder: Encoder, name: object) -> None:
         """Refuse `encoder`, as `name`, unless it is this one."""
-        if self.identity == encoder.identity:
+        if self.identity == encoder.identity:  # which spares running it on the probe images
             return
-        if self.probes is None and self.identity not in encoder.known_identities:
-            raise ValueError(OTHER_ENCODER.format(name) + _NO_PROBES)
-        if self.probes is not None and not self.agrees_with(Fingerprint.of(encoder)):
+        if self.probes is None:
+            if self.identity not in former_identities(encoder):
+                raise ValueError(OTHER_ENCODER.format(name) + _NO_PROBES)
+        elif not self.agrees_with(Fingerprint.of(encoder)):
             raise ValueError(OTHER_ENCODER.format(name))
 
     def completed(self, encoder: Encoder) -> "Fingerprint":

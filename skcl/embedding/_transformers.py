@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from PIL import Image
-from safetensors import safe_open
 from torch import Tensor, nn
 
 from skcl._core import FilePath
-from skcl.embedding._encoder import Encoder, first_line, identity_of, tensor_digest
+from skcl.embedding._encoder import Encoder, first_line
 from skcl.embedding._hub import Pin, pin, pinned_revision
 
 _NETWORK_SETTINGS = ("model_type", "hidden_act", "layer_norm_eps", "num_attention_heads")
@@ -98,67 +97,35 @@ class Checkpoint:
             )
         return model
 
-    def stored_tensors(self) -> Iterator[tuple[str, Tensor]]:
-        """Yield the tensors as the files have them, before the library rearranges any."""
+    def folder(self) -> Path:
+        """Return where the files are, once they have been loaded."""
         from huggingface_hub import try_to_load_from_cache
 
-        folder = self.local
-        if folder is None:
-            config = try_to_load_from_cache(self.name, "config.json", revision=self.pin.commit)
-            folder = os.path.dirname(str(config))
-        for path in Path(folder).glob("model*.safetensors"):
-            with safe_open(path, framework="pt") as file:
-                yield from ((key, file.get_tensor(key)) for key in file.keys())  # noqa: SIM118
+        if os.path.isdir(self.name):
+            return Path(self.name)
+        config = try_to_load_from_cache(self.name, "config.json", revision=self.pin.commit)
+        return Path(str(config)).parent
+
+    def encoder(self, model: Any, network: nn.Module) -> Encoder:
+        """Return the encoder that runs `network`, which is the image tower of `model`."""
+        processor = self.load("AutoImageProcessor")
+        inputs = processor(images=Image.new("RGB", (64, 48)), return_tensors="pt")
+        if "spatial_shapes" in inputs or inputs["pixel_values"][0].ndim != 3:
+            raise ValueError(
+                f"The encoder {self.name!r} takes images as patches of varying number, as "
+                "NaFlex does. Use a model of fixed resolution, such as siglip2."
+            )
+        two_towers = hasattr(model, "text_model")
+        config = (model.vision_model if two_towers else model).config
+        settings = {key: getattr(config, key, None) for key in _NETWORK_SETTINGS}
+        steps = processor.to_dict()
+        for switch, keys in _PREPROCESSING_SETTINGS.items():
+            settings |= {key: steps.get(key) for key in keys if steps.get(switch)}
+        preprocess = partial(_preprocess, processor)
+        return Encoder(
+            network, preprocess, settings, "transformers", two_towers, folder=self.folder()
+        )
 
 
 def _preprocess(processor: Any, image: Image.Image) -> Tensor:
     return processor(images=image, return_tensors="pt")["pixel_values"][0]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TransformersEncoder(Encoder):
-    checkpoint: Checkpoint
-    prefix: str  # of the keys that belong to the network, in a checkpoint that has more
-
-    @classmethod
-    def of(
-        cls, checkpoint: Checkpoint, model: Any, network: nn.Module, **settings: object
-    ) -> "TransformersEncoder":
-        """Return the encoder that runs `network`, which is the image tower of `model`."""
-        processor = checkpoint.load("AutoImageProcessor")
-        inputs = processor(images=Image.new("RGB", (64, 48)), return_tensors="pt")
-        if "spatial_shapes" in inputs or inputs["pixel_values"][0].ndim != 3:
-            raise ValueError(
-                f"The encoder {checkpoint.name!r} takes images as patches of varying number, as "
-                "NaFlex does. Use a model of fixed resolution, such as siglip2."
-            )
-        two_towers = hasattr(model, "text_model")
-        steps, config = processor.to_dict(), (model.vision_model if two_towers else model).config
-        settings |= {key: getattr(config, key, None) for key in _NETWORK_SETTINGS}
-        for switch, keys in _PREPROCESSING_SETTINGS.items():
-            settings |= {key: steps.get(key) for key in keys if steps.get(switch)}
-        return cls(
-            network,
-            partial(_preprocess, processor),
-            settings,
-            "transformers",
-            two_towers,
-            checkpoint=checkpoint,
-            prefix="vision_model." if two_towers else f"{model.base_model_prefix}.",
-        )
-
-    def former_identities(self) -> Iterator[str]:
-        """Releases split or fuse tensors, and differ on whether tables of indices are state."""
-        stored, tables = {}, []
-        for key, tensor in self.checkpoint.stored_tensors():
-            if tensor.is_floating_point() and "pooler.dense" not in key:
-                stored[key] = tensor_digest(tensor.float())
-            elif not tensor.is_floating_point():
-                tables.append(tensor_digest(tensor))
-        in_files = [v for k, v in stored.items() if k.startswith(self.prefix)] or [*stored.values()]
-        loaded = self.network.state_dict().values()
-        in_memory = [tensor_digest(tensor) for tensor in loaded if tensor.is_floating_point()]
-        built = [tensor_digest(b) for b in self.network.buffers() if not b.is_floating_point()]
-        for weights in (in_files, in_memory):
-            for indices in ([], tables, built):
-                yield identity_of([*weights, *indices], self.settings)

@@ -11,7 +11,7 @@ from skcl._core import FilePath, check_choice, view_of
 from skcl.embedding._base import Embedder
 from skcl.embedding._encoder import Encoder, shared_encoder
 from skcl.embedding._layers import Tower, with_layers
-from skcl.embedding._transformers import Checkpoint, TransformersEncoder, source
+from skcl.embedding._transformers import Checkpoint, source
 from skcl.embedding._whole import with_resize
 
 
@@ -70,7 +70,7 @@ def _load(checkpoint: Checkpoint, pooling: str) -> Encoder:
     names = [name.rpartition(".")[2] for name, _ in tower.named_parameters()]
     has_token = any(name in ("cls_token", "class_embedding") for name in names)
     network = _Features(tower, pooling == "mean" or (pooling == "auto" and not has_token))
-    encoder = TransformersEncoder.of(checkpoint, model, network)
+    encoder = checkpoint.encoder(model, network)
     if network.mean:
         output = tower.eval()(pixel_values=encoder.probe_pixels[:1])
         if getattr(output, "pooler_output", None) is None:

@@ -11,7 +11,7 @@ from skcl._core import FilePath
 from skcl.embedding._encoder import Encoder, shared_encoder
 from skcl.embedding._layers import Tower, with_layers
 from skcl.embedding._text import TextEmbedder, TextTower
-from skcl.embedding._transformers import Checkpoint, TransformersEncoder, source
+from skcl.embedding._transformers import Checkpoint, source
 from skcl.embedding._whole import with_resize
 
 SIGLIP2 = "google/siglip2-base-patch16-224"
@@ -44,7 +44,7 @@ def _two_towers(checkpoint: Checkpoint) -> Any:
 def _load(checkpoint: Checkpoint) -> Encoder:
     model = _two_towers(checkpoint)
     model.text_model = None
-    return TransformersEncoder.of(checkpoint, model, _ImageFeatures(model))
+    return checkpoint.encoder(model, _ImageFeatures(model))
 
 
 @dataclass(eq=False, repr=False)
