@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar
 
 import platformdirs
 import torch
@@ -18,9 +17,8 @@ from filelock import FileLock
 from torch import Tensor, nn
 
 from skcl._core import tracing_network, view_of
+from skcl.embedding._batches import Run
 from skcl.embedding._encoder import Encoder, first_line, identity_of, versions_of
-
-T = TypeVar("T")
 
 _GRAPH = "encoder.onnx"
 _RETRY_AFTER = 24 * 3600  # seconds; what failed may have lacked memory, or been half installed
@@ -28,7 +26,11 @@ _EXPORTER = "torch", "onnxscript"
 
 
 class NotConverted(RuntimeError):
-    """The network does not export, or its graph does not compute what torch does."""
+    """The network does not export."""
+
+
+class EngineFailed(RuntimeError):
+    """An engine does not load the graph, or does not compute from it what torch does."""
 
 
 def is_installed(*packages: str) -> bool:
@@ -94,75 +96,57 @@ def graph_of(cache_key: str) -> Path:
     return conversions_folder() / identity_of([cache_key], exporter)[:32] / _GRAPH
 
 
-def _folder(encoder: Encoder) -> Path:
-    return graph_of(encoder.cache_key).parent
-
-
 def is_converted(encoder: Encoder) -> bool:
     return os.path.exists(graph_of(encoder.cache_key))
 
 
-def _failure(folder: Path, package: str) -> Path:
-    """Return the file which says that an engine, or the exporter, failed."""
-    return folder.with_suffix(f".{package}.failed")
+def _failure_note(encoder: Encoder, package: str) -> Path:
+    return graph_of(encoder.cache_key).parent.with_suffix(f".{package}.failed")
 
 
-def has_failed(encoder: Encoder, backend: str) -> bool:
-    """Say whether converting `encoder`, or loading the result in `backend`, has failed lately."""
-    notes = (_failure(_folder(encoder), package) for package in ("onnxscript", backend))
-    return any(
-        os.path.exists(note) and time.time() - os.path.getmtime(note) < _RETRY_AFTER
-        for note in notes
-    )
+def note_failure(encoder: Encoder, package: str, error: Exception) -> None:
+    """Tell later processes that the exporter or an engine failed on `encoder`."""
+    with suppress(OSError):
+        _failure_note(encoder, package).write_text(str(error), encoding="utf-8")
 
 
-@contextmanager
-def _noting_failure(note: Path) -> Iterator[None]:
+def has_failed(encoder: Encoder, package: str) -> bool:
+    """Say whether a failure has been noted lately."""
+    note = _failure_note(encoder, package)
+    return os.path.exists(note) and time.time() - os.path.getmtime(note) < _RETRY_AFTER
+
+
+def _convert(encoder: Encoder, graph: Path) -> None:
+    """Write the graph. What a killed process leaves of it fails the check of whoever loads it."""
+    network, example = view_of(encoder.network), encoder.probe_pixels[:1]
+    program = to_onnx(network, example, ("pixels", "features"), any_batch=False)
+    shutil.rmtree(graph.parent, ignore_errors=True)  # another process may have the old files open
+    graph.parent.mkdir()
     try:
-        yield
-    except NotConverted as error:
-        note.write_text(str(error), encoding="utf-8")
+        program.save(graph, external_data=True)
+    except OSError:  # such as a full disk
+        shutil.rmtree(graph.parent, ignore_errors=True)
         raise
-    note.unlink(missing_ok=True)
 
 
-def _convert(encoder: Encoder, folder: Path) -> None:
-    """Fill `folder` in one step, so that a process that is killed leaves no half of a graph."""
-    partial = folder.with_suffix(".partial")
-    for old in (folder, partial):
-        shutil.rmtree(old, ignore_errors=True)
-    partial.mkdir()
-    try:
-        network, example = view_of(encoder.network), encoder.probe_pixels[:1]
-        program = to_onnx(network, example, ("pixels", "features"), False)
-        program.save(partial / _GRAPH, external_data=True)
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+def _load_or_convert(encoder: Encoder, graph: Path, load: Callable[[Path], Run]) -> Run:
+    with FileLock(graph.parent.with_suffix(".lock")):  # which also makes the folder of conversions
+        if graph.exists():
+            with suppress(EngineFailed):  # the files may be damaged
+                return load(graph)
+        _convert(encoder, graph)
+        return load(graph)
 
 
-def _load_from(folder: Path, encoder: Encoder, backend: str, load: Callable[[Path], T]) -> T:
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if (folder / _GRAPH).exists():
-            with suppress(NotConverted), _noting_failure(_failure(folder, backend)):
-                return load(folder / _GRAPH)  # and if that fails, the files may be damaged
-        with _noting_failure(_failure(folder, "onnxscript")):
-            _convert(encoder, folder)
-        with _noting_failure(_failure(folder, backend)):
-            return load(folder / _GRAPH)
-
-
-def load_converted(encoder: Encoder, backend: str, load: Callable[[Path], T]) -> T:
+def load_converted(encoder: Encoder, load: Callable[[Path], Run]) -> Run:
     """Call `load` on the encoder's graph for one image, which one process makes for all."""
-    folder = _folder(encoder)
     try:
-        return _load_from(folder, encoder, backend, load)
+        return _load_or_convert(encoder, graph_of(encoder.cache_key), load)
     except OSError as error:
         warnings.warn(
-            f"Cannot keep the converted encoder in {folder.parent}: {error.strerror}. Set "
+            f"Cannot keep the converted encoder in {conversions_folder()}: {error.strerror}. Set "
             "SKCL_CONVERSIONS to a folder that can be written.",
             stacklevel=1,
         )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        return _load_from(Path(scratch, folder.name), encoder, backend, load)
+        return _load_or_convert(encoder, Path(scratch, "converted", _GRAPH), load)

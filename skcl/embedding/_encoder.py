@@ -122,12 +122,11 @@ class Encoder:
 
     def least_cosine(self, features: np.ndarray) -> float:
         """Compare another engine's `features` of `probe_images` with ours, part by part."""
-        ends, cosines = np.cumsum(self.parts or ())[:-1].astype(int), []
-        ours, theirs = (np.hsplit(some.astype(float), ends) for some in (self.probes, features))
-        for expected, found in zip(ours, theirs, strict=True):
-            lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(expected, axis=1)
-            cosines.append((found * expected).sum(axis=1) / lengths)
-        return float(np.nan_to_num(cosines).min())
+        expected, actual = torch.tensor(self.probes), torch.tensor(features)
+        widths = self.parts or expected.shape[1]
+        pairs = zip(expected.split(widths, dim=1), actual.split(widths, dim=1), strict=True)
+        cosines = [torch.cosine_similarity(ours.double(), theirs) for ours, theirs in pairs]
+        return torch.cat(cosines).nan_to_num().min().item()
 
 
 @contextmanager

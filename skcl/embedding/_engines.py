@@ -2,23 +2,25 @@
 
 import threading
 import warnings
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import half_type, running_network, to_numpy
+from skcl._core import CPU, half_type, running_network, to_numpy
 from skcl.embedding._batches import FittingBatches, Run
 from skcl.embedding._conversion import (
+    EngineFailed,
     NotConverted,
     has_failed,
     is_converted,
     is_installed,
     load_converted,
+    note_failure,
     require_installed,
 )
 from skcl.embedding._encoder import EXACT_COSINE, Encoder, first_line
@@ -32,13 +34,10 @@ _RUNTIMES: dict[str, Callable[[Path, bool, int], Run]] = {  # the fastest first
 }
 BACKENDS = ("auto", "torch", *_RUNTIMES)
 _FAST_COSINE = 0.995
-_DIFFERS = "its features keep a cosine of only {:.6f} to those of torch in float32"
 _NOT_FAST = 'This encoder cannot run in fewer bits: {}. Use precision="exact" (--precision exact).'
 # Images times weights, from which the time saved pays for converting, or for loading a conversion.
 _WORTH_CONVERTING, _WORTH_LOADING = 8e9, 1.5e9
 
-_STARTED: weakref.WeakKeyDictionary[Encoder, dict[tuple[str, bool], Run]]
-_STARTED = weakref.WeakKeyDictionary()
 _STARTING = threading.Lock()
 
 
@@ -48,8 +47,12 @@ class Engine:
     rounded_by: str | None = None  # under fast, the back end that gives these very features
 
 
-def _least_cosine(run: Run, encoder: Encoder) -> float:
-    return encoder.least_cosine(FittingBatches().run(run, encoder.probe_pixels))
+def _check(run: Run, encoder: Encoder, fast: bool) -> None:
+    cosine = encoder.least_cosine(FittingBatches().run(run, encoder.probe_pixels))
+    if cosine < (_FAST_COSINE if fast else EXACT_COSINE):
+        raise EngineFailed(
+            f"its features keep a cosine of only {cosine:.6f} to those of torch in float32"
+        )
 
 
 def _start_autocast(encoder: Encoder) -> Run:
@@ -60,46 +63,37 @@ def _start_autocast(encoder: Encoder) -> Run:
         with running_network(), torch.inference_mode(), cast:
             return to_numpy(network(pixels.to(device, torch.float32)).float())
 
-    if (cosine := _least_cosine(run, encoder)) < _FAST_COSINE:
-        raise ValueError(_NOT_FAST.format(_DIFFERS.format(cosine)))
+    try:
+        _check(run, encoder, fast=True)
+    except EngineFailed as error:
+        raise ValueError(_NOT_FAST.format(error)) from error
     return run
 
 
-def _start_runtime(encoder: Encoder, backend: str, fast: bool) -> Run:
-    def started(graph: Path, fast: bool) -> Run:
-        try:
-            run = _RUNTIMES[backend](graph, fast, torch.get_num_threads())
-            cosine = _least_cosine(run, encoder)
-        except Exception as error:  # each library has kinds of its own
-            raise NotConverted(f"its graph does not load ({first_line(error)})") from error
-        if cosine < (_FAST_COSINE if fast else EXACT_COSINE):
-            raise NotConverted(_DIFFERS.format(cosine))
-        return run
-
-    def load(graph: Path) -> Run:
-        try:
-            return started(graph, fast)
-        except NotConverted as error:
-            if not fast:
-                raise
-            started(graph, fast=False)  # the fault may be the graph's, not the rounding's
-            raise ValueError(_NOT_FAST.format(error)) from error
-
-    return load_converted(encoder, backend, load)
+def _start_runtime(encoder: Encoder, backend: str, fast: bool, graph: Path) -> Run:
+    try:
+        run = _RUNTIMES[backend](graph, fast, torch.get_num_threads())
+        _check(run, encoder, fast)
+    except Exception as error:  # each library has kinds of its own
+        if not fast:
+            raise EngineFailed(first_line(error)) from error
+        _start_runtime(encoder, backend, False, graph)  # the fault may be the graph's
+        raise ValueError(_NOT_FAST.format(first_line(error))) from error
+    return run
 
 
 def _started(encoder: Encoder, backend: str, fast: bool) -> Engine:
+    """Return a named engine. The encoder keeps it, under ``(backend, fast)``."""
     if backend == "torch" and not fast:
         return Engine(encoder.features)
+
+    def start() -> Run:
+        if backend == "torch":
+            return _start_autocast(encoder)
+        return load_converted(encoder, partial(_start_runtime, encoder, backend, fast))
+
     with _STARTING:
-        runs = _STARTED.setdefault(encoder, {})
-        if (backend, fast) not in runs:
-            runs[backend, fast] = (
-                _start_autocast(encoder)
-                if backend == "torch"
-                else _start_runtime(encoder, backend, fast)
-            )
-        return Engine(runs[backend, fast], backend if fast else None)
+        return Engine(encoder.once((backend, fast), start), backend if fast else None)
 
 
 def _started_to_gain(encoder: Encoder, backend: str, fast: bool) -> Engine:
@@ -119,24 +113,27 @@ def _is_worth_it(encoder: Encoder, backend: str, fast: bool, n_images: int) -> b
     if n_images < torch.get_num_threads():  # torch gives every thread a part of one image
         return False
     work = n_images * sum(parameter.numel() for parameter in encoder.network.parameters())
-    if work >= _WORTH_CONVERTING or (backend, fast) in _STARTED.get(encoder, {}):
+    if work >= _WORTH_CONVERTING or (backend, fast) in encoder.kept:
         return True
     return work >= _WORTH_LOADING and is_converted(encoder)
 
 
 def _automatic(encoder: Encoder, fast: bool, n_images: int) -> Engine:
-    backends = list(filter(_is_available, _RUNTIMES)) if encoder.device.type == "cpu" else []
-    for backend in backends:
-        if has_failed(encoder, backend):
+    runtimes = filter(_is_available, _RUNTIMES) if encoder.device == CPU else ()
+    for backend in runtimes:
+        if has_failed(encoder, "onnxscript") or has_failed(encoder, backend):
             continue
         if not _is_worth_it(encoder, backend, fast, n_images):
-            return _started(encoder, "torch", fast=False)
+            return Engine(encoder.features)
         try:
             return _started_to_gain(encoder, backend, fast)
+        except EngineFailed as error:
+            note_failure(encoder, backend, error)
+            warnings.warn(f"The encoder does not use {backend}: {error}.", stacklevel=1)
         except NotConverted as error:
-            last = all(has_failed(encoder, other) for other in backends)
-            outcome = "stays on torch" if last else f"does not use {backend}"
-            warnings.warn(f"The encoder {outcome}, because {error}.", stacklevel=1)
+            note_failure(encoder, "onnxscript", error)
+            warnings.warn(f"The encoder stays on torch, because {error}.", stacklevel=1)
+            break
     return _started(encoder, "torch", fast)
 
 
@@ -157,8 +154,7 @@ def engine_for(
             raise RuntimeError('OpenVINO cannot run in a forked process. Use backend="auto".')
     try:
         return (_started if insist else _started_to_gain)(encoder, backend, fast)
-    except NotConverted as error:
+    except (NotConverted, EngineFailed) as error:
         raise ValueError(
-            f'{backend} cannot run this encoder, because {error}. Use backend="torch" '
-            "(--backend torch)."
+            f'{backend} cannot run this encoder: {error}. Use backend="torch" (--backend torch).'
         ) from error

@@ -1,9 +1,7 @@
 """Running a converted encoder with OpenVINO."""
 
-import importlib
 import os
 import sys
-import threading
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,10 +24,11 @@ def _library() -> Any:
     if hidden:
         sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
     try:
-        return importlib.import_module("openvino")
+        import openvino
     finally:
         if hidden:
             del sys.modules[_TELEMETRY]
+    return openvino
 
 
 def started_before_fork() -> bool:
@@ -40,6 +39,10 @@ def started_before_fork() -> bool:
 def _with_8_bit_weights(model: Any) -> None:
     """Store each linear layer's weights as bytes, so that the CPU multiplies whole numbers."""
     ops = _library().opset13
+
+    def as_bytes(values: np.ndarray) -> Any:
+        return ops.convert(ops.constant(np.ascontiguousarray(values, np.uint8)), "f32")
+
     for node in model.get_ops():
         if node.get_type_name() != "MatMul":
             continue
@@ -48,10 +51,7 @@ def _with_8_bit_weights(model: Any) -> None:
             continue
         weights = constant.data if node.get_transpose_b() else constant.data.T
         scale = np.maximum(np.abs(weights).max(axis=1, keepdims=True), 1e-30) / 127
-        stored, zero = (
-            ops.convert(ops.constant(np.ascontiguousarray(values, np.uint8)), "f32")
-            for values in (np.rint(weights / scale) + 128, np.full(scale.shape, 128))
-        )
+        stored, zero = as_bytes(np.rint(weights / scale) + 128), as_bytes(np.full(scale.shape, 128))
         restored = ops.multiply(ops.subtract(stored, zero), ops.constant(scale))
         node.input(1).replace_source_output(restored.output(0))
         node.set_transpose_b(True)
@@ -78,29 +78,25 @@ class OpenVINO:
     def __init__(self, graph: Path, fast: bool, n_threads: int) -> None:
         _STARTED_IN.add(os.getpid())
         core = _library().Core()
-        model, halves = core.read_model(graph), fast and _has_bfloat16(core)
-        if fast and not halves:
+        model = core.read_model(graph)
+        in_bfloat16 = fast and _has_bfloat16(core)
+        if fast and not in_bfloat16:
             _with_8_bit_weights(model)
         settings = {
-            "INFERENCE_PRECISION_HINT": "bf16" if halves else "f32",  # the default is the lowest
+            "INFERENCE_PRECISION_HINT": "bf16" if in_bfloat16 else "f32",  # by default the lowest
             "DYNAMIC_QUANTIZATION_GROUP_SIZE": _GROUP if fast else 0,
             "NUM_STREAMS": n_threads,
             "INFERENCE_NUM_THREADS": n_threads,
             "ENABLE_CPU_PINNING": False,  # two processes would take the same cores
         }
         self._compiled = core.compile_model(model, "CPU", settings)
-        self._requests: list[Any] = []
-        self._lock = threading.Lock()
 
     def __call__(self, pixels: Tensor) -> np.ndarray:
-        with self._lock:
-            while len(self._requests) < len(pixels):
-                self._requests.append(self._compiled.create_infer_request())
-            requests = self._requests[: len(pixels)]
-            try:
-                for request, image in zip(requests, pixels.float().numpy(), strict=True):
-                    request.start_async(image[None])
-            finally:
-                for request in requests:
-                    request.wait()
-            return np.concatenate([request.get_output_tensor().data for request in requests])
+        requests = []
+        for image in pixels.float().numpy():
+            request = self._compiled.create_infer_request()
+            request.start_async(image[None])
+            requests.append(request)
+        for request in requests:
+            request.wait()
+        return np.concatenate([request.get_output_tensor().data for request in requests])
