@@ -19,11 +19,10 @@ from skcl.embedding._layers import Layers
 from skcl.embedding._onnxruntime import onnx_session
 from skcl.embedding._pair import PairEmbedder, inner_parts, make_embedder
 from skcl.embedding._prompts import Prompts
-from skcl.embedding._resizing import black_and_white, find_resizing
+from skcl.embedding._resizing import RESIZES, black_and_white, find_resizing
 from skcl.embedding._spec import name_of
 from skcl.embedding._text import TextEmbedder, check_templates, embeds_classes
 from skcl.embedding._vit import ViTEmbedder
 from skcl.embedding._vlm import VisionLanguageEmbedder
-from skcl.embedding._whole import RESIZES
 
 __all__ = ["CLIPEmbedder", "PairEmbedder", "ViTEmbedder", "VisionLanguageEmbedder", "make_embedder"]

@@ -1,12 +1,14 @@
 """Batching, caching and sharding, for every embedder."""
 
 import copy
+import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Self, cast
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -31,26 +33,28 @@ from skcl._core import (
 )
 from skcl._images import Picture, as_pictures
 from skcl.embedding._batches import FittingBatches
-from skcl.embedding._cache import EmbeddingCache
+from skcl.embedding._cache import EmbeddingCache, absolute_folder
 from skcl.embedding._conversion import is_converted
-from skcl.embedding._encoder import Encoder, identity_of, stamp_of
+from skcl.embedding._encoder import Encoder, files_in, identity_of, shared_encoder, stamp_of
 from skcl.embedding._engines import BACKENDS, engine_for
-from skcl.embedding._layers import Layers
+from skcl.embedding._layers import Layers, check_layers, with_layers
+from skcl.embedding._resizing import RESIZES, seeing_whole
 from skcl.embedding._shortcut import Shortcut, find_shortcut, note_shortcut
 
 _SHARD_IMAGES = 256
 _FEW_IMAGES = 32  # for which the start matters more than the engine's rate
 _MANY_IMAGES = 1000
 _AS_LEARNED = "as learned"  # a precision: fast, even on a CPU where that gains nothing
-_WHICH_WEIGHTS = (
-    *("model", "pretrained", "trained_as", "revision"),
-    *("pooling", "layers", "layer_offset", "resize"),
-)
+# The parameters that leave exact features as they are.
+_OF_ONE_RUN = {"backend", "precision", "batch_size", "cache_dir", "n_jobs", "device", "progress"}
 
 
-def _enough_pixels(encoder: Encoder) -> int:
-    """Return the side to which a JPEG may be decoded, leaving the encoder something to shrink."""
-    return 3 * max(encoder.probe_pixels.shape[2:]) // 2
+@lru_cache(maxsize=4)
+def _variant(encoder: Encoder, whole: bool, blocks: Layers, offset: int) -> Encoder:
+    """Return the same weights as an encoder that sees whole images, or shows inner layers."""
+    if whole:
+        encoder = seeing_whole(encoder)
+    return with_layers(encoder, blocks, offset) if blocks else encoder
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -85,18 +89,22 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     @abstractmethod
     def _encoder(self) -> Encoder: ...
 
-    def _local_path(self) -> str | None:
-        """Return the file or folder of the weights, unless they are on the hub."""
-        path = os.path.expanduser(vars(self)["model"])
-        return path if os.path.isdir(path) else None
+    def _local_files(self) -> list[Path]:
+        """Return the files of the weights, or none if they are on the hub."""
+        return files_in(os.path.expanduser(vars(self)["model"]))
 
-    def _files_stamp(self) -> object:
-        return stamp_of(self._local_path())
+    def _shared(self, loader: Callable[..., Encoder], *names: object, offset: int = 0) -> Encoder:
+        """Return ``loader(*names)`` from the process's store, as `resize` and `layers` ask."""
+        whole = check_choice("resize", self.resize, (*RESIZES, None)) == "whole"
+        encoder = shared_encoder(loader, names, self._device(), self._local_files())
+        return _variant(encoder, whole, check_layers(self.layers), offset)
 
     def _weights_key(self, **source: str | None) -> str:
-        """Return a hash of what names the weights, and of the state of any local files."""
-        names = {name: vars(self).get(name) for name in _WHICH_WEIGHTS} | source
-        return identity_of([type(self).__name__], names | {"files": self._files_stamp()})
+        """Return a hash of what decides the features, and of the state of any local files."""
+        params = {
+            name: value for name, value in self.get_params().items() if name not in _OF_ONE_RUN
+        }
+        return identity_of([type(self).__name__, stamp_of(self._local_files())], params | source)
 
     def _shortcut(self) -> Shortcut | None:
         """Return the converted encoder, if it may stand in for the loaded one and saves time."""
@@ -105,10 +113,9 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
 
     def set_params(self, **params: object) -> Self:
         """Set parameters. Naming other weights also clears `revision`, unless that is given."""
-        if any(
-            params.get(k, v) != v for k, v in vars(self).items() if k in ("model", "pretrained")
-        ):
-            params.setdefault("revision", None)
+        for name in ("model", "pretrained"):
+            if name in params and params[name] != getattr(self, name, None):
+                params.setdefault("revision", None)
         return super().set_params(**params)
 
     def identity(self) -> str:
@@ -139,42 +146,44 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         features : ndarray of shape (n_images, n_features), float32
             One row for each image, not normalised.
         """
-        pictures, here = as_pictures(X), not has_workers(self.n_jobs)
-        if here:
-            shortcut = self._shortcut() if len(pictures) <= _FEW_IMAGES else None
-            parts = self._embed_batches(pictures, len(pictures), shortcut)
-        else:
-            parts = self._share(pictures, effective_n_jobs(self.n_jobs))
-        done = []
+        pictures = as_pictures(X)
+        embed = self._embed_on_workers if has_workers(self.n_jobs) else self._embed_here
+        batches = []
         with progress_bar(self.progress, "Embedding", len(pictures), "image") as bar:
-            for part in parts:
-                done.append(part)
-                bar.update(len(part))
-        if here and shortcut is None and self._device() == CPU:
-            note_shortcut(self._weights_key(**self._source()), self._encoder())
-        return np.concatenate(done)
+            for features in embed(pictures):
+                batches.append(features)
+                bar.update(len(features))
+        return np.concatenate(batches)
 
     def get_feature_names_out(self, input_features: Data | None = None) -> np.ndarray:
         """Return a name for each output column."""
         width = self._encoder().probes.shape[1]
         return np.array([f"{type(self).__name__.lower()}{i}" for i in range(width)], dtype=object)
 
-    def _share(self, pictures: list[Picture], workers: int) -> Iterator[np.ndarray]:
-        worker, n_each = clone(self).set_params(**self._source()), -(-len(pictures) // workers)
-        if self.cache_dir is not None:  # a worker may have another working folder
-            worker.cache_dir = os.path.abspath(os.path.expanduser(self.cache_dir))
+    def _embed_here(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
+        shortcut = self._shortcut() if len(pictures) <= _FEW_IMAGES else None
+        yield from self._embed_batches(pictures, len(pictures), shortcut)
+        if shortcut is None and self._device() == CPU:
+            note_shortcut(self._weights_key(**self._source()), self._encoder())
+
+    def _embed_on_workers(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
+        # A worker may have another working folder.
+        worker = clone(self).set_params(**self._source(), cache_dir=absolute_folder(self.cache_dir))
+        n_each = math.ceil(len(pictures) / effective_n_jobs(self.n_jobs))
         shards = [pictures[span] for span in spans(len(pictures), min(_SHARD_IMAGES, n_each))]
         sent = ([picture.from_anywhere() for picture in shard] for shard in shards)
         tasks = (partial(worker._embed_shard, shard, n_each) for shard in sent)
-        for shard, (features, found) in zip(shards, run_tasks(tasks, self.n_jobs), strict=True):
-            for picture, facts in zip(shard, found, strict=True):
-                picture.known_digest, picture.rounded_by = facts
+        for shard, (features, facts) in zip(shards, run_tasks(tasks, self.n_jobs), strict=True):
+            for picture, (digest, rounded_by) in zip(shard, facts, strict=True):
+                picture.known_digest = digest
+                picture.rounded_by = rounded_by
                 picture.release()
             yield features
 
     def _embed_shard(
         self, pictures: list[Picture], n_images: int
     ) -> tuple[np.ndarray, list[tuple[str, str | None]]]:
+        """Return the features, and what the worker has found out about its copy of each picture."""
         features = np.concatenate(list(self._embed_batches(pictures, n_images)))
         return features, [(picture.digest, picture.rounded_by) for picture in pictures]
 
@@ -193,17 +202,24 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         return max(8, 2 * torch.get_num_threads()) if self._device() == CPU else 128
 
     def _embed_batches(
-        self, pictures: list[Picture], n_images: int, encoder: Encoder | Shortcut | None = None
+        self, pictures: list[Picture], n_images: int, encoder: Any = None
     ) -> Iterator[np.ndarray]:
-        """Yield the features of `pictures`, of the `n_images` that this process is to embed."""
+        """Yield the features of `pictures`, of the `n_images` that this process is to embed.
+
+        An `Encoder` or a `Shortcut` may be given in place of the embedder's own.
+        """
         insist = self.precision == _AS_LEARNED
         fast = insist or check_choice("precision", self.precision, ("exact", "fast")) == "fast"
         batches = [pictures[span] for span in spans(len(pictures), self._batch_size())]
         encoder = encoder or self._encoder()
+
         # Exact features are the same from every engine, so none is started until the cache misses.
-        engine = engine_for(encoder, self.backend, True, n_images, insist) if fast else None
-        rounded_by = None if engine is None else engine.rounded_by
-        enough = None if rounded_by is None else _enough_pixels(cast(Encoder, encoder))
+        engine = rounded_by = enough = None
+        if fast:
+            engine = engine_for(encoder, self.backend, True, n_images, insist)
+            rounded_by = engine.rounded_by
+        if rounded_by:  # a JPEG may be decoded this small, leaving the encoder something to shrink
+            enough = 3 * max(encoder.input_shape[1:]) // 2
         cache = None
         if self.cache_dir is not None:
             cache = EmbeddingCache(self.cache_dir, encoder.cache_key, rounded_by)

@@ -15,34 +15,35 @@ _CHECKSUM_BYTES = 32
 _OF_ONE_ENCODER = re.compile(r"[0-9a-f]{32}(-fast-.+)?")  # the name of its folder in a cache
 
 
+def _entry(cache: Path, digest: str) -> Path:
+    return cache / digest[:2] / digest[2:]
+
+
 class EmbeddingCache:
     """Safe to share between processes: entries appear whole, and damaged ones count as absent."""
 
-    def __init__(
-        self, folder: str | os.PathLike[str], identity: str, rounded_by: str | None = None
-    ) -> None:
-        self._identity = identity.encode()
+    def __init__(self, folder: FilePath, cache_key: str, rounded_by: str | None) -> None:
+        self._cache_key = cache_key.encode()
         kind = "" if rounded_by is None else f"-fast-{rounded_by}"
-        self._folder = Path(folder).expanduser() / f"{identity[:32]}{kind}"
+        self._folder = Path(folder).expanduser() / f"{cache_key[:32]}{kind}"
 
-    def _path(self, key: str) -> Path:
-        return self._folder / key[:2] / key[2:]
+    def _checksum(self, digest: str, payload: bytes) -> bytes:
+        return hashlib.sha256(self._cache_key + digest.encode() + payload).digest()
 
-    def _checksum(self, key: str, payload: bytes) -> bytes:
-        return hashlib.sha256(self._identity + key.encode() + payload).digest()
-
-    def get(self, key: str) -> np.ndarray | None:
+    def get(self, digest: str) -> np.ndarray | None:
         try:
-            entry = self._path(key).read_bytes()
+            entry = _entry(self._folder, digest).read_bytes()
         except OSError:
             return None
         checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
-        return np.frombuffer(payload, "<f4") if checksum == self._checksum(key, payload) else None
+        return (
+            np.frombuffer(payload, "<f4") if checksum == self._checksum(digest, payload) else None
+        )
 
-    def put(self, key: str, vector: np.ndarray) -> None:
-        path, payload = self._path(key), vector.astype("<f4").tobytes()
+    def put(self, digest: str, vector: np.ndarray) -> None:
+        payload = vector.astype("<f4").tobytes()
         try:
-            write_whole(path, self._checksum(key, payload) + payload)
+            write_whole(_entry(self._folder, digest), self._checksum(digest, payload) + payload)
         except OSError as error:
             message = f"Cannot write to the embedding cache {self._folder}: {error.strerror}."
             warnings.warn(message, stacklevel=1)
@@ -69,10 +70,13 @@ def is_cache(folder: FilePath) -> bool:
 
 def _entries(folder: FilePath, digests: Iterable[str]) -> Iterator[tuple[str, Path]]:
     caches = _encoder_folders(folder)
-    for key in filter(str.isalnum, digests if caches else ()):  # a model must not name other paths
+    if not caches:
+        return
+    for digest in filter(str.isalnum, digests):  # a model must not name other paths
         for cache in caches:
-            if os.path.isfile(entry := cache / key[:2] / key[2:]):
-                yield key, entry
+            entry = _entry(cache, digest)
+            if os.path.isfile(entry):
+                yield digest, entry
 
 
 def in_cache(folder: FilePath, digests: Iterable[str]) -> set[str]:

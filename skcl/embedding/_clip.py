@@ -9,17 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from skcl.embedding._clip_weights import CONFIG, LOCAL_DIR, SCHEMES, Weights
+from skcl.embedding._clip_weights import LOCAL_DIR, SCHEMES, Weights
 from skcl.embedding._encoder import (
     Encoder,
-    shared_encoder,
-    stamp_of,
     tensor_digest,
 )
 from skcl.embedding._hub import pinned_revision
-from skcl.embedding._layers import Tower, with_layers
+from skcl.embedding._layers import Tower
 from skcl.embedding._text import TextEmbedder, TextTower
-from skcl.embedding._whole import with_resize
 
 _PREPROCESSING_SETTINGS = ("size", "mean", "std", "interpolation", "resize_mode", "fill_color")
 
@@ -111,40 +108,36 @@ class CLIPEmbedder(TextEmbedder):
     _: KW_ONLY
     trained_as: str | None = None
 
-    def _local_path(self) -> str | None:
-        if self.model.startswith(LOCAL_DIR):
-            return os.path.abspath(os.path.expanduser(self.model.removeprefix(LOCAL_DIR)))
-        if self.pretrained is not None and os.path.isfile(self.pretrained):
-            return os.path.abspath(self.pretrained)
-        return None
-
-    def _files_stamp(self) -> object:
-        local = self._local_path()
-        return local and (stamp_of(local), stamp_of(Path(local).with_name(CONFIG)))
-
     def _weights(self) -> Weights:
-        local, name = self._local_path(), self.model
+        """Return the weights by their absolute path, if they have one."""
+        name, pretrained = self.model, self.pretrained
+        if name.startswith(LOCAL_DIR):
+            name = LOCAL_DIR + os.path.abspath(os.path.expanduser(name.removeprefix(LOCAL_DIR)))
         if name.startswith(SCHEMES):
-            name = f"{LOCAL_DIR}{local}" if name.startswith(LOCAL_DIR) else name
             return Weights(name, None, None, self.revision)
-        return Weights(name, local or self.pretrained, self.trained_as, self.revision)
+        if pretrained is not None and os.path.isfile(pretrained):
+            pretrained = os.path.abspath(pretrained)
+        return Weights(name, pretrained, self.trained_as, self.revision)
+
+    def _local_files(self) -> list[Path]:
+        return self._weights().local_files()
 
     def _source(self) -> dict[str, str | None]:
         weights = self._weights()
-        local = self._local_path() is not None
+        is_local = weights.local_files()
         return {
             "model": weights.name,
             "pretrained": weights.pretrained or self.pretrained,
             "trained_as": self.trained_as,
-            "revision": None if local else pinned_revision(weights.repository(), self.revision),
+            "revision": None if is_local else pinned_revision(weights.repository(), self.revision),
         }
 
     def _encoder(self) -> Encoder:
-        encoder = shared_encoder(_load, (self._weights(),), self._device(), self._local_path())
-        return with_layers(with_resize(encoder, self.resize), self.layers)
+        return self._shared(_load, self._weights())
 
     def _text_tower(self, device: torch.device) -> TextTower:
-        model = self._weights().load()[0]
+        weights = self._weights()
+        model, _ = weights.load()
         model.visual = None
         model.eval().to(device=device, dtype=torch.float32)
-        return TextTower(self._weights().tokenizer(), model.encode_text)
+        return TextTower(weights.tokenizer(), model.encode_text)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from skcl._core import Record
-from skcl.embedding._encoder import first_line
+from skcl.embedding._encoder import files_in, first_line
 from skcl.embedding._hub import Pin, pin
 
 LOCAL_DIR, HUB = SCHEMES = ("local-dir:", "hf-hub:")
@@ -35,8 +35,10 @@ def _file_config(name: str, file: str, trained_as: str | None) -> Record:
     """Return how a checkpoint file was trained, which the file itself does not say."""
     import open_clip
 
-    tags, beside = open_clip.list_pretrained_tags_by_model(name), Path(file).with_name(CONFIG)
-    if trained_as in (*tags, "defaults"):
+    tags = open_clip.list_pretrained_tags_by_model(name)
+    choices = [*tags, "defaults"]
+    beside = Path(file).with_name(CONFIG)
+    if trained_as in choices:
         return _tag_config(name, trained_as)
     if trained_as is None and beside.is_file():
         config = json.loads(beside.read_bytes())
@@ -47,7 +49,7 @@ def _file_config(name: str, file: str, trained_as: str | None) -> Record:
         return known[0]
     raise ValueError(
         f"{file} does not say which activation and preprocessing it was trained with. Give "
-        f"trained_as (--encoder clip:{name}/FILE@TAG): one of {', '.join([*tags, 'defaults'])}."
+        f"trained_as (--encoder clip:{name}/FILE@TAG): one of {', '.join(choices)}."
     )
 
 
@@ -72,17 +74,25 @@ class Weights:
                 "model='local-dir:PATH' (--encoder clip:local-dir:PATH)."
             ) from error
 
+    def local_files(self) -> list[Path]:
+        """Return the files that decide the model, or none if it is a download."""
+        if self.name.startswith(LOCAL_DIR):
+            return files_in(self.name.removeprefix(LOCAL_DIR))
+        file = Path(self.pretrained or "")
+        return [file, file.with_name(CONFIG)] if os.path.isfile(file) else []
+
     def repository(self) -> str | None:
         """Return the hub repository that has the weights and their configuration, if any."""
-        if self.name.startswith(SCHEMES):
-            return self.name.removeprefix(HUB) if self.name.startswith(HUB) else None
+        if self.name.startswith(HUB):
+            return self.name.removeprefix(HUB)
         place = _tag_config(self.name, self.pretrained).get("hf_hub", "")
         return place.removesuffix("/") if place.endswith("/") else None
 
     def _pin(self) -> Pin:
         """Return the commit of the weights. It is None unless they are on the hub."""
-        repository, marker = self.repository(), [CONFIG] if self.name.startswith(HUB) else _WEIGHTS
-        return Pin() if repository is None else pin(repository, marker, self.revision)
+        repository = self.repository()
+        filenames = [CONFIG] if self.name.startswith(HUB) else _WEIGHTS
+        return Pin() if repository is None else pin(repository, filenames, self.revision)
 
     def _download(self, filename: str) -> Path:
         from huggingface_hub import hf_hub_download
@@ -101,14 +111,15 @@ class Weights:
 
         name, pretrained = self.name, self.pretrained
         config = _tag_config(name, pretrained)
-        if not config and pretrained is not None and os.path.isfile(pretrained):
+        if not config and pretrained and self.local_files():
             config = _file_config(name, pretrained, self.trained_as)
         with self._loading():
             if self._pin().commit:
                 file = self._file()
-                name, pretrained = (
-                    (name, str(file)) if config else (f"{LOCAL_DIR}{file.parent}", None)
-                )
+                if name.startswith(HUB):  # its configuration lies beside the file
+                    name = f"{LOCAL_DIR}{file.parent}"
+                else:
+                    pretrained = str(file)
             # Unlike create_model, this refuses to return random weights.
             return open_clip.create_model_from_pretrained(name, pretrained, **_options(config))
 

@@ -18,11 +18,10 @@ from torch import Tensor, nn
 
 from skcl._core import tracing_network, view_of
 from skcl.embedding._batches import Run
-from skcl.embedding._encoder import Encoder, first_line, identity_of, versions_of
+from skcl.embedding._encoder import Encoder, first_line, identity_of, version_of
 
 _GRAPH = "encoder.onnx"
 _RETRY_AFTER = 24 * 3600  # seconds; what failed may have lacked memory, or been half installed
-_EXPORTER = "torch", "onnxscript"
 
 
 class NotConverted(RuntimeError):
@@ -38,7 +37,8 @@ def is_installed(*packages: str) -> bool:
 
 
 def require_installed(what: str, *packages: str) -> None:
-    if missing := [package for package in packages if not is_installed(package)]:
+    missing = [package for package in packages if not is_installed(package)]
+    if missing:
         # On some machines the extra leaves OpenVINO out.
         install = "openvino" if missing == ["openvino"] else '"skcl[fast]"'
         raise RuntimeError(f"{what} needs {' and '.join(missing)}: pip install {install}.")
@@ -92,7 +92,7 @@ def conversions_folder() -> Path:
 
 def graph_of(cache_key: str) -> Path:
     """Return where the graph of an encoder is, once it has been converted."""
-    exporter = dict(zip(_EXPORTER, versions_of(*_EXPORTER), strict=True))
+    exporter = {package: version_of(package) for package in ("torch", "onnxscript")}
     return conversions_folder() / identity_of([cache_key], exporter)[:32] / _GRAPH
 
 
@@ -130,7 +130,9 @@ def _convert(encoder: Encoder, graph: Path) -> None:
 
 
 def _load_or_convert(encoder: Encoder, graph: Path, load: Callable[[Path], Run]) -> Run:
-    with FileLock(graph.parent.with_suffix(".lock")):  # which also makes the folder of conversions
+    lock = graph.parent.with_suffix(".lock")
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock):
         if graph.exists():
             with suppress(EngineFailed):  # the files may be damaged
                 return load(graph)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from skcl._core import running_exactly, to_numpy
+from skcl._core import FilePath, running_exactly, to_numpy
 from skcl._images import DECODING_VERSION
 from skcl.embedding._batches import FittingBatches
 
@@ -43,13 +44,11 @@ def identity_of(digests: Iterable[str], settings: Mapping[str, object]) -> str:
     return hashlib.sha256(described.encode()).hexdigest()
 
 
-@cache
-def versions_of(*packages: str) -> tuple[str, ...]:
-    return tuple(map(version, packages))
+version_of = cache(version)  # of an installed package; each look-up reads the disk
 
 
 def cache_key_of(identity: str, library: str) -> str:
-    versions = versions_of(library, "torchvision", "pillow")
+    versions = map(version_of, (library, "torchvision", "pillow"))
     return identity_of([identity], {"versions": [*versions, DECODING_VERSION]})
 
 
@@ -63,7 +62,7 @@ def probe_images() -> list[Image.Image]:
     for height, width in ((240, 320), (360, 256), (288, 288)):
         y, x = np.mgrid[:height, :width] / 256
         waves = random.uniform(-1, 1, (3, 4, 3)) * (9, 9, np.pi)
-        planes = [sum(np.sin(a * x + b * y + phase) for a, b, phase in some) for some in waves]
+        planes = [sum(np.sin(a * x + b * y + phase) for a, b, phase in own) for own in waves]
         images.append(Image.fromarray(np.rint(128 + 31 * np.dstack(planes)).astype(np.uint8)))
     return images
 
@@ -115,6 +114,11 @@ class Encoder:
     def probe_pixels(self) -> Tensor:
         return torch.stack([self.preprocess(image) for image in probe_images()])
 
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The channels, height and width of one preprocessed image."""
+        return self.probe_pixels.shape[1:]
+
     @cached_property
     def probes(self) -> np.ndarray:
         """The features of `probe_images`."""
@@ -136,20 +140,21 @@ def building_network() -> Iterator[None]:
         yield
 
 
-def stamp_of(location: str | Path | None) -> tuple[object, ...]:
-    """Return what changes when a file does, or one in a folder."""
-    if location is None:
-        return ()
-    path = Path(location)
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    stats = ((file.name, file.stat()) for file in files if file.is_file())
+def files_in(folder: FilePath) -> list[Path]:
+    """Return what is in `folder`, or nothing if it is not one."""
+    return list(Path(folder).iterdir()) if os.path.isdir(folder) else []
+
+
+def stamp_of(paths: Iterable[Path]) -> str:
+    """Return what changes when any of some files does."""
+    stats = ((path, path.stat()) for path in sorted(paths) if path.is_file())
     # Archives and images may give different files one size and one time of writing.
-    return tuple((name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for name, s in stats)
+    return repr([(p.name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for p, s in stats])
 
 
 @lru_cache(maxsize=4)
 def _load(
-    loader: Callable[..., Encoder], names: tuple[object, ...], device: torch.device, stamp: object
+    loader: Callable[..., Encoder], names: tuple[object, ...], device: torch.device, stamp: str
 ) -> Encoder:
     with building_network():
         encoder = loader(*names)
@@ -161,8 +166,8 @@ def shared_encoder(
     loader: Callable[..., Encoder],
     names: tuple[object, ...],
     device: torch.device,
-    local: str | None,
+    files: Iterable[Path],
 ) -> Encoder:
-    """Return ``loader(*names)`` on `device`, loading it again only if the `local` files changed."""
+    """Return ``loader(*names)`` on `device`, loading it again only if its local `files` changed."""
     with _LOADING:
-        return _load(loader, names, device, stamp_of(local))
+        return _load(loader, names, device, stamp_of(files))

@@ -33,9 +33,8 @@ def _look_up(repository: str, filenames: Sequence[str], revision: str | None) ->
         hub.get_hf_file_metadata(url, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
     except Exception as error:  # the client's own kinds differ between its releases
         for name in filenames:
-            if isinstance(
-                cached := hub.try_to_load_from_cache(repository, name, revision=revision), str
-            ):
+            cached = hub.try_to_load_from_cache(repository, name, revision=revision)
+            if isinstance(cached, str):
                 return Pin(Path(cached).parent.name, offline=True)
         status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
         if status in (401, 403, 404):  # the library that loads the model will say what is missing
@@ -48,10 +47,10 @@ def _look_up(repository: str, filenames: Sequence[str], revision: str | None) ->
 def pin(repository: str, filenames: Sequence[str], revision: str | None) -> Pin:
     """Return the commit of `revision`, which has one of `filenames`. The process keeps to it."""
     if (repository, revision) not in _PINS:
-        found = _look_up(repository, filenames, revision)
-        if found == Pin():
-            return found
-        _PINS[repository, revision] = _PINS[repository, found.commit] = found
+        pinned = _look_up(repository, filenames, revision)
+        if pinned.commit is None:
+            return pinned
+        _PINS[repository, revision] = _PINS[repository, pinned.commit] = pinned
     return _PINS[repository, revision]
 
 

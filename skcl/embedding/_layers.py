@@ -5,8 +5,7 @@ The last layer keeps what pretraining needed. Scratches on steel or stained cell
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -69,44 +68,45 @@ class _WithLayers(nn.Module):
         return torch.cat([final.float(), inner], dim=1)
 
 
-@lru_cache(maxsize=4)
-def _derived(encoder: Encoder, asked: tuple[int, ...] | None, offset: int) -> Encoder:
-    tower, pixels = encoder.network, encoder.probe_pixels[:1].to(encoder.device)
-    assert isinstance(tower, Tower)
-    try:
-        with running_network(), torch.inference_mode():
+def check_layers(layers: Layers) -> Layers:
+    """Return "auto", or else the numbers of the blocks as a sorted tuple, which may be empty."""
+    if layers is None:
+        return ()
+    if isinstance(layers, str) and layers == "auto":
+        return layers
+    what = 'Each of layers, unless that is "auto" or None,'
+    return tuple(sorted({check_integer(what, block) for block in np.ravel(layers).tolist()}))
+
+
+def with_layers(encoder: Encoder, blocks: Any, offset: int) -> Encoder:
+    """Return an encoder of the same weights that appends `blocks`, as `check_layers` gives them."""
+    tower: Any = encoder.network
+    pixels = encoder.probe_pixels[:1].to(encoder.device)
+    with running_network(), torch.inference_mode():
+        try:
             final, outputs = tower.with_blocks(pixels)
             widths = [_pooled(output).shape[1] for output in outputs]
-    except (AttributeError, TypeError, ValueError) as error:
-        if asked is None:
-            return encoder
-        raise ValueError(f"This encoder shows no inner layers: {first_line(error)}.") from error
-    with running_network(), torch.inference_mode():
+        except (AttributeError, TypeError, ValueError) as error:
+            if blocks == "auto":
+                return encoder
+            raise ValueError(f"This encoder shows no inner layers: {first_line(error)}.") from error
         first = tower.assumed_first_block if offset else tower.first_block(pixels)
+
     n_blocks = len(outputs) - first
-    if asked is not None and max(asked) > n_blocks:
-        raise ValueError(f"The encoder has {n_blocks} blocks, so no layer {max(asked)}.")
-    blocks = asked or sorted({round(depth * n_blocks) for depth in _AUTO_DEPTHS} - {0})
+    if blocks == "auto":
+        blocks = sorted({round(depth * n_blocks) for depth in _AUTO_DEPTHS} - {0})
     if not blocks:
         return encoder
+    if max(blocks) > n_blocks:
+        raise ValueError(f"The encoder has {n_blocks} blocks, so no layer {max(blocks)}.")
+
     chosen = [first + block - 1 for block in blocks]
     with torch.inference_mode(False):
         network = _WithLayers(tower, chosen, sum(widths[index] for index in chosen))
         network.eval().to(encoder.device)
     # Named so, the same features have the same identity under either offset.
     numbers = [index - tower.assumed_first_block + 1 for index in chosen]
-    settings, parts = encoder.settings | {"layers": numbers}, (final.shape[1], network.width)
-    return replace(encoder, network=network, settings=settings, parts=parts)
-
-
-def with_layers(encoder: Encoder, layers: Layers, offset: int = 0) -> Encoder:
-    """Return an encoder of the same weights that appends the features of `layers`."""
-    if offset not in (0, 1):
-        raise ValueError(f"layer_offset must be 0 or 1; got {offset!r}.")
-    if layers is None:
-        return encoder
-    if isinstance(layers, str) and layers == "auto":
-        return _derived(encoder, None, offset)
-    what = 'Each of layers, unless that is "auto" or None,'
-    blocks = {check_integer(what, block) for block in np.ravel(layers).tolist()}
-    return _derived(encoder, tuple(sorted(blocks)), offset) if blocks else encoder
+    settings = encoder.settings | {"layers": numbers}
+    return replace(
+        encoder, network=network, settings=settings, parts=(final.shape[1], network.width)
+    )

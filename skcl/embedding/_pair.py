@@ -1,9 +1,9 @@
 """Two encoders side by side."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,23 +23,26 @@ _FOR_BOTH = ("layers", "resize", "backend", "device", "progress")
 
 def _stacked(steps: Sequence[Callable[[Image.Image], Tensor]], image: Image.Image) -> Tensor:
     """Return each encoder's own pixels as further channels, with the smaller ones padded."""
-    parts = [preprocess(image) for preprocess in steps]
-    height, width = (max(part.shape[axis] for part in parts) for axis in (1, 2))
-    margins = ((0, width - part.shape[2], 0, height - part.shape[1]) for part in parts)
-    return torch.cat(list(map(nn.functional.pad, parts, margins)))
+    each = [preprocess(image) for preprocess in steps]
+    _, height, width = np.max([pixels.shape for pixels in each], axis=0)
+    margins = ((0, width - pixels.shape[2], 0, height - pixels.shape[1]) for pixels in each)
+    return torch.cat(list(map(nn.functional.pad, each, margins)))
 
 
 class _SideBySide(nn.Module):
     def __init__(self, encoders: Sequence[Encoder]) -> None:
         super().__init__()
         self.networks = nn.ModuleList(encoder.network for encoder in encoders)
-        self.shapes = [tuple(encoder.probe_pixels.shape[1:]) for encoder in encoders]
+        self.shapes = [tuple(encoder.input_shape) for encoder in encoders]
         self.training = False
 
     def forward(self, pixels: Tensor) -> Tensor:
-        own = pixels.split([channels for channels, _, _ in self.shapes], dim=1)
-        each = zip(self.networks, own, self.shapes, strict=True)
-        return torch.cat([network(x[:, :, :h, :w]).float() for network, x, (_, h, w) in each], 1)
+        stacks = pixels.split([shape[0] for shape in self.shapes], dim=1)
+        features = []
+        for network, stack, shape in zip(self.networks, stacks, self.shapes, strict=True):
+            _, height, width = shape
+            features.append(network(stack[..., :height, :width]).float())
+        return torch.cat(features, dim=1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -102,15 +105,16 @@ class PairEmbedder(Embedder):
                 f"clip+facebook/dinov2-small, and so is its revision; got {self.model!r}."
             )
         shared = {name: getattr(self, name) for name in _FOR_BOTH}
-        pairs = zip(names, revisions, strict=True)
-        both = [single_embedder(name.strip(), revision=at or None, **shared) for name, at in pairs]
-        for embedder in both:
+        both = []
+        for name, revision in zip(names, revisions, strict=True):
+            embedder = single_embedder(name.strip(), revision=revision or None, **shared)
             if isinstance(embedder, ViTEmbedder):
                 embedder.layer_offset = self.layer_offset
+            both.append(embedder)
         return both
 
-    def _files_stamp(self) -> object:
-        return [embedder._files_stamp() for embedder in self._both()]
+    def _local_files(self) -> list[Path]:
+        return [file for embedder in self._both() for file in embedder._local_files()]
 
     def _source(self) -> dict[str, str | None]:
         revisions = [embedder._source()["revision"] or "" for embedder in self._both()]
@@ -128,8 +132,7 @@ class PairEmbedder(Embedder):
     @available_if(lambda self: isinstance(self._both()[0], TextEmbedder))
     def embed_classes(self, *args: Any, **options: Any) -> dict[Any, np.ndarray]:
         """Embed class names with the first encoder, as `CLIPEmbedder.embed_classes` does."""
-        first = self._both()[0]
-        assert isinstance(first, TextEmbedder)
+        first: Any = self._both()[0]
         return first.embed_classes(*args, **options)
 
 
@@ -149,7 +152,7 @@ def inner_parts(embedder: Embedder, n_parts: int) -> list[int]:
 
 def _is_a_path(name: str) -> bool:
     try:
-        return os.path.exists(single_embedder(name)._local_path() or "")
+        return bool(single_embedder(name)._local_files())
     except ValueError:
         return False
 

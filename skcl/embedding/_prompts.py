@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
 from skcl._core import Label, Reader, Record, Writer
-from skcl.embedding._text import DEFAULT_TEMPLATES, TextEmbedder, check_templates, text_of
+from skcl.embedding._text import DEFAULT_TEMPLATES, TextEmbedder, check_templates, filled, text_of
 
 Texts = tuple[str, ...]
 
@@ -51,12 +52,10 @@ class Prompts:
     def of(self, label: Label) -> list[str]:
         """Return the prompts whose mean is the embedding of `label`. Repeats give weight."""
         by_domain = (self.by_domain.get(name, ()) for name in self.domains.get(label, ()))
-        templates = tuple(dict.fromkeys(t for some in by_domain for t in some)) or self.templates
+        templates = tuple(dict.fromkeys(chain(*by_domain))) or self.templates
         if self.ensemble:
             templates = templates * len(_GENERAL_TEMPLATES) + _GENERAL_TEMPLATES * len(templates)
-        return [
-            template.replace("{}", text) for text in self.texts(label) for template in templates
-        ]
+        return filled(templates, self.texts(label))
 
     def embed(self, embedder: TextEmbedder, labels: Iterable[Label]) -> dict[Label, np.ndarray]:
         """Return the class embeddings of `labels`."""
@@ -77,6 +76,6 @@ class Prompts:
             {label: tuple(map(str, texts)) for label, texts in file.table(record[name])}
             for name in ("descriptions", "domains")
         )
-        by_domain = {name: check_templates(some) for name, some in record["by_domain"].items()}
+        by_domain = {name: check_templates(own) for name, own in record["by_domain"].items()}
         templates = check_templates(record["templates"])
         return cls(templates, by_domain, descriptions, domains, bool(record["ensemble"]))

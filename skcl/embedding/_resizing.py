@@ -5,25 +5,32 @@ Each library describes its steps in terms of its own, so the description is foun
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from PIL import Image
+from torch import Tensor
 from torch.nn.functional import interpolate
 
 from skcl.embedding._encoder import Encoder
 
+RESIZES = ("whole", "published")
+
 _LEVELS_APART = 0.5  # mean, of 255. Libraries round differently; another resizing is off by tens
 _FILTERS = ("BICUBIC", "BILINEAR", "LANCZOS")
-_Pair = tuple[Image.Image, np.ndarray]
+
+_Example = tuple[Image.Image, np.ndarray]  # an image, and the encoder's own pixels for it
 
 
-def _resized_like_torch(image: Image.Image, size: tuple[int, int], resample: int) -> np.ndarray:
+def _resized_like_torch(image: Image.Image, size: tuple[int, int], resample: str) -> np.ndarray:
     """Torch has Pillow's filters with weights of 16 bits, which moves a few pixels by a level."""
-    mode, pixels = Image.Resampling(resample).name.lower(), torch.from_numpy(np.array(image))
-    resized = interpolate(pixels[None].permute(0, 3, 1, 2), size[::-1], mode=mode, antialias=True)
-    return resized[0].permute(1, 2, 0).numpy()
+    batch = torch.from_numpy(np.array(image))[None].movedim(-1, 1)
+    resized = interpolate(batch, size[::-1], mode=resample.lower(), antialias=True)
+    return resized[0].movedim(0, -1).numpy()
 
 
 @dataclass(frozen=True)
@@ -35,73 +42,89 @@ class Resizing:
     shorter_side: int | None
     stretch_to: tuple[int, int] | None
     resample: str
-    margin_rounding: str
+    margin_rounding: str = "down"
     arithmetic: str = "pillow"
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        size = self.stretch_to
-        if size is None:
-            side, shorter = int(self.shorter_side or 0), min(image.size)
-            size = side * image.width // shorter, side * image.height // shorter
+        if self.shorter_side is not None:
+            shorter = min(image.size)
+            size: Any = [self.shorter_side * side // shorter for side in image.size]
+        else:
+            size = self.stretch_to
+        if self.arithmetic == "torch":
+            pixels = _resized_like_torch(image, size, self.resample)
+        else:
+            pixels = np.asarray(image.resize(size, Image.Resampling[self.resample]))
         rounded: Callable[[float], int] = round if self.margin_rounding == "even" else int
-        left, top = rounded((size[0] - self.width) / 2), rounded((size[1] - self.height) / 2)
-        resize = _resized_like_torch if self.arithmetic == "torch" else Image.Image.resize
-        pixels = np.asarray(resize(image, size, Image.Resampling[self.resample]))
+        left = rounded((size[0] - self.width) / 2)
+        top = rounded((size[1] - self.height) / 2)
         return pixels[top : top + self.height, left : left + self.width]
+
+
+def _values_for(encoder: Encoder, colour: str) -> np.ndarray:
+    return encoder.preprocess(Image.new("RGB", (64, 64), colour)).numpy()[:, 0, 0]
 
 
 def black_and_white(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
     """Return the value that the network takes for 0 and for 255, in each channel."""
-    black, white = (
-        encoder.preprocess(Image.new("RGB", (64, 64), colour)).numpy()[:, 0, 0]
-        for colour in ("black", "white")
-    )
-    return black, white
+    return _values_for(encoder, "black"), _values_for(encoder, "white")
+
+
+def colours_of(encoder: Encoder) -> np.ndarray:
+    """Return the values that the network takes for black, and for full red, green and blue."""
+    return np.array([_values_for(encoder, name) for name in ("#000", "#f00", "#0f0", "#00f")])
+
+
+def prepare(resizing: Resizing, colours: ArrayLike, image: Image.Image) -> Tensor:
+    """Resize `image`, and give its pixels the values that follow from an encoder's `colours`."""
+    black, *primaries = np.asarray(colours, np.float32)
+    per_level = (primaries - black) / 255  # (3, n_channels)
+    return torch.from_numpy(resizing(image) @ per_level + black).permute(2, 0, 1)
+
+
+def _examples(encoder: Encoder, sizes: Iterable[tuple[int, int]]) -> list[_Example]:
+    """Return images of noise, each with the encoder's own pixels for it, from 0 to 255."""
+    black, white = black_and_white(encoder)
+    random = np.random.default_rng(0)
+    examples = []
+    for width, height in sizes:
+        image = Image.fromarray(random.integers(0, 256, (height, width, 3), np.uint8))
+        values = encoder.preprocess(image).permute(1, 2, 0).numpy()
+        examples.append((image, 255 * (values - black) / (white - black)))
+    return examples
+
+
+def _errors(resizing: Resizing, examples: list[_Example]) -> Iterator[np.ndarray]:
+    return (np.abs(resizing(image) - expected) for image, expected in examples)
+
+
+def _matches(resizing: Resizing, examples: list[_Example]) -> bool:
+    return all(error.mean() < _LEVELS_APART for error in _errors(resizing, examples))
 
 
 def _candidates(width: int, height: int) -> Iterator[Resizing]:
-    for extra, resample in product(range(max(width, height)), _FILTERS):
-        for rounding in ("down", "even"):
-            yield Resizing(width, height, None, (width + extra, height + extra), resample, rounding)
-            yield Resizing(width, height, max(width, height) + extra, None, resample, rounding)
-
-
-def _noise(encoder: Encoder, sizes: Iterable[tuple[int, int]]) -> list[_Pair]:
-    """Return images of noise, each with the encoder's own pixels for it, from 0 to 255."""
-    (black, white), random, pairs = black_and_white(encoder), np.random.default_rng(0), []
-    for width, height in sizes:
-        image = Image.fromarray(random.integers(0, 256, (height, width, 3), np.uint8))
-        theirs = encoder.preprocess(image).permute(1, 2, 0).numpy()
-        pairs.append((image, 255 * (theirs - black) / (white - black)))
-    return pairs
-
-
-def stretches(encoder: Encoder) -> bool:
-    """Say whether the encoder's own preprocessing stretches the whole image to its input."""
-    channels, height, width = encoder.probe_pixels.shape[1:]
-    if channels != 3:
-        return False
-    [(image, theirs)] = _noise(encoder, [(2 * width, height + 3)])
-    stretched = (image.resize((width, height), Image.Resampling[name]) for name in _FILTERS)
-    return any(np.abs(np.asarray(ours) - theirs).mean() < _LEVELS_APART for ours in stretched)
+    longer = max(width, height)
+    for extra, resample, rounding in product(range(longer), _FILTERS, ("down", "even")):
+        yield Resizing(width, height, None, (width + extra, height + extra), resample, rounding)
+        yield Resizing(width, height, longer + extra, None, resample, rounding)
 
 
 def find_resizing(encoder: Encoder) -> Resizing | None:
     """Return the resizing that gives the encoder's own pixels, up to rounding, if there is one."""
-    channels, height, width = encoder.probe_pixels.shape[1:]
+    channels, height, width = encoder.input_shape
     if channels != 3:
         return None
     # So many that the margins of a crop are odd in several ways.
-    pairs = _noise(encoder, ((width + 3 + wider, height + 3) for wider in range(1, 9)))
+    examples = _examples(encoder, [(width + wider, height + 3) for wider in range(4, 12)])
 
-    def errors(resizing: Resizing) -> Iterator[float]:
-        return (np.abs(resizing(image) - theirs).mean() for image, theirs in pairs)
+    def total_error(resizing: Resizing) -> float:
+        return sum(error.mean() for error in _errors(resizing, examples))
 
-    for found in _candidates(width, height):
-        if all(error < _LEVELS_APART for error in errors(found)):
-            if found.resample == "LANCZOS":  # which only Pillow has
-                return found
-            return min(found, replace(found, arithmetic="torch"), key=lambda r: sum(errors(r)))
+    for resizing in _candidates(width, height):
+        if _matches(resizing, examples):
+            if resizing.resample == "LANCZOS":  # which only Pillow has
+                return resizing
+            return min(resizing, replace(resizing, arithmetic="torch"), key=total_error)
     return None
 
 
@@ -109,5 +132,21 @@ def is_exact(resizing: Resizing, encoder: Encoder) -> bool:
     """Say whether every pixel is the encoder's own, for small, large, wide and tall images."""
     w, h = resizing.width, resizing.height
     sizes = (w, h), (w // 3 + 1, h // 2), (3 * w + 1, 2 * h), (w + 5, 3 * h + 2), (w, 2 * h + 1)
-    pairs = _noise(encoder, sizes)
-    return all(np.abs(resizing(image) - theirs).max() < 0.01 for image, theirs in pairs)
+    return all(error.max() < 0.01 for error in _errors(resizing, _examples(encoder, sizes)))
+
+
+def seeing_whole(encoder: Encoder) -> Encoder:
+    """Return an encoder of the same weights that stretches all of each image to its input.
+
+    Most published preprocessing crops the middle. That suits a photo of one object, and hides half
+    of a wide leaf or a defect at the edge of a part.
+    """
+    channels, height, width = encoder.input_shape
+    stretching = partial(Resizing, width, height, None, (width, height))
+    if channels == 3:
+        wide = _examples(encoder, [(2 * width, height + 3)])
+        if any(_matches(stretching(resample), wide) for resample in _FILTERS):
+            return encoder  # it never cropped
+    # Saved models hold features that were made with this filter, so it must never change.
+    preprocess = partial(prepare, stretching("BICUBIC"), colours_of(encoder))
+    return replace(encoder, preprocess=preprocess, settings=encoder.settings | {"resize": "whole"})

@@ -4,12 +4,12 @@ Importing and loading them takes many times as long as embedding a few images. S
 conversions says, for the name of some weights, which graph they gave and how to prepare an image.
 """
 
-import contextlib
 import json
 import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.metadata import PackageNotFoundError
 from pathlib import Path
 from typing import Any
@@ -19,25 +19,30 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from skcl._core import Record
 from skcl.embedding._conversion import conversions_folder, graph_of, is_converted, is_installed
 from skcl.embedding._encoder import (
     EXACT_COSINE,
     Encoder,
     cache_key_of,
+    files_in,
     identity_of,
     probe_images,
     stamp_of,
-    versions_of,
+    version_of,
 )
 from skcl.embedding._onnxruntime import onnx_session
-from skcl.embedding._resizing import Resizing, black_and_white, find_resizing, is_exact
-
-_CHECKED: set[tuple[Path, str]] = set()  # notes that this process wrote, or tried to
+from skcl.embedding._resizing import Resizing, colours_of, find_resizing, is_exact, prepare
 
 
 @lru_cache(maxsize=2)
 def _session(graph: Path, stamp: str, process: int) -> Any:
     return onnx_session(graph, torch.get_num_threads(), quick_start=True)
+
+
+def _stamp(cache_key: str) -> str:
+    """Return what changes when the graph does, or the library that runs it."""
+    return stamp_of(files_in(graph_of(cache_key).parent)) + version_of("onnxruntime")
 
 
 @dataclass(frozen=True)
@@ -46,20 +51,17 @@ class Shortcut:
 
     identity: str
     library: str
-    stamp: str  # of the graph's files, when they were checked
-    black: list[float]  # what the network takes for 0, in each channel
-    white: list[float]
-    resizing: Resizing | None  # None if the check failed
+    stamp: str  # of the graph, when it was checked
+    colours: list[list[float]]
+    resizing: Resizing
     parts: tuple[int, ...] | None
 
-    @property
+    @cached_property
     def cache_key(self) -> str:
         return cache_key_of(self.identity, self.library)
 
     def preprocess(self, image: Image.Image) -> Tensor:
-        assert self.resizing is not None
-        values = self.resizing(image) / 255 * np.subtract(self.white, self.black) + self.black
-        return torch.from_numpy(values).float().permute(2, 0, 1)
+        return prepare(self.resizing, self.colours, image)
 
     def session(self) -> Any:
         return _session(graph_of(self.cache_key), self.stamp, os.getpid())
@@ -69,43 +71,37 @@ class Shortcut:
         return np.concatenate([run(None, {"pixels": image[None]})[0] for image in pixels.numpy()])
 
 
-def _stamp(cache_key: str) -> str:
-    return repr((stamp_of(graph_of(cache_key).parent), versions_of("onnxruntime")))
-
-
 def _path(key: str) -> Path:
     return conversions_folder() / f"{key[:32]}.json"
 
 
-def _read(key: str) -> Shortcut | None:
-    """Return the note under `key`, unless the graph or a library has changed since."""
-    try:
+def _read(key: str) -> Record:
+    """Return the fields of a shortcut, or none if their note is missing or damaged."""
+    with suppress(OSError, ValueError, TypeError):
         checksum, note = json.loads(_path(key).read_bytes())
-        if checksum != identity_of([key], note):
-            return None
-        note["resizing"] = note["resizing"] and Resizing(**note["resizing"])
-        found = Shortcut(**note | {"parts": note["parts"] and tuple(note["parts"])})
-        return found if found.stamp == _stamp(found.cache_key) else None
-    except (OSError, ValueError, TypeError, KeyError, PackageNotFoundError):
-        return None
+        if checksum == identity_of([key], note):
+            return note
+    return {}
 
 
 def find_shortcut(key: str) -> Shortcut | None:
     """Return the shortcut to the weights that `key` names, if there is time to be saved."""
-    if {"transformers", "open_clip"} & sys.modules.keys() or not is_installed("onnxruntime"):
+    if "transformers" in sys.modules or "open_clip" in sys.modules:
         return None
-    if (found := _read(key)) is None or found.resizing is None:
+    note = _read(key)
+    if "resizing" not in note:
         return None
-    try:
-        found.session()
-    except Exception:  # ONNX Runtime has kinds of its own
-        return None
-    return found
+    with suppress(Exception):  # ONNX Runtime may be gone, and has kinds of error of its own
+        note["resizing"] = Resizing(**note["resizing"])
+        note["parts"] = note["parts"] and tuple(note["parts"])
+        shortcut = Shortcut(**note)
+        if shortcut.stamp == _stamp(shortcut.cache_key):
+            shortcut.session()
+            return shortcut
+    return None
 
 
 def _works(shortcut: Shortcut, encoder: Encoder) -> bool:
-    if shortcut.resizing is None or not is_exact(shortcut.resizing, encoder):
-        return False
     try:
         features = shortcut.features(torch.stack([*map(shortcut.preprocess, probe_images())]))
     except Exception:  # ONNX Runtime has kinds of its own
@@ -115,24 +111,30 @@ def _works(shortcut: Shortcut, encoder: Encoder) -> bool:
     return encoder.least_cosine(features) >= EXACT_COSINE
 
 
+def _write(key: str, encoder: Encoder, stamp: str) -> None:
+    """Check the shortcut. If it fails, a note without a resizing keeps others from trying again."""
+    note = {"identity": encoder.identity, "stamp": stamp}
+    resizing = find_resizing(encoder)
+    if resizing is not None and is_exact(resizing, encoder):
+        colours = colours_of(encoder).tolist()
+        shortcut = Shortcut(
+            encoder.identity, encoder.library, stamp, colours, resizing, encoder.parts
+        )
+        if _works(shortcut, encoder):
+            note = asdict(shortcut)
+    with suppress(OSError):
+        _path(key).write_text(json.dumps([identity_of([key], note), note]), encoding="utf-8")
+
+
 def note_shortcut(key: str, encoder: Encoder) -> None:
     """If `encoder` has been converted, check the shortcut to it and note it for later processes."""
     if not is_installed("onnxruntime", "onnxscript") or not is_converted(encoder):
-        return
-    if (known := _read(key)) is not None and known.identity == encoder.identity:
         return
     try:
         stamp = _stamp(encoder.cache_key)
     except PackageNotFoundError:  # it is installed under another name, such as onnxruntime-gpu
         return
-    if (_path(key), stamp) in _CHECKED:
-        return
-    _CHECKED.add((_path(key), stamp))
-    black, white = (values.tolist() for values in black_and_white(encoder))
-    resizing = find_resizing(encoder)
-    shortcut = Shortcut(
-        encoder.identity, encoder.library, stamp, black, white, resizing, encoder.parts
-    )
-    note = asdict(shortcut) | ({} if _works(shortcut, encoder) else {"resizing": None})
-    with contextlib.suppress(OSError):
-        _path(key).write_text(json.dumps([identity_of([key], note), note]), encoding="utf-8")
+    note = _read(key)
+    if note.get("identity") != encoder.identity or note["stamp"] != stamp:
+        # Only once, because the folder may not take the note.
+        encoder.once((_path(key), stamp), lambda: _write(key, encoder, stamp))

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -19,7 +20,6 @@ from skcl._core import (
     resolve_device,
     running_exactly,
     some_of,
-    spans,
     to_numpy,
 )
 from skcl._linalg import unit_rows
@@ -38,10 +38,15 @@ class TextTower:
 
 def check_templates(templates: str | Iterable[str]) -> tuple[str, ...]:
     """Return one or more templates, each with a place for the class's text."""
-    found = (templates,) if isinstance(templates, str) else tuple(templates)
-    if not found or not all(isinstance(template, str) and "{}" in template for template in found):
-        raise ValueError(f"Each template must contain {{}}; got {list(found)!r}.")
-    return found
+    templates = (templates,) if isinstance(templates, str) else tuple(templates)
+    if not templates or not all(isinstance(each, str) and "{}" in each for each in templates):
+        raise ValueError(f"Each template must contain {{}}; got {list(templates)!r}.")
+    return templates
+
+
+def filled(templates: Sequence[str], texts: Iterable[str]) -> list[str]:
+    """Return a prompt for each text in each template."""
+    return [template.replace("{}", text) for text in texts for template in templates]
 
 
 def text_of(label: Label) -> str:
@@ -85,48 +90,46 @@ class TextEmbedder(Embedder):
         class_embeddings : dict of label to ndarray of shape (n_features,)
             Unit vectors. Labels whose prompts tokenise alike are all kept, with a warning.
         """
-        texts = list(names.values()) if isinstance(names, Mapping) else None
-        labels = check_labels(list(names) if texts is not None else names, "names").tolist()
-        given, templates = (
-            map(text_of, labels) if texts is None else texts,
-            check_templates(templates),
-        )
-        prompts = {
-            label: [
-                t.replace("{}", text) for text in _descriptions(label, words) for t in templates
-            ]
-            for label, words in zip(labels, given, strict=True)
-        }
+        templates = check_templates(templates)
+        if isinstance(names, Mapping):
+            labels = check_labels(list(names), "names").tolist()
+            texts = map(_descriptions, labels, names.values())
+        else:
+            labels = check_labels(names, "names").tolist()
+            texts = ([text_of(label)] for label in labels)
+        prompts = {label: filled(templates, own) for label, own in zip(labels, texts, strict=True)}
         if not prompts:
             return {}
-        vectors, tokens = self._embed_prompts([p for some in prompts.values() for p in some])
-        alike = defaultdict(list)
-        for label, some in prompts.items():
-            alike[tuple(tokens[prompt] for prompt in some)].append(label)
-        if clashes := [group for group in alike.values() if len(group) > 1]:
+
+        row_of = {prompt: row for row, prompt in enumerate(dict.fromkeys(chain(*prompts.values())))}
+        tokens, vectors = self._embed_prompts(list(row_of))
+        embeddings, labels_by_tokens = {}, defaultdict(list)
+        for label, own in prompts.items():
+            rows = [row_of[prompt] for prompt in own]
+            embeddings[label] = to_numpy(unit_rows(vectors[rows].mean(0)))
+            labels_by_tokens[tokens[rows].tobytes()].append(label)
+        clashes = [alike for alike in labels_by_tokens.values() if len(alike) > 1]
+        if clashes:
             warnings.warn(
                 f"These labels have the same prompt after tokenising: {some_of(clashes)}. "
                 "Zero-shot cannot tell them apart; pass a mapping of label to text that does.",
                 stacklevel=2,
             )
-        means = {k: torch.stack([vectors[p] for p in some]).mean(0) for k, some in prompts.items()}
-        return {label: to_numpy(unit_rows(mean)) for label, mean in means.items()}
+        return embeddings
 
-    def _embed_prompts(self, prompts: list[str]) -> tuple[dict[str, Tensor], dict[str, bytes]]:
-        """Return the unit vector and the tokens of each prompt."""
-        device, distinct = resolve_device(self.device), list(dict.fromkeys(prompts))
+    def _embed_prompts(self, prompts: list[str]) -> tuple[np.ndarray, Tensor]:
+        """Return the tokens and the unit vector of each prompt."""
+        device = resolve_device(self.device)
         with building_network():
             tower = self._text_tower(device)
-        vectors: list[Tensor] = []
-        tokens: list[bytes] = []
-        with progress_bar(self.progress, "Embedding classes", len(distinct), "prompt") as bar:
-            for span in spans(len(distinct), _PROMPTS_AT_ONCE):
-                some = tower.tokenize([p.encode(errors="replace").decode() for p in distinct[span]])
-                tokens.extend(row.tobytes() for row in to_numpy(some))
+        tokens = tower.tokenize([prompt.encode(errors="replace").decode() for prompt in prompts])
+        vectors = []
+        with progress_bar(self.progress, "Embedding classes", len(prompts), "prompt") as bar:
+            for batch in tokens.split(_PROMPTS_AT_ONCE):
                 with running_exactly(device):
-                    vectors.extend(unit_rows(tower.encode(some.to(device))).cpu())
-                bar.update(len(some))
-        return dict(zip(distinct, vectors, strict=True)), dict(zip(distinct, tokens, strict=True))
+                    vectors.append(unit_rows(tower.encode(batch.to(device))).cpu())
+                bar.update(len(batch))
+        return to_numpy(tokens), torch.cat(vectors)
 
 
 def embeds_classes(embedder: object) -> TypeGuard[TextEmbedder]:

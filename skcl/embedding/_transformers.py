@@ -71,10 +71,6 @@ class Checkpoint:
         with _loading(name):
             return cls(name, pin(name, ["config.json"], revision))
 
-    @property
-    def local(self) -> str | None:
-        return self.name if os.path.isdir(self.name) else None
-
     def load(self, kind: str, **options: object) -> Any:
         """Call ``from_pretrained`` on the class of transformers that `kind` names."""
         import transformers

@@ -9,10 +9,9 @@ from torch import Tensor, nn
 
 from skcl._core import FilePath, check_choice, view_of
 from skcl.embedding._base import Embedder
-from skcl.embedding._encoder import Encoder, shared_encoder
-from skcl.embedding._layers import Tower, with_layers
+from skcl.embedding._encoder import Encoder
+from skcl.embedding._layers import Tower
 from skcl.embedding._transformers import Checkpoint, source
-from skcl.embedding._whole import with_resize
 
 
 def _starts_with_embedding(model: nn.Module, pixels: Tensor) -> bool:
@@ -49,9 +48,7 @@ class _Features(Tower):
         return self._final(output), output.hidden_states
 
     def first_block(self, pixels: Tensor) -> int:
-        if hasattr(self.model, "timm_model"):
-            return 0
-        return 1 if _starts_with_embedding(self.model, pixels) else 0
+        return 1 if self.assumed_first_block and _starts_with_embedding(self.model, pixels) else 0
 
     def _final(self, output: Any) -> Tensor:
         if getattr(output, "pooler_output", None) is not None:
@@ -67,8 +64,8 @@ def _load(checkpoint: Checkpoint, pooling: str) -> Encoder:
     tower = model.vision_model if hasattr(model, "text_model") else model
     if hasattr(tower.config, "mask_ratio"):  # a masked autoencoder would drop patches at random
         tower.config.mask_ratio = 0.0
-    names = [name.rpartition(".")[2] for name, _ in tower.named_parameters()]
-    has_token = any(name in ("cls_token", "class_embedding") for name in names)
+    names = {name.rpartition(".")[2] for name, _ in tower.named_parameters()}
+    has_token = names & {"cls_token", "class_embedding"}
     network = _Features(tower, pooling == "mean" or (pooling == "auto" and not has_token))
     encoder = checkpoint.encoder(model, network)
     if network.mean:
@@ -144,6 +141,7 @@ class ViTEmbedder(Embedder):
 
     def _encoder(self) -> Encoder:
         pooling = check_choice("pooling", self.pooling, ("auto", "first", "mean"))
-        device, checkpoint = self._device(), Checkpoint.find(self.model, self.revision)
-        encoder = shared_encoder(_load, (checkpoint, pooling), device, checkpoint.local)
-        return with_layers(with_resize(encoder, self.resize), self.layers, self.layer_offset)
+        if self.layer_offset not in (0, 1):
+            raise ValueError(f"layer_offset must be 0 or 1; got {self.layer_offset!r}.")
+        checkpoint = Checkpoint.find(self.model, self.revision)
+        return self._shared(_load, checkpoint, pooling, offset=self.layer_offset)

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 
 from skcl._core import FilePath
-from skcl.embedding._encoder import Encoder, shared_encoder
-from skcl.embedding._layers import Tower, with_layers
+from skcl.embedding._encoder import Encoder
+from skcl.embedding._layers import Tower
 from skcl.embedding._text import TextEmbedder, TextTower
 from skcl.embedding._transformers import Checkpoint, source
-from skcl.embedding._whole import with_resize
 
 SIGLIP2 = "google/siglip2-base-patch16-224"
 
@@ -32,9 +31,8 @@ class _ImageFeatures(Tower):
 
 def _two_towers(checkpoint: Checkpoint) -> Any:
     model = checkpoint.model()
-    if not all(
-        hasattr(model, name) for name in ("text_model", "vision_model", "get_text_features")
-    ):
+    parts = ("text_model", "vision_model", "get_text_features")
+    if not all(hasattr(model, name) for name in parts):
         raise ValueError(
             f"{checkpoint.name!r} has no text tower. Use ViTEmbedder, or its name without vlm:."
         )
@@ -99,9 +97,7 @@ class VisionLanguageEmbedder(TextEmbedder):
         return source(self.model, self.revision)
 
     def _encoder(self) -> Encoder:
-        device, checkpoint = self._device(), Checkpoint.find(self.model, self.revision)
-        encoder = shared_encoder(_load, (checkpoint,), device, checkpoint.local)
-        return with_layers(with_resize(encoder, self.resize), self.layers)
+        return self._shared(_load, Checkpoint.find(self.model, self.revision))
 
     def _text_tower(self, device: torch.device) -> TextTower:
         checkpoint = Checkpoint.find(self.model, self.revision)
@@ -115,7 +111,7 @@ class VisionLanguageEmbedder(TextEmbedder):
         siglip = model.config.model_type.startswith("siglip")
 
         def tokenize(prompts: list[str]) -> Tensor:
-            found = tokenizer(
+            tokens = tokenizer(
                 [prompt.lower() for prompt in prompts] if siglip else prompts,
                 padding="max_length",
                 max_length=config.max_position_embeddings,
@@ -123,7 +119,7 @@ class VisionLanguageEmbedder(TextEmbedder):
                 return_attention_mask=True,
                 return_tensors="pt",
             )
-            return torch.stack([found["input_ids"], found["attention_mask"]], dim=1)
+            return torch.stack([tokens.input_ids, tokens.attention_mask], dim=1)
 
         def encode(tokens: Tensor) -> Tensor:
             mask = None if siglip else tokens[:, 1]
