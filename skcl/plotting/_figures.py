@@ -9,8 +9,7 @@ import numpy as np
 
 from skcl._core import Data, accuracy_interval, check_integer, check_row_labels
 from skcl.classifier import HistoryEntry, with_answers_joined
-from skcl.plotting._axes import axes_or_new
-from skcl.plotting._fonts import add_missing_fonts
+from skcl.plotting._display import Display, percent_with_errors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 _MOST_NAMES = 12
 
 
-class HistoryDisplay:
+class HistoryDisplay(Display):
     """The learning curve: each batch's accuracy before it was learned, with a 95% interval.
 
     Parameters
@@ -38,26 +37,27 @@ class HistoryDisplay:
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw the batches that were scored."""
-        if not (scored := [entry for entry in with_answers_joined(self.entries) if entry.n_scored]):
+        scored = [entry for entry in with_answers_joined(self.entries) if entry.n_scored]
+        if not scored:
             raise ValueError("No batch has been scored yet: none had a class that the model knew.")
-        self.ax_ = axes_or_new(ax, size=(7, 4))
-        self.figure_, sizes = self.ax_.figure, [entry.n_learned_before for entry in scored]
-        accuracy = 100 * np.array([entry.accuracy_before for entry in scored])
-        ends = 100 * np.array([entry.interval for entry in scored])
-        self.ax_.errorbar(sizes, accuracy, np.abs(ends.T - accuracy), fmt="o-", capsize=3)
-        earlier = [None, *(entry.batch for entry in scored)]
-        for entry, before, *place in zip(scored, earlier, sizes, accuracy, strict=False):
-            if entry.batch not in (None, before) and len(scored) <= _MOST_NAMES:
-                self.ax_.annotate(
-                    entry.batch, place, (6, -12), textcoords="offset points", parse_math=False
+        sizes = [entry.n_learned_before for entry in scored]
+        accuracy, errors = percent_with_errors(
+            [entry.accuracy_before for entry in scored], [entry.interval for entry in scored]
+        )
+        ax = self._start(ax, (7, 4))
+        ax.errorbar(sizes, accuracy, errors, fmt="o-", capsize=3)
+        previous_batch = None
+        for entry, x, y in zip(scored, sizes, accuracy, strict=True):
+            if entry.batch not in (None, previous_batch) and len(scored) <= _MOST_NAMES:
+                ax.annotate(
+                    entry.batch, (x, y), (6, -12), textcoords="offset points", parse_math=False
                 )
-        self.ax_.margins(x=0.1)
-        self.ax_.set(xlabel="Images learned before", ylabel="Accuracy on the next batch (%)")
-        add_missing_fonts(self.ax_)
-        return self
+            previous_batch = entry.batch
+        ax.set(xlabel="Images learned before", ylabel="Accuracy on the next batch (%)", xmargin=0.1)
+        return self._finish()
 
 
-class ReliabilityDisplay:
+class ReliabilityDisplay(Display):
     """How often answers of each confidence are right. An honest model lies on the diagonal.
 
     Parameters
@@ -71,7 +71,8 @@ class ReliabilityDisplay:
     """
 
     def __init__(self, confidence: Data, right: Data, name: str | None = None) -> None:
-        self.confidence, self.right = np.asarray(confidence, float), np.asarray(right, bool)
+        self.confidence = np.asarray(confidence, float)
+        self.right = np.asarray(right, bool)
         self.name = name
 
     @classmethod
@@ -95,17 +96,16 @@ class ReliabilityDisplay:
         """Draw `n_bins` points, each for as many rows and with a 95% interval."""
         count = min(check_integer("n_bins", n_bins), len(self.right))
         bins = np.array_split(self.confidence.argsort(kind="stable"), count)
-        stated, found = (
-            100 * np.array([values[rows].mean() for rows in bins])
-            for values in (self.confidence, self.right)
+        stated = [100 * self.confidence[rows].mean() for rows in bins]
+        outcomes = [self.right[rows] for rows in bins]
+        accuracy, errors = percent_with_errors(
+            [right.mean() for right in outcomes],
+            [accuracy_interval(right.sum(), len(right)) for right in outcomes],
         )
-        ends = 100 * np.array([accuracy_interval(self.right[b].sum(), len(b)) for b in bins])
-        self.ax_ = axes_or_new(ax, size=(5, 5))
-        self.figure_ = self.ax_.figure
-        self.ax_.plot([0, 100], [0, 100], color="grey", linestyle=":", linewidth=1)
-        self.ax_.errorbar(stated, found, np.abs(ends.T - found), fmt="o-", label=self.name)
-        self.ax_.set(xlabel="Confidence (%)", ylabel="Right (%)", xlim=(0, 102), ylim=(0, 102))
+        ax = self._start(ax, (5, 5))
+        ax.plot([0, 100], [0, 100], ":", color="grey", linewidth=1)
+        ax.errorbar(stated, accuracy, errors, fmt="o-", label=self.name)
+        ax.set(xlabel="Confidence (%)", ylabel="Right (%)", xlim=(0, 102), ylim=(0, 102))
         if self.name is not None:
-            self.ax_.legend(loc="upper left")
-            add_missing_fonts(self.ax_)
-        return self
+            ax.legend(loc="upper left")
+        return self._finish()

@@ -2,51 +2,44 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.font_manager import FontProperties
 
 
-@cache
-def _characters_in(font_file: str) -> frozenset[str]:
-    from matplotlib.font_manager import get_font
+def _lacking(font: FontProperties, characters: set[str]) -> set[str]:
+    """Return those `characters` that `font` would draw as boxes."""
+    from matplotlib.font_manager import findfont, get_font
 
-    with suppress(OSError, RuntimeError):  # matplotlib's list of fonts outlives their files
-        return frozenset(map(chr, get_font(font_file).get_charmap()))
-    return frozenset()
+    try:
+        index_of = get_font(findfont(font)).get_char_index
+    except (OSError, RuntimeError):  # matplotlib's list of fonts outlives their files
+        return characters
+    return {character for character in characters if not index_of(ord(character))}
 
 
 def _families_with(characters: set[str]) -> list[str]:
     """Return installed families that have these characters between them, as far as any does."""
-    from matplotlib.font_manager import FontProperties, findfont, fontManager
+    from matplotlib.font_manager import FontProperties, fontManager
 
     upright = {font.name for font in fontManager.ttflist if font.style == "normal"}
-    # That one has a box for every character.
-    installed = [name for name in upright if not name.startswith("Last Resort")]
     families = []
-    for name in sorted(installed, key=lambda name: ("Sans" not in name, name)):
-        if not characters:
-            break
-        available = _characters_in(findfont(FontProperties(family=[name])))
-        if characters & available:
-            families.append(name)
-            characters = characters - available
+    for name in sorted(upright, key=lambda name: ("Sans" not in name, name)):
+        if characters and not name.startswith("Last Resort"):  # which has a box for every one
+            left = _lacking(FontProperties(family=[name]), characters)
+            if left != characters:
+                families.append(name)
+            characters = left
     return families
 
 
 def add_missing_fonts(ax: Axes) -> None:
     """Let each text on the axes fall back on other fonts, where its own would draw boxes."""
-    from matplotlib.font_manager import findfont
     from matplotlib.text import Text
 
-    texts = [text for text in ax.findobj(Text) if not text.get_text().isascii()]
-    missing: set[str] = set()
-    for text in texts:
-        own_font = findfont(text.get_fontproperties())
-        missing |= set(text.get_text()) - _characters_in(own_font) - {"\n"}
-    families = _families_with(missing)
-    for text in texts:
-        text.set_fontfamily([*text.get_fontfamily(), *families])
+    for text in ax.findobj(Text):
+        if not text.get_text().isascii():
+            missing = _lacking(text.get_fontproperties(), set(text.get_text()) - {"\n"})
+            text.set_fontfamily(text.get_fontfamily() + _families_with(missing))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -12,8 +13,7 @@ from PIL import Image
 from skcl._core import Data, check_integer
 from skcl._images import as_pictures, thumbnail
 from skcl.inspection import Comparison, LabelIssues, NearestExamples
-from skcl.plotting._axes import axes_or_new
-from skcl.plotting._fonts import add_missing_fonts
+from skcl.plotting._display import Display, percent_with_errors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,33 +21,34 @@ if TYPE_CHECKING:
 _SIDE = 160  # of a picture, in pixels
 
 
-def _ranking_axes(ax: Axes | None, names: list[str]) -> Axes:
-    axes = axes_or_new(ax, size=(7, 1 + 0.28 * len(names)))
-    axes.set_yticks(range(len(names)), names, parse_math=False)
-    axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
-    add_missing_fonts(axes)
-    return axes
+class _Ranking(Display):
+    def _start_rows(self, ax: Axes | None, names: list[str]) -> Axes:
+        """Return axes with a row for each name, from the top."""
+        rows = self._start(ax, (7, 1 + 0.28 * len(names)))
+        rows.set_yticks(range(len(names)), names, parse_math=False)
+        rows.set_ylim(max(len(names), 1) - 0.5, -0.5)
+        return rows
 
 
-def _gallery(
-    ax: ArrayLike | None, cells: Sequence[tuple[Image.Image | None, str]], columns: int
-) -> np.ndarray:
-    """Draw titled pictures on a grid of axes, and return it."""
-    rows = max(1, -(-len(cells) // columns))
-    grid = np.asarray(axes_or_new(ax, columns, (1.8 * columns, 2.1 * rows), rows))
-    for panel in grid.flat:
-        panel.set_axis_off()
-    for panel, (image, title) in zip(grid.flat, cells, strict=False):
-        panel.set_title(title, size=9, parse_math=False)
-        add_missing_fonts(panel)
-        if image is None:
-            panel.text(0.5, 0.5, "no picture", ha="center", color="grey")
-        else:
-            panel.imshow(image)
-    return grid
+class _Gallery(Display):
+    def _draw(
+        self, ax: ArrayLike | None, cells: Sequence[tuple[Image.Image | None, str]], columns: int
+    ) -> Self:
+        """Draw titled pictures on a grid of axes."""
+        rows = math.ceil(len(cells) / columns) or 1
+        panels = np.ravel(self._start(ax, (1.8 * columns, 2.1 * rows), (rows, columns)))
+        for panel in panels:
+            panel.set_axis_off()
+        for panel, (image, title) in zip(panels, cells, strict=False):
+            panel.set_title(title, size=9, parse_math=False)
+            if image is None:
+                panel.text(0.5, 0.5, "no picture", ha="center", color="grey")
+            else:
+                panel.imshow(image)
+        return self._finish()
 
 
-class ClassAccuracyDisplay:
+class ClassAccuracyDisplay(_Ranking):
     """The worst classes, with 95% intervals and any other model's accuracy.
 
     Parameters
@@ -67,23 +68,21 @@ class ClassAccuracyDisplay:
     def plot(self, ax: Axes | None = None, *, limit: int = 30) -> Self:
         """Draw at most `limit` classes."""
         classes = self.result.to_dict()["classes"][: check_integer("limit", limit)]
-        self.ax_ = _ranking_axes(ax, [str(entry["label"]) for entry in classes])
-        self.figure_, places = self.ax_.figure, range(len(classes))
-        accuracy, ends = (
-            100 * np.array([c[key] for c in classes]) for key in ("accuracy", "interval")
+        ax = self._start_rows(ax, [str(entry["label"]) for entry in classes])
+        places = range(len(classes))
+        accuracy, errors = percent_with_errors(
+            [entry["accuracy"] for entry in classes], [entry["interval"] for entry in classes]
         )
-        self.ax_.errorbar(
-            accuracy, places, xerr=np.abs(ends.T - accuracy), fmt="o", label="This model"
-        )
+        ax.errorbar(accuracy, places, xerr=errors, fmt="o", label="This model")
         if self.result.predicted_before is not None:
             before = [100 * entry["accuracy_before"] for entry in classes]
-            self.ax_.plot(before, places, "x", label="The other")
-            self.ax_.legend()
-        self.ax_.set(xlabel="Accuracy (%)", xlim=(-2, 102))
-        return self
+            ax.plot(before, places, "x", label="The other")
+            ax.legend()
+        ax.set(xlabel="Accuracy (%)", xlim=(-2, 102))
+        return self._finish()
 
 
-class ConfusionsDisplay:
+class ConfusionsDisplay(_Ranking):
     """The commonest confusions, as bars. Unlike a matrix, it suits any number of classes.
 
     Parameters
@@ -103,14 +102,13 @@ class ConfusionsDisplay:
     def plot(self, ax: Axes | None = None, *, limit: int = 20) -> Self:
         """Draw at most `limit` confusions."""
         confusions = self.result.confusions[: check_integer("limit", limit)]
-        self.ax_ = _ranking_axes(ax, [f"{true} taken for {other}" for true, other, _ in confusions])
-        self.figure_ = self.ax_.figure
-        self.ax_.barh(range(len(confusions)), [count for _, _, count in confusions])
-        self.ax_.set(xlabel="Images")
-        return self
+        ax = self._start_rows(ax, [f"{true} taken for {other}" for true, other, _ in confusions])
+        ax.barh(range(len(confusions)), [count for _, _, count in confusions])
+        ax.set_xlabel("Images")
+        return self._finish()
 
 
-class LabelIssuesDisplay:
+class LabelIssuesDisplay(_Gallery):
     """The images whose labels look wrong, worst first, each with the suggested label.
 
     Parameters
@@ -131,18 +129,16 @@ class LabelIssuesDisplay:
 
     def plot(self, ax: ArrayLike | None = None, *, limit: int = 12) -> Self:
         """Draw at most `limit` images on an array of axes."""
-        issues, rows = self.issues, range(min(check_integer("limit", limit), len(self.issues)))
-        titles = (f"{issues.labels[i]}\n-> {issues.suggested[i]}" for i in rows)
+        issues = self.issues
+        paths = issues.paths[: check_integer("limit", limit)]
         cells = [
-            (thumbnail(path, _SIDE), title)
-            for title, path in zip(titles, issues.paths, strict=False)
+            (thumbnail(path, _SIDE), f"{label}\n-> {suggested}")
+            for path, label, suggested in zip(paths, issues.labels, issues.suggested, strict=False)
         ]
-        self.ax_ = _gallery(ax, cells, 4)
-        self.figure_ = self.ax_.flat[0].figure
-        return self
+        return self._draw(ax, cells, columns=4)
 
 
-class NearestExamplesDisplay:
+class NearestExamplesDisplay(_Gallery):
     """Each image in a row with the learned images that are nearest to it.
 
     Parameters
@@ -154,7 +150,8 @@ class NearestExamplesDisplay:
     """
 
     def __init__(self, examples: NearestExamples, images: Data) -> None:
-        self.examples, self.images = examples, as_pictures(images)
+        self.examples = examples
+        self.images = as_pictures(images)
 
     @classmethod
     def from_result(
@@ -165,19 +162,19 @@ class NearestExamplesDisplay:
 
     def plot(self, ax: ArrayLike | None = None, *, limit: int = 6) -> Self:
         """Draw at most `limit` rows on an array of axes."""
-        found, cells = self.examples, list[tuple[Image.Image | None, str]]()
+        examples = self.examples
+        cells: list[tuple[Image.Image | None, str]] = []
         for i, picture in enumerate(self.images[: check_integer("limit", limit)]):
             cells.append((picture.pixels(_SIDE), "This image"))
-            row = zip(found.paths[i], found.labels[i], found.similarity[i], strict=True)
-            cells += [
-                (thumbnail(path, _SIDE), f"{label}\n{cosine:.2f}") for path, label, cosine in row
-            ]
-        self.ax_ = _gallery(ax, cells, 1 + found.ids.shape[1])
-        self.figure_ = self.ax_.flat[0].figure
-        return self
+            nearest = zip(
+                examples.paths[i], examples.labels[i], examples.similarity[i], strict=True
+            )
+            for path, label, cosine in nearest:
+                cells.append((thumbnail(path, _SIDE), f"{label}\n{cosine:.2f}"))
+        return self._draw(ax, cells, columns=1 + examples.ids.shape[1])
 
 
-class FamiliarityDisplay:
+class FamiliarityDisplay(Display):
     """A histogram of familiarity. Images of learned classes spread evenly; others pile up at 0.
 
     Parameters
@@ -198,11 +195,10 @@ class FamiliarityDisplay:
 
     def plot(self, ax: Axes | None = None, *, rate: float = 0.05) -> Self:
         """Draw the histogram, with a line at the `rate` below which images would be rejected."""
-        self.ax_ = axes_or_new(ax, size=(6, 3.5))
-        self.figure_ = self.ax_.figure
-        self.ax_.hist(self.familiarity, bins=20, range=(0, 1))
+        ax = self._start(ax, (6, 3.5))
+        ax.hist(self.familiarity, bins=20, range=(0, 1))
         rejected = f"{np.mean(self.familiarity < rate):.0%} rejected"
-        self.ax_.axvline(rate, color="black", linestyle="--", label=rejected)
-        self.ax_.set(xlabel="Familiarity", ylabel="Images")
-        self.ax_.legend()
-        return self
+        ax.axvline(rate, color="black", linestyle="--", label=rejected)
+        ax.set(xlabel="Familiarity", ylabel="Images")
+        ax.legend()
+        return self._finish()

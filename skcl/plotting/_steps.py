@@ -1,6 +1,9 @@
 """Displays of learning one domain after another."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,42 +13,46 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 
 from skcl import metrics
-from skcl._core import Data, Label, Labels, Seed, check_row_labels
+from skcl._core import Data, Label, Seed, check_row_labels
 from skcl.duct import pretrained_features
 from skcl.model_selection import SequentialResult
-from skcl.plotting._axes import axes_or_new
-from skcl.plotting._fonts import add_missing_fonts
+from skcl.plotting._display import Display
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.typing import ColorType
 
 _MARKERS = "o^sDvP*X<>"
 
 
-def _name_steps(ax: "Axes", names: Sequence[Label]) -> None:
+def _name_steps(ax: Axes, names: Sequence[Label]) -> None:
     places, labels = range(len(names)), map(str, names)
     ax.set_xticks(places, labels, rotation=35, ha="right", rotation_mode="anchor", parse_math=False)
 
 
-class _MatrixDisplay:
+def _legend_beside(ax: Axes) -> None:
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+
+
+class _MatrixDisplay(Display):
     domains: list[Label]
 
     def _draw(
-        self, ax: "Axes | None", values: np.ndarray, form: str, bar: str, **colours: Any
-    ) -> None:
-        self.ax_ = axes_or_new(ax)
-        self.figure_, self.im_ = self.ax_.figure, self.ax_.imshow(values, **colours)
-        for (i, j), value in np.ndenumerate(values):
-            *colour, opacity = self.im_.to_rgba(value)
-            dark = opacity and np.dot(colour, (0.3, 0.59, 0.11)) < 0.5
+        self, ax: Axes | None, values: np.ndarray, form: str, bar: str, **colours: Any
+    ) -> Axes:
+        """Draw `values` as colours, and as numbers in the format `form`."""
+        ax = self._start(ax, (7, 6))
+        self.im_ = ax.imshow(values, **colours)
+        size = min(10, 90 / len(values))
+        for (row, column), value in np.ndenumerate(values):
+            *rgb, opacity = self.im_.to_rgba(value)
+            is_dark = opacity and np.dot(rgb, (0.3, 0.59, 0.11)) < 0.5
+            colour = "white" if is_dark else "black"
             text = "-" if np.isnan(value) else format(value, form)
-            style = {"color": "white" if dark else "black", "size": min(10, 90 / len(values))}
-            self.ax_.text(j, i, text, ha="center", va="center", **style)
-        _name_steps(self.ax_, self.domains)
-        self.ax_.set_yticks(range(len(values)), map(str, self.domains), parse_math=False)
-        self.figure_.colorbar(self.im_, ax=self.ax_, label=bar, shrink=0.8)
-        add_missing_fonts(self.ax_)
+            ax.text(column, row, text, ha="center", va="center", color=colour, size=size)
+        _name_steps(ax, self.domains)
+        ax.set_yticks(range(len(values)), map(str, self.domains), parse_math=False)
+        self.figure_.colorbar(self.im_, ax=ax, label=bar, shrink=0.8)
+        return ax
 
 
 class AccuracyMatrixDisplay(_MatrixDisplay):
@@ -68,24 +75,25 @@ class AccuracyMatrixDisplay(_MatrixDisplay):
     """
 
     def __init__(self, scores: ArrayLike, domains: Sequence[Label]) -> None:
-        self.scores, self.domains = np.asarray(scores, dtype=float), list(domains)
+        self.scores = np.asarray(scores, dtype=float)
+        self.domains = list(domains)
 
     @classmethod
     def from_result(
-        cls, result: SequentialResult, *, ax: "Axes | None" = None, cmap: str = "viridis"
+        cls, result: SequentialResult, *, ax: Axes | None = None, cmap: str = "viridis"
     ) -> Self:
         """Draw the result of an evaluation."""
         return cls(result.scores, result.domains).plot(ax, cmap=cmap)
 
-    def plot(self, ax: "Axes | None" = None, *, cmap: str = "viridis") -> Self:
+    def plot(self, ax: Axes | None = None, *, cmap: str = "viridis") -> Self:
         """Draw the matrix."""
         from matplotlib.patches import Rectangle
 
-        self._draw(ax, 100 * self.scores, ".1f", "Accuracy (%)", cmap=cmap, vmin=0, vmax=100)
-        for i in range(len(self.scores)):
-            self.ax_.add_patch(Rectangle((i - 0.5, i - 0.5), 1, 1, fill=False, linewidth=1.2))
-        self.ax_.set(xlabel="Tested on", ylabel="After learning")
-        return self
+        ax = self._draw(ax, 100 * self.scores, ".1f", "Accuracy (%)", cmap=cmap, vmin=0, vmax=100)
+        for corner in np.arange(len(self.scores)) - 0.5:
+            ax.add_patch(Rectangle((corner, corner), 1, 1, fill=False, linewidth=1.2))
+        ax.set(xlabel="Tested on", ylabel="After learning")
+        return self._finish()
 
 
 class DomainCorrelationDisplay(_MatrixDisplay):
@@ -100,7 +108,8 @@ class DomainCorrelationDisplay(_MatrixDisplay):
     """
 
     def __init__(self, correlation: ArrayLike, domains: Sequence[Label]) -> None:
-        self.correlation, self.domains = np.asarray(correlation, dtype=float), list(domains)
+        self.correlation = np.asarray(correlation, dtype=float)
+        self.domains = list(domains)
 
     @classmethod
     def from_weights(
@@ -108,19 +117,19 @@ class DomainCorrelationDisplay(_MatrixDisplay):
         weights: ArrayLike,
         class_domains: Sequence[Label] | np.ndarray,
         *,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Compute :func:`skcl.metrics.domain_correlation`, and draw it."""
         correlation = metrics.domain_correlation(weights, class_domains)
         return cls(correlation, list(dict.fromkeys(class_domains))).plot(ax)
 
-    def plot(self, ax: "Axes | None" = None, *, cmap: str = "RdBu_r") -> Self:
+    def plot(self, ax: Axes | None = None, *, cmap: str = "RdBu_r") -> Self:
         """Draw the matrix."""
         self._draw(ax, self.correlation, "z.2f", "Pearson correlation", cmap=cmap, vmin=-1, vmax=1)
-        return self
+        return self._finish()
 
 
-class AccuracyByStepDisplay:
+class AccuracyByStepDisplay(Display):
     """One line for each method: its accuracy as the domains arrive.
 
     Parameters
@@ -141,7 +150,8 @@ class AccuracyByStepDisplay:
         subject: str = "the domains so far",
     ) -> None:
         self.accuracies = {name: np.asarray(a, dtype=float) for name, a in accuracies.items()}
-        self.domains, self.subject = list(domains), subject
+        self.domains = list(domains)
+        self.subject = subject
 
     @classmethod
     def from_results(
@@ -149,7 +159,7 @@ class AccuracyByStepDisplay:
         results: Mapping[str, SequentialResult],
         *,
         domain: Any = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw each result's accuracy on the pooled domains so far, or on one `domain`."""
         orders = {tuple(result.domains) for result in results.values()}
@@ -166,21 +176,20 @@ class AccuracyByStepDisplay:
         one = {name: result.scores[:, domains.index(domain)] for name, result in results.items()}
         return cls(one, domains, subject=str(domain)).plot(ax)
 
-    def plot(self, ax: "Axes | None" = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw the lines, and keep them as ``lines_``."""
-        self.ax_ = ax = axes_or_new(ax, size=(7.5, 4.2))
-        self.figure_, self.lines_ = ax.figure, []
-        for i, (name, accuracy) in enumerate(self.accuracies.items()):
-            self.lines_ += ax.plot(100 * accuracy, marker=_MARKERS[i % len(_MARKERS)], label=name)
+        ax = self._start(ax, (7.5, 4.2))
+        self.lines_ = []
+        for (name, accuracy), marker in zip(self.accuracies.items(), cycle(_MARKERS)):
+            self.lines_ += ax.plot(100 * accuracy, marker=marker, label=name)
         _name_steps(ax, self.domains)
         ax.set(xlabel="After learning", ylabel=f"Accuracy on {self.subject} (%)")
         ax.grid(alpha=0.3)
-        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-        add_missing_fonts(ax)
-        return self
+        _legend_beside(ax)
+        return self._finish()
 
 
-class FeatureDisplay:
+class FeatureDisplay(Display):
     """Features before and after DUCT, side by side: colour is the class, and shape the domain.
 
     Parameters
@@ -194,7 +203,8 @@ class FeatureDisplay:
     """
 
     def __init__(self, before: ArrayLike, after: ArrayLike, y: Data, groups: Data) -> None:
-        self.before, self.after = np.asarray(before, dtype=float), np.asarray(after, dtype=float)
+        self.before = np.asarray(before, dtype=float)
+        self.after = np.asarray(after, dtype=float)
         self.y = check_row_labels(y, len(self.before))
         self.groups = check_row_labels(groups, len(self.before), "groups")
 
@@ -206,7 +216,7 @@ class FeatureDisplay:
         y: Data,
         groups: Data,
         *,
-        ax: "Sequence[Axes] | None" = None,
+        ax: Sequence[Axes] | None = None,
         random_state: Seed = 0,
     ) -> Self:
         """Draw t-SNE maps of the features of a fitted `DUCTClassifier`, and of its backbone's."""
@@ -215,36 +225,26 @@ class FeatureDisplay:
         before, after = (tsne.fit_transform(normalize(features)) for features in spaces)
         return cls(before, after, y, groups).plot(ax)
 
-    def plot(self, ax: "Sequence[Axes] | None" = None) -> Self:
+    def plot(self, ax: Sequence[Axes] | None = None) -> Self:
         """Draw on a pair of axes."""
         from matplotlib import colormaps
-        from matplotlib.lines import Line2D
 
-        self.ax_ = axes_or_new(ax, 2, (11, 5))
-        self.figure_ = self.ax_[0].figure
-        classes, target = np.unique(self.y, return_inverse=True)
-        palette = (
-            colormaps["tab10"] if len(classes) <= 10 else colormaps["turbo"].resampled(len(classes))
-        )
-        markers = {
-            d: _MARKERS[i % len(_MARKERS)] for i, d in enumerate(Labels.of(self.groups).values)
-        }
-        for panel, points, title in zip(
-            self.ax_, (self.before, self.after), ("Before", "After"), strict=True
-        ):
-            for domain, marker in markers.items():
-                rows = self.groups == domain
+        left, right = self._start(ax, (11, 5), grid=(1, 2))
+        classes, targets = np.unique(self.y, return_inverse=True)
+        if len(classes) <= 10:
+            palette = colormaps["tab10"]
+            for target, label in enumerate(classes):
+                right.plot([], "o", color=palette(target), label=str(label))  # for the legend
+        else:
+            palette = colormaps["turbo"].resampled(len(classes))
+        panels = (left, self.before, "Before DUCT"), (right, self.after, "After DUCT")
+        for domain, marker in zip(dict.fromkeys(self.groups), cycle(_MARKERS)):
+            rows = self.groups == domain
+            right.plot([], marker, color="grey", label=str(domain))
+            for panel, points, title in panels:
                 panel.scatter(
-                    *points[rows].T, 18, palette(target[rows]), marker=marker, alpha=0.7, lw=0
+                    *points[rows].T, 18, palette(targets[rows]), marker=marker, alpha=0.7, lw=0
                 )
-            panel.set(title=f"{title} DUCT", xticks=[], yticks=[])
-        keys: list[tuple[object, ColorType, str]] = [
-            (name, palette(i), "o") for i, name in enumerate(classes) if len(classes) <= 10
-        ]
-        keys += [(name, "grey", marker) for name, marker in markers.items()]
-        handles = [Line2D([], [], ls="", label=str(n), color=c, marker=m) for n, c, m in keys]
-        self.ax_[1].legend(
-            handles=handles, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
-        )
-        add_missing_fonts(self.ax_[1])
-        return self
+                panel.set(title=title, xticks=[], yticks=[])
+        _legend_beside(right)
+        return self._finish()
