@@ -7,7 +7,7 @@ learning domain i. A cell that was not evaluated is NaN, and so is any metric th
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skcl._core import Labels, check_integer, check_labels, check_row_labels
+from skcl._core import check_integer, check_labels, check_row_labels
 
 __all__ = [
     "average_accuracy",
@@ -137,12 +137,16 @@ def expected_calibration_error(
     >>> expected_calibration_error(["a", "b"], [[0.75, 0.25], [0.75, 0.25]], ["a", "b"])
     0.25
     """
-    p, classes = np.asarray(probabilities, dtype=float), check_labels(classes, "classes")
-    if p.ndim != 2 or p.shape[1] != len(classes):
-        raise ValueError(f"probabilities must have {len(classes)} columns; got shape {p.shape}.")
-    correct, confidence = classes[p.argmax(axis=1)] == check_row_labels(y_true, len(p)), p.max(1)
+    probabilities = np.asarray(probabilities, dtype=float)
+    classes = check_labels(classes, "classes")
+    if probabilities.shape[1:] != classes.shape:
+        raise ValueError(
+            f"probabilities must have {len(classes)} columns; got shape {probabilities.shape}."
+        )
+    confidence = probabilities.max(axis=1)
+    right = classes[probabilities.argmax(axis=1)] == check_row_labels(y_true, len(confidence))
     bins = np.minimum(confidence * check_integer("n_bins", n_bins), n_bins - 1).astype(int)
-    return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(p))
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(confidence))
 
 
 def in_domain_accuracy(y_true: ArrayLike, y_pred: ArrayLike, groups: ArrayLike) -> float:
@@ -197,5 +201,5 @@ def domain_correlation(weights: ArrayLike, class_domains: ArrayLike) -> np.ndarr
     """
     matrix = np.asarray(weights, dtype=float)
     domains = check_row_labels(class_domains, len(matrix), "class_domains")
-    prototypes = [matrix[domains == domain].mean(axis=0) for domain in Labels.of(domains).values]
+    prototypes = [matrix[domains == domain].mean(axis=0) for domain in dict.fromkeys(domains)]
     return np.atleast_2d(np.corrcoef(prototypes))

@@ -64,14 +64,11 @@ class Experiment:
         y = check_labels(y)
         check_consistent_length(X, y)
         domains = cv._domains(y, groups)
-        used = np.sort(np.concatenate([rows for d in domains for rows in (d.train, d.test)]))
-        domains = [
-            Domain(d.name, *(np.searchsorted(used, r) for r in (d.train, d.test))) for d in domains
-        ]
-        trained, tested = (
-            np.concatenate([y[used][getattr(d, part)] for d in domains])
-            for part in ("train", "test")
-        )
+        trained = y[np.concatenate([domain.train for domain in domains])]
+        tested = y[np.concatenate([domain.test for domain in domains])]
+        used = np.sort(np.concatenate([domain.rows for domain in domains]))
+        place_of = used.searchsorted
+        domains = [Domain(d.name, place_of(d.train), place_of(d.test)) for d in domains]
         if not np.isin(tested, trained).any():
             warnings.warn(
                 f"No test label, such as {tested[0].item()!r}, is among the training labels, such "
@@ -217,7 +214,8 @@ def evaluate_orders(
         raise ValueError("orders must have at least one order.")
     experiment = Experiment.of(estimator, X, y, groups, cv)
     if isinstance(orders, int):
-        names, random = [d.name for d in experiment.domains], check_random_state(random_state)
+        names = [domain.name for domain in experiment.domains]
+        random = check_random_state(random_state)
         drawn = {tuple(names): None}
         while len(drawn) < min(orders, math.factorial(len(names))):
             drawn[tuple(names[i] for i in random.permutation(len(names)))] = None

@@ -60,7 +60,7 @@ def _kept_apart(
     pairs: list[tuple[Label, Label]] = []
     # By name, so that a tie between two domains' classes breaks the same way in every order.
     for domain in sorted(experiment.domains, key=lambda domain: domain.name):
-        rows = np.concatenate([domain.train, domain.test])
+        rows = domain.rows
         labels, y[rows] = np.unique(experiment.y[rows], return_inverse=True)
         y[rows] += len(pairs)
         pairs += [(domain.name, label) for label in labels.tolist()]
@@ -68,12 +68,13 @@ def _kept_apart(
         embeddings = experiment.classifier.class_embeddings
     if embeddings is None:
         return replace(experiment, y=y), None
-    vectors = [embeddings.get(f"{name}/{label}", embeddings.get(label)) for name, label in pairs]
-    if missing := [pair for pair, vector in zip(pairs, vectors, strict=True) if vector is None]:
+    vectors: list[Any] = [
+        embeddings.get(f"{name}/{label}", embeddings.get(label)) for name, label in pairs
+    ]
+    missing = [pair for pair, vector in zip(pairs, vectors, strict=True) if vector is None]
+    if missing:
         raise ValueError(f"There is no class embedding for {some_of(missing)}.")
-    return replace(experiment, y=y), {
-        i: vector for i, vector in enumerate(vectors) if vector is not None
-    }
+    return replace(experiment, y=y), dict(enumerate(vectors))
 
 
 def _with_vocabulary(classifier: BaseEstimator, embeddings: Mapping[int, Data] | None) -> Any:
@@ -164,7 +165,7 @@ def evaluate_mtil(
     zero_shot = np.zeros(len(scores))
     untrained = RAILDual(parts=capabilities(experiment.classifier).parts)
     for j, domain in enumerate(experiment.domains):
-        labels = np.unique(experiment.y[np.concatenate([domain.train, domain.test])])
+        labels = np.unique(experiment.y[domain.rows])
         own, routed = None, np.ones(len(domain.test), bool)
         if embeddings is not None:
             own = {label: embeddings[label] for label in labels.tolist()}

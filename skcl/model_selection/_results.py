@@ -79,21 +79,27 @@ class SequentialResult:
         extra = {} if self.zero_shot is None else {"zero_shot": self.zero_shot.tolist()}
         return {"domains": list(self.domains), "scores": scores, **values, **extra}
 
+    def _summary(self) -> str:
+        figures = [f"{name.title()} {_percent(getattr(self, name))}" for name in _RAIL_METRICS]
+        if self.zero_shot is not None:
+            figures.append(f"Zero-shot {_percent(self.zero_shot.mean())}")
+        return "   ".join(figures)
+
+    def __repr__(self) -> str:
+        return f"<SequentialResult of {len(self.domains)} domains: {self._summary()}>"
+
     def __str__(self) -> str:
         table = [["after \\ on", *map(str, self.domains)]]
         if self.zero_shot is not None:
             table.append(["zero-shot", *map(_percent, self.zero_shot)])
-        table += [
-            [str(d), *map(_percent, row)] for d, row in zip(self.domains, self.scores, strict=True)
-        ]
-        first, *widths = (max(5, *map(len, column)) for column in zip(*table, strict=True))
+        for domain, scores in zip(self.domains, self.scores, strict=True):
+            table.append([str(domain), *map(_percent, scores)])
+        title_width, *widths = (max(5, *map(len, column)) for column in zip(*table, strict=True))
         lines = [
-            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in table
+            "  ".join([title.ljust(title_width), *map(str.rjust, cells, widths)])
+            for title, *cells in table
         ]
-        summary = [f"{name.title()} {_percent(getattr(self, name))}" for name in _RAIL_METRICS]
-        if self.zero_shot is not None:
-            summary.append(f"Zero-shot {_percent(self.zero_shot.mean())}")
-        return "\n".join([*lines, "   ".join(summary)])
+        return "\n".join([*lines, self._summary()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +135,13 @@ class OrdersResult:
             "std": {name: _plain(value) for name, value in self.std.items()},
         }
 
+    def __repr__(self) -> str:
+        return f"<OrdersResult: {self}>"
+
     def __str__(self) -> str:
         titles = {"a_bar": "A-bar", "a_b": "A_B", "last": "Last", "forgetting": "Forgetting"}
-        parts = (
-            f"{t} {_percent(self.mean[k])} +- {_percent(self.std[k])}" for k, t in titles.items()
+        figures = (
+            f"{title} {_percent(self.mean[name])} +- {_percent(self.std[name])}"
+            for name, title in titles.items()
         )
-        return f"Over {len(self.results)} orders: " + "   ".join(parts)
+        return f"Over {len(self.results)} orders: " + "   ".join(figures)

@@ -11,7 +11,6 @@ from sklearn.utils import check_consistent_length, check_random_state
 from skcl._core import (
     Data,
     Label,
-    Labels,
     Seed,
     check_integer,
     check_labels,
@@ -28,6 +27,10 @@ class Domain:
     name: Label
     train: np.ndarray
     test: np.ndarray
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.concatenate([self.train, self.test])
 
 
 def _ranks(y: np.ndarray, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
@@ -106,10 +109,12 @@ class SequentialDomainSplit(BaseCrossValidator):
         if mask is not None and (mask.dtype != bool or mask.shape != groups.shape):
             raise ValueError(f"test_mask must be {len(groups)} booleans, one for each row.")
 
-        names, domains = Labels.of(groups).values.tolist(), []
+        names = dict.fromkeys(groups.tolist())
         seeds = check_random_state(self.random_state).randint(2**31, size=len(names))
+        domains = []
         for name, seed in zip(names, seeds, strict=True):
-            rows, random = np.flatnonzero(groups == name), np.random.RandomState(seed)
+            rows = np.flatnonzero(groups == name)
+            random = np.random.RandomState(seed)
             held = _stratified_test_mask(y[rows], share, random) if mask is None else mask[rows]
             if held.all() or not held.any():
                 raise ValueError(
@@ -155,12 +160,13 @@ class SequentialDomainSplit(BaseCrossValidator):
         """Return the number of domains in `groups`, or in `order` if `groups` is None."""
         if groups is None and self.order is not None:
             return len(self.order)
-        return len(Labels.of(check_labels(groups, "groups")))
+        return len(set(check_labels(groups, "groups")))
 
 
 def in_order(domains: Sequence[Domain], order: Sequence[Label]) -> list[Domain]:
     """Return `domains` as `order` names them."""
-    by_name, names = {d.name: d for d in domains}, check_labels(order, "order").tolist()
+    by_name = {domain.name: domain for domain in domains}
+    names = check_labels(order, "order").tolist()
     if len(names) != len(by_name) or set(names) != by_name.keys():
         raise ValueError(
             f"order must name each domain once ({some_of(by_name, 12)}); got {some_of(names, 12)}."
