@@ -75,6 +75,10 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     device: str = "auto"
     progress: bool | str = "auto"
 
+    # A notebook shows the plain repr. scikit-learn's diagram would load the weights, or download
+    # them, to list the output's columns.
+    _repr_html_ = _repr_mimebundle_ = None
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False

@@ -10,10 +10,7 @@ import torch
 from torch import Tensor
 
 from skcl.embedding._clip_weights import LOCAL_DIR, SCHEMES, Weights
-from skcl.embedding._encoder import (
-    Encoder,
-    tensor_digest,
-)
+from skcl.embedding._encoder import Encoder, tensor_digest
 from skcl.embedding._hub import pinned_revision
 from skcl.embedding._layers import Tower
 from skcl.embedding._text import TextEmbedder, TextTower
