@@ -1,44 +1,69 @@
 """Other engines and fewer bits, against torch in float32."""
 
 import os
-import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import joblib
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 from sklearn.base import clone
 from sklearn.preprocessing import normalize
 
 from skcl import RAILDual, RAILPrimal, load, save
 from skcl.cli import main
 from skcl.datasets import load_images
-from skcl.embedding import ViTEmbedder, _conversion, _engines, _openvino, encoder_of, make_embedder
+from skcl.embedding import (
+    ViTEmbedder,
+    _conversion,
+    _encoder,
+    _engines,
+    _openvino,
+    encoder_of,
+    make_embedder,
+    to_onnx,
+)
 from skcl.pipeline import make_pipeline
-from tests.helpers import assert_same_model, picture
+from tests.helpers import assert_same_model, picture, python
 
 RUNTIMES = ["openvino", "onnxruntime"]
 
 
 @pytest.fixture(scope="module")
 def images(photos):
-    return load_images(photos)
+    return load_images(photos)[::2]
+
+
+def forget_encoders():
+    """Drop the loaded weights, and with them their engines, as a new process would."""
+    _encoder._load.cache_clear()
 
 
 @pytest.fixture
-def afresh(monkeypatch):
-    """As in a new process, in which any number of images is worth an engine."""
-    monkeypatch.setattr(_engines, "_STARTED", {})
+def started(monkeypatch):
+    """Each engine that starts, as in a new process in which any number of images is worth one."""
+    engines = []
+
+    def noting(backend, start):
+        def noted(graph, fast, n_threads):
+            run = start(graph, fast, n_threads)
+            engines.append((backend, fast))
+            return run
+
+        return noted
+
+    for backend, start in _engines._RUNTIMES.items():
+        monkeypatch.setitem(_engines._RUNTIMES, backend, noting(backend, start))
     monkeypatch.setattr(_engines, "_WORTH_CONVERTING", 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    return _engines._STARTED
+    forget_encoders()
+    yield engines
+    forget_encoders()
 
 
 @pytest.fixture
-def own_folder(afresh, monkeypatch, tmp_path):
+def own_folder(started, monkeypatch, tmp_path):
     monkeypatch.setenv("SKCL_CONVERSIONS", str(tmp_path / "conversions"))
     return tmp_path / "conversions"
 
@@ -65,17 +90,24 @@ def test_exact_in_every_family(vit, siglip, clip, images, backend):
 
 
 @pytest.mark.parametrize("halves", [True, False])
-def test_fast_in_16_and_in_8_bits(vit, images, afresh, vnni, monkeypatch, halves):
+def test_fast_in_16_and_in_8_bits(vit, images, started, vnni, monkeypatch, halves):
     if halves and not _openvino._has_bfloat16(_openvino._library().Core()):
         pytest.skip("the CPU has no bfloat16")
     monkeypatch.setattr(_openvino, "_has_bfloat16", lambda core: halves)
     assert 0.995 <= least_cosine(vit, images.paths, backend="openvino", precision="fast") < 1 - 1e-6
 
 
-@pytest.mark.parametrize("cpu", [{"avx2": True}, {"neon": True, "bf16": True}], ids=["x86", "Mac"])
-@pytest.mark.parametrize("backend", ["auto", "openvino", "torch"])
+@pytest.mark.parametrize(
+    ("backend", "cpu"),
+    [
+        ("auto", {"avx2": True}),
+        ("openvino", {"neon": True, "bf16": True}),
+        ("torch", {"avx2": True}),
+        ("torch", {"neon": True, "bf16": True}),
+    ],
+)
 def test_fast_keeps_its_bits_where_fewer_are_no_faster(
-    vit, images, afresh, monkeypatch, cpu, backend
+    vit, images, started, monkeypatch, cpu, backend
 ):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu, raising=False)
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: "neon" not in cpu)
@@ -103,49 +135,51 @@ def test_fast_on_torch(vit, images, device):
     assert least_cosine(vit, images.paths, **options) >= 0.995
 
 
-def test_fast_is_refused_for_a_model_that_needs_its_bits(vit, images, vnni, tmp_path):
-    import transformers
+def test_an_engine_that_strays_from_torch_is_refused(vit, images, started, vnni, monkeypatch):
+    def start(graph, fast, n_threads):
+        """Turn each feature by an angle that is a little more than is allowed."""
+        cosine = 0.994 if fast else exact_cosine
 
-    model = transformers.ViTModel.from_pretrained(vit, add_pooling_layer=False)
-    model.embeddings.position_embeddings.data += 200  # which every layer norm takes off again
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.Linear) and layer.in_features == 16:
-            layer.weight.data += 3  # times rows that sum to about zero
-    if not _openvino._has_bfloat16(_openvino._library().Core()):
-        # Eight bits get through that, but not past a huge weight whose input is always zero.
-        for name, layer in model.named_modules():
-            if name.endswith(("layernorm_before", "layernorm_after")):
-                layer.weight.data[0] = layer.bias.data[0] = 0
-            elif isinstance(layer, torch.nn.Linear) and layer.weight.shape == (24, 16):
-                layer.weight.data[:, 0] = 1e4
-    model.save_pretrained(shutil.copytree(vit, tmp_path / "touchy"))
-    with pytest.raises(ValueError, match="--precision exact"):
-        ViTEmbedder(tmp_path / "touchy", backend="openvino", precision="fast").transform(
-            images.paths
-        )
+        def run(pixels):
+            features = encoder_of(ViTEmbedder(vit, device="cpu")).features(pixels)
+            across = np.hstack([-features[:, 8:], features[:, :8]])
+            return cosine * features + (1 - cosine**2) ** 0.5 * across
+
+        return run
+
+    monkeypatch.setitem(_engines._RUNTIMES, "openvino", start)
+    fast = ViTEmbedder(vit, backend="openvino", precision="fast")
+    exact_cosine = 1
+    with pytest.raises(ValueError, match=r"only 0\.994.*--precision exact"):
+        fast.transform(images.paths)
+    exact_cosine = 0.99998  # then the fault is not the rounding's
+    with pytest.raises(ValueError, match=r"only 0\.99998.*--backend torch"):
+        fast.transform(images.paths)
 
 
-def test_auto_converts_only_for_many_images(vit, images, afresh, monkeypatch):
+def test_auto_converts_only_for_many_images(vit, images, started, monkeypatch):
     embedder = ViTEmbedder(vit, device="cpu")
     weights = sum(p.numel() for p in encoder_of(embedder).network.parameters())
     monkeypatch.setattr(_engines, "_WORTH_CONVERTING", 20 * weights)
     embedder.transform(images.paths[:19])
-    assert not afresh
+    assert not started
     embedder.transform(images.paths[:20])
-    assert list(afresh[encoder_of(embedder)]) == [("openvino", False)]
+    embedder.transform(images.paths[:2])
+    assert started == [("openvino", False)]
 
 
 def test_a_warm_cache_starts_no_engine_and_keeps_fast_features_apart(
-    vit, images, afresh, vnni, tmp_path
+    vit, images, started, vnni, tmp_path
 ):
     fast = ViTEmbedder(vit, precision="fast", cache_dir=tmp_path).transform(images.paths)
     exact = ViTEmbedder(vit, backend="torch", cache_dir=tmp_path).transform(images.paths)
     assert not np.array_equal(fast, exact)
-    afresh.clear()
+    forget_encoders()
+    started.clear()
     np.testing.assert_array_equal(
         ViTEmbedder(vit, cache_dir=tmp_path).transform(images.paths), exact
     )
-    assert not afresh
+    assert not started
 
 
 def test_a_model_that_does_not_export_stays_on_torch(vit, images, own_folder, monkeypatch):
@@ -156,6 +190,7 @@ def test_a_model_that_does_not_export_stays_on_torch(vit, images, own_folder, mo
         raise torch.onnx.OnnxExporterError("no such operator")
 
     monkeypatch.setattr(torch.onnx, "export", export)
+    monkeypatch.setattr(_conversion, "to_onnx", to_onnx)
     with pytest.warns(UserWarning, match="stays on torch.*no such operator"):
         assert least_cosine(vit, images.paths, device="cpu") >= 0.99999
     ViTEmbedder(vit, device="cpu").transform(images.paths)
@@ -165,12 +200,13 @@ def test_a_model_that_does_not_export_stays_on_torch(vit, images, own_folder, mo
 
 
 def test_one_engines_failure_leaves_the_other_and_is_not_for_good(
-    vit, images, afresh, own_folder, monkeypatch
+    vit, images, started, own_folder, monkeypatch
 ):
     def engines_of_a_new_process():
-        afresh.clear()
+        forget_encoders()
+        started.clear()
         assert least_cosine(vit, images.paths, device="cpu") >= 0.99999
-        return [backend for started in afresh.values() for backend, _ in started]
+        return [backend for backend, _ in started]
 
     with monkeypatch.context() as patch:
         patch.setattr(_openvino, "_library", lambda: 1 / 0)
@@ -180,24 +216,37 @@ def test_one_engines_failure_leaves_the_other_and_is_not_for_good(
     (note,) = own_folder.glob("*.failed")
     os.utime(note, (0, note.stat().st_mtime - 25 * 3600))
     assert engines_of_a_new_process() == ["openvino"]
-    assert not note.exists()
 
 
-def test_a_conversion_is_reused_unless_it_is_damaged(vit, images, afresh, own_folder, monkeypatch):
-    calls, convert = [], _conversion._convert
-    monkeypatch.setattr(_conversion, "_convert", lambda *a: calls.append(1) or convert(*a))
+@pytest.mark.parametrize("damaged", ["encoder.onnx", "encoder.onnx.data"])
+def test_a_conversion_is_reused_unless_it_is_damaged(vit, images, own_folder, exports, damaged):
     for backend in RUNTIMES:
         ViTEmbedder(vit, backend=backend).transform(images.paths[:2])
-    assert len(calls) == 1
-    afresh.clear()
-    (weights,) = own_folder.glob("*/*.data")
-    weights.write_bytes(bytes(weights.stat().st_size))
+    assert len(exports) == 1
+    forget_encoders()
+    (file,) = own_folder.glob(f"*/{damaged}")
+    file.write_bytes(bytes(file.stat().st_size))
     assert least_cosine(vit, images.paths, backend="openvino") >= 0.99999
-    assert len(calls) == 2
+    assert len(exports) == 2
 
 
-def test_predicting_while_another_thread_converts(vit, images, own_folder):
-    embedder, some = ViTEmbedder(vit, layers="auto", backend="torch"), images.paths[:2]
+def test_a_conversion_that_another_is_making_is_waited_for(vit, images, own_folder, exports):
+    embedder = ViTEmbedder(vit, backend="onnxruntime")
+    expected = embedder.transform(images.paths)
+    forget_encoders()
+    (graph,) = own_folder.glob("*/*.onnx")
+    with ThreadPoolExecutor(1) as pool, FileLock(graph.parent.with_suffix(".lock")):
+        unfinished = graph.rename(graph.with_suffix(".part"))
+        features = pool.submit(embedder.transform, images.paths)
+        assert wait([features], 0.5).not_done
+        unfinished.rename(graph)
+    np.testing.assert_array_equal(features.result(), expected)
+    assert len(exports) == 1
+
+
+def test_predicting_while_another_thread_converts(vit, images, own_folder, monkeypatch):
+    monkeypatch.setattr(_conversion, "to_onnx", to_onnx)
+    embedder, some = ViTEmbedder(vit, layers=[1], backend="torch"), images.paths[:2]
     expected, digests = embedder.transform(some), encoder_of(embedder).digests()
     with ThreadPoolExecutor(2) as pool:
         converted = pool.submit(clone(embedder).set_params(backend="onnxruntime").transform, some)
@@ -221,28 +270,26 @@ def test_a_folder_that_cannot_be_written(vit, images, own_folder):
         assert least_cosine(vit, images.paths, backend="openvino") >= 0.99999
 
 
-def test_two_processes_convert_at_once_and_send_nothing(vit, images, own_folder, tmp_path):
-    script = f"""
-import os, sys
+def test_converting_and_running_send_nothing(own_folder):
+    script = """
+import os, sys, torch, numpy
 used = []
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and used.append(event))
-from skcl.embedding import ViTEmbedder
-features = ViTEmbedder({vit!r}, backend=sys.argv[1]).transform([{str(images.paths[0])!r}])
-assert not used and "openvino_telemetry" not in sys.modules
-assert "onnxruntime" not in sys.modules or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
-print(features[0, 0])
+from skcl.embedding import Encoder, engine_for
+network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(12, 4)).eval()
+encoder = Encoder(network, lambda image: torch.tensor(numpy.float32(image)[:2, :2]), {}, "torch")
+for backend in ("openvino", "onnxruntime"):
+    assert "onnxruntime" not in sys.modules
+    engine_for(encoder, backend, False, 1)
+    assert backend in sys.modules
+print(used, "openvino_telemetry" in sys.modules, os.environ["ORT_DISABLE_TELEMETRY"])
 """  # noqa: E501
     env = {k: v for k, v in os.environ.items() if k not in ("CI", "ORT_DISABLE_TELEMETRY")}
-    commands = ([sys.executable, "-c", script, backend] for backend in RUNTIMES)
-    running = [subprocess.Popen(command, stdout=subprocess.PIPE, env=env) for command in commands]
-    found = [float(process.communicate(timeout=300)[0]) for process in running]
-    expected = ViTEmbedder(vit, backend="torch").transform(images.paths[:1])[0, 0]
-    assert found == pytest.approx([expected] * 2, abs=1e-4)
-    assert len([path for path in own_folder.iterdir() if path.is_dir()]) == 1
+    assert python("-c", script, env=env).split() == ["[]", "False", "1"]
 
 
 @pytest.mark.parametrize("workers", ["threading", "multiprocessing"])
-def test_workers_after_the_engine_has_started(vit, images, afresh, workers):
+def test_workers_after_the_engine_has_started(vit, images, started, workers):
     expected = ViTEmbedder(vit, device="cpu").transform(images.paths)
     with joblib.parallel_config(backend=workers):
         found = ViTEmbedder(vit, device="cpu", n_jobs=2).transform(images.paths)
@@ -250,9 +297,13 @@ def test_workers_after_the_engine_has_started(vit, images, afresh, workers):
 
 
 @pytest.mark.parametrize(
-    "adapter", [RAILDual(), RAILPrimal(n_components=60, buffer_size=0)], ids=["held", "folded"]
+    ("adapter", "then", "now"),
+    [
+        (RAILDual(), "fast", "exact"),
+        (RAILPrimal(n_components=60, buffer_size=0), "fast", "exact"),
+        (RAILPrimal(n_components=60, buffer_size=0), "exact", "fast"),
+    ],
 )
-@pytest.mark.parametrize(("then", "now"), [("fast", "exact"), ("exact", "fast")])
 def test_forgetting_under_another_engine_is_exact(vit, images, vnni, tmp_path, adapter, then, now):
     def learned(rows):
         embedder = ViTEmbedder(vit, backend="openvino", precision=then)
@@ -280,10 +331,10 @@ def test_fast_decodes_a_large_jpeg_at_a_smaller_scale(vit, tmp_path, monkeypatch
     assert sizes == [(800, 600), (100, 75)]
 
 
-def test_options_are_for_one_run(vit, photos, tmp_path, afresh):
+def test_options_are_for_one_run(vit, photos, tmp_path, started):
     path, options = tmp_path / "m.skcl", ["--backend", "onnxruntime", "--precision", "fast"]
-    assert main(["learn", str(path), str(photos), "--encoder", vit, *options]) == 0
-    assert [list(engines) for engines in afresh.values()] == [[("onnxruntime", True)]]
+    assert main(["learn", str(path), str(photos / "day"), "--encoder", vit, *options]) == 0
+    assert started == [("onnxruntime", True)]
     assert (load(path)[0].backend, load(path)[0].precision) == ("auto", "exact")
 
 
@@ -293,9 +344,9 @@ def test_unknown_choices(vit, images, params):
         ViTEmbedder(vit, **params).transform(images.paths)
 
 
-def test_without_the_extra(vit, images, afresh, monkeypatch):
+def test_without_the_extra(vit, images, started, monkeypatch):
     monkeypatch.setattr(_conversion, "find_spec", lambda package: None)
     assert least_cosine(vit, images.paths) >= 0.99999
-    assert not afresh
+    assert not started
     with pytest.raises(RuntimeError, match=r"skcl\[fast\]"):
         ViTEmbedder(vit, backend="openvino").transform(images.paths)

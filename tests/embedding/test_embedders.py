@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from sklearn.base import clone
 from sklearn.preprocessing import normalize
 
-from skcl.embedding import CLIPEmbedder, ViTEmbedder, make_embedder
+from skcl.embedding import CLIPEmbedder, ViTEmbedder, _encoder, encoder_of, make_embedder
 from skcl.embedding._hub import Pin
 from tests.helpers import TINY_CLIP, build_vit, picture, write_picture
 
@@ -54,7 +54,8 @@ def test_prompts_that_tokenise_alike_are_kept_with_a_warning(clip):
         ]
 
 
-def test_same_pixels_give_the_same_embedding(embedder, tmp_path):
+def test_same_pixels_give_the_same_embedding(vit, device, tmp_path):
+    embedder = ViTEmbedder(vit, device=device)
     paths = [tmp_path / f"{i}.png" for i in range(len(PICTURES))]
     for image, path in zip(PICTURES, paths, strict=True):
         image.save(path)
@@ -70,11 +71,18 @@ def test_same_pixels_give_the_same_embedding(embedder, tmp_path):
 def test_weights_are_shared_and_not_pickled(embedder):
     embedder.fit(PICTURES).transform(PICTURES)
     assert len(pickle.dumps(embedder)) < 600
-    assert (
-        clone(embedder)._encoder()
-        is pickle.loads(pickle.dumps(embedder))._encoder()
-        is embedder._encoder()
-    )
+    for copy in (clone(embedder), pickle.loads(pickle.dumps(embedder))):
+        assert encoder_of(copy) is encoder_of(embedder)
+
+
+@pytest.mark.parametrize("name", ["clip", "siglip2", "shop/encoder", "clip+shop/encoder"])
+def test_showing_an_embedder_loads_no_weights(name, monkeypatch):
+    embedder, loads = make_embedder(name, layers="auto"), []
+    monkeypatch.setattr(type(embedder), "_encoder", lambda self: loads.append(self))
+    assert "layers='auto'" in repr(embedder)
+    for show_in_notebook in filter(callable, [embedder._repr_html_, embedder._repr_mimebundle_]):
+        show_in_notebook()
+    assert not loads
 
 
 def test_loading_leaves_the_random_generator_alone(vit, tmp_path):
@@ -92,11 +100,9 @@ def test_openai_weights_get_quick_gelu(clip, tmp_path, monkeypatch):
     monkeypatch.setattr("open_clip.factory.download_pretrained", lambda *args, **kwargs: weights)
     monkeypatch.setattr("skcl.embedding._clip_weights.pin", lambda *args: Pin())
     try:
-        kinds = {type(module).__name__ for module in CLIPEmbedder()._encoder().network.modules()}
+        kinds = {type(module).__name__ for module in encoder_of(CLIPEmbedder()).network.modules()}
     finally:
-        from skcl.embedding._encoder import _load
-
-        _load.cache_clear()
+        _encoder._load.cache_clear()
     assert "QuickGELU" in kinds
     assert "GELU" not in kinds
 
@@ -118,7 +124,8 @@ def test_missing_weights_are_refused(clip, vit, tmp_path):
         ViTEmbedder(folder).transform(PICTURES)
 
 
-def test_cache_follows_content_and_survives_damage(embedder, tmp_path, decoded):
+def test_cache_follows_content_and_survives_damage(vit, tmp_path, decoded):
+    embedder = ViTEmbedder(vit)
     paths = [write_picture(tmp_path / f"{i}.png", seed=i) for i in range(4)]
     expected = embedder.set_params(cache_dir=tmp_path / "cache").transform(paths)
     paths[0] = paths[0].rename(tmp_path / "moved.png")

@@ -7,7 +7,7 @@ import transformers
 
 from skcl import DUCTClassifier, load, save
 from skcl._images import read_rgb
-from skcl.embedding import ViTEmbedder, _layers, encoder_of, make_embedder, name_of
+from skcl.embedding import ViTEmbedder, _base, _layers, encoder_of, make_embedder, name_of
 from tests.helpers import COLOURS, picture, save_tiny
 
 IMAGES = [picture(colour, seed) for colour in COLOURS for seed in range(2)]
@@ -60,13 +60,10 @@ def test_auto_takes_the_quarters_and_wide_blocks_are_folded(resnet, monkeypatch)
     whole = ViTEmbedder(resnet, layers="auto").transform(IMAGES)[:, 16:]
     expected = np.hstack([by_hand(resnet, block) for block in (1, 2, 3)])
     np.testing.assert_allclose(whole, expected, atol=1e-5)
-    assert (_layers._AUTO_DEPTHS, _layers._MOST_COLUMNS) == (
-        (0.25, 0.5, 0.75),
-        1024,
-    )  # saved models
+    assert _layers._MOST_COLUMNS == 1024  # as in saved models
 
     monkeypatch.setattr(_layers, "_MOST_COLUMNS", 20)
-    monkeypatch.setattr(_layers, "_derived", _layers._derived.__wrapped__)
+    monkeypatch.setattr(_base, "_variant", _base._variant.__wrapped__)
     matrix = np.zeros((48, 20))
     matrix[np.arange(48), np.arange(48) % 20] = np.random.RandomState(0).choice([-1, 1], 48)
     folded = ViTEmbedder(resnet, layers="auto").transform(IMAGES)[:, 16:]

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -24,14 +23,9 @@ def converted(name, **params):
     return embedder.set_params(backend="auto", **source_of(embedder))
 
 
-@pytest.fixture
-def new_process(monkeypatch):
-    """Hide from the shortcut that the libraries have been imported."""
-    monkeypatch.setattr(_shortcut, "sys", type(sys)("sys"))
-    _shortcut.sys.modules = {}
-
-
-def test_it_gives_torchs_features_in_every_family(vit, siglip, clip, new_process, monkeypatch):
+def test_it_gives_torchs_features_in_every_family(
+    vit, siglip, clip, libraries_not_imported, monkeypatch
+):
     for name in (vit, f"vlm:{siglip}", f"clip:{clip}"):
         embedder, expected = converted(name), make_embedder(name, backend="torch").transform(IMAGES)
         assert shortcut_of(embedder).identity == embedder.identity()
@@ -41,7 +35,7 @@ def test_it_gives_torchs_features_in_every_family(vit, siglip, clip, new_process
 
 
 def test_it_is_not_taken_once_anything_has_changed(
-    vit, other_vit, photos, tmp_path, new_process, monkeypatch
+    vit, other_vit, photos, tmp_path, libraries_not_imported, monkeypatch
 ):
     folder, images = shutil.copytree(vit, tmp_path / "vit"), load_images(photos)[::4]
     embedder = converted(str(folder))
@@ -63,7 +57,8 @@ def test_it_is_not_taken_once_anything_has_changed(
     assert shortcut_of(embedder) is not None
 
     note = _shortcut._path(embedder._weights_key())
-    note.write_text((text := note.read_text()).replace('"black": [-1', '"black": [-7'))
+    text = note.read_text()
+    note.write_text(text.replace('"colours": [[-1', '"colours": [[-7'))
     assert shortcut_of(embedder) is None
     note.write_text(text)
     with monkeypatch.context() as patch:

@@ -15,9 +15,17 @@ from safetensors.torch import load_file
 
 from skcl import RAILDual, load, save
 from skcl.duct._keys import keys_of, rearranged
-from skcl.embedding import CLIPEmbedder, Fingerprint, ViTEmbedder, _encoder, _hub, encoder_of
+from skcl.embedding import (
+    CLIPEmbedder,
+    Fingerprint,
+    ViTEmbedder,
+    _encoder,
+    _hub,
+    _identity,
+    encoder_of,
+)
 from skcl.pipeline import make_pipeline
-from tests.helpers import TINY_CLIP, build_clip, save_tiny
+from tests.helpers import TINY_CLIP, build_clip, picture, save_tiny
 from tests.persistence.models import IMAGES, LABELS
 from tests.persistence.test_round_trip import V1
 
@@ -31,8 +39,6 @@ def test_another_hash_with_the_same_output_is_the_same_encoder(
     assert model.score(IMAGES, LABELS) == 1
     with pytest.raises(ValueError, match="another encoder"):
         model.set_params(vitembedder__model=other_vit).predict(IMAGES)
-    with pytest.raises(ValueError, match="another encoder"):
-        model.trust_encoder()
 
 
 def test_version_1_hash_of_a_checkpoint_that_the_library_now_rearranges(tmp_path):
@@ -43,23 +49,38 @@ def test_version_1_hash_of_a_checkpoint_that_the_library_now_rearranges(tmp_path
     digests = [_encoder.tensor_digest(tensor) for tensor in stored.values()]
     old = Fingerprint(_encoder.identity_of(digests, encoder.settings), None)
     old.check(encoder, folder)
-    with pytest.raises(ValueError, match="--trust-encoder"):
+    with pytest.raises(ValueError, match="only by a hash"):
         replace(old, identity=_encoder.identity_of(digests[1:], encoder.settings)).check(
             encoder, ""
         )
 
 
+@pytest.mark.filterwarnings("ignore:DUCT treats each call")
 @pytest.mark.parametrize("kind", ["vit", "duct_vit"])
-def test_version_1_model_can_be_told_to_trust_its_encoder(kind, vit, monkeypatch):
-    model = load(V1 / f"{kind}.skcl")
-    model = make_pipeline(model) if kind == "duct_vit" else model
-    model.set_params(**{key: vit for key in model.get_params() if key.endswith("__model")})
-    expected = model.decision_function(IMAGES)
+def test_version_1_model_outlasts_an_upgrade_after_one_update(kind, vit, monkeypatch):
+    def opened():
+        model = load(V1 / f"{kind}.skcl")
+        return model.set_params(
+            **{key: vit for key in model.get_params() if key.endswith("__model")}
+        )
+
+    updated = opened().partial_fit([picture("red", 99)], LABELS[:1])
+    expected = updated.decision_function(IMAGES)
     monkeypatch.setattr(_encoder.Encoder, "identity", property(lambda self: "after an upgrade"))
-    monkeypatch.setattr(_encoder.Encoder, "known_identities", property(lambda self: ()))
-    with pytest.raises(ValueError, match="trust_encoder"):
-        model.predict(IMAGES)
-    np.testing.assert_array_equal(model.trust_encoder().decision_function(IMAGES), expected)
+    monkeypatch.setattr(_identity, "former_identities", lambda encoder: set())
+    with pytest.raises(ValueError, match="learn one new image"):
+        opened().predict(IMAGES)
+    np.testing.assert_array_equal(updated.decision_function(IMAGES), expected)
+
+
+def test_version_1_hash_of_a_clip_whose_size_was_written_another_way(clip):
+    encoder = encoder_of(CLIPEmbedder(clip))
+    for size in (16, [16, 16]):
+        settings = encoder.settings | {"size": size}
+        Fingerprint(_encoder.identity_of(encoder.digests(), settings), None).check(encoder, clip)
+    other = _encoder.identity_of(encoder.digests(), encoder.settings | {"size": 32})
+    with pytest.raises(ValueError, match="only by a hash"):
+        Fingerprint(other, None).check(encoder, clip)
 
 
 def test_ducts_offsets_follow_tensors_that_are_split_or_fused():

@@ -1,7 +1,5 @@
 """Showing the encoder all of an image."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import transformers
@@ -11,7 +9,6 @@ from skcl._images import Picture
 from skcl.embedding import (
     CLIPEmbedder,
     ViTEmbedder,
-    _shortcut,
     make_embedder,
     shortcut_of,
     source_of,
@@ -31,7 +28,7 @@ SQUARES = [image.resize((16, 16), Image.Resampling.BICUBIC) for image in IMAGES]
 
 
 @pytest.fixture
-def cropping(clip, hub_clip, vit):
+def cropping(clip, hub_clip):
     return {
         "open_clip": f"clip:{clip}",
         "hub_clip": f"vlm:{hub_clip}",
@@ -53,7 +50,7 @@ def test_whole_is_the_published_way_on_an_image_that_was_stretched(cropping, fam
     assert whole.identity() != published.identity()
 
 
-def test_it_holds_in_each_engine_and_in_the_shortcut(cropping, monkeypatch):
+def test_it_holds_in_each_engine_and_in_the_shortcut(cropping, libraries_not_imported, monkeypatch):
     name = cropping["open_clip"]
     expected = make_embedder(name, backend="torch").transform(SQUARES)
     for backend in ("openvino", "onnxruntime"):
@@ -62,7 +59,6 @@ def test_it_holds_in_each_engine_and_in_the_shortcut(cropping, monkeypatch):
 
     # As in a new process, which has neither imported the libraries nor loaded the network.
     embedder.set_params(backend="auto", **source_of(embedder))
-    monkeypatch.setattr(_shortcut, "sys", SimpleNamespace(modules={}))
     monkeypatch.setattr(CLIPEmbedder, "_encoder", None)
     np.testing.assert_allclose(embedder.transform(IMAGES), expected, atol=1e-4)
     whole = shortcut_of(embedder)

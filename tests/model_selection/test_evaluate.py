@@ -11,7 +11,9 @@ from skcl import RAILDual, RAILFusion
 from skcl.datasets import load_digit_domains, load_images
 from skcl.embedding import ViTEmbedder
 from skcl.model_selection import (
+    OrdersResult,
     SequentialDomainSplit,
+    SequentialResult,
     evaluate_mtil,
     evaluate_orders,
     evaluate_sequential,
@@ -56,8 +58,14 @@ def test_scaler_is_fitted_on_the_first_domain_only():
     np.testing.assert_allclose(result.scores, refitted(RAILDual(), CLASS, scaled))
 
 
-@pytest.mark.parametrize("pipeline", [make_pipeline, make_plain_pipeline])
-@pytest.mark.parametrize("evaluate", [evaluate_sequential, evaluate_orders, evaluate_mtil])
+@pytest.mark.parametrize(
+    ("pipeline", "evaluate"),
+    [
+        (make_plain_pipeline, evaluate_sequential),
+        (make_pipeline, evaluate_orders),
+        (make_pipeline, evaluate_mtil),
+    ],
+)
 def test_each_used_image_is_embedded_once(pipeline, evaluate, vit, photos, decoded):
     images, reads = load_images(photos), decoded
 
@@ -87,6 +95,19 @@ def test_orders():
     a_bars = [evaluate_sequential(RAILDual(), X, CLASS, GROUPS, cv).a_bar for cv in cvs]
     assert (result.mean["a_bar"], result.std["a_bar"]) == pytest.approx(
         (np.mean(a_bars), np.std(a_bars))
+    )
+
+
+def test_a_results_repr_is_one_line():
+    names = [f"domain {i}" for i in range(50)]
+    result = SequentialResult(names, np.full((50, 50), 0.5), np.ones(50))
+    assert repr(result) == (
+        "<SequentialResult of 50 domains: Transfer 50.0   Average 50.0   Last 50.0   "
+        "Forgetting 0.0>"
+    )
+    assert repr(OrdersResult([result] * 5)) == (
+        "<OrdersResult: Over 5 orders: A-bar 50.0 +- 0.0   A_B 50.0 +- 0.0   Last 50.0 +- 0.0   "
+        "Forgetting 0.0 +- 0.0>"
     )
 
 

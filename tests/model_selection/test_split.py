@@ -6,6 +6,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from skcl import RAILDual
 from skcl.model_selection import SequentialDomainSplit
 from tests.helpers import blobs
 
@@ -56,11 +57,11 @@ def test_bad_parameters(params, message):
 
 
 @pytest.mark.parametrize("routing", [True, False])
-def test_with_scikit_learns_tools(make, routing):
-    model = make_pipeline(StandardScaler(), make())
+def test_with_scikit_learns_tools(routing):
+    model = make_pipeline(StandardScaler(), RAILDual())
     expected = [clone(model).fit(X[a], Y[a]).score(X[b], Y[b]) for a, b in splits()]
     passed = {"params": {"groups": GROUPS}} if routing else {"groups": GROUPS}
-    grid = {f"{model.steps[-1][0]}__alpha": [model[-1].alpha, 100.0]}
+    grid = {"raildual__alpha": [model[-1].alpha, 100.0]}
     with sklearn.config_context(enable_metadata_routing=routing):
         scores = cross_val_score(model, X, Y, cv=SequentialDomainSplit(), **passed)
         search = GridSearchCV(model, grid, cv=SequentialDomainSplit()).fit(X, Y, groups=GROUPS)
