@@ -190,6 +190,15 @@ def counts_in(path):
     return dict(zip(model.classes_.tolist(), model[-1].class_count_.tolist(), strict=True))
 
 
+def format_of(path):
+    """The format version of a saved model, from the header of SQLite or of safetensors."""
+    content = Path(path).read_bytes()
+    if content.startswith(b"SQLite format 3"):
+        return int.from_bytes(content[60:64], "big")  # the user version
+    header_size = int.from_bytes(content[:8], "little")
+    return int(json.loads(content[8 : 8 + header_size])["__metadata__"]["version"])
+
+
 def assert_usable(page):
     """From 375 pixels nothing sticks out, each control has its own name, and Tab shows it."""
     controls = re.findall(
