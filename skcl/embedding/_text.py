@@ -93,10 +93,10 @@ class TextEmbedder(Embedder):
         templates = check_templates(templates)
         if isinstance(names, Mapping):
             labels = check_labels(list(names), "names").tolist()
-            texts = map(_descriptions, labels, names.values())
+            texts = list(map(_descriptions, labels, names.values()))
         else:
             labels = check_labels(names, "names").tolist()
-            texts = ([text_of(label)] for label in labels)
+            texts = [[text_of(label)] for label in labels]
         prompts = {label: filled(templates, own) for label, own in zip(labels, texts, strict=True)}
         if not prompts:
             return {}

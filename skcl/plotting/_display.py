@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from skcl.plotting._fonts import add_missing_fonts
 
@@ -31,7 +30,7 @@ class Display:
         return self
 
 
-def percent_with_errors(shares: ArrayLike, intervals: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def percent_with_errors(shares: list[Any], intervals: list[Any]) -> tuple[np.ndarray, np.ndarray]:
     """Return `shares` in percent, and the error bars that span their (n_shares, 2) `intervals`."""
     percent = np.multiply(shares, 100)
     return percent, np.abs(100 * np.transpose(intervals) - percent)
