@@ -18,6 +18,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
 from skcl import RAILDual, RAILPrimal, load
+from skcl.classifier import embedder_of, head_of
 
 ROOT = Path(__file__).parent.parent
 COLOURS = {"red": (220, 40, 40), "green": (40, 200, 60), "blue": (40, 60, 220)}
@@ -187,7 +188,13 @@ def python(*arguments, **options):
 def counts_in(path):
     """The number of images in each class of a saved model."""
     model = load(path)
-    return dict(zip(model.classes_.tolist(), model[-1].class_count_.tolist(), strict=True))
+    return dict(zip(model.classes_.tolist(), head_of(model).class_count_.tolist(), strict=True))
+
+
+def pointed_at(model, encoder):
+    """Give a loaded model the folder that has its encoder here, and no cache outside the test."""
+    embedder_of(model).set_params(model=encoder, cache_dir=None)
+    return model
 
 
 def format_of(path):

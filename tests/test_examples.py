@@ -355,7 +355,7 @@ def test_the_commands_of_a_models_life(run, clip, vit, capsys, monkeypatch):
         else:
             {"cp": shutil.copy, "rm": os.remove}[program](*arguments)
     model = load("digits.skcl")
-    counts = dict(zip(model.classes_.tolist(), model[-1].class_count_.tolist(), strict=True))
+    counts = dict(zip(model.classes_.tolist(), model.head_.class_count_.tolist(), strict=True))
     assert (counts["nought"], counts["one"], counts["four"], sum(counts.values())) == (
         10,
         10,

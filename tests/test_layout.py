@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import re
 from collections import defaultdict
 from graphlib import TopologicalSorter
 
@@ -17,7 +18,7 @@ LAYERS = [
     ["_holdout", "_pages", "datasets"],
     ["embedding"],
     ["rail", "duct", "metrics"],
-    ["pipeline"],
+    ["pipeline", "_similarity"],
     ["classifier"],
     ["inspection", "model_selection", "persistence"],
     ["export", "plotting"],
@@ -102,3 +103,9 @@ def test_every_public_name_is_in_the_reference(name):
     for public in importlib.import_module(f"skcl.{name}").__all__:
         assert {f"skcl.{name}.{public}", f"skcl.{public}"} & set(reference)
     assert all(path.name[0] == "_" for path in (PACKAGE / name).glob("*.py"))
+
+
+@pytest.mark.parametrize("package", ["cli", "server", "inspection", "export"])
+def test_the_faces_read_no_state(package):
+    for path in (PACKAGE / package).glob("*.py"):
+        assert not re.search(r"\bstate_\b|state_of", path.read_text(encoding="utf-8")), path

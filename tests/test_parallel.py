@@ -117,7 +117,7 @@ def test_learn_embeds_on_the_workers_and_outlasts_one(client, vit, photos, tmp_p
     assert log.read_text()
     expected = ImageClassifier(vit, "dual")
     expected.learn(photos)
-    assert load(model)[0].n_jobs is None
+    assert load(model).encoder_.n_jobs is None
     assert_same_model(load(model), expected, load_images(photos).paths, atol=1e-3)
     client.wait_for_workers(2)
 

@@ -4,12 +4,10 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from skcl import DUCTClassifier, RAILDual, inspection, plotting
+from skcl import DUCTClassifier, ImageClassifier, RAILDual, inspection, plotting
 from skcl.classifier import HistoryEntry
 from skcl.datasets import load_images
-from skcl.embedding import ViTEmbedder
 from skcl.model_selection import SequentialResult
-from skcl.pipeline import make_pipeline
 from tests.helpers import blobs
 
 RESULT = SequentialResult(["z", "a"], np.array([[0.9, np.nan], [0.5, 0.7]]), np.array([30, 10]))
@@ -55,11 +53,7 @@ def test_features_before_and_after():
 def test_displays_of_inspection(photos, vit):
     day = load_images(photos / "day")
     y = ["$red$", *day.labels[1:]]
-    model = (
-        make_pipeline(ViTEmbedder(vit), RAILDual())
-        .fit(day.paths, y)
-        .relabel(day.paths[1:2], ["red"])
-    )
+    model = ImageClassifier(vit, "dual").fit(day.paths, y).relabel(day.paths[1:2], ["red"])
     result = inspection.compare(model, day.paths[2:], ["green"] * 2 + [*day.labels[4:]], model)
     ax = plotting.ClassAccuracyDisplay.from_result(result, limit=2).ax_
     assert (ax.get_yticklabels()[0].get_text(), ax.lines[0].get_xdata().tolist()) == (

@@ -17,7 +17,6 @@ from _harness import make_rows, measure, options
 from skcl import ImageClassifier, RAILDualCV, save
 from skcl.datasets import ImageSet, load_images
 from skcl.inspection import suggest
-from skcl.pipeline import learn_batch
 
 CASES = ("suggest", "predict", "label")
 N_CLIENTS = 8
@@ -43,11 +42,10 @@ def model_of(images: ImageSet, encoder: str, device: str, n_rows: int) -> ImageC
     model, random = ImageClassifier(encoder, device=device), np.random.default_rng(0)
     images = images[random.permutation(len(images))[:100]]
     model.learn(images)
-    features = model[0].transform(images.paths)
+    features = model.encoder_.transform(images.paths)
     like = np.arange(n_rows - len(images)) % len(images)
     rows = features[like] + features.std(axis=0) * random.normal(size=features[like].shape)
-    files = [str(i).encode() for i in range(len(like))]  # only their digests are needed
-    learn_batch(model, files, images.labels[like], rows.astype(np.float32))
+    model.head_.partial_fit(rows.astype(np.float32), images.labels[like])
     return model
 
 
@@ -83,7 +81,7 @@ def predicting(client: httpx.Client, model: ImageClassifier, paths: list[str]) -
         f"  {N_CLIENTS} clients {ours:.2f} images a second, predict {bare:.2f}: {ours / bare:.2f}"
     )
     ours = np.median([seconds(post, path) for path in paths[:30]])
-    bare = np.median([seconds(model[0].transform, [path]) for path in paths[:30]])
+    bare = np.median([seconds(model.encoder_.transform, [path]) for path in paths[:30]])
     print(f"  one client {ours:.3f} s, the encoder {bare:.3f} s: {ours / bare:.2f}")
 
 

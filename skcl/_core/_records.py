@@ -3,7 +3,7 @@
 A record is a JSON object in which a name stands for each array.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -31,6 +31,7 @@ class Part(Generic[T]):
     """An immutable value that a file stores once, and that is read when it is first needed."""
 
     name: str | None = None  # under which a file has it
+    home: str | None = None  # the folder that this file was in when it was written
     source: object = None  # the open file that it comes from
 
     def __init__(self, value: T) -> None:
@@ -73,8 +74,14 @@ class Writer(Protocol):
     def table(self, rows: Sequence[object]) -> str:
         """Store a long list of JSON values, which reading the record itself need not parse."""
 
-    def part(self, part: Part[T], describe: Callable[[T], object]) -> str:
-        """Store the JSON value that describes `part`, unless the file has it already."""
+    def part(self, part: Part[T], describe: Callable[[T], object], has_paths: bool = False) -> str:
+        """Store the JSON value that describes `part`, unless the file has it already.
+
+        One that `has_paths` is described again for a file in another folder.
+        """
+
+    def ways_to(self, folders: Iterable[str]) -> dict[str, str]:
+        """Return the way from the file to each of those `folders` that lie near it."""
 
     def value(self, value: object, name: str) -> object:
         """Describe a setting, or refuse it by `name`."""
@@ -100,6 +107,9 @@ class Reader(Protocol):
 
     def part(self, name: str, read: Callable[[Any], T]) -> Part[T]:
         """Return what `Writer.part` stored. `read` will be given its JSON value."""
+
+    def moved_folders(self, ways: Mapping[str, str]) -> dict[str, str]:
+        """Return where folders would be if they had moved with the file. Empty if it has not."""
 
     def estimator(self, record: Record) -> BaseEstimator: ...
 

@@ -73,12 +73,12 @@ class CalibratedClassifier(ContinualClassifier):
         self.state_ = state
 
     def learned_rows(self) -> Store:
-        """Return the table of learned rows. See :class:`skcl.Head`."""
+        """Return the table of learned rows."""
         state = self._learned_state()
         return NO_ROWS if state is None else state.rows
 
     def describe_rows(self, rows: Store) -> Self:
-        """Take a new description of the learned rows. See :class:`skcl.Head`."""
+        """Take a new description of the learned rows."""
         state = self._learned_state()
         if state is not None and rows is not state.rows:
             self._take_state(replace(state, rows=rows))

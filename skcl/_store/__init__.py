@@ -1,7 +1,6 @@
 """The rows that a model has learned, and what a classifier can do with them."""
 
 from skcl._store._blocks import Row, columns_of
-from skcl._store._capabilities import Capabilities, capabilities
 from skcl._store._features import Features
 from skcl._store._head import NO_GROUPS, Head, LeftOutScores, Stage
 from skcl._store._store import NO_ROWS, Store

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skcl._core import Label, Part, Reader, Record, Writer, require
+from skcl._store._paths import folders_of, followed
 
 BLOCK_ROWS = 4096
 
@@ -135,12 +136,14 @@ class Block:
 
     def to_record(self, out: Writer) -> list[Any]:
         def write(parts: dict[str, Part[Any]]) -> Record:
-            return {
-                name: out.part(part, out.array if name == "features" else list)
+            names = {
+                name: out.part(part, out.array if name == "features" else list, name == "path")
                 for name, part in parts.items()
             }
+            ways = out.ways_to(folders_of(parts["path"].value)) if "path" in parts else {}
+            return names | {"ways": ways} if ways else names
 
-        return [out.part(self.content, write), self.size, self.has_features]
+        return [out.part(self.content, write, has_paths=True), self.size, self.has_features]
 
     @classmethod
     def from_record(cls, record: list[Any], file: Reader, n_features: int) -> "Block":
@@ -153,8 +156,15 @@ class Block:
         def read(names: Record) -> dict[str, Part[Any]]:
             require({"id", "label"} <= names.keys(), "a block lacks its ids or labels")
             require(has_features == ("features" in names), "a block lacks its features")
+            new_folders = file.moved_folders(names.pop("ways", {}))
+
+            def read_paths(values: list[Any]) -> list[Any]:
+                paths = _checked_column("path", size, values)
+                return followed(paths, parts["digest"].value, new_folders) if new_folders else paths
+
             readers: Record = {key: partial(_checked_column, key, size) for key in Row._fields}
-            readers["features"] = read_features
-            return {key: file.part(part, readers[key]) for key, part in names.items()}
+            readers |= {"features": read_features, "path": read_paths}
+            parts = {key: file.part(part, readers[key]) for key, part in names.items()}
+            return parts
 
         return cls(size, has_features, file.part(name, read))

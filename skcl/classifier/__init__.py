@@ -1,53 +1,79 @@
 """The model that the command line works on: sources, batches, corrections and their history."""
 
-from skcl.classifier._answering import learn_answer, settle_label
-from skcl.classifier._base import finish_forgetting, forgotten_since_saved, start_dry_run
-from skcl.classifier._calibrating import holdout_rows
-from skcl.classifier._classifier import (
-    ImageClassifier,
+from skcl.classifier._answering import Embedded
+from skcl.classifier._classifier import ImageClassifier
+from skcl.classifier._converting import (
+    add_caches,
+    as_classifier,
     as_loaded,
-    image_classifier,
-    pipeline_and_history,
-    working_copy,
+    classifier_from,
+    exactly_on_cpu,
+    finish_forgetting,
+    learned_record,
+    params_to_save,
+    untrained_on,
+    untrained_pipeline,
 )
-from skcl.classifier._comparing import known_digests
 from skcl.classifier._figures import (
+    ON_THE_HOLDOUT,
     figures_of,
     figures_on_new_images,
     holdout_facts,
     how_left_out,
     random_checks,
 )
-from skcl.classifier._history import (
-    History,
-    HistoryEntry,
-    count_images,
-    count_labelled,
-    total_of,
-    with_answers_joined,
-)
-from skcl.classifier._labels import (
-    as_labels,
-    as_renamed,
+from skcl.classifier._history import HistoryEntry, with_answers_joined
+from skcl.classifier._labels import as_labels, warn_of_look_alikes
+from skcl.classifier._queries import (
+    caches_of,
     can_answer,
     classes_of,
+    computes_alike,
+    delete_forgotten_copies,
+    embedder_of,
+    features_of,
+    fingerprint_of,
+    forgotten_digests,
+    head_of,
+    holdout_rows,
+    images_to_score,
+    known_digests,
+    n_unlisted,
+    options_of,
     renames_of,
-    warn_of_look_alikes,
+    rows_of,
+    todays_labels,
+    transformers_of,
 )
-from skcl.classifier._learning import LearnReport
-from skcl.classifier._missing import find_missing
-from skcl.classifier._names import add_names, prompts_with, warn_of_missing_templates
-from skcl.classifier._recipe import as_embedder, new_classifier, new_pipeline, width_of
-from skcl.classifier._refitting import embedder_for_refit
-from skcl.classifier._scoring import first_places, in_learned_groups
+from skcl.classifier._recipe import as_embedder, method_of, new_classifier
+from skcl.classifier._reports import (
+    ForgetReport,
+    LearnReport,
+    MergeReport,
+    RefitReport,
+    RelabelReport,
+    RenameReport,
+)
+from skcl.classifier._results import Results
+from skcl.classifier._scoring import NoFairFigure
+from skcl.classifier._serving import learn_answer, settle_label, tie_to_encoder, working_copy
 from skcl.classifier._sources import (
     Examples,
-    examples_of,
     holdout_images,
+    images_in,
     scored_images,
     training_images,
     with_domains,
 )
-from skcl.classifier._traces import delete_copies_read_again
+from skcl.classifier._summary import summary_of
 
-__all__ = ["HistoryEntry", "ImageClassifier", "LearnReport"]
+__all__ = [
+    "ForgetReport",
+    "HistoryEntry",
+    "ImageClassifier",
+    "LearnReport",
+    "MergeReport",
+    "RefitReport",
+    "RelabelReport",
+    "RenameReport",
+]

@@ -1,45 +1,121 @@
-"""What a person says of one image, each as one change that `undo` can reverse."""
+"""A model's answers for images, as `answer`, ``skcl predict`` and the server give them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from skcl._core import Label
-from skcl._images import Picture
-from skcl.classifier import _correcting
-from skcl.classifier._classifier import ImageClassifier
-from skcl.classifier._history import total_of
-from skcl.classifier._labels import can_answer
-from skcl.classifier._learning import learn
-from skcl.classifier._sources import Examples
-from skcl.pipeline import rows_called
+from skcl._core import Record, check_integer, check_number, spans
+from skcl._holdout import probabilities_and_sure
+from skcl._images import as_pictures
+from skcl._similarity import (
+    Drift,
+    LearnedRows,
+    TooFewRows,
+    drift_if_cheap,
+    familiarity_in,
+    has_rows,
+)
+from skcl.classifier._results import Results
+from skcl.classifier._sources import images_in
+from skcl.classifier._state import ModelState
+
+_IMAGES_AT_ONCE = 8192
 
 
-def learn_answer(
-    model: ImageClassifier,
-    picture: Picture,
-    features: np.ndarray,
-    label: Label,
-    batch: str,
-    at_random: bool,
-) -> None:
-    """Learn a new image, of which the model has made `features`, of shape (n_features,).
+@dataclass(frozen=True)
+class Embedded:
+    """Images of which the model has made the features already."""
 
-    Only one that was drawn `at_random` is scored, since the others were chosen for being hard. A
-    class that is new counts as a mistake, which is what the model would have made.
+    paths: Sequence[str | None]
+    features: Any  # (n_images, n_features)
+
+
+class Answers(Results[Record]):
+    """The list that `ImageClassifier.answer` returns.
+
+    Attributes
+    ----------
+    drift : Drift or None
+        Whether the images, as a set, are unlike the model's own. It is None for under 20 images,
+        and if the model lacks its rows or has over a thousand for each image.
     """
-    with model._changing("label", batch) as change:
-        scored, total = at_random and can_answer(change.model), total_of(change.model)
-        source = Examples([picture], [label], [""], features=features[None])
-        # With relearn, a name that a class once had is a class of its own, as the person asked.
-        report, change.made = learn(change.model, source, batch, None, None, relearn=True)
-        if scored:
-            right = float(report.n_right)
-            change.score = {"accuracy_before": right, "n_scored": 1, "n_learned_before": total}
+
+    drift: Drift | None = None
 
 
-def settle_label(model: ImageClassifier, image: str, label: Label) -> None:
-    """Give a learned image another label, and confirm that."""
-    with model._changing("relabel") as change:
-        change.n_images = _correcting.relabel(change.model, [image], [label])
-        # It is gone if it was a copy of an image that has this label.
-        if any(rows_called(change.model, [image])):
-            _correcting.confirm(change.model, image)
+def _one_class_confidence(head: Any, features: Any) -> Sequence[float | None]:
+    """Its probability is always 1, which says nothing of the image. Familiarity does."""
+    if has_rows(head):
+        with suppress(TooFewRows):
+            learned = LearnedRows.of(head, "Familiarity")
+            return familiarity_in(learned, np.asarray(features)).tolist()
+    return [None] * len(features)
+
+
+def _guesses(head: Any, images: Embedded, top_k: int) -> list[Record]:
+    classes = head.classes_.tolist()
+    probabilities, sure = probabilities_and_sure(head, images.features)
+    one_class = _one_class_confidence(head, images.features) if len(classes) == 1 else None
+    answers = []
+    for at, (path, row) in enumerate(zip(images.paths, probabilities, strict=True)):
+        best = (-row).argsort(kind="stable")[:top_k]
+        top = [{"label": classes[i], "confidence": float(row[i])} for i in best]
+        if one_class is not None:
+            top[0]["confidence"] = one_class[at]
+        is_sure = None if sure is None else bool(sure[at])
+        answers.append({"path": path, **top[0], "top": top, "sure": is_sure})
+    return answers
+
+
+def _add_familiarity(answers: list[Record], shares: np.ndarray, least: float) -> None:
+    for answer, share in zip(answers, shares.tolist(), strict=True):
+        answer["familiarity"] = share
+        if share < least:
+            answer.update(label=None, confidence=None, sure=answer["sure"] and False)
+
+
+def _add_nearest(answers: list[Record], learned: LearnedRows, features: np.ndarray, k: int) -> None:
+    nearest = learned.examples_like(features, min(k, len(learned.ids)))
+    columns = {
+        "id": nearest.ids.tolist(),
+        "path": nearest.paths.tolist(),
+        "label": nearest.labels.tolist(),
+        "similarity": nearest.similarity.tolist(),
+    }
+    for at, answer in enumerate(answers):
+        ranks = range(nearest.ids.shape[1])
+        answer["nearest"] = [{k: v[at][rank] for k, v in columns.items()} for rank in ranks]
+
+
+def answer(
+    state: ModelState, images: Any, top_k: int, explain: int | None, unknown: float | None
+) -> Answers:
+    """Answer for a source, a list of images, or `Embedded` ones."""
+    top_k = check_integer("top_k", top_k)
+    if explain is not None:
+        explain = check_integer("explain", explain)
+        learned = LearnedRows.of(state.head, "--explain")
+    if unknown is not None:
+        unknown = check_number("unknown", unknown, 0, 1)
+        learned = LearnedRows.of(state.head, "--unknown")
+
+    def answers_for(batch: Embedded) -> list[Record]:
+        answers = _guesses(state.head, batch, top_k)
+        if unknown is not None:
+            _add_familiarity(answers, familiarity_in(learned, np.asarray(batch.features)), unknown)
+        if explain is not None:
+            _add_nearest(answers, learned, np.asarray(batch.features), explain)
+        return answers
+
+    if isinstance(images, Embedded):
+        return Answers(answers_for(images))
+    pictures, result, sample = as_pictures(images_in(images)), Answers(), []
+    for span in spans(len(pictures), _IMAGES_AT_ONCE):
+        features = state.features(pictures[span])
+        result += answers_for(Embedded([picture.path for picture in pictures[span]], features))
+        sample.append(np.array(features[:: 1 + len(pictures) // _IMAGES_AT_ONCE]))
+    result.drift = drift_if_cheap(state.head, np.concatenate(sample), len(pictures))
+    return result

@@ -6,65 +6,72 @@ from typing import Any
 
 import numpy as np
 
+from skcl import _holdout
 from skcl._core import Data, Label, Part, some_of
-from skcl._holdout import give_holdout, holdout_of, set_max_error
 from skcl._images import Picture, digest_at, identify
-from skcl._store import NO_ROWS, Store
-from skcl.classifier._labels import as_renamed, classes_of
+from skcl.classifier._changes import Change
+from skcl.classifier._history import HistoryEntry
+from skcl.classifier._labels import as_renamed
 from skcl.classifier._scoring import first_places, in_learned_groups
-from skcl.classifier._sources import examples_of, holdout_images
-from skcl.pipeline import IncrementalPipeline, embedder_of, features_of
+from skcl.classifier._sources import Examples, examples_of, holdout_images
+from skcl.classifier._state import ModelState
 
 
-def calibrate(
-    model: IncrementalPipeline, source: Any, labels: Data | Label | None, max_error: float | None
-) -> None:
-    """Calibrate on a source, or without one on the holdout that the model has."""
-    if not classes_of(model):
-        raise ValueError("The model has no classes yet. Learn some images or names first.")
-    if source is None and labels is None:
-        set_max_error(model[-1], max_error)
-        return
-    if embedder_of(model) is None:
-        model.calibrate(source, labels, max_error)
-        return
-    examples = examples_of(model, source, labels, choose=holdout_images)
-    identify(examples.pictures, needed=lambda digest: True)
-    kept, disputed = first_places(model, examples)
-    in_groups = in_learned_groups(model, examples)
+def _usable_places(state: ModelState, source: Examples) -> list[int]:
+    """Return the images that can be in a holdout, and warn of the others."""
+    usable, disputed = first_places(state, source)
+    in_groups = in_learned_groups(state, source)
     left_out = {
-        "were forgotten": [
-            at for at in kept if examples.pictures[at].digest in model.state_.banned
-        ],
-        "are of groups that the model has learned": [at for at in kept if in_groups[at]],
+        "were forgotten": [at for at in usable if source.pictures[at].digest in state.forgotten],
+        "are of groups that the model has learned": [at for at in usable if in_groups[at]],
         "have two labels": disputed,
     }
     for reason, places in left_out.items():
         if places:
-            names = some_of([examples.name(at) for at in places])
-            kept = sorted(set(kept).difference(places))
-            if not kept:
+            names = some_of([source.name(at) for at in places])
+            usable = sorted(set(usable).difference(places))
+            if not usable:
                 raise ValueError(f"A holdout needs other images. These {reason}: {names}.")
-            warnings.warn(f"Left out {len(places)} images that {reason}: {names}.", stacklevel=3)
-    y = as_renamed(model, (examples.labels[at] for at in kept))
-    model.calibrate([examples.pictures[at] for at in kept], y, max_error)
+            warnings.warn(f"Left out {len(places)} images that {reason}: {names}.", stacklevel=4)
+    return usable
 
 
-def holdout_rows(model: IncrementalPipeline) -> Store:
-    return NO_ROWS if (holdout := holdout_of(model[-1])) is None else holdout.rows
+def calibrate(
+    state: ModelState,
+    source: Any,
+    labels: Data | Label | None,
+    max_error: float | None,
+    group_by: str | None,
+) -> Change:
+    """Calibrate on a source, or without one on the holdout that the model has."""
+    state.require_classes()
+    head = state.head_copy()
+    if source is None and labels is None:
+        _holdout.set_max_error(head, max_error)
+    else:
+        images = examples_of(state.classes, source, labels, None, group_by, holdout_images)
+        identify(images.pictures, needed=lambda digest: True)
+        places = _usable_places(state, images)
+        pictures = [images.pictures[at] for at in places]
+        y = as_renamed(state, (images.labels[at] for at in places))
+        _holdout.calibrate(head, state.features(pictures), y, max_error, pictures)
+    report = head.calibration_
+    return Change(state.with_head(head), HistoryEntry.now("calibrate", report.n_images), report)
 
 
-def pass_holdout_on(old: IncrementalPipeline, new: IncrementalPipeline, embed: bool) -> None:
-    """Give `new` the holdout of `old`. For another encoder it must `embed` the images again."""
-    holdout = holdout_of(old[-1])
-    if holdout is not None and embed and len(holdout.rows):
-        rows = list(holdout.rows)
-        if gone := [r.path or r.id for r in rows if not r.digest or digest_at(r.path) != r.digest]:
+def with_holdout_of(old: ModelState, new: ModelState) -> ModelState:
+    """Give `new` the holdout of `old`. For another encoder its images are embedded again."""
+    holdout, rows = old.holdout, list(old.holdout_rows)
+    if holdout is not None and rows and new.encoder is not old.encoder:
+        gone = [row.path or row.id for row in rows if digest_at(row.path) != (row.digest or "")]
+        if gone:
             raise ValueError(
                 f"Another encoder must read the holdout again, and {len(gone)} of its images are "
                 f"gone or have changed: {some_of(gone)}. Run skcl calibrate where they are now, or "
                 "drop it with skcl forget --holdout."
             )
-        features = np.asarray(features_of(new, [Picture(row.path) for row in rows]))
+        features = np.asarray(new.features([Picture(row.path) for row in rows]))
         holdout = replace(holdout, inputs=Part(features))
-    give_holdout(new[-1], holdout)
+    head = new.head_copy()
+    _holdout.give_holdout(head, holdout)
+    return new.with_head(head)

@@ -2,62 +2,47 @@
 
 import copy
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.metaestimators import available_if
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 
-from skcl._core import ByLabel, Data, FilePath, Label, Record, check_labels, inner_has
-from skcl._holdout import holdout_of
-from skcl._store import Store
-from skcl.classifier import _calibrating, _correcting, _forgetting
-from skcl.classifier._base import Change, RecordedPipeline
-from skcl.classifier._history import History, HistoryEntry, count_images, total_of
-from skcl.classifier._labels import as_renamed, classes_of
-from skcl.classifier._learning import LearnReport, learn
-from skcl.classifier._names import add_names
-from skcl.classifier._refitting import refitted
-from skcl.classifier._sources import examples_of
-from skcl.classifier._traces import delete_copies_read_again, digests_in
-from skcl.embedding import Embedder
-from skcl.pipeline import (
-    IncrementalPipeline,
-    as_pipeline,
-    caches_of,
-    capabilities_of,
-    copy_of,
-    embedder_of,
-    fingerprint_of,
-    remember_caches,
-    restored_on_failure,
-)
+from skcl._core import ByLabel, Data, FilePath, Label, Record, check_labels
+from skcl._holdout import CalibrationReport
+from skcl.classifier import _correcting, _forgetting, _learning
+from skcl.classifier._answering import Answers, answer
+from skcl.classifier._calibrating import calibrate
+from skcl.classifier._changes import Change, committed, undone, with_direct_changes
+from skcl.classifier._history import HistoryEntry
+from skcl.classifier._labels import as_renamed
+from skcl.classifier._merging import merge
+from skcl.classifier._recipe import method_of, starting_state
+from skcl.classifier._refitting import refit
+from skcl.classifier._reports import LearnReport
+from skcl.classifier._results import Results
+from skcl.classifier._scoring import fair_images
+from skcl.classifier._sources import examples_of, images_in, is_source
+from skcl.classifier._state import ModelState
+from skcl.classifier._traces import Erased, clear_caches, delete_copies_read_again
+from skcl.embedding import Embedder, absolute_folder
+from skcl.pipeline import IncrementalPipeline, make_pipeline
 
 Templates = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 Classes = FilePath | Sequence[Label] | ByLabel[str | Sequence[str]]
 
-
-def _with_names(model: IncrementalPipeline, y: Any, classes: Data | None = None) -> Data:
-    """Embed the labels that fusion lacks, and return `y` in a form that can be read again."""
-    y = list(y) if isinstance(y, Iterator) else y
-    labels, known = check_labels(y).tolist(), classes_of(model)
-    # cross_val_predict numbers the classes, which fusion understands.
-    if not (known and labels and isinstance(known[0], str) != isinstance(labels[0], str)):
-        asked = check_labels([] if classes is None else classes, "classes").tolist()
-        add_names(model, labels, asked=asked)
-    return y
+_HOW_IT_RUNS = ("device", "cache_dir")  # the other parameters say how a model starts
 
 
-class ImageClassifier(RecordedPipeline):
+class ImageClassifier(ClassifierMixin, BaseEstimator):
     """A classifier of images that learns batch by batch, keeps corrections, and can undo.
 
-    It is the model that the command line makes, and an :class:`~skcl.pipeline.IncrementalPipeline`
-    of an embedder and a classifier: ``model[-1]`` is the latter. If the encoder embeds text, a RAIL
-    method also predicts classes from their names.
+    It is the model that the command line makes. It has an encoder, and a classifier on that
+    encoder's features. If the encoder embeds text, a RAIL method also predicts classes from their
+    names. A change that fails or is interrupted leaves the model as it was.
 
     Parameters
     ----------
@@ -90,14 +75,31 @@ class ImageClassifier(RecordedPipeline):
     device : str, default="auto"
         ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for CUDA where there is one.
 
+    Attributes
+    ----------
+    report_ : object
+        What the latest change did, such as a :class:`~skcl.classifier.ForgetReport`. It is not
+        saved.
+
     Examples
     --------
     >>> from skcl import ImageClassifier
     >>> model = ImageClassifier("clip")
     >>> model.learn("week1/", batch="week1").new_classes  # doctest: +SKIP
     ['elm', 'oak']
+    >>> model.answer("inbox/")[0]["label"]  # doctest: +SKIP
+    'oak'
     >>> model.relabel(["week1/oak/7.jpg"], ["elm"]).undo().history()  # doctest: +SKIP
     """
+
+    __metadata_request__fit = {"groups": False}  # noqa: RUF012
+    __metadata_request__partial_fit = {"groups": False}  # noqa: RUF012
+
+    report_: Any
+    _state: ModelState | None = None  # made from the parameters when it is first needed
+    _started_with: Mapping[str, Any] = {}  # the former values of parameters that were set since
+    _erased = Erased()  # since the model was last saved
+    _is_dry_run = False
 
     def __init__(
         self,
@@ -127,6 +129,30 @@ class ImageClassifier(RecordedPipeline):
         self.trainable_blocks = trainable_blocks
         self.cache_dir = cache_dir
         self.device = device
+
+    def _current(self) -> ModelState:
+        self._state = with_direct_changes(self._state or starting_state(**self.get_params(False)))
+        return self._state
+
+    def _change(self, make_change: Callable[..., Change], *arguments: Any) -> Self:
+        """Compute the next state, and commit it in one assignment."""
+        if self._started_with:
+            raise ValueError(
+                f"{min(self._started_with)} was set after the model had learned. Set it back, or "
+                "call fit to start again. refit gives a model another method or encoder, and "
+                "learn takes other classes and templates."
+            )
+        before = self._current()
+        change = make_change(before, *arguments)
+        self._state = after = committed(before, change)
+
+        self.report_ = change.report
+        if not self._is_dry_run:
+            self._erased = self._erased.with_rows(change.erased)
+            clear_caches(
+                after, {row.digest for row in change.erased} | after.forgotten - before.forgotten
+            )
+        return self
 
     def learn(
         self,
@@ -173,23 +199,149 @@ class ImageClassifier(RecordedPipeline):
         """
         if batch is not None and not (isinstance(batch, str) and batch.strip()):
             raise ValueError(f"batch must be a name; got {batch!r}.")
-        with self._changing("learn", batch) as change:
-            examples = examples_of(change.model, source, labels, groups, group_by)
-            total = total_of(change.model)
-            report, change.made = learn(change.model, examples, batch, classes, templates, relearn)
-            change.n_images = report.n_new + len(report.moved) + report.n_regrouped
-            if report.n_scored:
-                change.score = {
-                    "accuracy_before": report.accuracy_before,
-                    "n_scored": report.n_scored,
-                    "n_learned_before": total,
-                }
-        if isinstance(source, str | os.PathLike):
-            delete_copies_read_again(self, [picture.path for picture in examples.pictures])
-        return report
+        examples = examples_of(self._current().classes, source, labels, groups, group_by)
+        self._change(_learning.learn, examples, batch, classes, templates, relearn)
+        self._after_reading(source, (picture.path for picture in examples.pictures))
+        return self.report_
+
+    def _after_reading(self, source: Any, paths: Any) -> None:
+        """Reading a Parquet file unpacks all its images, so delete those that were forgotten."""
+        if isinstance(source, str | os.PathLike) and not self._is_dry_run:
+            delete_copies_read_again(self._current(), paths)
+
+    def fit(
+        self,
+        X: Any,
+        y: Data | None = None,
+        sample_weight: Data | None = None,
+        groups: Data | None = None,
+    ) -> Self:
+        """Start again from the parameters, with no history, and learn some images.
+
+        Parameters
+        ----------
+        X : list of images, or a source as `learn` takes it
+            Every image of a list is learned, even one that is there twice.
+        y : array-like of shape (n_images,), default=None
+            The labels, unless the source has them.
+        sample_weight : array-like of shape (n_images,), default=None
+            How much each image of a list counts.
+        groups : array-like of shape (n_images,), default=None
+            As in `learn`.
+
+        Returns
+        -------
+        self : object
+            The model.
+        """
+        new = type(self)(**self.get_params(deep=False))
+        new._is_dry_run = self._is_dry_run
+        if self._is_dry_run:
+            new.cache_dir = None
+        if is_source(X) and sample_weight is None:
+            new.learn(X, y, groups=groups)
+        else:
+            new.partial_fit(X, y, sample_weight=sample_weight, groups=groups)
+        caches = () if self._state is None else self._state.caches
+        self._state, self._started_with = new._current().with_caches(caches), {}
+        self.report_ = new.report_
+        return self
+
+    def partial_fit(
+        self,
+        X: Data,
+        y: Data | None,
+        classes: Data | None = None,
+        sample_weight: Data | None = None,
+        groups: Data | None = None,
+    ) -> Self:
+        """Learn every one of the images `X`, also those that the model has and `learn` would not.
+
+        `classes` are labels to add before they have images. The rest is as in `fit`.
+        """
+        return self._change(_learning.learn_all, X, y, classes, sample_weight, groups)
+
+    def answer(
+        self,
+        images: Any,
+        *,
+        top_k: int = 1,
+        explain: int | None = None,
+        unknown: float | None = None,
+    ) -> Answers:
+        """Answer for each image, with all that ``skcl predict --json`` prints.
+
+        Parameters
+        ----------
+        images : path, ImageSet or list of images
+            A folder, a file that lists images, or the images themselves.
+        top_k : int, default=1
+            How many labels to give in ``top``.
+        explain : int, default=None
+            Also give this many of the ``nearest`` learned images.
+        unknown : float, default=None
+            Also give the ``familiarity``, and no label where that is below this, such as 0.05.
+
+        Returns
+        -------
+        answers : list of dicts
+            Each has ``path``, ``label``, ``confidence``, ``top`` and ``sure``. The last is None
+            unless the model is calibrated with `max_error`. The list's attribute ``drift`` says
+            whether the images, as a set, are unlike the model's own.
+        """
+        answers = answer(self._answering(), images, top_k, explain, unknown)
+        self._after_reading(images, (one["path"] for one in answers))
+        return answers
+
+    def _answering(self) -> ModelState:
+        """Return the state, or refuse before any image is embedded."""
+        state = self._current()
+        state.require_classes()
+        return state
+
+    def _ask_head(self, method: str, images: Any) -> np.ndarray:
+        state, listed = self._answering(), images_in(images)
+        result = getattr(state.head, method)(state.features(listed))
+        self._after_reading(images, listed)
+        return result
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the label of each image. `X` is as in `answer`."""
+        return self._ask_head("predict", X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return calibrated probabilities, with a column for each of `classes_`."""
+        return self._ask_head("predict_proba", X)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the score of each class. For two classes, the second score minus the first."""
+        return self._ask_head("decision_function", X)
+
+    def is_sure(self, X: Any) -> np.ndarray:
+        """Say which answers are within the error rate that `calibrate` was given."""
+        return self._ask_head("is_sure", X)
+
+    def score(self, X: Any, y: Data | None = None, sample_weight: Data | None = None) -> float:
+        """Return the accuracy on a list of images with the labels `y`, or on a labelled source.
+
+        Of a source, only the images marked test count, or else those marked val, or else all. Any
+        that the model has learned are left out. A label that has been renamed since follows.
+        """
+        state = self._answering()
+        if y is None and is_source(X):
+            images = fair_images([state], X, group_by=None).examples
+            self._after_reading(X, (picture.path for picture in images.pictures))
+            return state.head.score(images.features, images.labels, sample_weight)
+        labels = as_renamed(state, check_labels(y).tolist())
+        return state.head.score(state.features(images_in(X)), labels, sample_weight)
 
     def calibrate(
-        self, X: Any = None, y: Data | Label | None = None, max_error: float | None = None
+        self,
+        X: Any = None,
+        y: Data | Label | None = None,
+        max_error: float | None = None,
+        *,
+        group_by: str | None = None,
     ) -> Self:
         """Fit the probabilities to a holdout, as :meth:`skcl.RAILDual.calibrate` does.
 
@@ -202,60 +354,57 @@ class ImageClassifier(RecordedPipeline):
             The labels, unless the source has them.
         max_error : float, default=None
             A share, such as 0.05. With 90% confidence, no more of the sure answers are wrong.
+        group_by : str, default=None
+            As in `learn`. Images of a group that the model has learned are left out.
 
         Returns
         -------
         self : object
-            The model. Its ``calibration_`` has the figures, and `is_sure` marks the answers.
+            The model. Its `calibration_` has the figures, and `is_sure` marks the answers.
         """
-        with self._changing("calibrate") as change:
-            _calibrating.calibrate(change.model, X, y, max_error)
-            change.n_images = change.model.calibration_.n_images
+        self._change(calibrate, X, y, max_error, group_by)
+        self._after_reading(X, self._current().holdout_rows.column("path"))
         return self
-
-    def score(
-        self, X: Data, y: Data | None = None, sample_weight: Data | None = None, **params: object
-    ) -> float:
-        """Return the accuracy on the images `X`. A label that has been renamed since follows."""
-        return super().score(X, as_renamed(self, check_labels(y).tolist()), sample_weight, **params)
 
     def images(self) -> list[Record]:
         """Return the ``id``, ``label``, ``path``, ``date`` and ``batch`` of each learned image."""
         names = "id", "label", "path", "date", "batch"
-        return [{name: getattr(row, name) for name in names} for row in capabilities_of(self).rows]
+        return Results({name: getattr(row, name) for name in names} for row in self._current().rows)
 
     def history(self) -> list[HistoryEntry]:
         """Return an entry for each change that stands, oldest first."""
-        return list(self._started().entries)
+        return Results(self._current().history.entries)
 
     def undo(self) -> Self:
-        """Reverse the last change, and drop its entry.
+        """Reverse the last change, and drop its entry, which becomes `report_`.
 
         It can be repeated, back to the last change that removed an image: the model keeps nothing
         of such an image, so that is refused. Images whose learning is undone leave the cache.
         Returns the model.
         """
-        history, now = self._started(), self._plain()
-        with restored_on_failure(self, self.steps):
-            model, earlier = history.undone(now)
-            ours, theirs = fingerprint_of(now), fingerprint_of(model)
-            present, former = embedder_of(now), embedder_of(model)
-            if theirs is None or (ours is not None and ours.agrees_with(theirs)):
-                _give_embedder(model, present)  # which may have moved since
-            elif present is not None and former is not None:
-                former.cache_dir = present.cache_dir  # and so may the cache
-            remember_caches(model, caches_of(now))
-            self._follow(model, earlier)
-        if history.entries[-1].action in ("learn", "label", "calibrate"):
-            self._clear_caches(digests_in(now))
+        before = self._current()
+        self._state = after = undone(before)
+
+        self.report_ = before.history.entries[-1]
+        if after.caches and not self._is_dry_run and self.report_.action != "merge":
+            clear_caches(after, before.digests)
         return self
+
+    def dry_run(self) -> Self:
+        """Return a copy on which to try changes. It touches no cache, and cannot be saved."""
+        trial = self._copy(cache_dir=None)
+        trial._is_dry_run = True
+        return trial
+
+    def _copy(self, **encoder_settings: object) -> Self:
+        """Return a model that shares what this one has learned, and changes on its own."""
+        state, model = self._current(), copy.copy(self)
+        model._state = state.with_head(state.head_copy()).with_settings(**encoder_settings)
+        return model
 
     def relabel(self, ids: Data, labels: Data) -> Self:
         """Give images, by path or id, other labels that last. Returns the model."""
-        with self._changing("relabel") as change:
-            change.n_images = _correcting.relabel(change.model, ids, labels)
-            change.made = change.n_images > 0
-        return self
+        return self._change(_correcting.relabel, ids, labels)
 
     def relabel_from(
         self, file: FilePath, *, encoding: str | None = None, label_column: str | None = None
@@ -265,49 +414,35 @@ class ImageClassifier(RecordedPipeline):
         A row of the audit's CSV whose ``suggested`` is its own ``label`` confirms that label.
         `label_column` is the header of the right labels, if that is not a usual one.
         """
-        with self._changing("relabel") as change:
-            path = Path(file).expanduser()
-            counts = _correcting.relabel_from(change.model, path, encoding, label_column)
-            change.n_images, n_confirmed = counts
-            if not change.n_images:
-                change.action, change.n_images = "confirm", n_confirmed
-            change.made = change.n_images > 0
-        return self
+        return self._change(
+            _correcting.relabel_from, Path(file).expanduser(), encoding, label_column
+        )
 
     def confirm(self, images: Data) -> Self:
         """Mark the labels of images, by path or id, as checked. Returns the model.
 
         The audit no longer lists them as suspects, nor two of them as duplicates.
         """
-        with self._changing("confirm") as change:
-            change.n_images = _correcting.confirm(change.model, images)
-            change.made = change.n_images > 0
-        return self
+        return self._change(_correcting.confirm, images)
 
     def rename_classes(self, mapping: ByLabel[Label]) -> Self:
         """Rename or join classes, all at once. Later images under an old name follow."""
-        with self._changing("rename") as change:
-            change.n_images = _correcting.rename(change.model, mapping)
-            change.made = any(old != new for old, new in mapping.items())
-        return self
+        return self._change(_correcting.rename, mapping)
 
-    def merge(self, other: IncrementalPipeline, *more: IncrementalPipeline) -> Self:
+    def add_classes(self, mapping: ByLabel[Data]) -> Self:
+        """Grow the vocabulary by class embeddings. `learn` takes names."""
+        return self._change(_correcting.edit_vocabulary, "add_classes", mapping)
+
+    def remove_classes(self, labels: Data) -> Self:
+        """Take labels that have no images out of the vocabulary."""
+        return self._change(_correcting.edit_vocabulary, "remove_classes", labels)
+
+    def merge(self, other: BaseEstimator, *more: BaseEstimator) -> Self:
         """Add other models. A shared image counts once, and one that any forgot stays out."""
-        with self._changing("merge") as change:
-            ours = capabilities_of(change.model).rows
-            kept = [ours, _calibrating.holdout_rows(change.model), *self._former_holdouts()]
-            for model in (other, *more):
-                if not isinstance(model, IncrementalPipeline):
-                    raise ValueError(f"Cannot merge a {type(model).__name__} into a pipeline.")
-                _correcting.merge(change.model, model)
-            banned = change.model.state_.banned
-            change.erased = [row for rows in kept for row in rows.having("digest", banned)]
-            change.final = bool(change.erased)
-            added = capabilities_of(change.model).rows.without("id", ours.column("id"))
-            added = added.without("digest", filter(None, ours.column("digest")))
-            if len(added):
-                change.n_images = count_images(added)
-        return self
+        for model in (other, *more):
+            if not isinstance(model, ImageClassifier | IncrementalPipeline):
+                raise ValueError(f"Cannot merge a {type(model).__name__} into an ImageClassifier.")
+        return self._change(merge, [state_of(model) for model in (other, *more)])
 
     def refit(
         self, *, method: str | None = None, encoder: str | Embedder | None = None, **params: object
@@ -329,34 +464,13 @@ class ImageClassifier(RecordedPipeline):
         Returns
         -------
         self : object
-            The model.
+            The model. Its parameters stay as they were given; `method_` and `encoder_` change.
         """
-        with restored_on_failure(self, self.steps):
-            # What set_params has asked for since the model learned is done now.
-            method = method or (self.method if "method" in self._former else None)
-            encoder = encoder or (self.encoder if "encoder" in self._former else None)
-            if "resize" in self._former:
-                params.setdefault("resize", self.resize)
-            done = "method", "encoder", "resize"
-            self._former = {k: v for k, v in self._former.items() if k not in done}
-            with self._changing("refit") as change:
-                change.model = refitted(change.model, method, encoder, params)
-                change.n_images = total_of(change.model)
-        return self
+        return self._change(refit, method, encoder, params)
 
-    def _former_holdouts(self) -> list[Store]:
-        """Return the rows of those that `undo` could bring back."""
-        return list(map(_calibrating.holdout_rows, self._started().models_before("calibrate")))
-
-    @contextmanager
-    def _forgetting(self) -> Iterator[Change]:
-        with self._changing("forget") as change:
-            able = capabilities_of(change.model)
-            rows, holdout, banned = able.rows, holdout_of(able.model), change.model.state_.banned
-            yield change
-            same = able.rows is rows and holdout_of(able.model) is holdout
-            erased_anew = any(row.digest not in banned for row in change.erased)
-            change.made = not same or erased_anew or change.model.state_.banned != banned
+    def retune(self) -> Self:
+        """Choose the settings again, as :meth:`skcl.RAILDualCV.retune` does."""
+        return self.refit()
 
     def forget_images(self, images: Data) -> Self:
         """Remove images for good, by path, id or folder. The files need not exist.
@@ -365,160 +479,133 @@ class ImageClassifier(RecordedPipeline):
         model has used. A copy that skcl unpacked from Parquet is deleted when the model is saved.
         If several images were learned at one path, each call removes the latest that is left.
         """
-        with self._forgetting() as change:
-            change.erased = _forgetting.forget_images(change.model, images, self._former_holdouts())
-        return self
+        return self._change(_forgetting.forget_images, images)
 
     def forget_from(self, file: FilePath, *, encoding: str | None = None) -> Self:
         """As `forget_images`, from a file with a path or an id on each line, or in a column."""
-        path, former = Path(file).expanduser(), self._former_holdouts()
-        with self._forgetting() as change:
-            change.erased = _forgetting.forget_from(change.model, path, encoding, former)
-        return self
+        return self._change(_forgetting.forget_from, Path(file).expanduser(), encoding)
 
     def forget_missing(self) -> Self:
         """Remove the images whose files are gone, or in whose place `learn` has seen another.
 
         That goes for the holdout too. An image stays if its whole source folder is gone, since that
-        may only have moved; `forget_images` takes such a folder. Where the files leave it unclear,
-        as an empty mount point does, the call is refused.
+        may only have moved. ``report_.notes`` then says so, and `forget_images` takes such a
+        folder. Where the files leave it unclear, as an empty mount point does, the call is refused.
         """
-        with self._forgetting() as change:
-            change.erased = _forgetting.forget_missing(change.model, self._former_holdouts())
-        return self
+        return self._change(_forgetting.forget_missing)
 
     def forget_batch(self, name: str) -> Self:
         """Remove the images that were new in the batch `name`. `learn` may take them again."""
-        with self._forgetting() as change:
-            _forgetting.forget_batch(change.model, name)
-        return self
+        return self._change(_forgetting.forget_batch, name)
 
     def forget_holdout(self) -> Self:
         """Drop the holdout and its error rate. Like any forgetting, it cannot be undone."""
-        with self._forgetting() as change:
-            change.erased = _forgetting.forget_holdout(change.model, self._former_holdouts())
-        return self
+        return self._change(_forgetting.forget_holdout)
 
     def forget_classes(self, labels: Data) -> Self:
         """Remove every image of `labels`, from the holdout too.
 
         Under fusion those labels are then predicted from their names.
         """
-        former = self._former_holdouts()
-        with self._forgetting() as change:
-            change.erased = _forgetting.forget_classes(change.model, labels, former)
-        return self
+        return self._change(_forgetting.forget_classes, labels)
 
-    def forget(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
-        """As :meth:`skcl.pipeline.IncrementalPipeline.forget`."""
-        with self._forgetting() as change:
-            change.model.forget(X, y, sample_weight)
-        return self
+    def forget(self, X: Data, y: Data) -> Self:
+        """Reverse a `partial_fit` of the images `X` as `y`. `learn` may take them again."""
+        return self._change(_forgetting.forget_labelled, X, y)
 
-    @available_if(inner_has("forget_ids"))
     def forget_ids(self, ids: Data) -> Self:
         """Remove rows by id or path. Unlike after `forget_images`, `learn` may take them again."""
-        with self._forgetting() as change:
-            change.model.forget_ids(ids)
+        return self._change(_forgetting.forget_ids, ids)
+
+    @property
+    def encoder_(self) -> Embedder | None:
+        """The embedder in use."""
+        return self._current().encoder
+
+    @property
+    def head_(self) -> Any:
+        """The classifier on the encoder's features. Each change to the model makes a new one.
+
+        For a model that was saved as a pipeline, it is all the steps after the encoder.
+        """
+        state = self._current()
+        return make_pipeline(*state.transformers, state.head) if state.transformers else state.head
+
+    @property
+    def method_(self) -> str | None:
+        """The method in use, which `refit` can change."""
+        return method_of(self._current().head)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, sorted. Under fusion, also those that have only a name."""
+        return self._current().head.classes_
+
+    @property
+    def ids_(self) -> np.ndarray:
+        """The id of each image whose features the model holds."""
+        return self._current().head.ids_
+
+    @property
+    def calibration_(self) -> CalibrationReport:
+        """What the holdout says of the model as it is now. Only after `calibrate`."""
+        return self._current().head.calibration_
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters.
+
+        `device`, `cache_dir` and those of an embedder, such as ``encoder__batch_size``, apply at
+        once. The others apply from the next `fit`; see `refit` for a model that has learned.
+        """
+        former = self.get_params(deep=False) | dict(self._started_with)
+        super().set_params(**params)
+        state = self._state
+        if state is None:
+            return self
+
+        changed = {
+            name: value
+            for name, value in former.items()
+            if name not in _HOW_IT_RUNS and not _is_same(value, getattr(self, name))
+        }
+        if changed and not state.history.entries:
+            self._state, self._started_with = None, {}
+            return self
+        settings = {k.removeprefix("encoder__"): v for k, v in params.items() if "__" in k}
+        if "cache_dir" in params and not self._is_dry_run:
+            settings["cache_dir"] = absolute_folder(self.cache_dir)
+        if "device" in params:
+            state = state.on_device(self.device)
+        self._state, self._started_with = state.with_settings(**settings), changed
         return self
 
-    def _fit(self, method: str, X: Data, y: Data | None, params: Record) -> Any:
-        with restored_on_failure(self, self._steps or ()):
-            self._start_afresh()
-            with self._changing("learn") as change:
-                y = _with_names(change.model, y)
-                unasked = change.model.state_.unasked
-                result = getattr(change.model, method)(X, y, **params)
-                change.model.state_ = replace(change.model.state_, unasked=unasked)
-        return result
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.classes is not None if self._state is None else self._state.can_answer
 
-    def fit(self, X: Data, y: Data | None = None, **params: object) -> Self:
-        """Start again, history included, and learn the images `X` with the labels `y`."""
-        self._fit("fit", X, y, params)
-        return self
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
+        return tags
 
-    @available_if(inner_has("transform"))
-    def fit_transform(self, X: Data, y: Data | None = None, **params: object) -> np.ndarray:
-        """As `fit`, and return DUCT's features of `X`."""
-        return self._fit("fit_transform", X, y, params)
+    def __getstate__(self) -> Record:
+        """Leave out the report, which may name images that were forgotten."""
+        return {name: value for name, value in super().__getstate__().items() if name != "report_"}
 
-    def partial_fit(self, X: Data, y: Data, classes: Data | None = None, **params: object) -> Self:
-        """Learn every one of `X`, also those that the model has. `learn` passes over those."""
-        with self._changing("learn") as change:
-            change.model.partial_fit(X, _with_names(change.model, y, classes), classes, **params)
-        return self
-
-    def _pass_on(self, action: str, method: str, *arguments: object) -> Self:
-        with self._changing(action) as change:
-            getattr(change.model, method)(*arguments)
-        return self
-
-    @available_if(inner_has("retune"))
-    def retune(self) -> Self:
-        """Choose the settings again, as :meth:`skcl.RAILDualCV.retune` does."""
-        return self.refit()
-
-    @available_if(inner_has("add_classes"))
-    def add_classes(self, mapping: ByLabel[Data]) -> Self:
-        """Grow the vocabulary by class embeddings. `learn` takes names."""
-        return self._pass_on("edit", "add_classes", mapping)
-
-    @available_if(inner_has("remove_classes"))
-    def remove_classes(self, labels: Data) -> Self:
-        """Take labels that have no images out of the vocabulary."""
-        return self._pass_on("edit", "remove_classes", labels)
-
-    @available_if(inner_has("rename_ids"))
-    def rename_ids(self, mapping: Mapping[str, str]) -> Self:
-        """Give rows that are not images other ids."""
-        return self._pass_on("edit", "rename_ids", mapping)
+    def __dir__(self) -> list[str]:
+        """A notebook reads each attribute, which before the first use would load the encoder."""
+        names = object.__dir__(self)
+        return [
+            name
+            for name in names
+            if self._state is not None or not re.fullmatch("[a-z_]+[a-z]_", name)
+        ]
 
 
-def _give_embedder(model: IncrementalPipeline, embedder: Embedder | None) -> None:
-    if embedder is not None and model[0] is embedder_of(model):
-        model.steps[0] = (model.steps[0][0], embedder)
-    elif embedder is not None:
-        model[0].backbone = embedder
+def _is_same(a: object, b: object) -> bool:
+    return a is b or (isinstance(a, str | int) and isinstance(b, str | int) and a == b)
 
 
-def image_classifier(model: BaseEstimator, history: History | None = None) -> ImageClassifier:
-    """Return an `ImageClassifier` of the very steps of a pipeline, or of one classifier."""
-    if isinstance(model, ImageClassifier):
-        return model
-    model = as_pipeline(model)
-    able = capabilities_of(model)
-    if able.method is None:
-        raise ValueError(
-            f"The file holds a {type(able.learner).__name__}, which is not a classifier."
-        )
-    new = ImageClassifier("", device=able.learner.device)
-    new.keep_rows = getattr(able.learner, "keep_rows", True)
-    new.cache_dir = getattr(embedder_of(model), "cache_dir", None)
-    if able.backbone is not None:
-        new.trainable_blocks = able.learner.trainable_blocks or "all"
-    new._follow(model, history or History.of(model))
-    new._take(model, new._history)
-    return new
-
-
-def as_loaded(model: ImageClassifier, loaded: BaseEstimator) -> BaseEstimator:
-    """Return `model` as the kind of object that `image_classifier` made it from."""
-    return model._plain() if isinstance(loaded, IncrementalPipeline) else model[-1]
-
-
-def working_copy(model: ImageClassifier, **settings: object) -> ImageClassifier:
-    """Return a model that shares what `model` has learned, and is changed on its own.
-
-    `settings` are for its embedder.
-    """
-    plain, history = pipeline_and_history(model)
-    new = copy_of(plain)
-    if (embedder := embedder_of(new)) is not None:
-        _give_embedder(new, copy.copy(embedder).set_params(**settings))
-    return image_classifier(new, history)
-
-
-def pipeline_and_history(model: ImageClassifier) -> tuple[IncrementalPipeline, History]:
-    """Return what `image_classifier` takes."""
-    history = model._started()
-    return model._plain(), history
+def state_of(model: BaseEstimator) -> ModelState:
+    """Describe an `ImageClassifier`, a pipeline or a bare estimator."""
+    return model._current() if isinstance(model, ImageClassifier) else ModelState.of(model)

@@ -1,22 +1,16 @@
 """What a source has that a model has not."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import islice
 
 from skcl._core import Label, Record
-from skcl._holdout import holdout_of
 from skcl._images import digest_at
-from skcl._store import NO_ROWS, Row
+from skcl._store import Row
+from skcl.classifier._image_rows import by_digest
 from skcl.classifier._sources import Examples
-from skcl.pipeline import (
-    IncrementalPipeline,
-    as_pipeline,
-    by_digest,
-    capabilities_of,
-    classifier_of,
-)
+from skcl.classifier._state import ModelState
+from skcl.rail import corrects_rows
 
 
 @dataclass
@@ -27,20 +21,11 @@ class Differences:
     moved: dict[int, list[Row]] = field(default_factory=dict)  # with the rows that it leaves
     also_there: set[int] = field(default_factory=set)  # moved to a label that has it already
     corrected: list[int] = field(default_factory=list)  # these keep the label that they were given
-    banned: list[int] = field(default_factory=list)
+    forgotten: list[int] = field(default_factory=list)
     in_holdout: list[int] = field(default_factory=list)
     disputed: list[list[tuple[str, Label]]] = field(default_factory=list)  # paths and labels
     n_known: int = 0
     seen: dict[str, Record] = field(default_factory=dict)  # new paths and folders, by row id
-
-
-def known_digests(model: IncrementalPipeline) -> set[str | None]:
-    """Return the images that are learned, forgotten or in the holdout."""
-    state, holdout = as_pipeline(model).state_, holdout_of(classifier_of(model))
-    known = set[str | None](state.banned)
-    for rows in (capabilities_of(model).rows, state.unplaced, holdout.rows if holdout else NO_ROWS):
-        known.update(rows.column("digest"))
-    return known
 
 
 def _as_seen(
@@ -73,54 +58,57 @@ def _claims(
 
 
 def compare(
-    model: IncrementalPipeline, source: Examples, meant: Callable[[Label], Label], relearn: bool
+    state: ModelState, source: Examples, renames: Mapping[Label, Label], relearn: bool
 ) -> Differences:
-    """Compare by digest. `meant` gives the label that a source's label stands for today."""
-    result, images = Differences(), defaultdict[str, dict[Label, list[int]]](dict)
+    """Compare by digest. `renames` gives the label that a source's label stands for today."""
+    places_of_image = defaultdict[str, dict[Label, list[int]]](dict)  # under each of its labels
     for at, (picture, label) in enumerate(zip(source.pictures, source.labels, strict=True)):
-        images[picture.digest].setdefault(meant(label), []).append(at)
-    able = capabilities_of(model)
-    known = by_digest(able.rows, images)
-    holdout = holdout_of(classifier_of(model))
-    held_out = set(holdout.rows.column("digest")) if holdout else set()
+        places_of_image[picture.digest].setdefault(renames.get(label, label), []).append(at)
+    rows_of_image = by_digest(state.rows, places_of_image)
+    held_out = set(state.holdout_rows.column("digest"))
     digests = {picture.absolute_path: picture.digest for picture in source.pictures if picture.path}
+    can_relabel = corrects_rows(state.head)
 
     def stands_for(row: Row, label: Label, places: list[int]) -> bool:
         """A corrected row still stands for the folders that its image was in."""
         folders = {source.labels[at] for at in places}
-        was_there = any(v in folders or meant(v) == label for v in row.filed_under)
+        was_there = any(v in folders or renames.get(v, v) == label for v in row.filed_under)
         return row.label == label or (was_there and not relearn)
 
-    for digest, labels in images.items():
-        rows = known[digest]
-        label, places = next(iter(labels.items()))
-        at = places[0]
-        same = {v: [row for row in rows if stands_for(row, v, labels[v])] for v in labels}
-        others = [row for row in rows if row not in same[label]]
-        has_left = all(_has_left(row, source, places) for row in others)
+    result = Differences()
+    for digest, places_by_label in places_of_image.items():
+        rows = rows_of_image[digest]
+        agreeing = {
+            label: [row for row in rows if stands_for(row, label, places)]
+            for label, places in places_by_label.items()
+        }
+        first_label, first_places = next(iter(places_by_label.items()))
+        at, has_one_label = first_places[0], len(places_by_label) == 1
+        others = [row for row in rows if row not in agreeing[first_label]]
+        has_left = all(_has_left(row, source, first_places) for row in others)
 
-        if digest in model.state_.banned and not relearn:
-            result.banned.append(at)
+        if digest in state.forgotten and not relearn:
+            result.forgotten.append(at)
         elif digest in held_out and not relearn:
             result.in_holdout.append(at)
-        elif len(labels) == 1 and not rows:
+        elif has_one_label and not rows:
             result.new.append(at)
-        elif len(labels) == 1 and others and (relearn or (has_left and able.corrects_rows)):
+        elif has_one_label and others and (relearn or (has_left and can_relabel)):
             result.moved[at] = others
-            result.also_there.update([at] if same[label] else [])
-        elif not all(same.values()):
-            result.disputed.append(_claims(source, labels, rows))
+            if agreeing[first_label]:
+                result.also_there.add(at)
+        elif not all(agreeing.values()):
+            result.disputed.append(_claims(source, places_by_label, rows))
         else:
             result.n_known += 1
-            overruled = (
-                labels[v][0]
-                for v, own in same.items()
-                if all(row.label != source.labels[labels[v][0]] for row in own)
-            )
-            result.corrected += islice(overruled, 1)
+            for label, (place, *_) in places_by_label.items():
+                if all(row.label != source.labels[place] for row in agreeing[label]):
+                    result.corrected.append(place)
+                    break
 
         for row in rows:
-            own_places = [i for v in labels if row in same[v] for i in labels[v]]
-            if own_places and (cells := _as_seen(row, source, own_places, digests)):
+            own = [i for v, places in places_by_label.items() if row in agreeing[v] for i in places]
+            cells = _as_seen(row, source, own, digests) if own else None
+            if cells:
                 result.seen[row.id] = cells
     return result

@@ -1,39 +1,34 @@
-"""Corrections of images, made so that a later `learn` on the same folders keeps them."""
+"""Corrections of labels, made so that a later `learn` on the same folders keeps them."""
 
-import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from skcl._core import ByLabel, Data, Label, check_labels, check_row_labels, some_of
-from skcl._holdout import give_holdout, holdout_of
-from skcl._images import digest_at
-from skcl._store import Row, Store
-from skcl.classifier._calibrating import holdout_rows
-from skcl.classifier._history import count_images, count_labelled
-from skcl.classifier._labels import classes_of, labels_from_file, renames_of, warn_of_look_alikes
-from skcl.classifier._names import add_names, drop_unused_names, reword
+from skcl._store import Row
+from skcl.classifier._changes import Change
+from skcl.classifier._history import HistoryEntry
+from skcl.classifier._image_rows import by_digest, count_images, names_of, rows_named
+from skcl.classifier._labels import labels_from_file, warn_of_look_alikes
+from skcl.classifier._names import with_names, with_names_embedded, without_unused_names
+from skcl.classifier._recognising import with_files_recognised
+from skcl.classifier._removing import without_copies
+from skcl.classifier._reports import RelabelReport, RenameReport
+from skcl.classifier._state import ModelState
 from skcl.datasets import plain_name, read_corrections
-from skcl.pipeline import (
-    IncrementalPipeline,
-    by_digest,
-    caches_of,
-    capabilities_of,
-    copy_of,
-    names_of,
-    rows_called,
-    rows_named,
-)
+from skcl.pipeline import renames_after
+from skcl.rail import corrects_rows
 
 
-def rows_to_correct(model: IncrementalPipeline, names: Sequence[str]) -> list[list[Row]]:
-    if not (able := capabilities_of(model)).corrects_rows:
-        able.require_rows("Correcting an image")
-    return rows_called(model, names)
+def require_correctable(state: ModelState) -> None:
+    if not corrects_rows(state.head):
+        state.head.require_rows("Correcting an image")
 
 
-def require_found(names: Sequence[str], found: Sequence[Sequence[Row]]) -> None:
-    if lost := [name for name, rows in zip(names, found, strict=True) if not rows]:
+def require_found(names: Sequence[str], rows_of_names: Sequence[Sequence[Row]]) -> None:
+    lost = [name for name, rows in zip(names, rows_of_names, strict=True) if not rows]
+    if lost:
         raise ValueError(f"The model has no image {some_of(lost)}. skcl list shows those it has.")
 
 
@@ -43,150 +38,123 @@ def warn_of_lost(names: Sequence[str], file: Path) -> None:
         warnings.warn(message, stacklevel=4)
 
 
-def remove(
-    model: IncrementalPipeline, rows: Sequence[Row], files: Mapping[str | None, object] = {}
-) -> None:
-    """Take rows out. One that is only in the sums needs its image: from `files`, by digest."""
-    dropped = capabilities_of(model).rows.dropped.having("id", [row.id for row in rows])
-    again = {}
-    for row in dropped:
-        if row.digest in files or (row.digest and digest_at(row.path) == row.digest):
-            again[row.id] = files.get(row.digest, row.path), row.label, row.weight
-    if again:
-        model.forget(*map(list, zip(*again.values(), strict=True)))
-    if rest := [row.id for row in rows if row.id not in again]:
-        model.forget_ids(rest)
+def _look_up(state: ModelState, names: Sequence[str]) -> tuple[ModelState, list[list[Row]]]:
+    """Return the rows of each id or path, and the state that has those."""
+    require_correctable(state)
+    state = with_files_recognised(state, names)
+    return state, rows_named(state.rows, names)
 
 
-def remove_copies(model: IncrementalPipeline, copies: Sequence[Row]) -> None:
-    """Remove rows of images that have another row, which then stands for their folders too."""
-    remove(model, copies)
-    able, changes = capabilities_of(model), {}
-    staying = by_digest(able.rows, (copy.digest for copy in copies))
-    for digest, gone in _grouped(copies).items():
-        if staying[digest]:
-            heir = next(
-                (r for r in staying[digest] if r.label == gone[0].label), staying[digest][0]
-            )
-            folders = [label for row in (heir, *gone) for label in row.filed_under]
-            changes[heir.id] = {"filed_under": list(dict.fromkeys(folders))}
-    able.describe_rows(able.rows.updated(changes))
-
-
-def _grouped(rows: Iterable[Row]) -> dict[str | None, list[Row]]:
-    groups: dict[str | None, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(row.digest, []).append(row)
-    return groups
-
-
-def count_once(model: IncrementalPipeline, former: Mapping[str, object]) -> None:
-    """Leave one row of an image whose labels have become one. `former` has each changed id's."""
-    able = capabilities_of(model)
-    digests = (row.digest for row in able.rows.having("id", former) if able.corrects_rows)
+def counted_once(state: ModelState, former_labels: Mapping[str, object]) -> ModelState:
+    """Leave one row of an image whose labels have become one. `former_labels` are by id."""
+    if not corrects_rows(state.head):
+        return state
+    changed_images = (row.digest for row in state.rows.having("id", former_labels))
     copies = []
-    for rows in by_digest(able.rows, digests).values():
-        first: dict[Label, object] = {}
-        for row in sorted(rows, key=lambda row: row.id in former):
-            was = former.get(row.id, row.label)
-            if first.setdefault(row.label, was) != was:
+    for rows in by_digest(state.rows, changed_images).values():
+        origin_of_label: dict[Label, object] = {}
+        for row in sorted(rows, key=lambda row: row.id in former_labels):
+            origin = former_labels.get(row.id, row.label)
+            if origin_of_label.setdefault(row.label, origin) != origin:
                 copies.append(row)
-    if copies:
-        remove_copies(model, copies)
+    return without_copies(state, copies)
 
 
-def rows_at(rows: Store, names: Sequence[str]) -> dict[str, list[Row]]:
-    """Return those of a holdout's `rows` that each path, digest or folder stands for, if any."""
-    if not len(rows):
-        return {}
-    named = dict(zip(names, rows_named(rows, names), strict=True))
-    for name in names:
-        if not named[name] and not os.path.isfile(name):
-            inside = os.path.join(os.path.abspath(name), "")
-            named[name] = [row for row in rows if (row.path or "").startswith(inside)]
-    return {name: some for name, some in named.items() if some}
-
-
-def drop_from_holdout(model: IncrementalPipeline, rows: Sequence[Row]) -> None:
-    if (holdout := holdout_of(model[-1])) is not None:
-        give_holdout(model[-1], holdout.without([row.id for row in rows]))
-
-
-def _mark(model: IncrementalPipeline, ids: Iterable[str], confirmed: bool) -> int:
-    able = capabilities_of(model)
-    changed = [row for row in able.rows.having("id", ids) if row.confirmed != confirmed]
-    able.describe_rows(able.rows.updated({row.id: {"confirmed": confirmed} for row in changed}))
-    return count_images(changed)
-
-
-def confirm(model: IncrementalPipeline, images: Data) -> int:
-    """Mark the labels of images as checked, and return how many were not before."""
-    names = names_of([images] if isinstance(images, str | os.PathLike) else images)
-    require_found(names, found := rows_to_correct(model, names))
-    return _mark(model, (row.id for rows in found for row in rows), confirmed=True)
-
-
-def _relabel(model: IncrementalPipeline, wanted: Iterable[tuple[Row, Label]]) -> int:
-    labels, former = dict[str, Label](), {}
+def _corrected(
+    state: ModelState, wanted: Iterable[tuple[Row, Label]], checked: Iterable[Row] = ()
+) -> Change:
+    """Give rows the `wanted` labels, and then mark the `checked` ones as confirmed."""
+    labels: dict[str, Label] = {}
+    changed: dict[str, Row] = {}
     for row, label in wanted:
         if labels.setdefault(row.id, label) != label:
             raise ValueError(f"{row.path or row.id} is given two labels.")
         if label != row.label:
-            former[row.id] = row.label
-    n_images = count_images(capabilities_of(model).rows.having("id", former))
-    if former:
-        new = [labels[row_id] for row_id in former]
-        warn_of_look_alikes(set(classes_of(model)).difference(former.values()), new)
-        add_names(model, new)
-        _mark(model, former, confirmed=False)
-        model.relabel(list(former), new)
-        count_once(model, former)
-        drop_unused_names(model, former.values())
-    return n_images
-
-
-def relabel(model: IncrementalPipeline, images: Data, labels: Data) -> int:
-    """Give images other labels, and return how many changed."""
-    names = names_of(images)
-    found, y = (
-        rows_to_correct(model, names),
-        check_row_labels(labels, len(names), "labels").tolist(),
-    )
-    lost = [name for name, rows in zip(names, found, strict=True) if not rows]
-    if aside := rows_at(holdout_rows(model), lost):
-        raise ValueError(
-            f"{some_of(aside)} is in the holdout. Correct its label in the source, and calibrate "
-            "on that again."
+            changed[row.id] = row
+    if changed:
+        old_labels = {row.id: row.label for row in changed.values()}
+        new_labels = [labels[row_id] for row_id in changed]
+        warn_of_look_alikes(set(state.classes).difference(old_labels.values()), new_labels)
+        state = with_names(state, new_labels)
+        state = state.with_cells(
+            {r.id: {"confirmed": False} for r in changed.values() if r.confirmed}
         )
-    require_found(names, found)
-    return _relabel(model, ((r, label) for rows, label in zip(found, y, strict=True) for r in rows))
+        state = state.with_head(state.head_copy().relabel(list(changed), new_labels))
+        state = without_unused_names(counted_once(state, old_labels), old_labels.values())
+
+    confirmed = [r for r in state.rows.having("id", (row.id for row in checked)) if not r.confirmed]
+    state = state.with_cells({row.id: {"confirmed": True} for row in confirmed})
+    report = RelabelReport(
+        relabelled=[
+            {"id": row.id, "label": row.label, "path": row.path, "new_label": labels[row.id]}
+            for row in changed.values()
+        ],
+        confirmed=sorted(row.id for row in confirmed),
+        n_relabelled=count_images(changed.values()),
+        n_confirmed=count_images(confirmed),
+    )
+    entry = None
+    if changed:
+        entry = HistoryEntry.now("relabel", report.n_relabelled)
+    elif confirmed:
+        entry = HistoryEntry.now("confirm", report.n_confirmed)
+    return Change(state, entry, report)
+
+
+def confirm(state: ModelState, images: Data) -> Change:
+    names = names_of(images)
+    state, rows_of_names = _look_up(state, names)
+    require_found(names, rows_of_names)
+    return _corrected(state, [], [row for rows in rows_of_names for row in rows])
+
+
+def relabel(state: ModelState, images: Data, labels: Data, checked: bool = False) -> Change:
+    """Give images other labels. If a person has `checked` those, they are also confirmed."""
+    names = names_of(images)
+    y = check_row_labels(labels, len(names), "labels").tolist()
+    state, rows_of_names = _look_up(state, names)
+    for name, rows in zip(names, rows_of_names, strict=True):
+        if not rows and any(rows_named(state.holdout_rows, [name])):
+            raise ValueError(
+                f"{name!r} is in the holdout. Correct its label in the source, and calibrate on "
+                "that again."
+            )
+    require_found(names, rows_of_names)
+    wanted = [(row, label) for rows, label in zip(rows_of_names, y, strict=True) for row in rows]
+    return _corrected(state, wanted, [row for row, _ in wanted if checked])
 
 
 def relabel_from(
-    model: IncrementalPipeline, file: Path, encoding: str | None, label_column: str | None
-) -> tuple[int, int]:
+    state: ModelState, file: Path, encoding: str | None, label_column: str | None
+) -> Change:
     """As `relabel`, from a table. An image that the model no longer has is reported.
 
-    An image is confirmed if the table suggests the label that it shows. Returns both counts.
+    An image is confirmed if the table suggests the label that it shows.
     """
-    corrections, column, unused = read_corrections(file, encoding, label_column, classes_of(model))
+    corrections, column, unused = read_corrections(file, encoding, label_column, state.classes)
     names = [correction.image for correction in corrections]
-    found, wanted, right = rows_to_correct(model, names), [], []
-    if not any(found):
-        require_found(names, found)
-    labels = labels_from_file(
-        model, [correction.label or correction.shown for correction in corrections]
-    )
-    for (_, new, shown, line), rows, label in zip(corrections, found, labels, strict=True):
-        now = {plain_name(str(row.label)) for row in rows}
-        if rows and shown and shown != new and not {shown, new} & now:
+    state, rows_of_names = _look_up(state, names)
+    if not any(rows_of_names):
+        require_found(names, rows_of_names)
+    labels = labels_from_file(state.classes, [c.label or c.shown for c in corrections])
+
+    wanted, checked, lost = [], [], []
+    for (name, new, shown, line), rows, label in zip(
+        corrections, rows_of_names, labels, strict=True
+    ):
+        present = {plain_name(str(row.label)) for row in rows}
+        if rows and shown and shown != new and not {shown, new} & present:
             raise ValueError(
-                f"{file}, line {line}: the model's label is {min(now)!r}, not {shown!r}. Put "
+                f"{file}, line {line}: the model's label is {min(present)!r}, not {shown!r}. Put "
                 "corrections in the column suggested, or audit again."
             )
-        wanted += [(row, label) for row in rows if new]
-        right += [row.id for row in rows if new == shown and row.label == label]
-    if unused and not right and all(row.label == label for row, label in wanted):
+        if new:
+            wanted += [(row, label) for row in rows]
+            lost += [] if rows else [name]
+        if new == shown:
+            checked += [row for row in rows if row.label == label]
+
+    if unused and not checked and all(row.label == label for row, label in wanted):
         raise ValueError(
             f"The column {column!r} of {file} corrects nothing. If the right labels are in "
             f"{some_of(unused)}, say so with --label-column (label_column= in Python)."
@@ -194,51 +162,38 @@ def relabel_from(
     if unused:
         message = f"The labels are from {column!r} in {file}; {some_of(unused)} is not used."
         warnings.warn(message, stacklevel=2)
-    pairs = zip(corrections, found, strict=True)
-    warn_of_lost([c.image for c, rows in pairs if c.label and not rows], file)
-    return _relabel(model, wanted), _mark(model, right, confirmed=True)
+    warn_of_lost(lost, file)
+    return _corrected(state, wanted, checked)
 
 
-def rename(model: IncrementalPipeline, mapping: ByLabel[Label]) -> int:
-    """Change labels, and return how many images have one of them."""
-    classes, able = classes_of(model), capabilities_of(model)
-    former = {row.id: row.label for row in able.rows.having("label", mapping)}
-    n_images = count_labelled(model, mapping)
-    model.rename_classes(mapping)
-    new = [v for v in check_labels(list(mapping.values())).tolist() if v not in classes]
-    warn_of_look_alikes(set(classes).difference(mapping), new)
-    count_once(model, former)
-    reword(model, new)
-    return n_images
+def rename(before: ModelState, mapping: ByLabel[Label]) -> Change:
+    """Change labels in the head, the holdout and the prompts, and remember the old ones."""
+    head = before.head_copy().rename_classes(mapping)
+    old_labels = check_labels(list(mapping)).tolist()
+    new_labels = check_labels(list(mapping.values())).tolist()
+    state = replace(
+        before,
+        head=head,
+        prompts=before.prompts.renamed(dict(zip(old_labels, new_labels, strict=True))),
+        renames=renames_after(before.renames, mapping),
+        unasked=before.unasked.difference(old_labels, new_labels),
+    )
+    staying = set(before.classes).difference(old_labels)
+    unknown = [label for label in new_labels if label not in before.classes]
+    warn_of_look_alikes(staying, unknown)
+    state = counted_once(state, {r.id: r.label for r in before.rows.having("label", old_labels)})
+    # A class is embedded by its new name, unless descriptions stand for it.
+    state = with_names_embedded(state, [v for v in unknown if v not in state.prompts.descriptions])
+
+    joined = [label for label in dict.fromkeys(new_labels) if label in staying]
+    report = RenameReport(n_images=before.n_images(old_labels), joined=joined)
+    entry = None if old_labels == new_labels else HistoryEntry.now("rename", report.n_images)
+    return Change(state, entry, report)
 
 
-def _take_groups(model: IncrementalPipeline, theirs: Store) -> None:
-    """Give the images that have no group the one that they have in `theirs`."""
-    able, groups = capabilities_of(model), {row.id: row.group for row in theirs if row.group}
-    lacking = [row.id for row in able.rows.having("id", groups) if row.group is None]
-    if lacking and able.takes_groups:
-        able.regroup({row_id: groups[row_id] for row_id in lacking})
-
-
-def _follow_renames(model: IncrementalPipeline, other: IncrementalPipeline) -> None:
-    """Rename those of the model's classes that `other` has renamed."""
-    classes = set(classes_of(model))
-    if mapping := {old: now for old, now in renames_of(other).items() if old in classes}:
-        rename(model, mapping)
-
-
-def merge(model: IncrementalPipeline, other: IncrementalPipeline) -> None:
-    """Add another model. What either of them has renamed, or forgotten for good, stays so."""
-    other = copy_of(other)
-    _follow_renames(other, model)
-    _follow_renames(model, other)
-    banned = model.state_.banned | other.state_.banned
-    ours = set(capabilities_of(model).rows.column("id"))
-    model.merge(other)
-    theirs = capabilities_of(other).rows.column("id")
-    count_once(model, {row_id: None for row_id in theirs if row_id not in ours})
-    remove(model, capabilities_of(model).rows.having("digest", banned))
-    drop_from_holdout(model, holdout_rows(model).having("digest", banned))
-    if capabilities_of(other).rows.has_any("group"):
-        _take_groups(model, capabilities_of(other).rows)
-    model.state_ = model.state_.banning(banned).with_caches(caches_of(other))
+def edit_vocabulary(state: ModelState, method: str, argument: object) -> Change:
+    """Call one of fusion's methods that change only its vocabulary."""
+    if not state.has_vocabulary:
+        raise ValueError(f"{method} needs a RAIL model on an encoder that embeds text.")
+    head = getattr(state.head_copy(), method)(argument)
+    return Change(state.with_head(head), HistoryEntry.now("edit", 0))

@@ -5,11 +5,10 @@ from dataclasses import asdict
 from sklearn.base import BaseEstimator
 
 from skcl._core import Label, Record, accuracy_interval
-from skcl._holdout import holdout_of
-from skcl.classifier._classifier import ImageClassifier
-from skcl.classifier._labels import can_answer
-from skcl.pipeline import capabilities_of
+from skcl.classifier._classifier import state_of
+from skcl.rail import left_out_tally
 
+ON_THE_HOLDOUT = "the holdout, which is never learned"
 _LATEST_CHECKS = 30  # earlier ones were of a worse model
 
 
@@ -21,7 +20,8 @@ def figure(name: str, n_right: int, count: int, measured_on: str) -> Record:
 
 def how_left_out(model: BaseEstimator) -> str:
     """Say in a few words what the model's leave-one-out accuracy is measured on."""
-    if not (rows := capabilities_of(model).rows).has_any("group"):
+    rows = state_of(model).rows
+    if not rows.has_any("group"):
         return "learned images, each left out alone: too high if some were taken together"
     text, groups = "learned images, each left out with its group", rows.column("group")
     of_class: dict[Label, set[str | None]] = {}
@@ -36,42 +36,47 @@ def how_left_out(model: BaseEstimator) -> str:
 
 def holdout_facts(model: BaseEstimator) -> Record | None:
     """Return ``calibration_`` for JSON, if the model has a holdout and can answer."""
-    able = capabilities_of(model)
-    calibrated = holdout_of(able.model) is not None and can_answer(model)
-    return asdict(able.model.calibration_) if calibrated else None
+    state = state_of(model)
+    is_calibrated = state.holdout is not None and state.can_answer
+    return asdict(state.head.calibration_) if is_calibrated else None
 
 
-def random_checks(model: ImageClassifier, batch: str | None) -> Record | None:
+def random_checks(model: BaseEstimator, batch: str | None) -> Record | None:
     """Return the accuracy on the latest images that the Label page drew at random for `batch`."""
-    answers = [e for e in model.history() if e.action == "label" and e.batch == batch]
-    n_forgotten = len(answers) - len(capabilities_of(model).rows.having("batch", [batch]))
-    checks = [entry for entry in answers[max(n_forgotten, 0) :] if entry.n_scored]
-    if not (checks := checks[-_LATEST_CHECKS:]):
+    state = state_of(model)
+    answers = [e for e in state.history.entries if e.action == "label" and e.batch == batch]
+    n_forgotten = max(len(answers) - len(state.rows.having("batch", [batch])), 0)
+    checks = [entry for entry in answers[n_forgotten:] if entry.n_scored][-_LATEST_CHECKS:]
+    if not checks:
         return None
     measured_on = f"the latest random images of {batch!r}, each before it was learned"
     return figure("batch", sum(entry.n_right for entry in checks), len(checks), measured_on)
 
 
+def _on_last_batch(model: BaseEstimator) -> Record | None:
+    last = next((e for e in reversed(state_of(model).history.entries) if e.n_scored), None)
+    if last is None:
+        return None
+    if last.action == "label":
+        return random_checks(model, last.batch)
+    batch = "the last batch" if last.batch is None else f"the batch {last.batch!r}"
+    return figure("batch", last.n_right, last.n_scored, f"{batch}, before it was learned")
+
+
+def _on_holdout(model: BaseEstimator) -> Record | None:
+    facts = holdout_facts(model)
+    if facts is None or not facts["n_images"]:
+        return None
+    return figure("holdout", facts["n_right"], facts["n_images"], ON_THE_HOLDOUT)
+
+
 def figures_on_new_images(model: BaseEstimator) -> list[Record]:
     """Return the accuracy on the last batch that was scored, and on the holdout."""
-    entries = model.history() if isinstance(model, ImageClassifier) else []
-    found: list[Record] = []
-    last = next((entry for entry in reversed(entries) if entry.n_scored), None)
-    if last and last.action == "label":
-        found += filter(None, [random_checks(model, last.batch)])
-    elif last:
-        batch = "the last batch" if last.batch is None else f"the batch {last.batch!r}"
-        found.append(
-            figure("batch", last.n_right, last.n_scored, f"{batch}, before it was learned")
-        )
-    if (facts := holdout_facts(model)) and facts["n_images"]:
-        counts = facts["n_right"], facts["n_images"]
-        found.append(figure("holdout", *counts, "the holdout, which is never learned"))
-    return found
+    return list(filter(None, [_on_last_batch(model), _on_holdout(model)]))
 
 
 def figures_of(model: BaseEstimator) -> list[Record]:
     """As `figures_on_new_images`, after leave-one-out on the rows that the model calibrates by."""
-    n_right, count = capabilities_of(model).left_out_tally()
+    n_right, count = left_out_tally(state_of(model).head)
     left_out = [figure("leave_one_out", n_right, count, how_left_out(model))] if count else []
     return left_out + figures_on_new_images(model)

@@ -1,39 +1,65 @@
-"""Taking images out of a model and its holdout.
-
-`former` stands for the rows of the holdouts that `undo` could bring back. A forget drops the steps
-that have those. A function that takes them returns the images that it forgot there, or outside the
-model, so that their traces can be cleared too.
-"""
+"""Taking images out of a model, its holdout, and the holdouts that `undo` could bring back."""
 
 import os
-import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from skcl._core import Data, check_labels, some_of
-from skcl._images import digest_at
+from skcl._core import Data, check_labels, check_row_labels, some_of
+from skcl._images import as_pictures, digest_at
 from skcl._store import Row, Store
-from skcl.classifier._calibrating import holdout_rows
-from skcl.classifier._correcting import (
-    drop_from_holdout,
-    remove,
-    remove_copies,
-    require_found,
-    rows_at,
-    rows_to_correct,
-    warn_of_lost,
+from skcl.classifier._changes import Change, former_holdouts, rows_lost
+from skcl.classifier._correcting import require_correctable, require_found, warn_of_lost
+from skcl.classifier._history import HistoryEntry
+from skcl.classifier._image_rows import (
+    by_digest,
+    count_images,
+    names_of,
+    rows_in_folder,
+    rows_named,
 )
-from skcl.classifier._labels import classes_of
 from skcl.classifier._missing import deleted_among, find_missing
-from skcl.classifier._names import drop_unused_names
-from skcl.classifier._traces import cached, digests_in
+from skcl.classifier._names import without_unused_names
+from skcl.classifier._recognising import has_rows_without_image, recognised, with_files_recognised
+from skcl.classifier._removing import without_copies, without_held_out, without_rows
+from skcl.classifier._reports import ForgetReport
+from skcl.classifier._state import ModelState
 from skcl.datasets import read_image_list, unpacked_folders
-from skcl.pipeline import IncrementalPipeline, by_digest, capabilities_of, names_of
+from skcl.embedding import in_cache
+from skcl.rail import corrects_rows
+
+
+def _change(before: ModelState, after: ModelState, elsewhere: Iterable[Row] = ()) -> Change:
+    """Describe a forget. Images `elsewhere` are in a former holdout, a cache or a copy."""
+    learned = rows_lost(before.rows, after.rows)
+    held_out = rows_lost(before.holdout_rows, after.holdout_rows)
+    staying = after.digests
+    others = [row for row in elsewhere if row.digest not in staying]
+    at_same_paths = after.rows.having("path", {row.path for row in learned} - {None})
+    in_use = {row.path for row in at_same_paths if not row.replaced}
+    report = ForgetReport(
+        forgotten=[{"id": row.id, "label": row.label, "path": row.path} for row in learned],
+        n_images=count_images(learned),
+        from_holdout=count_images(held_out),
+        not_in_model=len({r.digest for r in others} - {r.digest for r in learned + held_out}),
+        earlier_images_at=sorted({str(r.path) for r in at_same_paths if r.path not in in_use}),
+        notes=[],
+    )
+    erased = learned + held_out + others
+    is_changed = (
+        after.rows is not before.rows
+        or after.holdout is not before.holdout
+        or after.forgotten != before.forgotten
+        or any(row.digest not in before.forgotten for row in others)
+    )
+    n_images = count_images(erased) or before.n_images() - after.n_images()
+    entry = HistoryEntry.now("forget", n_images) if is_changed else None
+    return Change(after, entry, report, erased)
 
 
 @dataclass
-class Match:
+class _Match:
     """The rows that a path, id, digest or folder stands for."""
 
     learned: list[Row] = field(default_factory=list)
@@ -50,34 +76,32 @@ def _files_in(folder: str) -> list[str]:
     return [os.path.join(top, file) for top, _, files in walk for file in files]
 
 
-def _learned(model: IncrementalPipeline, names: Sequence[str]) -> dict[str, list[Row]]:
-    """Return the rows of each name. A folder need not exist."""
-    named = dict(zip(names, rows_to_correct(model, names), strict=True))
-    rows = capabilities_of(model).rows
-    for digest, same in by_digest(rows, names).items():
-        named[str(digest)] += same
-    folders = [name for name in names if not named[name] and not os.path.isfile(name)]
-    paths = set(filter(None, rows.column("path"))) if folders else set()
-    for name in folders:
-        inside = os.path.join(os.path.abspath(name), "")
-        named[name] = rows.having("path", (path for path in paths if path.startswith(inside)))
-        # What it holds now may have been learned from a copy elsewhere.
-        copies = rows_to_correct(model, [file for file in _files_in(name) if file not in paths])
-        named[name] += [row for some in copies for row in some]
+def _rows_at(rows: Store, names: Sequence[str]) -> dict[str, list[Row]]:
+    """Return those of `rows` that each id, digest, path or folder stands for."""
+    if not len(rows):
+        return {name: [] for name in names}
+    named = dict(zip(names, rows_named(rows, names), strict=True))
+    for digest, copies in by_digest(rows, names).items():
+        named[str(digest)] += copies
+    for folder in names:
+        if not named[folder] and not os.path.isfile(folder):
+            named[folder] = rows_in_folder(rows, folder)
+            # What it holds now may have been learned from a copy elsewhere.
+            known = {row.path for row in named[folder]}
+            others = [file for file in _files_in(folder) if file not in known]
+            named[folder] += [row for copies in rows_named(rows, others) for row in copies]
     return named
 
 
-def _overwritten(model: IncrementalPipeline, names: Sequence[str]) -> dict[str, list[Row]]:
-    """Return the rows of the last image that was learned at each path, and then overwritten."""
-    rows = capabilities_of(model).rows
-    last = {row.path: row.digest for row in rows.having("path", map(os.path.abspath, names))}
-    images = by_digest(rows, last.values())
-    return {name: images[last.get(os.path.abspath(name))] for name in names}
+def _overwritten(rows: Store, name: str) -> list[Row]:
+    """Return the rows of the last image that was learned at a path, and then overwritten."""
+    at_path = rows.having("path", [os.path.abspath(name)])
+    return rows.having("digest", [at_path[-1].digest]) if at_path else []
 
 
-def _only_outside(model: IncrementalPipeline, names: Sequence[str]) -> Iterator[tuple[str, Row]]:
+def _only_outside(state: ModelState, names: Sequence[str]) -> Iterator[tuple[str, Row]]:
     """Make up rows for images that the model lacks, but that are in a cache or were unpacked."""
-    at_paths = capabilities_of(model).rows.having("path", map(os.path.abspath, names))
+    at_paths = state.rows.having("path", map(os.path.abspath, names))
     # Such a path names the image that was last seen there, whatever is there now.
     taken = {row.path for row in at_paths if not row.replaced}
     candidates: list[tuple[str, str | None, str | None]] = []  # a name, a digest and a path
@@ -87,136 +111,156 @@ def _only_outside(model: IncrementalPipeline, names: Sequence[str]) -> Iterator[
         elif os.path.abspath(name) not in taken:
             paths = _files_in(name) if os.path.isdir(name) else [os.path.abspath(name)]
             candidates += [(name, digest_at(path), path) for path in paths]
-    own = digests_in(model).union(model.state_.unplaced.column("digest"))
-    in_cache = cached(model, [digest for _, digest, _ in candidates if digest])
+    unknown = {digest for _, digest, _ in candidates if digest} - state.digests
+    cached = {digest for folder in state.caches for digest in in_cache(folder, unknown)}
     unpacked = unpacked_folders(path for _, _, path in candidates)
     for name, digest, path in candidates:
-        is_left = digest in in_cache or os.path.dirname(path or "") in unpacked
-        if digest and is_left and digest not in own:
-            yield name, Row(digest, "", digest=digest, path=path)
+        if digest in unknown and (digest in cached or os.path.dirname(path or "") in unpacked):
+            yield name, Row(str(digest), "", digest=digest, path=path)
 
 
-def _matches(
-    model: IncrementalPipeline, names: Sequence[str], former: Sequence[Store]
-) -> dict[str, Match]:
-    matches = {name: Match() for name in names}
+def _matches(state: ModelState, names: Sequence[str]) -> dict[str, _Match]:
+    matches = {
+        name: _Match(held_out=rows) for name, rows in _rows_at(state.holdout_rows, names).items()
+    }
     names = list(matches)
-    for name, rows in rows_at(holdout_rows(model), names).items():
-        matches[name].held_out += rows
-    for holdout in former:
-        for name, rows in rows_at(holdout, names).items():
+    for holdout in former_holdouts(state):
+        for name, rows in _rows_at(holdout, names).items():
             matches[name].elsewhere += rows
-    for name, row in _only_outside(model, names):
+    for name, row in _only_outside(state, names):
         matches[name].elsewhere.append(row)
-    if capabilities_of(model).corrects_rows:
-        learned, overwritten = _learned(model, names), _overwritten(model, names)
-        for name, match in matches.items():
+    if corrects_rows(state.head):
+        for name, rows in _rows_at(state.rows, names).items():
+            match = matches[name]
             # An image of a former holdout may have been learned since, from another path.
             digests = filter(None, (row.digest for row in match.elsewhere))
-            match.learned = learned[name] + capabilities_of(model).rows.having("digest", digests)
+            match.learned = rows + state.rows.having("digest", digests)
             if not match.learned and not match.held_out:
-                match.learned = overwritten[name]
+                match.learned = _overwritten(state.rows, name)
     return matches
 
 
-def _require_correctable(model: IncrementalPipeline, matches: Mapping[str, Match]) -> None:
+def _require_correctable_for(state: ModelState, matches: Mapping[str, _Match]) -> None:
     """Refuse a model that cannot forget learned images, unless only others are named."""
     if not all(match.rows for match in matches.values()):
-        rows_to_correct(model, [])
+        require_correctable(state)
 
 
-def _forget_learned(model: IncrementalPipeline, matches: Mapping[str, Match]) -> None:
-    rows = capabilities_of(model).rows
+def _forget_for_good(before: ModelState, matches: Mapping[str, _Match]) -> Change:
     gone = {row.id: row for match in matches.values() for row in match.learned}
-    same_images = rows.having("digest", {row.digest for row in gone.values()} - {None})
+    same_images = before.rows.having("digest", {row.digest for row in gone.values()} - {None})
     staying = {row.digest for row in same_images if row.id not in gone}
-    whole = [row for row in gone.values() if row.digest not in staying]
-    files = {digest_at(name): name for name in matches} if len(rows.dropped) else {}
-    remove(model, whole, {digest: name for digest, name in files.items() if digest})
-    remove_copies(model, [row for row in gone.values() if row.digest in staying])
-    model.state_ = model.state_.banning(row.digest for row in whole if row.digest)
+    whole_images = [row for row in gone.values() if row.digest not in staying]
+    files = {digest_at(name) or "": name for name in matches} if len(before.rows.dropped) else {}
+    state = without_rows(before, whole_images, files)
+    state = without_copies(state, [row for row in gone.values() if row.digest in staying])
 
-
-def _forget_for_good(model: IncrementalPipeline, matches: Mapping[str, Match]) -> list[Row]:
-    if any(match.learned for match in matches.values()):
-        _forget_learned(model, matches)
     held_out = [row for match in matches.values() for row in match.held_out]
     elsewhere = [row for match in matches.values() for row in match.elsewhere]
-    digests = {row.digest for row in held_out + elsewhere if row.digest}
-    drop_from_holdout(model, held_out + holdout_rows(model).having("digest", digests))
-    model.state_ = model.state_.banning(digests)
-    return elsewhere
+    digests = {row.digest for row in held_out + elsewhere} - {None}
+    state = without_held_out(state, held_out + state.holdout_rows.having("digest", digests))
+    return _change(before, state.forgetting(whole_images + held_out + elsewhere), elsewhere)
 
 
-def forget_images(model: IncrementalPipeline, images: Data, former: Sequence[Store]) -> list[Row]:
+def forget_images(state: ModelState, images: Data) -> Change:
     """Remove images by path, id, digest or folder, and keep `learn` from taking them again."""
-    names = names_of([images] if isinstance(images, str | os.PathLike) else images)
-    matches = _matches(model, names, former)
-    _require_correctable(model, matches)
+    names = names_of(images)
+    state = with_files_recognised(state, names)
+    matches = _matches(state, names)
+    _require_correctable_for(state, matches)
     require_found(list(matches), [match.rows for match in matches.values()])
-    return _forget_for_good(model, matches)
+    return _forget_for_good(state, matches)
 
 
-def forget_from(
-    model: IncrementalPipeline, file: Path, encoding: str | None, former: Sequence[Store]
-) -> list[Row]:
+def forget_from(state: ModelState, file: Path, encoding: str | None) -> Change:
     """As `forget_images`, from a list. An image that the model does not have is reported."""
-    listed = read_image_list(file, encoding)
-    beside = _matches(model, list(listed.values()), former)
-    lacking = [name for name, path in listed.items() if not beside[path].rows]
-    as_written = _matches(model, lacking, former)
+    paths = read_image_list(file, encoding)  # from each name, as if it lay beside the list
+    state = with_files_recognised(state, [*paths, *paths.values()])
+    beside = _matches(state, list(paths.values()))
+    lacking = [name for name, path in paths.items() if not beside[path].rows]
+    as_written = _matches(state, lacking)
+    _require_correctable_for(state, as_written)
     matches = {name: match for name, match in (beside | as_written).items() if match.rows}
-    _require_correctable(model, as_written)
     if not matches:
         require_found(lacking, [as_written[name].rows for name in lacking])
     warn_of_lost([name for name in lacking if name not in matches], file)
-    return _forget_for_good(model, matches)
+    return _forget_for_good(state, matches)
 
 
-def forget_missing(model: IncrementalPipeline, former: Sequence[Store]) -> list[Row]:
+def forget_ids(before: ModelState, ids: Data) -> Change:
+    """Remove rows by id or path. `learn` may take their images again."""
+    names = names_of(ids)
+    require_correctable(before)
+    before = with_files_recognised(before, names)
+    rows_of_names = rows_named(before.rows, names)
+    require_found(names, rows_of_names)
+    return _change(before, without_rows(before, [row for rows in rows_of_names for row in rows]))
+
+
+def forget_labelled(before: ModelState, X: Data, y: Data) -> Change:
+    """Remove one row for each image under its label. `learn` may take the image again."""
+    pictures = as_pictures(X)
+    labels = check_row_labels(y, len(pictures)).tolist()
+    require_correctable(before)
+    if has_rows_without_image(before):
+        before = recognised(before, pictures, before.features(pictures))
+    rows_of_image = by_digest(before.rows, (picture.digest for picture in pictures))
+    gone, n_taken = [], Counter[tuple[str, object]]()
+    for picture, label in zip(pictures, labels, strict=True):
+        own = [row for row in rows_of_image[picture.digest] if row.label == label]
+        if n_taken[picture.digest, label] >= len(own):
+            raise ValueError(
+                f"The model has no image {picture.path or picture.digest} as {label!r}."
+            )
+        gone.append(own[n_taken[picture.digest, label]])
+        n_taken[picture.digest, label] += 1
+    files = {picture.digest: picture for picture in pictures}
+    return _change(before, without_rows(before, gone, files))
+
+
+def forget_missing(before: ModelState) -> Change:
     """Remove the images whose files were deleted, or have been seen to hold other images."""
-    missing = find_missing(model)
+    missing = find_missing(before)
     if missing.learned or not missing.held_out:
-        rows_to_correct(model, [])
-    remove(model, missing.learned)
-    drop_from_holdout(model, missing.held_out)
-    for note in missing.notes:
-        warnings.warn(note, stacklevel=3)
-    return _no_longer_in(model, (row for rows in former for row in deleted_among(model, rows)))
+        require_correctable(before)
+    state = without_held_out(without_rows(before, missing.learned), missing.held_out)
+    elsewhere = [row for rows in former_holdouts(before) for row in deleted_among(state, rows)]
+    change = _change(before, state, elsewhere)
+    report = replace(change.report, spared=missing.n_spared, notes=missing.notes)
+    return replace(change, report=report)
 
 
-def _no_longer_in(model: IncrementalPipeline, rows: Iterable[Row]) -> list[Row]:
-    own = digests_in(model)
-    return [row for row in rows if row.digest not in own]
-
-
-def forget_classes(model: IncrementalPipeline, labels: Data, former: Sequence[Store]) -> list[Row]:
+def forget_classes(before: ModelState, labels: Data) -> Change:
     """Remove the images of `labels`. A label may be one that only a holdout has."""
-    labels, classes = check_labels(labels, "labels").tolist(), classes_of(model)
-    renames = model.state_.renames.items()
-    old_names = [old for old, now in renames if now in labels and old not in classes]
-    held_out = holdout_rows(model).having("label", labels)
-    elsewhere = [row for rows in former for row in rows.having("label", labels + old_names)]
-    only_aside = {row.label for row in held_out + elsewhere}.difference(classes)
-    if learned := [label for label in labels if label not in only_aside]:
-        model.forget_classes(learned)
-    drop_from_holdout(model, held_out)
-    return _no_longer_in(model, elsewhere)
+    labels, classes = check_labels(labels, "labels").tolist(), set(before.classes)
+    old_names = [old for old, now in before.renames.items() if now in labels and old not in classes]
+    held_out = before.holdout_rows.having("label", labels)
+    elsewhere = [
+        row for rows in former_holdouts(before) for row in rows.having("label", labels + old_names)
+    ]
+    only_aside = {row.label for row in held_out + elsewhere} - classes
+    learned = [label for label in labels if label not in only_aside]
+    state = before.with_head(before.head_copy().forget_classes(learned)) if learned else before
+    return _change(before, without_held_out(state, held_out), elsewhere)
 
 
-def forget_holdout(model: IncrementalPipeline, former: Sequence[Store]) -> list[Row]:
-    model.forget_holdout()
-    return _no_longer_in(model, (row for rows in former for row in rows))
+def forget_holdout(before: ModelState) -> Change:
+    if before.holdout is None:
+        raise ValueError("The model has no holdout.")
+    state = before.with_head(before.head_copy().forget_holdout())
+    return _change(before, state, (row for rows in former_holdouts(before) for row in rows))
 
 
-def forget_batch(model: IncrementalPipeline, name: str) -> None:
-    rows_to_correct(model, [])
-    rows = capabilities_of(model).rows
-    if not (gone := rows.having("batch", [name]) if isinstance(name, str) else []):
-        known = list(dict.fromkeys(filter(None, rows.column("batch"))))
-        have = (
-            f"Its batches are {some_of(known, 20)}." if known else "None of its batches has a name."
+def forget_batch(before: ModelState, name: str) -> Change:
+    require_correctable(before)
+    gone = before.rows.having("batch", [name]) if isinstance(name, str) else []
+    if not gone:
+        batches = list(dict.fromkeys(filter(None, before.rows.column("batch"))))
+        hint = (
+            f"Its batches are {some_of(batches, 20)}."
+            if batches
+            else "None of its batches has a name."
         )
-        raise ValueError(f"The model has no image from a batch called {name!r}. {have}")
-    remove(model, gone)
-    drop_unused_names(model, {row.label for row in gone})
+        raise ValueError(f"The model has no image from a batch called {name!r}. {hint}")
+    state = without_unused_names(without_rows(before, gone), {row.label for row in gone})
+    return _change(before, state)

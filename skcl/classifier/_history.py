@@ -1,16 +1,13 @@
-"""The changes that were made to a model, and the way back from the latest ones."""
+"""The changes that were made to a model."""
 
 import datetime
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-from skcl._core import Label, Part, PartGone, Reader, Record, Writer, accuracy_interval, require
-from skcl._store import UNDO_STEPS, Row, Store
-from skcl.classifier._labels import classes_of
-from skcl.pipeline import IncrementalPipeline, capabilities_of, copy_of, embedder_of
+from skcl._core import Part, PartGone, Reader, Record, Writer, accuracy_interval, require
+from skcl._store import NO_ROWS, Store
 
-_ONLY_ADDING = ("learn", "label", "confirm", "merge", "calibrate")
 _ANSWERS_A_POINT = 20
 
 
@@ -23,7 +20,7 @@ class HistoryEntry:
     action : str
         ``"learn"``, ``"relabel"``, ``"confirm"``, ``"rename"``, ``"merge"``, ``"refit"``,
         ``"calibrate"`` or ``"forget"``; ``"label"`` for one answer on the server's Label page; or
-        ``"edit"`` for a change to the vocabulary or the ids alone, or one made to a step directly.
+        ``"edit"`` for a change to the vocabulary alone, or one made to ``head_`` directly.
     batch : str or None
         The name that was given.
     time : str or None
@@ -47,6 +44,12 @@ class HistoryEntry:
     accuracy_before: float | None = None
     n_scored: int = 0
     n_learned_before: int | None = None
+
+    @classmethod
+    def now(cls, action: str, n_images: int, batch: str | None = None) -> Self:
+        """Return the entry of a change that is being made."""
+        time = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+        return cls(action, batch, time, n_images)
 
     @property
     def n_right(self) -> int:
@@ -95,125 +98,33 @@ def with_answers_joined(entries: Sequence[HistoryEntry]) -> list[HistoryEntry]:
     return list(map(_joined, runs))
 
 
-def count_images(rows: Iterable[Row]) -> int:
-    """Return how many images `rows` are of. A row that is not of a known image counts as one."""
-    return len({row.digest or row.id for row in rows})
-
-
-def lists_every_image(model: IncrementalPipeline) -> bool:
-    """Say whether the model has a row, with or without features, for all that it has learned."""
-    reads_images = embedder_of(model) is not None and not len(model.state_.unplaced)
-    return reads_images or capabilities_of(model).keeps_every_row
-
-
-def total_of(model: IncrementalPipeline) -> int:
-    """Return how many images a model has learned, or their weight if it cannot count them."""
-    if lists_every_image(model):
-        digests = capabilities_of(model).rows.column("digest")
-        return len(set(digests) - {None}) + digests.count(None)
-    return count_labelled(model, classes_of(model))
-
-
-def count_labelled(model: IncrementalPipeline, labels: Collection[Label]) -> int:
-    """As `total_of`, for the images that have one of `labels`."""
-    if lists_every_image(model):
-        return count_images(capabilities_of(model).rows.having("label", labels))
-    weights = zip(classes_of(model), getattr(model[-1], "class_count_", ()), strict=False)
-    return round(sum(weight for label, weight in weights if label in labels))
-
-
-def rows_lost(before: Store, after: Store) -> list[Row]:
-    """Return the rows that only `before` has, without reading the blocks that both share."""
-    old = Store(tuple(block for block in before.blocks if block not in after.blocks))
-    new = Store(tuple(block for block in after.blocks if block not in before.blocks))
-    return old.having("id", set(old.column("id")).difference(new.column("id")))
-
-
 @dataclass(frozen=True, eq=False)
 class History:
-    """Entries, and for the latest ones the model as it was before each.
+    """Entries, and for the latest ones the model's state from before each.
 
-    Those models share their rows with the present one, and have no solver if that can be computed
+    Those states share their rows with the present one, and have no solver if that can be computed
     from the rows. None goes back past a change that removed an image, so none has such an image.
     """
 
-    rows: Store  # of the model after the last entry, by which a change without one shows
     entries: tuple[HistoryEntry, ...] = ()
-    before: tuple[Part[IncrementalPipeline], ...] = ()
-
-    @classmethod
-    def of(cls, model: IncrementalPipeline) -> Self:
-        """Return one entry for all that a model has learned without a history."""
-        rows = capabilities_of(model).rows
-        if not classes_of(model):
-            return cls(rows)
-        day = max(filter(None, rows.column("date")), default=None)
-        return cls(rows, (HistoryEntry("learn", None, day, total_of(model)),))
-
-    def following(self, model: IncrementalPipeline) -> Self:
-        """Add an entry if the model's classifier was changed directly."""
-        rows = capabilities_of(model).rows
-        if rows is self.rows or not (len(rows) or len(self.rows)):
-            return self
-        changed = rows_lost(self.rows, rows) or rows_lost(rows, self.rows)
-        return self.then(model, "edit", count_images(changed), None, None)
-
-    def then(
-        self,
-        model: IncrementalPipeline,
-        action: str,
-        n_images: int,
-        batch: str | None,
-        before: IncrementalPipeline | None,
-        **score: Any,
-    ) -> Self:
-        """Add the change that led from `before` to `model`. Without `before` it is final."""
-        time = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-        entries = (*self.entries, HistoryEntry(action, batch, time, n_images, **score))
-        ways: tuple[Part[IncrementalPipeline], ...] = ()
-        if before is not None and (most := capabilities_of(model).undo_steps(before[-1])):
-            ways = (*self.before, Part(before))[-most:]
-        return replace(self, rows=capabilities_of(model).rows, entries=entries, before=ways)
-
-    def models_before(self, action: str) -> list[IncrementalPipeline]:
-        """Return the model as it was before each such change that can still be undone."""
-        pairs = zip(reversed(self.entries), reversed(self.before), strict=False)
-        return [before.value for entry, before in pairs if entry.action == action]
-
-    def undone(self, model: IncrementalPipeline) -> tuple[IncrementalPipeline, Self]:
-        """Return `model` as it was before the last entry, and the history up to there."""
-        if not self.entries:
-            raise ValueError("There is nothing to undo.")
-        last = self.entries[-1]
-        if last.action == "forget":
-            raise ValueError(
-                "The last change was a forget, which cannot be undone: the model keeps nothing of "
-                "a forgotten image. To have it back, learn it again with --relearn."
-            )
-        if not self.before:
-            raise ValueError(
-                f"The last change, a {last.action}, cannot be undone. The model keeps the way back "
-                f"from its last {UNDO_STEPS} changes, or fewer if it keeps no rows or has new "
-                "landmarks. It keeps none from one that removed an image, was made without a "
-                "history, or changed the sums of a primal without rows. forget can remove images."
-            )
-        earlier = copy_of(self.before[-1].value)
-        able = capabilities_of(earlier)
-        able.learner.device = capabilities_of(model).learner.device
-        able.wake(model[-1] if last.action in _ONLY_ADDING else None)
-        rows = capabilities_of(earlier).rows
-        return earlier, replace(self, rows=rows, entries=self.entries[:-1], before=self.before[:-1])
+    ways_back: tuple[Part[Any], ...] = ()
+    rows: Store = NO_ROWS  # of the head after the last change, by which one made directly shows
 
     def to_record(self, out: Writer) -> Record:
+        def write(state: Any) -> Record:
+            return state.to_record(out)
+
         try:
-            before = [out.part(part, out.estimator) for part in self.before]
+            before = [out.part(state, write, has_paths=True) for state in self.ways_back]
         except PartGone:  # the file that had them was overwritten; the model itself is whole
             before = []
         return {"entries": out.table([asdict(entry) for entry in self.entries]), "before": before}
 
     @classmethod
-    def from_record(cls, record: Record, file: Reader, model: IncrementalPipeline) -> Self:
+    def from_record(
+        cls, record: Record, file: Reader, read_state: Callable[[Record], Any], rows: Store
+    ) -> Self:
         entries = tuple(HistoryEntry(**entry) for entry in file.table(record["entries"]))
-        before = tuple(file.part(name, file.estimator) for name in record["before"])
-        require(len(before) <= len(entries), "there are more steps to undo than changes")
-        return cls(capabilities_of(model).rows, entries, before)
+        ways_back = tuple(file.part(name, read_state) for name in record["before"])
+        require(len(ways_back) <= len(entries), "there are more steps to undo than changes")
+        return cls(entries, ways_back, rows)

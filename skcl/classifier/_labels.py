@@ -5,76 +5,63 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from sklearn.base import BaseEstimator
-
 from skcl._core import Label
+from skcl.classifier._state import ModelState
 from skcl.datasets import LIST_FILES, ImageSet, plain_name, without_point
-from skcl.pipeline import IncrementalPipeline, capabilities_of, classifier_of
 
 _PAIRS_SHOWN = 10
 _LONGEST_TYPED = 100  # the slips of a label take the square of its length
 
 
-def classes_of(model: BaseEstimator) -> list[Label]:
-    classes = getattr(classifier_of(model), "classes_", None)
-    return [] if classes is None else classes.tolist()
-
-
-def can_answer(model: BaseEstimator) -> bool:
-    """Say whether the model has a class with images, or under fusion with a name."""
-    able = capabilities_of(model)
-    return bool(classes_of(model) and (able.fused or able.model.class_count_.any()))
-
-
-def renames_of(model: BaseEstimator) -> dict[Label, Label]:
+def renames_in_force(state: ModelState) -> dict[Label, Label]:
     """Return today's label for each former one, unless a class has that name again."""
-    if not isinstance(model, IncrementalPipeline) or not model.state_.renames:
-        return {}
-    known = set(classes_of(model))
-    return {old: now for old, now in model.state_.renames.items() if old not in known}
+    classes = set(state.classes) if state.renames else ()
+    return {old: now for old, now in state.renames.items() if old not in classes}
 
 
-def as_renamed(model: BaseEstimator, labels: Iterable[Label]) -> list[Label]:
+def as_renamed(state: ModelState, labels: Iterable[Label]) -> list[Label]:
     """Return what `labels` stand for today. A former number may have been read as text."""
-    renames = {str(old): now for old, now in renames_of(model).items()}
+    renames = {str(old): now for old, now in renames_in_force(state).items()}
     return [renames.get(str(label), label) for label in labels]
 
 
-def as_labels(model: BaseEstimator, names: Sequence[str]) -> list[Label]:
-    """Return the model's labels for names typed or read as text. New ones take their type."""
-    labels = classes_of(model)
-    known = {plain_name(str(label)): label for label in labels}
-    if labels and not isinstance(labels[0], str):
-        new = [name for name in dict.fromkeys(names) if name not in known]
-        if text := [name for name in new if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name)]:
-            raise ValueError(
-                f"The model's labels are numbers, and {text[0]!r} is not a plain integer. "
-                "Use numbers, or give the model names with rename_classes."
-            )
-        known |= {name: int(name) for name in new}
-    return [known.get(plain_name(name), plain_name(name)) for name in names]
+def as_labels(classes: Sequence[Label], names: Sequence[Label]) -> list[Label]:
+    """Return the labels for names that were typed or read as text. New ones take their type."""
+    if not all(isinstance(name, str) for name in names):
+        return list(names)
+    known = {plain_name(str(label)): label for label in classes}
+    if classes and not isinstance(classes[0], str):
+        for name in set(map(str, names)).difference(known):
+            if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name):
+                raise ValueError(
+                    f"The model's labels are numbers, and {name!r} is not a plain integer. "
+                    "Use numbers, or give the model names with rename_classes."
+                )
+            known[name] = int(name)
+    plain_names = (plain_name(str(name)) for name in names)
+    return [known.get(name, name) for name in plain_names]
 
 
-def labels_from_file(model: BaseEstimator, names: Sequence[str]) -> list[Label]:
+def labels_from_file(classes: Sequence[Label], names: Sequence[str]) -> list[Label]:
     """As `as_labels`, with "1" and "1.0" as one class, under the spelling that came first."""
-    known = list(map(str, classes_of(model)))
+    known = list(map(str, classes))
     first = {without_point(name): name for name in reversed([*known, *names])}
     spellings = {name: first[without_point(name)] for name in set(names).difference(known)}
-    return as_labels(model, [spellings.get(name, name) for name in names])
+    return as_labels(classes, [spellings.get(name, name) for name in names])
 
 
-def labels_for(model: BaseEstimator, images: ImageSet) -> list[Label]:
+def labels_for(classes: Sequence[Label], images: ImageSet) -> list[Label]:
     """As `labels_from_file`. A class with a name and a number keeps the one that the model has."""
-    names, known = images.labels.tolist(), set(map(str, classes_of(model)))
+    names, known = images.labels.tolist(), set(map(str, classes))
     others = [images.class_numbers.get(name) for name in names]
     if LIST_FILES in images.kind:
         folders = (plain_name(Path(path).parent.name) for path in images.paths)
         others = [v if v in known else folder for v, folder in zip(others, folders, strict=True)]
     pairs = zip(names, others, strict=True)
     names = [other if other in known and name not in known else name for name, other in pairs]
-    if not all(isinstance(label, str) for label in classes_of(model)):  # it can take no names
+    if not all(isinstance(label, str) for label in classes):  # it can take no names
         names = [images.class_numbers.get(name, name) for name in names]
-    return labels_from_file(model, names)
+    return labels_from_file(classes, names)
 
 
 def _bare(label: str) -> str:
@@ -92,14 +79,17 @@ def _slips(label: str) -> list[str]:
 
 def warn_of_look_alikes(classes: Iterable[Label], labels: Iterable[Label]) -> None:
     """Point out new `labels` that differ from one of `classes` by case, spacing or a letter."""
-    known, pairs = dict.fromkeys(classes), []
-    if not (new := [v for v in dict.fromkeys(labels) if isinstance(v, str) and v not in known]):
+    known = dict.fromkeys(label for label in classes if isinstance(label, str))
+    new = [v for v in dict.fromkeys(labels) if isinstance(v, str) and v not in known]
+    if not new:
         return
-    spellings = {slip: v for v in known if isinstance(v, str) for slip in _slips(v)}
-    others: dict[str, str] = {}  # two new labels are often a letter apart, and meant to be
+    class_of_slip = {slip: label for label in known for slip in _slips(label)}
+    first_spelling: dict[str, str] = {}  # two new labels are often a letter apart, and meant to be
+    pairs = []
     for label in new:
-        near = next((spellings[slip] for slip in _slips(label) if slip in spellings), None)
-        if (near := near or others.setdefault(_bare(label), label)) != label:
+        near = next((class_of_slip[slip] for slip in _slips(label) if slip in class_of_slip), None)
+        near = near or first_spelling.setdefault(_bare(label), label)
+        if near != label:
             pairs.append(f"{label!r} looks like {near!r}")
     if pairs:
         more = f", and {len(pairs) - _PAIRS_SHOWN} more" if len(pairs) > _PAIRS_SHOWN else ""

@@ -1,260 +1,343 @@
-"""Bringing a model into line with a source that it may have seen before."""
+"""Learning images: all that are given, or those of a source that a model has not seen before."""
 
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from skcl._core import Label, Record, evenly, learned_labels, take
-from skcl._holdout import among, holdout_of
-from skcl._images import identify
+from skcl._core import (
+    Data,
+    Label,
+    check_labels,
+    check_row_labels,
+    check_weights,
+    evenly,
+    learned_labels,
+    take,
+)
+from skcl._holdout import among
+from skcl._images import Picture, as_pictures, identify
+from skcl._store import Row
+from skcl.classifier._changes import Change
 from skcl.classifier._comparing import Differences, compare
-from skcl.classifier._correcting import remove
-from skcl.classifier._labels import classes_of, renames_of, warn_of_look_alikes
+from skcl.classifier._history import HistoryEntry
+from skcl.classifier._image_rows import count_images, new_rows, replaced_marks
+from skcl.classifier._labels import renames_in_force, warn_of_look_alikes
 from skcl.classifier._names import (
-    add_names,
     described_classes,
-    drop_unused_names,
     prompts_with,
     warn_of_missing_templates,
+    with_names,
+    without_unused_names,
 )
+from skcl.classifier._recognising import has_rows_without_image, recognised
+from skcl.classifier._removing import without_rows
+from skcl.classifier._reports import LearnReport
 from skcl.classifier._scoring import in_learned_groups
 from skcl.classifier._sources import Examples
-from skcl.pipeline import (
-    IncrementalPipeline,
-    capabilities_of,
-    embedder_of,
-    features_of,
-    learn_batch,
-    place_images,
-    with_paths_seen,
-)
+from skcl.classifier._state import ModelState
+from skcl.duct import DUCTClassifier
+from skcl.pipeline import needs_fit, transformed
+from skcl.rail import check_groups, corrects_rows, regroup, require_room
 
 _MOST_SCORED = 10_000  # the interval is then within a point either way
 
 
-@dataclass(frozen=True, kw_only=True)
-class LearnReport:
-    """What `ImageClassifier.learn` did. An image is given by its path, or else by its digest.
+@dataclass(frozen=True)
+class _Embedded:
+    """The features of the images at some places of a source."""
 
-    Attributes
-    ----------
-    n_new, n_known, n_held_out : int
-        How many images it learned, had learned already, and left out as marked val or test.
-    new_classes, new_names : list of labels
-        Those that got their first images, and those that are new and have only a name.
-    moved : list of (image, label, label)
-        The images that the source now has under another label: from the first to the second.
-    corrected : list of images
-        Those that keep the label that they were given, whatever the source says.
-    forgotten : list of images
-        Those that it left out, because they had been forgotten.
-    disputed : list of lists of (image, label)
-        For each image that has two labels, where it has each. A new one is not learned, and a
-        learned one keeps its label. To settle it, remove the wrong copy or row, and learn again.
-    in_holdout : list of images
-        Those that it left out, because the model is calibrated on them.
-    renamed : dict of label to label
-        The source's labels that stand for a class that has since been renamed.
-    n_regrouped : int
-        How many of the images that it had learned are now in another group.
-    n_scored, n_right : int
-        How many of the new images it predicted before learning them, and how many rightly. Those
-        are the ones whose class it knew and whose group it did not, up to 10,000.
-    """
+    places: list[int]
+    features: Any
 
-    n_new: int
-    n_known: int
-    n_held_out: int
-    new_classes: list[Label]
-    new_names: list[Label]
-    moved: list[tuple[str, Label, Label]]
-    corrected: list[str]
-    forgotten: list[str]
-    disputed: list[list[tuple[str, Label]]]
-    in_holdout: list[str]
-    renamed: dict[Label, Label]
-    n_regrouped: int
-    n_scored: int
-    n_right: int
-
-    @property
-    def accuracy_before(self) -> float | None:
-        """The share of the scored images that were right, if there were any."""
-        return self.n_right / self.n_scored if self.n_scored else None
+    def at(self, places: Sequence[int]) -> Any:
+        if places == self.places:
+            return self.features
+        numbers = {place: number for number, place in enumerate(self.places)}
+        return take(self.features, np.array([numbers[place] for place in places]))
 
 
-def _describe(model: IncrementalPipeline, changes: dict[str, Record]) -> None:
-    able = capabilities_of(model)
-    able.describe_rows(able.rows.updated(changes))
+def _ready_for(state: ModelState, pictures: list[Picture], labels: list[Label]) -> ModelState:
+    """Check that there is room for `pictures`, and fit any transformer that has yet to be."""
+    if state.encoder is None:
+        raise ValueError("The model takes features, not images. Use partial_fit.")
+    require_room(state.head, len(pictures))
+    state = state.tied_to_encoder()
+    if not pictures or not any(map(needs_fit, state.transformers)):
+        return state
+    transformers = copy.deepcopy(state.transformers)
+    embeddings = replace(state, transformers=()).features(pictures)
+    transformed(transformers, embeddings, labels, may_fit=True)
+    return replace(state, transformers=transformers)
 
 
-def _follow_moves(
-    model: IncrementalPipeline, source: Examples, labels: list[Label], found: Differences
-) -> list[int]:
-    """Give moved images their new labels. Returns those that must be learned again for that."""
-    able, relabelled, removed, again = capabilities_of(model), {}, [], []
-    ids = [row.id for rows in found.moved.values() for row in rows]
-    dropped = {row.id for row in able.rows.dropped.having("id", ids)}
-    for at, rows in found.moved.items():
-        if at not in found.also_there and able.corrects_rows and rows[0].id not in dropped:
-            relabelled[rows[0].id], rows = at, rows[1:]
-        elif at not in found.also_there:
-            again.append(at)
-        removed += rows if able.corrects_rows else []
-    remove(model, removed, {source.pictures[at].digest: source.pictures[at] for at in found.moved})
-    if relabelled:
-        model.relabel(list(relabelled), [labels[at] for at in relabelled.values()])
-    changes: dict[str, Record] = {
-        i: {"filed_under": [source.labels[at]], "confirmed": False} for i, at in relabelled.items()
-    }
-    for row_id, at in relabelled.items():
-        if path := source.pictures[at].absolute_path:
-            changes[row_id] |= {"path": path, "replaced": False}
-    _describe(model, changes)
-    return again
+def with_rows(
+    state: ModelState, features: Any, rows: Sequence[Row], classes: Data | None = None
+) -> ModelState:
+    """Give the head new rows, with all that is known of their images."""
+    head = state.head_copy().learn_rows(features, rows, classes)
+    learned = (row.digest for row in rows if row.weight > 0)
+    return replace(state, head=head, forgotten=state.forgotten.difference(learned))
 
 
-def _regroup(model: IncrementalPipeline, source: Examples) -> int:
-    """Give learned images the groups that the source names, and count those that change."""
-    if source.groups is None:
-        return 0
-    able, pairs = capabilities_of(model), zip(source.pictures, source.groups, strict=True)
-    # As for a new image, the first place in the source counts.
-    groups = {picture.digest: group for picture, group in reversed(list(pairs)) if group}
-    rows = able.rows.having("digest", groups)
-    if changes := {r.id: groups[str(r.digest)] for r in rows if r.group != groups[str(r.digest)]}:
-        able.regroup(changes)
-    return len({row.digest for row in rows if row.id in changes})
+def learn_all(
+    state: ModelState,
+    X: Data,
+    y: Data,
+    classes: Data | None,
+    sample_weight: Data | None,
+    groups: Data | None,
+) -> Change:
+    """Learn every one of `X`, whether or not the model has it."""
+    pictures = as_pictures(X)
+    labels = check_row_labels(y, len(pictures)).tolist()
+    weights = check_weights(sample_weight, len(pictures)).tolist()
+    group_names = check_groups(groups, len(pictures))
+    has_only_names = state.has_vocabulary and not state.rows
+    are_numbered = set(labels) == set(range(len(state.classes)))  # as cross_val_predict does
+    if has_only_names and are_numbered and isinstance(state.classes[0], str):
+        labels = [state.classes[int(number)] for number in labels]
+
+    state = _ready_for(state, pictures, labels)
+    asked = [] if classes is None else check_labels(classes, "classes").tolist()
+    state = with_names(state, labels, asked)
+    features = state.features(pictures)
+    rows = new_rows(state.rows, pictures, labels)
+    rows = [
+        row._replace(weight=weights[at], group=None if group_names is None else group_names[at])
+        for at, row in enumerate(rows)
+    ]
+    state = state.with_cells(replaced_marks(state.rows, pictures))
+    n_images = count_images(row for row in rows if row.weight > 0)
+    return Change(with_rows(state, features, rows, classes), HistoryEntry.now("learn", n_images))
 
 
-def _pass_over_held_out(
-    model: IncrementalPipeline, source: Examples, found: Differences
-) -> Examples:
-    """Find the holdout's images that come in other bytes. Returns `source` with its features."""
-    holdout = holdout_of(model[-1])
-    if holdout is None or not found.new or capabilities_of(model).backbone is not None:
-        return source
-    wanted = [*found.new, *found.moved]
-    made = np.asarray(features_of(model, [source.pictures[at] for at in wanted]))
-    features = np.zeros((len(source.pictures), made.shape[1]), made.dtype)
-    features[wanted] = made
-    is_held_out = among(features[found.new], np.asarray(holdout.inputs.value), by_direction=False)
-    found.in_holdout += compress(found.new, is_held_out)
-    found.new = list(compress(found.new, ~is_held_out))
-    return replace(source, features=features)
+def _to_learn_again(state: ModelState, differences: Differences) -> list[int]:
+    """Return the moved images that have no row whose label could be changed."""
+    can_relabel, dropped = corrects_rows(state.head), state.rows.dropped
+    return [
+        at
+        for at, rows in differences.moved.items()
+        if at not in differences.also_there and (not can_relabel or dropped.has("id", rows[0].id))
+    ]
 
 
-def _learn_new(
-    model: IncrementalPipeline,
+def _without_held_out(
+    state: ModelState, differences: Differences, embedded: _Embedded
+) -> Differences:
+    """Pass over the holdout's images that come in other bytes."""
+    if state.holdout is None or state.fine_tunes or not differences.new:
+        return differences
+    features = np.asarray(embedded.at(differences.new))
+    is_held_out = among(features, np.asarray(state.holdout.inputs.value), by_direction=False)
+    return replace(
+        differences,
+        new=list(compress(differences.new, ~is_held_out)),
+        in_holdout=[*differences.in_holdout, *compress(differences.new, is_held_out)],
+    )
+
+
+def _with_moves(
+    state: ModelState, source: Examples, labels: list[Label], differences: Differences
+) -> ModelState:
+    """Give moved images their new labels, or else take their old rows out."""
+    if not corrects_rows(state.head):
+        return state
+    keeping_no_row = differences.also_there.union(_to_learn_again(state, differences))
+    removed, new_labels, cells = [], {}, {}
+    for at, rows in differences.moved.items():
+        if at in keeping_no_row:
+            removed += rows
+            continue
+        row, *copies = rows
+        removed += copies
+        new_labels[row.id] = labels[at]
+        cells[row.id] = {"filed_under": [source.labels[at]], "confirmed": False}
+        if source.pictures[at].path:
+            cells[row.id] |= {"path": source.pictures[at].absolute_path, "replaced": False}
+
+    files = {source.pictures[at].digest: source.pictures[at] for at in differences.moved}
+    state = without_rows(state, removed, files)
+    if new_labels:
+        state = state.with_head(state.head_copy().relabel(new_labels.keys(), new_labels.values()))
+    return state.with_cells(cells)
+
+
+def _with_groups(state: ModelState, source: Examples) -> tuple[ModelState, int]:
+    """Give learned images the groups that the source names. Also counts those that change."""
+    group_of_image: dict[str | None, str] = {}
+    for picture, group in zip(source.pictures, source.groups or (), strict=False):
+        if group:  # as for a new image, the first place in the source counts
+            group_of_image.setdefault(picture.digest, group)
+    rows = state.rows.having("digest", group_of_image)
+    changed = [row for row in rows if row.group != group_of_image[row.digest]]
+    if not changed:
+        return state, 0
+    head = state.head_copy()
+    regroup(head, {row.id: group_of_image[row.digest] for row in changed})
+    return state.with_head(head), count_images(changed)
+
+
+def _with_new_images(
+    state: ModelState,
     source: Examples,
     labels: list[Label],
-    new: list[int],
+    places: list[int],
+    embedded: _Embedded,
     batch: str | None,
-    earlier: Any,
-    to_score: np.ndarray,
-) -> int:
-    """Learn the `new` images. Returns how many of those `to_score` the `earlier` model had right.
+) -> ModelState:
+    """Learn the images at `places`. DUCT takes each domain as an update of its own."""
+    updates = defaultdict(list)
+    for at in places:
+        updates[source.domains[at] if isinstance(state.head, DUCTClassifier) else ""].append(at)
+    groups = source.groups or [None] * len(labels)
+    for update in updates.values():
+        pictures = [source.pictures[at] for at in update]
+        rows = new_rows(state.rows, pictures, [labels[at] for at in update])
+        rows = [
+            row._replace(batch=batch, group=groups[at], filed_under=[source.labels[at]])
+            for row, at in zip(rows, update, strict=True)
+        ]
+        state = with_rows(state, embedded.at(update), rows)
+    return state
 
-    That classifier is given the features that the model has just learned, so that no image is
-    embedded twice.
-    """
-    able, domains, n_right = capabilities_of(model), dict[str, list[int]](), 0
-    for at in new:
-        domains.setdefault(source.domains[at] if able.learns_by_domain else "", []).append(at)
-    for some in domains.values():
-        pictures, y = [source.pictures[at] for at in some], [labels[at] for at in some]
-        groups = {} if source.groups is None else {"groups": [source.groups[at] for at in some]}
-        ready = None if source.features is None else source.features[some]
-        features = learn_batch(model, pictures, y, ready, **groups)
-        if len(scored := np.flatnonzero(np.isin(some, to_score))):
-            guesses = zip(earlier.predict(take(features, scored)).tolist(), scored, strict=True)
-            n_right += sum(guess == y[i] for guess, i in guesses)
-    places = {(source.pictures[at].digest, labels[at]): at for at in new}
-    rows = capabilities_of(model).rows.having("digest", (digest for digest, _ in places))
-    found = ((row.id, places.get((str(row.digest), row.label))) for row in rows)
-    _describe(
-        model,
-        {
-            i: {"batch": batch, "filed_under": [source.labels[at]]}
-            for i, at in found
-            if at is not None
-        },
-    )
-    return n_right
+
+def _score(
+    state: ModelState, source: Examples, labels: list[Label], new: list[int], embedded: _Embedded
+) -> tuple[int, int]:
+    """Return on how many of the `new` images a model can fairly be tried, and its right answers."""
+    answers = set(state.classes if state.has_vocabulary else learned_labels(state.head).tolist())
+    flattering = in_learned_groups(state, source)
+    fair = [at for at in new if labels[at] in answers and not flattering[at]]
+    if not fair:
+        return 0, 0
+    scored = evenly(np.array(fair), _MOST_SCORED).tolist()
+    guesses = state.head.predict(embedded.at(scored)).tolist()
+    return len(scored), sum(guess == labels[at] for guess, at in zip(guesses, scored, strict=True))
 
 
 def learn(
-    model: IncrementalPipeline,
+    before: ModelState,
     source: Examples,
     batch: str | None,
-    classes: Any,
-    templates: Any,
-    relearn: bool,
-) -> tuple[LearnReport, bool]:
-    """Learn the images that `model` lacks, and follow those that moved. Also says if it changed."""
-    if embedder_of(model) is None:
-        raise ValueError("The model takes features, not images. Use partial_fit.")
-    known, learned = set(classes_of(model)), set(learned_labels(model[-1]).tolist())
-    able, state = capabilities_of(model), model.state_
-    if source.groups is not None and not able.takes_groups:
+    classes: Any = None,
+    templates: Any = None,
+    relearn: bool = False,
+) -> Change:
+    """Learn the images that a model lacks, and follow those that have moved."""
+    if source.groups is not None and not corrects_rows(before.head):
         raise ValueError("Groups are for leaving images out, which DUCT and prototypes cannot do.")
-    rows, earlier = able.rows, able.copy()
-    renames = renames_of(model)
+
+    # 1. Find what the source's labels stand for today, and how they are worded.
+    state, renames = before, renames_in_force(before)
     if relearn:
         renames = {old: now for old, now in renames.items() if old not in source.labels}
-        model.state_ = replace(state, renames=renames)
+        state = replace(state, renames=renames)
     labels = [renames.get(label, label) for label in source.labels]
-
-    asked, prompts = described_classes(model, classes), prompts_with(model, templates)
-    prompts = prompts.updated(
-        descriptions={label: texts for label, texts in asked.items() if texts}
-    )
+    asked = described_classes(state, classes)
+    prompts = prompts_with(state, templates, asked)
     if templates is not None:
         warn_of_missing_templates(prompts, source.domains)
     if prompts.by_domain:
         prompts = prompts.seen_in(zip(labels, source.domains, strict=True))
 
-    identify(source.pictures, needed=lambda digest: not rows.has("digest", digest))
-    n_placed = place_images(model, source.pictures)
-    able = capabilities_of(model)
-    found = compare(model, source, lambda label: renames.get(label, label), relearn)
-    warn_of_look_alikes(known, [*asked, *(labels[at] for at in (*found.new, *found.moved))])
-    able.require_room(len(found.new))
-    if not relearn:
-        source = _pass_over_held_out(model, source, found)
-    arriving = [labels[at] for at in (*found.new, *found.moved)]
-    able.describe_rows(with_paths_seen(able.rows.updated(found.seen), source.pictures))
-    reworded = add_names(model, arriving, prompts, asked)
-    again = _follow_moves(model, source, labels, found)
-    n_regrouped = _regroup(model, source)
-    answers = known if able.fused else learned
-    flattering = in_learned_groups(model, source)
-    unseen = [at for at in found.new if labels[at] in answers and not flattering[at]]
-    to_score = evenly(np.array(unseen, int), _MOST_SCORED)
-    n_right = _learn_new(model, source, labels, [*found.new, *again], batch, earlier, to_score)
-    drop_unused_names(model, {row.label for some in found.moved.values() for row in some})
+    # 2. Find the new images by their digests, and embed them.
+    rows_before = before.rows
+    identify(source.pictures, needed=lambda digest: not rows_before.has("digest", digest))
+    differences = compare(state, source, renames, relearn)
+    places = differences.new + _to_learn_again(state, differences)
+    pictures = [source.pictures[at] for at in places]
+    if pictures or state.encoder is None:
+        state = _ready_for(state, pictures, [labels[at] for at in places])
+    if source.features is not None:
+        embedded = _Embedded(places, source.features[places])
+    else:
+        embedded = _Embedded(places, state.features(pictures) if pictures else [])
 
-    if found.disputed and not classes_of(model):
-        where = " and ".join(f"{name} ({label!r})" for name, label in found.disputed[0])
+    # 3. By their features, some of them are learned already, or in the holdout.
+    if pictures and has_rows_without_image(state):
+        state = recognised(state, pictures, np.asarray(embedded.features))
+        differences = compare(state, source, renames, relearn)
+    if not relearn:
+        differences = _without_held_out(state, differences, embedded)
+    n_scored, n_right = _score(state, source, labels, differences.new, embedded)
+
+    # 4. Update the vocabulary, the images that the model has, and then the head.
+    arriving = [labels[at] for at in (*differences.new, *differences.moved)]
+    warn_of_look_alikes(before.classes, [*asked, *arriving])
+    state = with_names(state, arriving, asked, prompts)
+    state = state.with_cells(differences.seen)
+    state = state.with_cells(replaced_marks(state.rows, source.pictures))
+    places = differences.new + _to_learn_again(state, differences)
+    state = _with_moves(state, source, labels, differences)
+    state, n_regrouped = _with_groups(state, source)
+    state = _with_new_images(state, source, labels, places, embedded, batch)
+    left_labels = (row.label for rows in differences.moved.values() for row in rows)
+    state = without_unused_names(state, left_labels)
+    if differences.disputed and not state.classes:
+        where = " and ".join(f"{name} ({label!r})" for name, label in differences.disputed[0])
         raise ValueError(f"Every image has two labels, such as {where}. Remove the wrong ones.")
 
-    now = learned_labels(model[-1]).tolist()
+    learned_before = set(learned_labels(before.head).tolist())
+    learned = learned_labels(state.head).tolist()
+    not_new_names = {*before.classes, *learned}
     report = LearnReport(
-        n_new=len(found.new),
-        n_known=found.n_known,
+        n_new=len(differences.new),
+        n_known=differences.n_known,
         n_held_out=source.n_held_out,
-        new_classes=[label for label in now if label not in learned],
-        new_names=[label for label in classes_of(model) if label not in known.union(now)],
-        moved=[(source.name(at), some[0].label, labels[at]) for at, some in found.moved.items()],
-        corrected=[source.name(at) for at in found.corrected],
-        forgotten=[source.name(at) for at in found.banned],
-        disputed=found.disputed,
-        in_holdout=[source.name(at) for at in found.in_holdout],
-        renamed={source.labels[at]: labels[at] for at in found.new if source.labels[at] in renames},
+        new_classes=[label for label in learned if label not in learned_before],
+        new_names=[label for label in state.classes if label not in not_new_names],
+        moved=[
+            (source.name(at), rows[0].label, labels[at]) for at, rows in differences.moved.items()
+        ],
+        corrected=[source.name(at) for at in differences.corrected],
+        forgotten=[source.name(at) for at in differences.forgotten],
+        disputed=differences.disputed,
+        in_holdout=[source.name(at) for at in differences.in_holdout],
+        renamed={
+            source.labels[at]: labels[at] for at in differences.new if source.labels[at] in renames
+        },
         n_regrouped=n_regrouped,
-        n_scored=len(to_score),
+        n_scored=n_scored,
         n_right=n_right,
     )
-    return report, bool(reworded or n_placed) or capabilities_of(model).rows is not rows
+    return Change(state, _entry(before, state, report, batch), report)
+
+
+def _entry(
+    before: ModelState, after: ModelState, report: LearnReport, batch: str | None
+) -> HistoryEntry | None:
+    if after.rows is before.rows and after.prompts == before.prompts and not report.new_names:
+        return None
+    entry = HistoryEntry.now("learn", report.n_new + len(report.moved) + report.n_regrouped, batch)
+    if not report.n_scored:
+        return entry
+    return replace(
+        entry,
+        accuracy_before=report.accuracy_before,
+        n_scored=report.n_scored,
+        n_learned_before=before.n_images(),
+    )
+
+
+def learn_answer(state: ModelState, image: Examples, batch: str, at_random: bool) -> Change:
+    """Learn the one image that a person has just labelled.
+
+    Only one that was drawn `at_random` is scored, since the others were chosen for being hard. A
+    class that is new counts as a mistake, which is what the model would have made.
+    """
+    # With relearn, a name that a class once had is a class of its own, as the person asked.
+    change = learn(state, image, batch, relearn=True)
+    if change.entry is None:
+        return change
+    entry = HistoryEntry.now("label", change.entry.n_images, batch)
+    if at_random and state.can_answer:
+        accuracy = float(change.entry.n_right)
+        entry = replace(
+            entry, accuracy_before=accuracy, n_scored=1, n_learned_before=state.n_images()
+        )
+    return replace(change, entry=entry)

@@ -13,10 +13,9 @@ from pathlib import Path
 from skcl._core import some_of
 from skcl._images import digest_at
 from skcl._store import Row
-from skcl.classifier._calibrating import holdout_rows
-from skcl.classifier._history import count_images
+from skcl.classifier._image_rows import count_images
+from skcl.classifier._state import ModelState
 from skcl.datasets import is_litter, plain_name, unpacked_folders
-from skcl.pipeline import IncrementalPipeline, capabilities_of
 
 
 @dataclass
@@ -40,10 +39,10 @@ class _Survey:
     doubts: dict[str, str] = field(default_factory=dict)  # why each source folder is unclear
 
 
-def _by_source(model: IncrementalPipeline, rows: Iterable[Row]) -> dict[str, list[Row]]:
+def _by_source(state: ModelState, rows: Iterable[Row]) -> dict[str, list[Row]]:
     """Group rows by source folder. A class folder is one that is named for every image below it."""
     old_names = defaultdict(list)
-    for old, now in model.state_.renames.items():
+    for old, now in state.renames.items():
         old_names[now].append(old)
     by_folder, shared_names = defaultdict(list), dict[str, set[str]]()
     for row in rows:
@@ -122,7 +121,7 @@ def _survey_source(survey: _Survey, source: str, rows: Sequence[Row]) -> None:
         survey.deleted += [row for row in replaced + absent if row.digest not in elsewhere]
 
 
-def _survey(model: IncrementalPipeline, rows: Iterable[Row]) -> _Survey:
+def _survey(state: ModelState, rows: Iterable[Row]) -> _Survey:
     survey, users_own = _Survey(), []
     rows = [row for row in rows if row.path]
     unpacked = unpacked_folders(row.path for row in rows)
@@ -132,7 +131,7 @@ def _survey(model: IncrementalPipeline, rows: Iterable[Row]) -> _Survey:
             users_own.append(row)
         elif not os.path.exists(str(row.path)):
             survey.copies.append(row)
-    for source, inside in _by_source(model, users_own).items():
+    for source, inside in _by_source(state, users_own).items():
         try:
             _survey_source(survey, source, inside)
         except OSError as error:
@@ -140,15 +139,15 @@ def _survey(model: IncrementalPipeline, rows: Iterable[Row]) -> _Survey:
     return survey
 
 
-def deleted_among(model: IncrementalPipeline, rows: Iterable[Row]) -> list[Row]:
+def deleted_among(state: ModelState, rows: Iterable[Row]) -> list[Row]:
     """Return those `rows` whose files were beyond doubt deleted."""
-    return _survey(model, rows).deleted
+    return _survey(state, rows).deleted
 
 
-def find_missing(model: IncrementalPipeline) -> Missing:
+def find_missing(state: ModelState) -> Missing:
     """Look for the files of a model's images and of its holdout's. Refuse if that is unclear."""
-    rows = capabilities_of(model).rows
-    learned, aside = _survey(model, rows), _survey(model, holdout_rows(model))
+    rows = state.rows
+    learned, aside = _survey(state, rows), _survey(state, state.holdout_rows)
     away = [row for survey in (learned, aside) for some in survey.away.values() for row in some]
     if len(rows) and len(learned.deleted) + sum(map(len, learned.away.values())) == len(rows):
         raise ValueError(

@@ -5,99 +5,102 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from skcl._core import Label, check_labels, learned_labels, some_of
 from skcl.classifier._labels import as_labels
+from skcl.classifier._state import ModelState
 from skcl.datasets import read_classes
 from skcl.embedding import Prompts, TextEmbedder, check_templates, embeds_classes
-from skcl.pipeline import IncrementalPipeline, capabilities_of, embedder_of, remember_encoders
+from skcl.pipeline import require_same_encoder
 
 
-def text_embedder(model: IncrementalPipeline) -> TextEmbedder | None:
-    """Return the embedder, if the model can turn class names into class embeddings."""
-    embedder = embedder_of(model)
-    return embedder if embeds_classes(embedder) and capabilities_of(model).fused else None
+def _reads_names(state: ModelState) -> bool:
+    """Say whether the model can turn class names into class embeddings."""
+    return state.has_vocabulary and embeds_classes(state.encoder)
 
 
-def _require_names(model: IncrementalPipeline, option: str) -> None:
-    if text_embedder(model) is None:
+def _require_names(state: ModelState, option: str) -> None:
+    if not _reads_names(state):
         raise ValueError(
             f"{option} needs a RAIL model on an encoder that embeds text, such as clip, siglip2 or "
             "vlm:NAME."
         )
 
 
-def prompts_with(model: IncrementalPipeline, templates: Any) -> Prompts:
-    """Return the model's prompts with other templates: for all, or in a mapping by domain."""
-    prompts = model.state_.prompts
+def described_classes(state: ModelState, classes: Any) -> dict[Label, tuple[str, ...]]:
+    """Return each label of a list, a mapping or a file, with its descriptions if it has any."""
+    if classes is None:
+        return {}
+    _require_names(state, "--classes")
+    if isinstance(classes, str | os.PathLike):
+        classes = read_classes(Path(classes).expanduser())
+    given = classes if isinstance(classes, Mapping) else dict.fromkeys(classes, ())
+    labels = as_labels(state.classes, check_labels(list(given), "classes").tolist())
+    descriptions = (
+        (texts,) if isinstance(texts, str) else tuple(texts) for texts in given.values()
+    )
+    return dict(zip(labels, descriptions, strict=True))
+
+
+def prompts_with(
+    state: ModelState, templates: Any, classes: Mapping[Label, tuple[str, ...]]
+) -> Prompts:
+    """Add the descriptions of `classes`, and templates: for all, or in a mapping by domain."""
+    descriptions = {label: texts for label, texts in classes.items() if texts}
+    prompts = state.prompts.updated(descriptions=descriptions)
     if templates is None:
         return prompts
     given = dict(templates) if isinstance(templates, Mapping) else {"": templates}
-    _require_names(model, "--template" if list(given) == [""] else "--templates")
-    by_domain = {domain: check_templates(some) for domain, some in given.items()}
+    _require_names(state, "--template" if list(given) == [""] else "--templates")
+    by_domain = {domain: check_templates(texts) for domain, texts in given.items()}
     prompts = replace(prompts, templates=by_domain.pop("", prompts.templates))
     return prompts.updated(by_domain=by_domain)
 
 
 def warn_of_missing_templates(prompts: Prompts, domains: Iterable[str]) -> None:
-    if prompts.by_domain and (missing := sorted(set(domains).difference(prompts.by_domain))):
+    missing = sorted(set(domains).difference(prompts.by_domain))
+    if prompts.by_domain and missing:
         message = f"There is no template for {some_of(missing)}; using {prompts.templates[0]!r}."
         warnings.warn(message, stacklevel=2)
 
 
-def described_classes(model: IncrementalPipeline, classes: Any) -> dict[Label, tuple[str, ...]]:
-    """Return each label of a list, a mapping or a file, with its descriptions if it has any."""
-    if classes is None:
-        return {}
-    _require_names(model, "--classes")
-    if isinstance(classes, str | os.PathLike):
-        classes = read_classes(Path(classes).expanduser())
-    given = classes if isinstance(classes, Mapping) else dict.fromkeys(classes, ())
-    y = check_labels(list(given), "classes")
-    labels = as_labels(model, y.tolist()) if y.dtype.kind == "U" else y.tolist()
-    texts = ((some,) if isinstance(some, str) else tuple(some) for some in given.values())
-    return dict(zip(labels, texts, strict=True))
+def with_names_embedded(state: ModelState, labels: list[Label]) -> ModelState:
+    """Give `labels` the class embeddings of their prompts, in place of any that they had."""
+    if not labels or not _reads_names(state):
+        return state
+    state, embedder = state.tied_to_encoder(), cast(TextEmbedder, state.encoder)
+    assert state.fingerprint is not None
+    require_same_encoder(state.fingerprint, embedder)
+    return state.with_head(state.head_copy().add_classes(state.prompts.embed(embedder, labels)))
 
 
-def add_names(
-    model: IncrementalPipeline,
+def with_names(
+    state: ModelState,
     labels: Iterable[Label],
-    prompts: Prompts | None = None,
     asked: Iterable[Label] = (),
-) -> bool:
-    """Embed the `labels` of images and the `asked` ones if they are new, and say if any was.
+    prompts: Prompts | None = None,
+) -> ModelState:
+    """Embed the `labels` of images and the `asked` ones, if they are new to the vocabulary.
 
     With `prompts`, remember those, and also embed any label that they word anew.
     """
-    if (embedder := text_embedder(model)) is None:
-        return False
-    before, known, asked = model.state_.prompts, model[-1].class_embeddings, list(asked)
-    prompts = before if prompts is None else prompts
-    new = wanted = [label for label in dict.fromkeys([*asked, *labels]) if label not in known]
-    if prompts != before:
-        wanted = new + [label for label in known if prompts.of(label) != before.of(label)]
-    if wanted:
-        remember_encoders(model)
-        model[-1].add_classes(prompts.embed(embedder, wanted))
-    unasked = model.state_.unasked.union(new).difference(asked)
-    model.state_ = replace(model.state_, prompts=prompts, unasked=unasked)
-    return bool(wanted) or prompts != before
+    if not _reads_names(state):
+        return state
+    vocabulary, asked = state.head.class_embeddings, list(asked)
+    new = [label for label in dict.fromkeys([*asked, *labels]) if label not in vocabulary]
+    reworded = []
+    if prompts is not None and prompts != state.prompts:
+        reworded = [label for label in vocabulary if prompts.of(label) != state.prompts.of(label)]
+        state = replace(state, prompts=prompts)
+    state = replace(state, unasked=state.unasked.union(new).difference(asked))
+    return with_names_embedded(state, new + reworded)
 
 
-def drop_unused_names(model: IncrementalPipeline, labels: Iterable[Label]) -> None:
+def without_unused_names(state: ModelState, labels: Iterable[Label]) -> ModelState:
     """Take those `labels` out of the vocabulary that only images brought, and that have none."""
-    if not (unasked := model.state_.unasked.intersection(labels)):
-        return
-    vocabulary, learned = model[-1].class_embeddings, learned_labels(model[-1]).tolist()
-    gone = unasked.difference(learned)
-    model.remove_classes([label for label in gone if label in vocabulary])
-    model.state_ = replace(model.state_, unasked=model.state_.unasked - gone)
-
-
-def reword(model: IncrementalPipeline, labels: Iterable[Label]) -> None:
-    """Embed renamed `labels` by their new names, unless descriptions stand for them."""
-    prompts, embedder = model.state_.prompts, text_embedder(model)
-    if embedder and (plain := [label for label in labels if label not in prompts.descriptions]):
-        remember_encoders(model)
-        model.add_classes(prompts.embed(embedder, plain))
+    unused = state.unasked.intersection(labels).difference(learned_labels(state.head).tolist())
+    if not unused:
+        return state
+    head = state.head_copy().remove_classes(list(unused.intersection(state.classes)))
+    return replace(state, head=head, unasked=state.unasked - unused)

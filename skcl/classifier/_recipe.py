@@ -5,7 +5,8 @@ from typing import Any
 from sklearn.base import BaseEstimator, clone
 
 from skcl._core import Record, check_choice
-from skcl._store import capabilities
+from skcl.classifier._names import described_classes, prompts_with, with_names
+from skcl.classifier._state import ModelState
 from skcl.duct import DUCTClassifier
 from skcl.embedding import (
     RESIZES,
@@ -15,8 +16,7 @@ from skcl.embedding import (
     embeds_classes,
     make_embedder,
 )
-from skcl.pipeline import IncrementalPipeline, PipelineState, make_pipeline
-from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
+from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV, adapter_of
 
 METHODS = ("auto", "dual", "primal", "duct")
 
@@ -35,7 +35,6 @@ def new_classifier(
     keep_rows: bool = True,
     epochs: int | None = None,
     trainable_blocks: int | str | None = None,
-    seed: int = 0,
     tune: bool = False,
     width: int | None = None,
 ) -> BaseEstimator:
@@ -47,7 +46,7 @@ def new_classifier(
         if width is not None:
             raise ValueError("DUCT has no width. --width is for --method auto, dual or primal.")
         given: Record = {} if epochs is None else {"epochs": epochs}
-        return DUCTClassifier(random_state=seed, device=device, **given)
+        return DUCTClassifier(random_state=0, device=device, **given)
     if epochs is not None or trainable_blocks is not None:
         raise ValueError("--epochs and --trainable-blocks are for --method duct.")
     if method == "primal":
@@ -66,10 +65,39 @@ def width_parameter(method: str) -> str:
     return "n_components" if method == "primal" else "n_landmarks"
 
 
-def width_of(learner: BaseEstimator) -> int | None:
-    """Return the width of a primal's layer, or a dual's landmarks if a number was asked for."""
-    width = getattr(learner, width_parameter(str(capabilities(learner).method)), None)
-    return None if width == "auto" else width
+def method_of(head: object) -> str | None:
+    """Return the method that makes such a head, or None if it is not one of skcl's classifiers."""
+    methods = {
+        RAILDualCV: "auto",
+        RAILDual: "dual",
+        RAILPrimalCV: "primal",
+        RAILPrimal: "primal",
+        DUCTClassifier: "duct",
+    }
+    adapter = adapter_of(head)
+    return next((method for kind, method in methods.items() if isinstance(adapter, kind)), None)
+
+
+def tunes_itself(head: object) -> bool:
+    return hasattr(adapter_of(head), "retune")
+
+
+def options_in_use(state: ModelState) -> Record:
+    """Return the options of `ImageClassifier` that say how a model now learns, where they apply."""
+    learner, method = adapter_of(state.head), method_of(state.head)
+    options: Record = {"method": method}
+    if state.encoder is not None:
+        options["resize"] = state.encoder.resize or "published"
+    width = getattr(learner, width_parameter(str(method)), None)
+    if width not in (None, "auto"):
+        options["width"] = width
+    if method == "primal":
+        options |= {"keep_rows": learner.keep_rows, "tune": tunes_itself(learner)}
+    if method == "duct":
+        options["epochs"] = learner.epochs
+    if state.fine_tunes:
+        options["trainable_blocks"] = learner.trainable_blocks or "all"
+    return options
 
 
 def as_embedder(
@@ -90,23 +118,40 @@ def as_embedder(
     return embedder.set_params(**given)
 
 
-def new_pipeline(
+def new_state(
     encoder: str | Embedder,
     method: str,
     device: str,
     cache_dir: Any = None,
     resize: str | None = None,
     **options: Any,
-) -> IncrementalPipeline:
-    """Return an unfitted pipeline. Under fusion its vocabulary is still empty."""
-    classifier = new_classifier(method, device, **options)
+) -> ModelState:
+    """Return a model that has learned nothing. Under fusion its vocabulary is still empty."""
+    head = new_classifier(method, device, **options)
     embedder = as_embedder(encoder, method, device, cache_dir, resize)
-    able = capabilities(classifier)
-    if (blocks := options.get("trainable_blocks")) is not None:
-        blocks = None if blocks == "all" else blocks
-        return make_pipeline(classifier.set_params(backbone=embedder, trainable_blocks=blocks))
-    if embeds_classes(embedder) and method != "duct":
-        classifier = RAILFusion(classifier, {}, **fusion_settings(able.self_tuning))
-    model = make_pipeline(embedder, classifier)
-    model.state_ = PipelineState(prompts=Prompts(ensemble=able.self_tuning))
-    return model
+    blocks = options.get("trainable_blocks")
+    if blocks is not None:
+        head.set_params(backbone=embedder, trainable_blocks=None if blocks == "all" else blocks)
+    elif embeds_classes(embedder) and method != "duct":
+        head = RAILFusion(head, {}, **fusion_settings(tunes_itself(head)))
+    return ModelState(embedder, head, prompts=Prompts(ensemble=tunes_itself(head)))
+
+
+def starting_state(classes: Any, templates: Any, **params: Any) -> ModelState:
+    """Return what the parameters of an `ImageClassifier` stand for."""
+    state = new_state(**params)
+    asked = described_classes(state, classes)
+    return with_names(state, [], asked, prompts_with(state, templates, asked))
+
+
+def params_like(state: ModelState) -> Record:
+    """Return parameters for an `ImageClassifier` that was not made from any, such as a pipeline."""
+    params = options_in_use(state) | {"device": adapter_of(state.head).device, "encoder": None}
+    if state.encoder is not None:
+        params |= {"encoder": clone(state.encoder), "cache_dir": state.encoder.cache_dir}
+    if state.has_vocabulary and embeds_classes(state.encoder):
+        prompts = state.prompts
+        asked = (label for label in state.classes if label not in state.unasked)
+        params["classes"] = {label: prompts.descriptions.get(label, ()) for label in asked} or None
+        params["templates"] = {"": prompts.templates, **prompts.by_domain}
+    return params

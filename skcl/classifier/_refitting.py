@@ -9,76 +9,86 @@ from sklearn.base import BaseEstimator, clone
 
 from skcl._core import Params, Record, check_choice, learned_labels, some_of
 from skcl._images import Picture, identify
-from skcl._linalg import NO_WEIGHT
-from skcl._store import Row, capabilities
-from skcl.classifier._calibrating import pass_holdout_on
-from skcl.classifier._labels import classes_of
-from skcl.classifier._names import add_names
-from skcl.classifier._recipe import as_embedder, fusion_settings, new_classifier, width_parameter
-from skcl.embedding import Embedder, embeds_classes, inner_parts
-from skcl.pipeline import (
-    IncrementalPipeline,
-    capabilities_of,
-    embedder_of,
-    fingerprint_of,
-    make_pipeline,
+from skcl.classifier._calibrating import with_holdout_of
+from skcl.classifier._changes import Change
+from skcl.classifier._history import HistoryEntry
+from skcl.classifier._learning import with_rows
+from skcl.classifier._names import with_names
+from skcl.classifier._recipe import (
+    as_embedder,
+    fusion_settings,
+    method_of,
+    new_classifier,
+    options_in_use,
+    tunes_itself,
+    width_parameter,
 )
-from skcl.rail import RAILFusion, learn_rows_of
+from skcl.classifier._reports import RefitReport
+from skcl.classifier._state import ModelState
+from skcl.embedding import Embedder, embeds_classes, inner_parts, name_of
+from skcl.rail import RAILFusion, adapter_of, learn_rows_of, require_room, settings_in_use
 
 _TUNED = ("alpha", "gamma", "balance")
 _OF_THE_EMBEDDER = ("layers", "resize")
+_HOW_IT_RUNS = ("cache_dir", "backend", "precision")
 _WITHOUT_IMAGES = (
     "Or keep the features that it has, by giving the --layers and --resize that skcl info shows."
 )
 
 
-def _as_candidates(learner: BaseEstimator, params: Params, afresh: bool) -> Record:
-    """For a self-tuning learner, make a setting its only candidate. `afresh` frees the others."""
-    known, defaults = learner.get_params(), type(learner)().get_params()
-    found = {f"{name}s": defaults[f"{name}s"] for name in _TUNED if afresh and f"{name}s" in known}
-    found |= {"part_weights": None, "n_landmarks": "auto"} if afresh else {}
+def _as_candidates(learner: BaseEstimator, params: Params) -> Record:
+    """For a learner that tunes itself, make each setting that is given its only candidate."""
+    known, translated = learner.get_params(), {}
     for name, value in params.items():
-        if name in _TUNED and not {name, f"{name}s"} & known.keys():
+        if name not in _TUNED or name in known:
+            translated[name] = value
+        elif f"{name}s" in known:
+            translated[f"{name}s"] = [value]
+        else:
             raise ValueError(f"A {type(learner).__name__} has no {name} (--{name}).")
-        found |= {f"{name}s": [value]} if name in _TUNED and name not in known else {name: value}
-    return found
+    return translated
 
 
-def _images_of(model: IncrementalPipeline) -> tuple[list[Row], list[Picture]]:
-    """Return the model's rows with their files, having checked that those are still the images."""
-    rows = [row for row in capabilities_of(model).rows if row.path is not None]
-    total = model[-1].class_count_.sum() if classes_of(model) else 0
-    if (unknown := total - sum(row.weight for row in rows)) > NO_WEIGHT * total:
+def _freed_settings(learner: BaseEstimator) -> Record:
+    """Return the parameters under which the learner of ``auto`` chooses everything again."""
+    defaults = type(learner)().get_params()
+    candidates = {f"{name}s": defaults[f"{name}s"] for name in _TUNED}
+    return candidates | {"part_weights": None, "n_landmarks": "auto"}
+
+
+def _pictures_of(state: ModelState) -> list[Picture]:
+    """Return the file of each row, having checked that it still has the row's image."""
+    paths = state.rows.column("path")
+    n_unknown = paths.count(None) + round(state.unlisted_weight())
+    if n_unknown:
         raise ValueError(
-            f"The model has no path for {unknown:g} of its images. Run skcl learn on their folders "
+            f"The model has no path for {n_unknown} of its images. Run skcl learn on their folders "
             f"once more, which notes the paths. {_WITHOUT_IMAGES}"
         )
-    pictures = [Picture(row.path) for row in rows]
+    pictures = [Picture(path) for path in paths]
     identify([p for p in pictures if os.path.isfile(str(p.path))], needed=lambda digest: True)
-    pairs = zip(rows, pictures, strict=True)
-    if gone := [row.path for row, picture in pairs if picture.known_digest != row.digest]:
+    pairs = zip(state.rows, pictures, strict=True)
+    gone = [row.path for row, picture in pairs if picture.known_digest != row.digest]
+    if gone:
         raise ValueError(
             f"{len(gone)} of the model's images are gone or have changed: {some_of(gone, 20)}. Run "
             "skcl learn on their folders, and then drop the rest with skcl forget --missing. "
             f"{_WITHOUT_IMAGES}"
         )
-    return rows, pictures
+    return pictures
 
 
-def _learn_again(old: IncrementalPipeline, new: IncrementalPipeline) -> None:
+def _having_learned_again(old: ModelState, new: ModelState) -> ModelState:
     """Let `new` learn the images of `old` with its own encoder."""
-    rows, pictures = _images_of(old)
-    add_names(new, [], asked=classes_of(old))
-    if rows:
-        weights = [row.weight for row in rows]
-        groups = [row.group for row in rows] if any(row.group for row in rows) else None
-        new.partial_fit(pictures, [row.label for row in rows], sample_weight=weights, groups=groups)
-    able, kept = capabilities_of(new), ("batch", "date", "filed_under", "confirmed")
-    ids = (row.id for row in able.rows if row.digest is not None)
-    facts = {i: {k: getattr(row, k) for k in kept} for i, row in zip(ids, rows, strict=True)}
-    able.describe_rows(able.rows.updated(facts))
-    unasked = old.state_.unasked if able.fused else frozenset()
-    new.state_ = replace(new.state_, unasked=unasked)
+    pictures = _pictures_of(old)
+    require_room(new.head, len(pictures))
+    new = with_names(new.tied_to_encoder(), [], asked=old.classes)
+    new = replace(new, unasked=old.unasked if new.has_vocabulary else frozenset())
+    if not pictures:
+        return new
+    features = new.features(pictures)
+    pairs = zip(old.rows, pictures, strict=True)
+    return with_rows(new, features, [row._replace(rounded_by=p.rounded_by) for row, p in pairs])
 
 
 def _reading_of(embedder: Embedder) -> Record:
@@ -88,13 +98,12 @@ def _reading_of(embedder: Embedder) -> Record:
     return {"layers": layers, "layer_offset": offset, "resize": embedder.resize or "published"}
 
 
-def embedder_for_refit(
-    model: IncrementalPipeline, method: str | None, encoder: str | Embedder | None, params: Params
+def _embedder_for(
+    state: ModelState, method: str | None, encoder: str | Embedder | None, asked: Params
 ) -> Embedder | None:
     """Return the embedder that a refit asks for, or None if that is the model's own."""
-    asked = {name: params[name] for name in _OF_THE_EMBEDDER if name in params}
-    old, able = embedder_of(model), capabilities_of(model)
-    if old is None or len(model) > 2:
+    old = state.encoder
+    if old is None or state.transformers:
         if encoder is not None or asked:
             raise ValueError(
                 "--encoder, --layers and --resize need a model that is an encoder and a classifier "
@@ -102,98 +111,114 @@ def embedder_for_refit(
             )
         return None
     if encoder is None:
-        usual = {"layers": "auto", "resize": "whole"} if method == "auto" else {}
-        new = clone(old).set_params(**usual | asked)
-        if "layers" in usual | asked and hasattr(new, "layer_offset"):
+        wanted = {"layers": "auto", "resize": "whole", **asked} if method == "auto" else asked
+        new = clone(old).set_params(**wanted)
+        if "layers" in wanted and hasattr(new, "layer_offset"):
             new.layer_offset = 0
         return None if _reading_of(new) == _reading_of(old) else new
-    cache = old.cache_dir if isinstance(encoder, str) else None
-    new = as_embedder(encoder, method or str(able.method), able.learner.device, cache)
-    if not embeds_classes(new) and not len(learned_labels(model[-1])):
+    method = method or method_of(state.head)
+    new = as_embedder(encoder, str(method), adapter_of(state.head).device, cache_dir=None)
+    if isinstance(encoder, str):
+        new.set_params(**{name: getattr(old, name) for name in _HOW_IT_RUNS})
+    if not embeds_classes(new) and not len(learned_labels(state.head)):
         raise ValueError(f"The model has only names, and {encoder} cannot embed those.")
     return new.set_params(**asked)
 
 
-def _gives_same_features(model: IncrementalPipeline, embedder: Embedder) -> bool:
-    """So it is for an encoder that never cropped, or that has no inner layers to show."""
-    known = fingerprint_of(model)
-    same_kind = type(embedder) is type(model[0])
-    return same_kind and known is not None and known.identity == embedder.identity()
-
-
-def _weights_under(method: str, tuning: bool, model: IncrementalPipeline) -> Sequence[float] | None:
+def _part_weights(state: ModelState, method: str, tuning: bool) -> Sequence[float] | None:
     """The papers' methods read final features alone. Inner ones stay in the rows, for auto."""
-    able = capabilities_of(model)
     if method == "auto":
         return None
     if tuning:
-        return able.settings().get("part_weights")
-    embedder, n_parts = embedder_of(model), len(able.parts or ())
-    inner = [] if embedder is None else inner_parts(embedder, n_parts)
+        return settings_in_use(state.head).get("part_weights")
+    n_parts = len(adapter_of(state.head).parts)
+    inner = [] if state.encoder is None else inner_parts(state.encoder, n_parts)
     return tuple(0.0 if at in inner else 1.0 for at in range(n_parts)) if inner else None
 
 
-def _rebuilt(
-    model: IncrementalPipeline, method: str, encoder: Embedder | None, params: Params
-) -> IncrementalPipeline:
-    able = capabilities_of(model)
-    if method == able.method:
-        learner = clone(able.learner)
+def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Params) -> ModelState:
+    """Let a new head learn the model's rows, or with another `encoder` its images."""
+    was_tuning = tunes_itself(old.head)
+    learner = adapter_of(old.head)
+    if method == method_of(old.head):
+        learner = clone(learner)
     else:
-        tune = able.self_tuning and method == "primal"
-        learner = new_classifier(method, able.learner.device, tune=tune)
-    tuning, steps = capabilities(learner).self_tuning, [step for _, step in model.steps[:-1]]
-    # Fusion keeps its settings, but for those that come and go with tuning.
-    recipe_stays = able.fused and tuning == able.self_tuning
-    fusion = model[-1].get_params(deep=False) if able.fused else {}
-    fusion |= {"estimator": learner} | ({} if recipe_stays else fusion_settings(tuning))
+        parts = getattr(learner, "parts", None)
+        learner = new_classifier(method, learner.device, tune=was_tuning and method == "primal")
+        if encoder is None and parts is not None:
+            weights = _part_weights(old, method, tunes_itself(learner))
+            learner.set_params(parts=parts, part_weights=weights)
+    params = _as_candidates(learner, params)
+
+    # Fusion keeps its settings and prompts, but for those that come and go with tuning.
+    fusion = old.head.get_params(deep=False) if old.has_vocabulary else {}
+    fusion["estimator"], prompts = learner, old.prompts
+    if not old.has_vocabulary or tunes_itself(learner) != was_tuning:
+        fusion |= fusion_settings(tunes_itself(learner))
+        prompts = replace(prompts, ensemble=tunes_itself(learner))
     if encoder is not None:
-        steps, fusion["class_embeddings"] = [encoder], {}
-    elif able.parts is not None and method != able.method:
-        learner.set_params(parts=able.parts, part_weights=_weights_under(method, tuning, model))
-    fused = able.fused if encoder is None else embeds_classes(steps[0])
-    given = _as_candidates(learner, params, afresh=False)
-    classifier = RAILFusion(**fusion).refit(**given) if fused else learner.set_params(**given)
+        fusion["class_embeddings"] = {}
+    if old.has_vocabulary if encoder is None else embeds_classes(encoder):
+        head = RAILFusion(**fusion).refit(**params)
+    else:
+        head = learner.set_params(**params)
 
-    new, prompts = make_pipeline(*steps, classifier), model.state_.prompts
-    prompts = prompts if recipe_stays else replace(prompts, ensemble=tuning)
     if encoder is not None:
-        new.state_ = replace(model.state_, encoders=None, prompts=prompts)
-        _learn_again(model, new)
-        return new
-    if len(learned_labels(model[-1])):
-        learn_rows_of(model[-1], classifier)
-    new.state_ = model.state_
-    add_names(new, [], prompts)
-    return new
+        new = replace(old, encoder=encoder, head=head, fingerprint=None, prompts=prompts)
+        return with_holdout_of(old, _having_learned_again(old, new))
+    if len(learned_labels(old.head)):
+        learn_rows_of(old.head, head)
+    return with_holdout_of(old, with_names(old.with_head(head), [], prompts=prompts))
 
 
-def refitted(
-    model: IncrementalPipeline, method: str | None, encoder: str | Embedder | None, params: Params
-) -> IncrementalPipeline:
-    """Return `model` with other settings, or a new pipeline that has learned its images."""
-    able = capabilities_of(model)
-    params = {name.removeprefix(f"{model.steps[-1][0]}__"): v for name, v in params.items()}
+def _refitted(
+    state: ModelState, method: str | None, encoder: str | Embedder | None, params: Record
+) -> ModelState:
+    old_method = str(method_of(state.head))
     if "tune" in params:
         raise ValueError('For a primal that tunes itself, refit to "auto" and then to "primal".')
-    if "width" in params:
-        params[width_parameter(method or str(able.method))] = params.pop("width")
     if method is not None:
         check_choice("method", method, ("auto", "dual", "primal"))
-    if not hasattr(able.learner, "refit") and (encoder is None or method is None):
+    if old_method == "duct" and (encoder is None or method is None):
         raise ValueError(
             "DUCT keeps no rows to refit on. To learn its images again with RAIL, give both "
             "--method and --encoder."
         )
-    embedder = embedder_for_refit(model, method, encoder, params)
-    params = {name: value for name, value in params.items() if name not in _OF_THE_EMBEDDER}
-    if encoder is None and embedder is not None and _gives_same_features(model, embedder):
-        model.steps[0], embedder = (model.steps[0][0], embedder), None
-    afresh = method == "auto" == able.method
-    if embedder is None and method in (None, able.method):
-        return model.refit(**_as_candidates(able.learner, params, afresh))
-    if afresh:
-        params = _as_candidates(able.learner, params, afresh)
-    new = _rebuilt(model, method or str(able.method), embedder, params)
-    pass_holdout_on(model, new, embed=embedder is not None)
-    return new
+    if "width" in params:
+        params[width_parameter(method or old_method)] = params.pop("width")
+    if method == old_method == "auto":
+        params = _freed_settings(adapter_of(state.head)) | params
+
+    reading = {name: params.pop(name) for name in _OF_THE_EMBEDDER if name in params}
+    embedder = _embedder_for(state, method, encoder, reading)
+    known = state.fingerprint
+    if encoder is None and embedder is not None and known and known.identity == embedder.identity():
+        # It never cropped, or has no inner layers to show, so the features stay.
+        state, embedder = state.with_encoder(embedder), None
+    if embedder is not None or method not in (None, old_method):
+        return _rebuilt(state, method or old_method, embedder, params)
+    params = _as_candidates(adapter_of(state.head), params)
+    return state.with_head(state.head_copy().refit(**params))
+
+
+def _described(state: ModelState) -> Record:
+    options, settings = options_in_use(state), settings_in_use(state.head)
+    facts = {"method": options["method"]}
+    if state.encoder is not None:
+        facts |= {"encoder": name_of(state.encoder), "resize": options["resize"]}
+        facts["layers"] = _reading_of(state.encoder)["layers"]
+    facts |= {name: settings.get(name) for name in _TUNED}
+    facts = {name: value for name, value in facts.items() if value is not None}
+    if settings.get("parts") is not None:
+        facts["part_weights"] = settings["part_weights"]
+    if "width" in options:
+        facts["width"] = options["width"]
+    return facts
+
+
+def refit(
+    before: ModelState, method: str | None, encoder: str | Embedder | None, params: Params
+) -> Change:
+    state = _refitted(before, method, encoder, dict(params))
+    report = RefitReport(before=_described(before), after=_described(state))
+    return Change(state, HistoryEntry.now("refit", state.n_images()), report)

@@ -1,13 +1,12 @@
 """What `learn` may be given, as pictures with labels and domains."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from skcl._core import Data, FilePath, Label, check_row_labels
 from skcl._images import Picture, as_pictures
@@ -23,7 +22,8 @@ class Examples:
     domains: list[str]
     n_held_out: int = 0  # marked val or test, and not among these
     groups: list[str | None] | None = None
-    features: np.ndarray | None = None  # if the model has made them already
+    features: Any = None  # (n_images, n_features), if the model has made them
+    source: str = "the source"  # for messages
 
     def name(self, at: int) -> str:
         """Return the path of an image, or else its digest."""
@@ -80,14 +80,29 @@ def _group_names(groups: Any, n_images: int) -> list[str | None] | None:
     return None if names is None else [name and plain_name(name) for name in names.tolist()]
 
 
+def is_source(images: object) -> bool:
+    """Say whether `images` is a folder, a label file or what was read from one, and not a list."""
+    return isinstance(images, str | os.PathLike | ImageSet)
+
+
+def images_in(images: Any) -> Data:
+    """Return the paths of a source, whose labels are not read. A list is returned as it is."""
+    if isinstance(images, str | os.PathLike):
+        images = load_images(images, labelled=False)
+    return images.paths.tolist() if isinstance(images, ImageSet) else images
+
+
 def examples_of(
-    model: BaseEstimator,
+    classes: Sequence[Label],
     source: Any,
     labels: Data | Label | None,
     groups: Any = None,
     group_by: str | None = None,
     choose: Callable[[ImageSet, object], ImageSet] = training_images,
 ) -> Examples:
+    """Read any source for a model that has `classes`. `choose` takes the images of some splits."""
+    if isinstance(source, Examples):
+        return source
     is_path = isinstance(source, str | os.PathLike)
     if group_by is not None and (groups is not None or labels is not None or not is_path):
         raise ValueError("group_by needs the path of a labelled source, and excludes groups.")
@@ -95,25 +110,31 @@ def examples_of(
         if labels is not None:
             raise ValueError("There are labels, and no images.")
         return Examples([], [], [])
-    name = os.fspath(source) if is_path else "the source"
-    if is_path:
-        source = with_domains(load_images(name, labelled=labels is None, group_by=group_by), name)
-    if not isinstance(source, ImageSet):
+    if not is_source(source):
         if labels is None:
             raise ValueError("A list of images needs labels. Or give one folder or label file.")
         pictures = as_pictures(source)
-        y = check_row_labels(_each(labels, len(pictures)), len(pictures))
-        found = as_labels(model, y.tolist()) if y.dtype.kind == "U" else y.tolist()
-        return Examples(pictures, found, [""] * len(y), groups=_group_names(groups, len(y)))
+        y = check_row_labels(_each(labels, len(pictures)), len(pictures)).tolist()
+        group_names = _group_names(groups, len(y))
+        return Examples(pictures, as_labels(classes, y), [""] * len(y), groups=group_names)
+
+    name = os.fspath(source) if is_path else source.source or "the source"
+    if is_path:
+        source = with_domains(load_images(name, labelled=labels is None, group_by=group_by), name)
     if labels is not None:
-        y = check_row_labels(_each(labels, len(source)), len(source))
-        source = replace(source, labels=y, guessed=False)
+        given = check_row_labels(_each(labels, len(source)), len(source))
+        source = replace(source, labels=given, guessed=False)
     if groups is not None:
         source = replace(source, groups=np.array(_group_names(groups, len(source)), object))
     images = choose(source, name)
     if "" in images.labels.tolist():
         raise ValueError("Some of the images have no label.")
-    found = labels_for(model, images) if images.labels.dtype.kind == "U" else images.labels.tolist()
-    pictures, domains = as_pictures(images.paths), images.domains.tolist()
-    names = _group_names(images.groups, len(images))
-    return Examples(pictures, found, domains, len(source) - len(images), names)
+    are_text = images.labels.dtype.kind == "U"
+    return Examples(
+        pictures=as_pictures(images.paths),
+        labels=labels_for(classes, images) if are_text else images.labels.tolist(),
+        domains=images.domains.tolist(),
+        n_held_out=len(source) - len(images),
+        groups=_group_names(images.groups, len(images)),
+        source=name,
+    )

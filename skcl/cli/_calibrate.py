@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
 from skcl.cli._figures import figure_line, promise_line
-from skcl.cli._models import read_source, reading_images
+from skcl.cli._models import read_split, reading_images
 from skcl.cli._options import add_encoder, add_model, add_reading, fraction
-from skcl.cli._output import counted, say, some_of
+from skcl.cli._output import some_of
 
 if TYPE_CHECKING:
     from skcl.classifier import ImageClassifier
@@ -38,32 +39,32 @@ def add_options(command: ArgumentParser) -> None:
 
 
 def _calibrate(model: ImageClassifier, args: Namespace) -> Outcome:
-    former = getattr(skcl._holdout.holdout_of(model[-1]), "max_error", None)
+    former_rate = (skcl.classifier.holdout_facts(model) or {}).get("max_error")
     if args.source is None:
         model.calibrate(max_error=args.max_error)
     else:
-        every = read_source(args.source, args)
-        images = skcl.classifier.holdout_images(every, args.source)
-        if len(images) < len(every):
-            say(f"taking the {counted(len(images), 'image')} marked {images.splits[0]}")
+        images = read_split(args, skcl.classifier.holdout_images, "taking")
         with reading_images(model, args):
-            model.calibrate(images, max_error=former if args.max_error is None else args.max_error)
-    facts = skcl.classifier.holdout_facts(model)
-    assert facts is not None
+            model.calibrate(
+                images, max_error=former_rate if args.max_error is None else args.max_error
+            )
+
+    facts = asdict(model.calibration_)
     holdout = skcl.classifier.figures_on_new_images(model)[-1]
     lines = [f"Accuracy (%, with a 95% interval): {figure_line(holdout).strip()}"]
-    if facts["max_error"] is None and former is not None:
-        lines.append(f"The error rate of {former:g} is no longer promised. undo brings it back.")
-    elif facts["max_error"] is None:
-        lines.append("The confidences now follow the holdout. --max-error would promise a rate.")
-    else:
+    if facts["max_error"] is not None:
         lines.append(promise_line(facts))
-    if unchecked := facts["unchecked_classes"]:
+    elif former_rate is not None:
         lines.append(
-            f"The holdout has no image of {some_of(unchecked)}, and says nothing of those."
+            f"The error rate of {former_rate:g} is no longer promised. undo brings it back."
         )
+    else:
+        lines.append("The confidences now follow the holdout. --max-error would promise a rate.")
+    if facts["unchecked_classes"]:
+        unchecked = some_of(facts["unchecked_classes"])
+        lines.append(f"The holdout has no image of {unchecked}, and says nothing of those.")
     return Outcome(lines, facts | {key: holdout[key] for key in ("accuracy", "interval")})
 
 
 def run(args: Namespace) -> None:
-    edit(args, _calibrate, calibrates=True)
+    edit(args, _calibrate)

@@ -34,34 +34,25 @@ def add_editing(command: ArgumentParser, device: bool = True) -> None:
         add_device(command)
 
 
-def edit(
-    args: Namespace,
-    change: Callable[[ImageClassifier, Namespace], Outcome],
-    calibrates: bool = False,
-) -> None:
+def edit(args: Namespace, change: Callable[[ImageClassifier, Namespace], Outcome]) -> None:
     """Load the model, `change` it, save it unless this is a dry run, and then report."""
     with skcl.persistence.locked(args.model, writing=not args.dry_run) as path:
         loaded = skcl.load(path, args.device)
-        model = skcl.classifier.image_classifier(loaded)
-        embedder, before = skcl.pipeline.embedder_of(model), model.history()
+        model = skcl.classifier.as_classifier(loaded)
+        history = model.history()
         if args.dry_run:
-            skcl.classifier.start_dry_run(model)
-        outcome = change(model, args)
-        if model.history() != before and not args.dry_run:
-            saved = model if embedder else skcl.classifier.as_loaded(model, loaded)
-            skcl.save(saved, path, compact=skcl.persistence.is_compact(path))
-            if not calibrates:
+            outcome = change(model.dry_run(), args)
+            outcome.lines.append("This was a dry run: nothing is saved.")
+        else:
+            outcome = change(model, args)
+        if model.history() != history:
+            compact = skcl.persistence.is_compact(path)
+            skcl.save(skcl.classifier.as_loaded(model, loaded), path, compact=compact)
+            if args.command != "calibrate":
                 say_promise(model)
-        elif not args.dry_run:  # an image that was forgotten before may have been unpacked again
-            skcl.classifier.finish_forgetting(model)
+        # An image that was forgotten before is no change, but may have been unpacked again.
+        skcl.classifier.finish_forgetting(model)
     if args.json:
         print(json.dumps(outcome.facts | {"dry_run": args.dry_run}))
     else:
-        print(
-            "\n".join([*outcome.lines, *["This was a dry run: nothing is saved."] * args.dry_run])
-        )
-
-
-def images_by_id(model: ImageClassifier) -> dict[str, Record]:
-    """Return the ``id``, ``label`` and ``path`` of each image, to see what a change does."""
-    return {row["id"]: {k: row[k] for k in ("id", "label", "path")} for row in model.images()}
+        print(*outcome.lines, sep="\n")

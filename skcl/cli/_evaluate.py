@@ -11,18 +11,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import skcl
-from skcl.cli._models import hint_at_text_tower, read_source, read_templates, reading_images
-from skcl.cli._options import DEFAULT_ENCODER, DEFAULT_METHOD, add_json, add_training, positive
+from skcl.cli._models import (
+    hint_at_text_tower,
+    new_model,
+    read_source,
+    read_templates,
+    reading_images,
+)
+from skcl.cli._options import DEFAULT_METHOD, add_json, add_training, positive
 from skcl.cli._output import figure_for, say
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
-    from skcl._core import Data, Label, Record
+    from skcl._core import Data
     from skcl.datasets import ImageSet
-    from skcl.embedding import Prompts
     from skcl.model_selection import OrdersResult, SequentialDomainSplit, SequentialResult
-    from skcl.pipeline import IncrementalPipeline
 
     Result = SequentialResult | OrdersResult
     Results = dict[str, Result]
@@ -103,9 +107,10 @@ def _baselines(args: Namespace) -> Mapping[str, BaseEstimator]:
     return skcl.model_selection.baselines() if args.baselines else {}
 
 
-def _training(args: Namespace) -> Record:
-    names = "tune", "width", "epochs", "trainable_blocks", "seed"
-    return {name: getattr(args, name) for name in names}
+def _seed(model: BaseEstimator, args: Namespace) -> None:
+    """Of the methods, only DUCT trains by chance."""
+    if args.method == "duct":
+        skcl.classifier.head_of(model).set_params(random_state=args.seed)
 
 
 def _on_digits(args: Namespace) -> tuple[Results, Results]:
@@ -117,8 +122,13 @@ def _on_digits(args: Namespace) -> tuple[Results, Results]:
         )
     X, y, groups = skcl.datasets.load_digit_domains()
     classifier = skcl.classifier.new_classifier(
-        args.method or DEFAULT_METHOD, args.device, **_training(args)
+        args.method or DEFAULT_METHOD,
+        args.device,
+        tune=args.tune,
+        width=args.width,
+        epochs=args.epochs,
     )
+    _seed(classifier, args)
     models = {type(classifier).__name__: classifier}
     if not args.json:
         models["SGDClassifier.partial_fit"] = SGDClassifier(random_state=args.seed)
@@ -127,30 +137,10 @@ def _on_digits(args: Namespace) -> tuple[Results, Results]:
     return results, {k: _evaluate(m, X, y, groups, cv, args) for k, m in _baselines(args).items()}
 
 
-def _add_vocabulary(
-    model: IncrementalPipeline, images: ImageSet, prompts: Prompts, args: Namespace
-) -> None:
-    labels: list[Label] = images.labels.tolist()
-    domains = images.domains.tolist()
-    skcl.classifier.warn_of_missing_templates(prompts, domains)
-    if prompts.by_domain and args.protocol in ("xtail", "mtil"):  # each has labels of its own
-        keys: list[Label] = [f"{d}/{label}" for d, label in zip(domains, labels, strict=True)]
-        texts = {key: prompts.texts(label) for key, label in zip(keys, labels, strict=True)}
-        labels, prompts = keys, prompts.updated(descriptions=texts)
-    prompts = prompts.seen_in(zip(labels, domains, strict=True))
-    skcl.classifier.add_names(model, sorted(set(labels)), prompts)
-
-
 def _on_images(args: Namespace) -> tuple[Results, Results]:
     """Return the method's result under its title, and those of the baselines."""
-    encoder, method = args.encoder or DEFAULT_ENCODER, args.method or DEFAULT_METHOD
-    model = skcl.classifier.new_pipeline(
-        encoder, method, args.device, resize=args.resize, **_training(args)
-    )
-    prompts, able = (
-        skcl.classifier.prompts_with(model, read_templates(args)),
-        skcl.pipeline.capabilities_of(model),
-    )
+    model = new_model(args, templates=read_templates(args))
+    _seed(model, args)
     images = skcl.classifier.with_domains(read_source(args.folder, args), args.folder)
     images, test = _with_test_rows(images, args.seed)
     cv = _splitter(args, images.domains, test)
@@ -158,23 +148,30 @@ def _on_images(args: Namespace) -> tuple[Results, Results]:
     *_, (train_rows, test_rows) = cv.split(images.paths, images.labels, images.domains)
     say(f"{len(train_rows)} training and {len(test_rows)} test images")
     if args.protocol != "mtil":  # which has one model for each domain
-        able.require_room(len(train_rows))
+        skcl.rail.require_room(model.head_, len(train_rows))
+
+    task = images.paths, images.labels, images.domains, cv, args
     with reading_images(model, args) as embedder, TemporaryDirectory() as scratch:
         if args.baselines and embedder.cache_dir is None:  # embed each image once
             embedder.cache_dir = scratch
         hint_at_text_tower(model)
-        name = type(able.learner).__name__
-        if able.fused:
-            _add_vocabulary(model, images, prompts, args)
-            name += " with zero-shot fusion"
-        task = images.paths, images.labels, images.domains, cv, args
-        result, make_pipeline = _evaluate(model, *task), skcl.pipeline.make_pipeline
-        final = slice((embedder.parts() or [None])[0])
-        others = {
-            k: _evaluate(make_pipeline(embedder, m.set_params(columns=final)), *task)
-            for k, m in _baselines(args).items()
-        }
-    return {f"{name} on {args.folder}": result}, others
+        pipeline = skcl.classifier.untrained_pipeline(
+            model,
+            images.labels.tolist(),
+            images.domains.tolist(),
+            apart=args.protocol in ("xtail", "mtil"),
+        )
+        result = _evaluate(pipeline, *task)
+        final_features = slice((embedder.parts() or [None])[0])
+        others = {}
+        for name, baseline in _baselines(args).items():
+            baseline.set_params(columns=final_features)
+            others[name] = _evaluate(skcl.pipeline.make_pipeline(embedder, baseline), *task)
+
+    title = type(skcl.rail.adapter_of(model.head_)).__name__
+    if isinstance(model.head_, skcl.RAILFusion):
+        title += " with zero-shot fusion"
+    return {f"{title} on {args.folder}": result}, others
 
 
 def _side_by_side(results: Results) -> str:

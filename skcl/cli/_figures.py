@@ -37,18 +37,19 @@ def promise_line(holdout: Record) -> str:
 
 def say_promise(model: BaseEstimator) -> None:
     """After a change, say what has become of the error rate, if the model has one."""
-    if (facts := skcl.classifier.holdout_facts(model)) and facts["max_error"] is not None:
+    facts = skcl.classifier.holdout_facts(model)
+    if facts and facts["max_error"] is not None:
         say(f"calibrated again on {facts['n_images']} images. {promise_line(facts)}")
 
 
-def drift_warning(drift: Drift | None, advice: str) -> str | None:
-    """Say on standard error that the images have changed, if so. Returns the same text."""
+def drift_warnings(drift: Drift | None, advice: str) -> list[str]:
+    """Say on standard error that the images have changed, if so. Returns that for a page."""
     if drift is None or not drift.detected:
-        return None
+        return []
     text = (
         f"{drift.unfamiliar:.0%} of these images are unfamiliar, where about {drift.expected:.0%} "
         "should be. They differ from those that the model knows, so its own accuracy and "
         f"confidences do not apply to them. {advice}"
     )
     say(f"warning: {text}")
-    return text
+    return [text]

@@ -32,7 +32,7 @@ def add_html(command: ArgumentParser, what: str = "one page with thumbnails") ->
 
 def write_page(path: Path, template: str, model: ImageClassifier, **values: object) -> None:
     """Write a page. An image with an id is one that `model` learned, whatever is at its path."""
-    rows = skcl.pipeline.capabilities_of(model).rows
+    rows = skcl.classifier.rows_of(model)
     digests = dict(zip(rows.column("id"), rows.column("digest"), strict=True))
 
     @cache

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import skcl
+from skcl.cli._options import DEFAULT_ENCODER, DEFAULT_METHOD
 from skcl.cli._output import counted, say, some_of
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
+    from skcl._core import Label
     from skcl.classifier import ImageClassifier
     from skcl.datasets import ImageSet
     from skcl.embedding import Embedder
-    from skcl.pipeline import IncrementalPipeline
 
 
 def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet:
@@ -36,10 +37,19 @@ def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet
     args.paths_read += images.paths.tolist()
     if labelled:
         names = sorted(set(images.labels.tolist()))
-        found = f"{counted(len(images), 'image')} in {counted(len(names), 'class', 'es')}"
-        say(f"read {source} as {images.kind}: {found}: {some_of(names, 10)}")
+        counts = f"{counted(len(images), 'image')} in {counted(len(names), 'class', 'es')}"
+        say(f"read {source} as {images.kind}: {counts}: {some_of(names, 10)}")
     for problem in images.skipped:
         say(f"skipped: {problem}")
+    return images
+
+
+def read_split(args: Namespace, choose: Callable[[ImageSet, str], ImageSet], verb: str) -> ImageSet:
+    """Read SOURCE, and say so if only the images of one split are to be used."""
+    every_image = read_source(args.source, args)
+    images = choose(every_image, args.source)
+    if len(images) < len(every_image):
+        say(f"{verb} the {counted(len(images), 'image')} marked {images.splits[0]}")
     return images
 
 
@@ -52,8 +62,7 @@ def leaving_no_forgotten_copies(args: Namespace) -> Iterator[None]:
     finally:
         if args.paths_read and skcl.datasets.unpacked_folders(args.paths_read) and _has_model(args):
             with suppress(skcl.persistence.ModelFileError):  # of which the command has told
-                model = skcl.pipeline.as_pipeline(skcl.load(args.model))
-                skcl.classifier.delete_copies_read_again(model, args.paths_read)
+                skcl.classifier.delete_forgotten_copies(skcl.load(args.model), args.paths_read)
 
 
 def _has_model(args: Namespace) -> bool:
@@ -63,7 +72,7 @@ def _has_model(args: Namespace) -> bool:
 def _note_cache(model: BaseEstimator, args: Namespace) -> None:
     """Let forget clear the cache of this run, though the command may never save the model."""
     folder = str(skcl.embedding.absolute_folder(args.cache_dir))
-    if folder in skcl.pipeline.caches_of(model) or not _has_model(args):
+    if folder in skcl.classifier.caches_of(model) or not _has_model(args):
         return
     try:
         skcl.persistence.note_cache(args.model, folder)
@@ -73,16 +82,37 @@ def _note_cache(model: BaseEstimator, args: Namespace) -> None:
 
 def read_templates(args: Namespace) -> dict[str, tuple[str, ...]] | None:
     """Return the templates of each domain that the options give, with "" for all others."""
-    found = {}
+    templates = {}
     if args.templates is not None:
-        found = skcl.datasets.read_templates(Path(args.templates).expanduser(), args.encoding)
-    return found | ({} if args.template is None else {"": tuple(args.template)}) or None
+        templates = skcl.datasets.read_templates(Path(args.templates).expanduser(), args.encoding)
+    if args.template is not None:
+        templates[""] = tuple(args.template)
+    return templates or None
 
 
-def hint_at_text_tower(model: IncrementalPipeline) -> None:
+def typed_labels(model: ImageClassifier, names: Sequence[str]) -> list[Label]:
+    """Return the labels for names that were typed. A model's labels may be numbers."""
+    return skcl.classifier.as_labels(skcl.classifier.classes_of(model), names)
+
+
+def new_model(args: Namespace, **params: Any) -> ImageClassifier:
+    return skcl.ImageClassifier(
+        args.encoder or DEFAULT_ENCODER,
+        args.method or DEFAULT_METHOD,
+        resize=args.resize,
+        tune=args.tune,
+        width=args.width,
+        epochs=args.epochs,
+        trainable_blocks=args.trainable_blocks,
+        device=args.device,
+        **params,
+    )
+
+
+def hint_at_text_tower(model: ImageClassifier) -> None:
     """Point out a text tower that a new model leaves unused."""
-    able, embedder = skcl.pipeline.capabilities_of(model), skcl.pipeline.embedder_of(model)
-    if able.fused or able.method == "duct" or embedder is None:
+    embedder = model.encoder_
+    if isinstance(model.head_, skcl.RAILFusion | skcl.DUCTClassifier) or embedder is None:
         return
     if skcl.embedding.encoder_of(embedder).two_towers:
         name = skcl.embedding.name_of(embedder)
@@ -91,12 +121,12 @@ def hint_at_text_tower(model: IncrementalPipeline) -> None:
 
 def open_model(path: str | Path, device: str = "auto") -> ImageClassifier:
     """Load any of skcl's classifiers as the one class that the commands work on."""
-    return skcl.classifier.image_classifier(skcl.load(path, device))
+    return skcl.classifier.as_classifier(skcl.load(path, device))
 
 
-def _point_at(embedder: Embedder, model: BaseEstimator, name: str, trusted: bool) -> None:
+def _point_at(embedder: Embedder, model: BaseEstimator, name: str) -> None:
     """Give `embedder` the weights `name`, if they are the model's own in another place."""
-    embedding, known = skcl.embedding, skcl.pipeline.fingerprint_of(model)
+    embedding, known = skcl.embedding, skcl.classifier.fingerprint_of(model)
     named = embedding.make_embedder(name)
     if type(named) is not type(embedder):
         raise ValueError(embedding.OTHER_ENCODER.format(name))
@@ -104,7 +134,7 @@ def _point_at(embedder: Embedder, model: BaseEstimator, name: str, trusted: bool
     if source["model"] == embedding.source_of(embedder)["model"]:  # keep its revision
         source = {key: value for key, value in source.items() if value and key != "revision"}
     embedder.set_params(**source)
-    if known is not None and not trusted:
+    if known is not None:
         known.check(embedding.encoder_of(embedder), name)
 
 
@@ -115,25 +145,37 @@ def given_for_this_run(args: Namespace) -> dict[str, str]:
 
 
 @contextmanager
-def reading_images(model: BaseEstimator, args: Namespace) -> Iterator[Embedder]:
-    """Yield a model's embedder under ``--encoder`` and the options for this run."""
-    embedder = skcl.pipeline.embedder_of(model)
+def settings_for_this_run(
+    model: ImageClassifier, args: Namespace, keep_cache: bool = False
+) -> Iterator[Embedder]:
+    """Yield a model's embedder under the options for this run. It may keep ``--cache-dir``."""
+    embedder, settings = model.encoder_, given_for_this_run(args)
     if embedder is None:
         raise ValueError(
             "The model takes features, not images. Save a pipeline that starts with an embedder."
         )
-    if args.encoder is not None:
-        _point_at(embedder, model, args.encoder, getattr(args, "trust_encoder", False))
-    given = given_for_this_run(args)
-    able = skcl.pipeline.capabilities_of(model)
-    if given and embedder is able.backbone and not able.learner.trainable_blocks:
-        flag = min(given).replace("_", "-")
+    if settings and skcl.classifier.options_of(model).get("trainable_blocks") == "all":
+        flag = min(settings).replace("_", "-")
         raise ValueError(f"--{flag} cannot help with --trainable-blocks all, as nothing is frozen.")
-    if "cache_dir" in given:
+    if args.cache_dir is not None:
         _note_cache(model, args)
-    stored = {name: getattr(embedder, name) for name in given}
-    yield embedder.set_params(**given)
+    stored = {name: getattr(embedder, name) for name in settings}
+    yield embedder.set_params(**settings)
+
     if embedder.cache_dir is not None:  # the source may still have images that were forgotten
-        banned = skcl.pipeline.as_pipeline(model).state_.banned
-        skcl.embedding.clear_from_cache(embedder.cache_dir, banned)
-    embedder.set_params(**stored)
+        skcl.embedding.clear_from_cache(
+            embedder.cache_dir, skcl.classifier.forgotten_digests(model)
+        )
+    for used in filter(None, (embedder, model.encoder_)):  # refit may have made another
+        used.set_params(**stored)
+    if keep_cache and args.cache_dir is not None:
+        model.set_params(cache_dir=skcl.embedding.absolute_folder(args.cache_dir))
+
+
+def reading_images(
+    model: ImageClassifier, args: Namespace, keep_cache: bool = False
+) -> AbstractContextManager[Embedder]:
+    """As `settings_for_this_run`, where ``--encoder`` says that the model's own has moved."""
+    if args.encoder is not None and model.encoder_ is not None:
+        _point_at(model.encoder_, model, args.encoder)
+    return settings_for_this_run(model, args, keep_cache)

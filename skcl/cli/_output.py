@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,7 +27,7 @@ def some_of(items: Collection[object], limit: int = 5) -> str:
     return skcl._core.some_of(items, limit)
 
 
-def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_csv(columns: Collection[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Print a table in which text stays text in a spreadsheet. A float gets four decimals."""
 
     def cell(value: object) -> str:
@@ -38,8 +38,8 @@ def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         return "" if value is None else skcl.datasets.as_spreadsheet_text(str(value))
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(map(cell, row) for row in rows)
+    writer.writerow(columns)
+    writer.writerows([cell(row[column]) for column in columns] for row in rows)
 
 
 def figure_for(path: str, size: tuple[float, float]) -> Figure:

@@ -6,10 +6,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-import skcl
-from skcl.cli._figures import drift_warning
+from skcl.cli._figures import drift_warnings
 from skcl.cli._html import add_html, write_page
 from skcl.cli._models import open_model, read_source, reading_images
 from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction, positive
@@ -19,7 +16,6 @@ if TYPE_CHECKING:
     from skcl._core import Record
 
 SUMMARY = "label images, as CSV"
-_IMAGES_AT_ONCE = 8192
 _ON_DRIFT = (
     "Label a few hundred of them, chosen at random. skcl calibrate on those gives figures that do "
     "apply, and skcl learn on more of them makes the model better."
@@ -66,24 +62,16 @@ def _cells(answer: Record) -> Record:
 
 def run(args: Namespace) -> None:
     model = open_model(args.model, args.device)
-    paths = read_source(args.source, args, labelled=False).paths.tolist()
-    question = skcl.inspection.Question(args.top_k, args.explain, args.unknown)
-    question.rows_of(model)  # refuses before any image is embedded
-    answers, sample = [], []
+    images = read_source(args.source, args, labelled=False)
     with reading_images(model, args):
-        # All before any is printed, so that a failure leaves no partial table.
-        for span in skcl._core.spans(len(paths), _IMAGES_AT_ONCE):
-            features = skcl.pipeline.features_of(model, paths[span])
-            answers += question.answers(model, paths[span], features)
-            sample.append(np.asarray(features)[:: 1 + len(paths) // _IMAGES_AT_ONCE].copy())
-    drift = skcl.inspection.drift_if_cheap(model, np.concatenate(sample), len(paths))
-    warning = drift_warning(drift, _ON_DRIFT)
+        answers = model.answer(images, top_k=args.top_k, explain=args.explain, unknown=args.unknown)
+    warnings = drift_warnings(answers.drift, _ON_DRIFT)
     if answers[0]["sure"] is not None:
         say(f"sure of {sum(answer['sure'] for answer in answers)} of the {len(answers)} answers")
     if args.html is not None:
-        title, warnings = f"Labels from {args.model}", [warning] if warning else []
+        title = f"Labels from {args.model}"
         write_page(args.html, "predict", model, title=title, answers=answers, warnings=warnings)
     if args.json:
         print(json.dumps(answers))
     else:
-        print_csv(list(_cells(answers[0])), (list(_cells(answer).values()) for answer in answers))
+        print_csv(_cells(answers[0]), map(_cells, answers))

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import os
+import json
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
+from dataclasses import asdict
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
-from skcl.cli._models import given_for_this_run
+from skcl.cli._figures import with_interval
+from skcl.cli._models import given_for_this_run, open_model, settings_for_this_run
 from skcl.cli._options import add_encoder, add_model, add_resize, add_width, positive
-from skcl.cli._trying import USUAL_ENCODERS, try_encoders
+from skcl.cli._output import say
 
 if TYPE_CHECKING:
     from skcl._core import Record
     from skcl.classifier import ImageClassifier
 
 SUMMARY = "change the method or its settings without the images, or the encoder with them"
-_SETTINGS = ("alpha", "gamma", "balance")
-_CHANGES = ("method", *_SETTINGS, "width", "encoder", "layers", "resize")
+_CHANGES = ("method", "alpha", "gamma", "balance", "width", "encoder", "layers", "resize")
 
 
 def _layers(text: str) -> str | list[int]:
@@ -55,58 +55,67 @@ def add_options(command: ArgumentParser) -> None:
         nargs="*",
         metavar="ENCODER",
         help="only compare these with the model's own encoder, on some of its images (default: "
-        f"{', '.join(USUAL_ENCODERS)}, a download of 2.2 GB)",
+        "clip, siglip2, facebook/dinov2-small, a download of 2.2 GB)",
     )
     add("--sample", type=positive, default=400, metavar="N", help="for --try (default: 400)")
     add_editing(command, device=False)
 
 
-def _described(model: ImageClassifier) -> Record:
-    embedder, able = skcl.pipeline.embedder_of(model), skcl.pipeline.capabilities_of(model)
-    encoder: Record = {} if embedder is None else {"encoder": skcl.embedding.name_of(embedder)}
-    if embedder is not None:
-        encoder["resize"] = embedder.resize or "published"
-    if embedder is not None and embedder.layers is not None:
-        encoder["layers"] = np.asarray(embedder.layers).tolist()
-    in_use = {name: value for name, value in able.settings().items() if name in _SETTINGS}
-    if able.parts is not None and able.state is not None:
-        in_use["part_weights"] = able.settings()["part_weights"]
-    if (width := skcl.classifier.width_of(able.learner)) is not None:
-        in_use["width"] = width
-    return {"method": able.method, **encoder, **in_use}
+def _changes(args: Namespace) -> Record:
+    return {name: getattr(args, name) for name in _CHANGES if getattr(args, name) is not None}
 
 
 def _refit(model: ImageClassifier, args: Namespace) -> Outcome:
-    before = _described(model)
-    names = *_SETTINGS, "width", "layers", "resize"
-    params = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-    if params.get("layers") == []:
-        params["layers"] = None
-    embedder = skcl.classifier.embedder_for_refit(model, args.method, args.encoder, params)
-    if embedder is not None:
-        if args.cache_dir is not None:
-            embedder.cache_dir = os.path.abspath(args.cache_dir)
-        stored = embedder.get_params()
-        embedder.set_params(**given_for_this_run(args))
-        model.refit(method=args.method, encoder=embedder, **params)[0].set_params(**stored)
-    elif params or args.method or hasattr(model, "retune") or before["method"] == "duct":
-        model.refit(method=args.method, **params)
-    else:
+    changes = _changes(args)
+    if changes.get("layers") == []:
+        changes["layers"] = None
+    options = skcl.classifier.options_of(model)
+    if not changes and options["method"] in ("dual", "primal") and not options.get("tune"):
         raise ValueError(
             "Say what to change: --method, --alpha, --gamma, --balance, --width, --encoder, "
             "--layers or --resize."
         )
-    after = _described(model)
-    lines = [f"{k}: {before.get(k, 'none')} -> {v}" for k, v in after.items() if before.get(k) != v]
-    dropped = (name for name in ("layers", "width") if name in before and name not in after)
-    lines += [f"{name}: {before[name]} -> none" for name in dropped]
-    return Outcome(lines or ["The settings stay as they were."], {"before": before, "after": after})
+    with (
+        settings_for_this_run(model, args, keep_cache=True)
+        if given_for_this_run(args)
+        else nullcontext()
+    ):
+        report = model.refit(**changes).report_
+
+    lines = []
+    for name in report.after | report.before:
+        before, after = report.before.get(name, "none"), report.after.get(name, "none")
+        if before != after:
+            lines.append(f"{name}: {before} -> {after}")
+    return Outcome(lines or ["The settings stay as they were."], asdict(report))
+
+
+def _trial_line(result: Record) -> str:
+    name = result["encoder"] + (" (the model's own)" if result["current"] else "")
+    if "error" in result:
+        return f"{'cannot be used':47}{name}"
+    return f"{with_interval(result):32}{result['images_a_second']:13.1f}  {name}"
+
+
+def _try_encoders(args: Namespace) -> None:
+    model = open_model(args.model, args.device)
+    say(f"trying each encoder on up to {args.sample} images")
+    results = skcl.inspection.try_encoders(
+        model, args.candidates, sample=args.sample, **given_for_this_run(args)
+    )
+    if args.json:
+        print(json.dumps(results))
+        return
+    print(f"{'Accuracy (%, 95% interval)':30}Images a second  Encoder")
+    print(*map(_trial_line, results), sep="\n")
+    print(f"Each is with --method auto, and measured on {results[0]['measured_on']}.")
+    print("Nothing was changed. To take one, give its name as --encoder, with --method auto.")
 
 
 def run(args: Namespace) -> None:
     if args.candidates is None:
         edit(args, _refit)
-    elif given := [k for k in _CHANGES if getattr(args, k) is not None]:
-        raise ValueError(f"--try changes nothing, so it takes no --{given[0]}.")
+    elif _changes(args):
+        raise ValueError(f"--try changes nothing, so it takes no --{min(_changes(args))}.")
     else:
-        try_encoders(args)
+        _try_encoders(args)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-import skcl
-from skcl.cli._editing import Outcome, add_editing, edit, images_by_id
+from skcl.cli._editing import Outcome, add_editing, edit
+from skcl.cli._models import typed_labels
 from skcl.cli._options import add_encoding, add_model, name
 from skcl.cli._output import counted
 
 if TYPE_CHECKING:
-    from skcl.classifier import ImageClassifier
+    from skcl.classifier import ImageClassifier, RelabelReport
 
 SUMMARY = "give learned images another label"
 
@@ -27,32 +28,25 @@ def add_options(command: ArgumentParser) -> None:
     add_editing(command)
 
 
-def _confirmed(model: ImageClassifier) -> set[str]:
-    return {row.id for row in skcl.pipeline.capabilities_of(model).rows.having("confirmed", [True])}
-
-
 def _relabel(model: ImageClassifier, args: Namespace) -> Outcome:
     if bool(args.images) == (args.file is not None):
         raise ValueError("Give images and --to LABEL, or only --from CSV.")
-    before, checked = images_by_id(model), _confirmed(model)
     if args.file is None:
-        model.relabel(args.images, skcl.classifier.as_labels(model, [args.to]) * len(args.images))
+        model.relabel(args.images, typed_labels(model, [args.to] * len(args.images)))
     else:
         model.relabel_from(args.file, encoding=args.encoding, label_column=args.label_column)
-    after = images_by_id(model)
-    changed = [
-        before[row_id] | {"new_label": row["label"]}
-        for row_id, row in after.items()
-        if row["label"] != before.get(row_id, row)["label"]
+    report: RelabelReport = model.report_
+
+    lines = [
+        f"{row['path'] or row['id']}: {row['label']} -> {row['new_label']}"
+        for row in report.relabelled
     ]
-    lines = [f"{row['path'] or row['id']}: {row['label']} -> {row['new_label']}" for row in changed]
-    count = model.history()[-1].n_images if after != before else 0
-    lines.append(f"Relabelled {counted(count, 'image')}.")
-    if confirmed := sorted(_confirmed(model) - checked):
-        rows = skcl.pipeline.capabilities_of(model).rows.having("id", confirmed)
-        count = skcl.classifier.count_images(rows)
-        lines.append(f"Confirmed {counted(count, 'label')}, which audit now passes over.")
-    return Outcome(lines, {"relabelled": changed, "confirmed": confirmed})
+    lines.append(f"Relabelled {counted(report.n_relabelled, 'image')}.")
+    if report.confirmed:
+        lines.append(
+            f"Confirmed {counted(report.n_confirmed, 'label')}, which audit now passes over."
+        )
+    return Outcome(lines, asdict(report))
 
 
 def run(args: Namespace) -> None:

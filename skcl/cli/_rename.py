@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
+from skcl.cli._models import typed_labels
 from skcl.cli._options import add_model, name
 from skcl.cli._output import counted
 
@@ -24,12 +24,12 @@ def add_options(command: ArgumentParser) -> None:
 
 
 def _rename(model: ImageClassifier, args: Namespace) -> Outcome:
-    old, new = skcl.classifier.as_labels(model, [args.old, args.new])
-    count = skcl.classifier.count_labelled(model, [old])
-    joined = new in model.classes_.tolist() and new != old
-    model.rename_classes({old: new})
-    line = f"{'Joined' if joined else 'Renamed'} {old!r} ({counted(count, 'image')}) to {new!r}."
-    return Outcome([line], {"old": old, "new": new, "count": count, "joined": joined})
+    old, new = typed_labels(model, [args.old, args.new])
+    report = model.rename_classes({old: new}).report_
+    verb = "Joined" if report.joined else "Renamed"
+    line = f"{verb} {old!r} ({counted(report.n_images, 'image')}) to {new!r}."
+    facts = {"old": old, "new": new, "count": report.n_images, "joined": bool(report.joined)}
+    return Outcome([line], facts)
 
 
 def run(args: Namespace) -> None:

@@ -5,23 +5,19 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 import skcl
-from skcl.cli._figures import drift_warning, figure_line, with_interval
+from skcl.cli._figures import drift_warnings, figure_line, with_interval
 from skcl.cli._html import add_html, write_page
-from skcl.cli._models import open_model, read_source, reading_images
+from skcl.cli._models import open_model, read_split, reading_images
 from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction
-from skcl.cli._output import counted, say, some_of
+from skcl.cli._output import say
 
 if TYPE_CHECKING:
-    from sklearn.base import BaseEstimator
-
     from skcl._core import Label, Record
-    from skcl.inspection import Comparison
+    from skcl.classifier import ImageClassifier
+    from skcl.inspection import ScoreReport
 
 SUMMARY = "measure a model's accuracy, on labelled images or by leave-one-out"
 BELOW_MINIMUM = 3  # the exit status
@@ -52,112 +48,27 @@ def add_options(command: ArgumentParser) -> None:
     add_reading(command)
 
 
-class _NoFigure(ValueError):
-    """There is nothing on which the model could be measured fairly."""
-
-
-def _on_images(
-    model: BaseEstimator, old: BaseEstimator | None, args: Namespace
-) -> tuple[Comparison, list[Record], Record]:
-    every = read_source(args.source, args)
-    images = skcl.classifier.scored_images(every, args.source)
-    if len(images) < len(every):
-        say(f"scoring the {counted(len(images), 'image')} marked {images.splits[0]}")
-    source = skcl.classifier.examples_of(model, images, None, choose=skcl.classifier.scored_images)
-    with reading_images(model, args):
-        features = skcl.pipeline.features_of(model, source.pictures)
-        models = [model] if old is None else [model, old]
-        sorted_out = skcl.inspection.images_to_score(models, source, features)
-        left_out = {
-            "learned": sorted_out.learned,
-            "of learned groups": sorted_out.of_learned_groups,
-            "with two labels": sorted_out.disputed,
-        }
-        without = " and ".join(f"{len(some)} {kind}" for kind, some in left_out.items() if some)
-        if not (fair := sorted_out.fair):
-            raise _NoFigure(
-                f"No image in {args.source} can be scored: it has {without}. Give images that no "
-                "model here has learned, or leave SOURCE out for leave-one-out."
-            )
-        pictures, labels = ([some[at] for at in fair] for some in (source.pictures, source.labels))
-        features = skcl._core.take(features, np.array(fair))
-        result = skcl.inspection.compare_features(model, pictures, features, labels, old)
-    warnings = []
-    if sorted_out.disputed:
-        warnings.append(f"{some_of(list(map(source.name, sorted_out.disputed)))} has two labels")
-    if unknown := sorted(set(result.labels.tolist()).difference(model.classes_.tolist())):
-        warnings.append(f"the model has no label {some_of(unknown)}")
-    for warning in warnings:
-        say(f"warning: {warning}")
-    drift = skcl.inspection.drift_if_cheap(model, np.asarray(features), len(labels))
-    drifted = drift_warning(drift, _ON_DRIFT)
-    more = {
-        "measured_on": f"the images in {args.source}" + (f", without {without}" if without else ""),
-        "n_learned": len(sorted_out.learned),
-        "n_of_learned_groups": len(sorted_out.of_learned_groups),
-        "n_disputed": len(sorted_out.disputed),
-        "drift": drift and asdict(drift),
-        "warning": drifted,
-        "warnings": [f"Warning: {text}." for text in warnings] + ([drifted] if drifted else []),
-    }
-    return result, [{"path": source.name(at)} for at in fair], more
-
-
-def _without_images(
-    model: BaseEstimator, old: BaseEstimator | None
-) -> tuple[Comparison, list[Record], Record]:
-    """Score by leave-one-out, or where that cannot be done on the holdout."""
-    inspection = skcl.inspection
-    try:
-        result = (
-            inspection.leave_one_out(model)
-            if old is None
-            else inspection.compare_left_out(model, old)
-        )
-    except skcl.persistence.ModelFileError:
-        raise
-    except ValueError as error:
-        if old is not None or (on_holdout := inspection.on_holdout(model)) is None:
-            raise _NoFigure(str(error)) from error
-        rows = skcl.classifier.holdout_rows(model)
-        images = [{"id": row.id, "path": row.path} for row in rows]
-        return on_holdout, images, {"measured_on": "the holdout, which is never learned"}
-    more = {
-        "measured_on": skcl.classifier.how_left_out(model),
-        "n_groups": result.n_groups,
-        "unscored": [{"label": label, "count": n} for label, n in result.unscored.items()],
-    }
-    images = [{"id": i, "path": p} for i, p in zip(result.ids, result.paths, strict=True)]
-    return result, images, more
-
-
-def _facts(result: Comparison, images: list[Record]) -> Record:
-    columns = {"label": result.labels, "predicted": result.predicted}
-    lists = {"mistakes": np.flatnonzero(result.predicted != result.labels)}
-    if result.predicted_before is not None:
-        columns["predicted_before"] = result.predicted_before
-        lists |= {"fixed": result.fixed, "broken": result.broken}
-    return result.to_dict() | {
-        name: [images[i] | {k: column[i].item() for k, column in columns.items()} for i in rows]
-        for name, rows in lists.items()
-    }
-
-
-def _galleries(result: Comparison, images: list[Record]) -> dict[Label, list[Record]]:
+def _galleries(report: ScoreReport) -> dict[Label, list[Record]]:
     """Return the pictures of each class: those of each of its confusions, then some right ones."""
-    by_answer, galleries = defaultdict(list), defaultdict(list)
-    for image, *pair in zip(images, result.labels.tolist(), result.predicted.tolist(), strict=True):
-        by_answer[tuple(pair)].append(image)
-    most, confusions = skcl._pages.MOST_ITEMS, result.confusions
-    each = most if sum(count for *_, count in confusions) <= most else 1 + most // len(confusions)
+    result, most = report.comparison, skcl._pages.MOST_ITEMS
+    by_answer = defaultdict(list)
+    for at, image in enumerate(report.images):
+        by_answer[result.labels[at].item(), result.predicted[at].item()].append(image)
+
+    galleries, confusions = defaultdict(list), result.confusions
+    n_mistakes = sum(count for *_, count in confusions)
+    n_of_each = most if n_mistakes <= most else 1 + most // len(confusions)
     for number, (label, predicted, count) in enumerate(confusions[:most], 1):
-        group = {"confusion": number, "predicted": predicted, "count": count}
-        galleries[label].append(group | {"images": by_answer[label, predicted][:each]})
+        images = by_answer[label, predicted][:n_of_each]
+        galleries[label].append(
+            {"confusion": number, "predicted": predicted, "count": count, "images": images}
+        )
     classes = list(result.class_accuracy)
+    n_of_each = min(_RIGHT_ONES, 1 + most // len(classes))
     for label in classes:
-        if right := by_answer[label, label]:
-            shown = right[: min(_RIGHT_ONES, 1 + most // len(classes))]
-            galleries[label].append({"count": len(right), "images": shown})
+        right = by_answer[label, label]
+        if right:
+            galleries[label].append({"count": len(right), "images": right[:n_of_each]})
     return galleries
 
 
@@ -191,37 +102,39 @@ def _print(facts: Record, title: str) -> None:
         _print_list(f"{name.title()} {len(rows)}", lines)
 
 
+def _report(model: ImageClassifier, args: Namespace) -> ScoreReport:
+    old = None if args.against is None else open_model(args.against, args.device)
+    if args.source is None:
+        return skcl.inspection.score_report(model, against=old)
+    images = read_split(args, skcl.classifier.scored_images, "scoring")
+    with reading_images(model, args):
+        return skcl.inspection.score_report(model, images, against=old)
+
+
 def run(args: Namespace) -> int:
+    model = open_model(args.model, args.device)
     try:
-        return _score(args)
-    except _NoFigure as error:
+        report = _report(model, args)
+    except skcl.classifier.NoFairFigure as error:
         if args.min_accuracy is None:
             raise
         say(f"the minimum cannot be checked. {error}")
         return BELOW_MINIMUM
 
-
-def _score(args: Namespace) -> int:
-    model = open_model(args.model, args.device)
-    old = None if args.against is None else open_model(args.against, args.device)
-    if args.source is None:
-        result, images, more = _without_images(model, old)
-    else:
-        result, images, more = _on_images(model, old, args)
-    left_out = isinstance(result, skcl.inspection.LeaveOneOutResult)
-    own = skcl.classifier.figures_on_new_images if left_out else skcl.classifier.figures_of
-    facts = _facts(result, images) | {"leave_one_out": left_out, "figures": own(model), **more}
-    title = "Leave-one-out accuracy" if left_out else "Accuracy"
+    facts = report.to_dict()
+    facts["warnings"] = [f"Warning: {text}." for text in report.warnings]
+    facts["warnings"] += drift_warnings(report.drift, _ON_DRIFT)
+    title = "Leave-one-out accuracy" if report.is_leave_one_out else "Accuracy"
     if args.html is not None:
-        page = {"title": f"{title} of {args.model}", "galleries": _galleries(result, images)}
+        page = {"title": f"{title} of {args.model}", "galleries": _galleries(report)}
         write_page(args.html, "score", model, against=args.against, **page, **facts)
     if args.json:
         print(json.dumps(facts))
     else:
         _print(facts, title)
-    if args.min_accuracy is None:
+
+    reason = None if args.min_accuracy is None else report.why_below(args.min_accuracy)
+    if reason is None:
         return 0
-    reason = skcl.inspection.why_below(model, result, args.min_accuracy)
-    if reason is not None:
-        say(reason)
-    return 0 if reason is None else BELOW_MINIMUM
+    say(reason)
+    return BELOW_MINIMUM

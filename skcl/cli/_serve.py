@@ -66,16 +66,15 @@ def make_server(args: Namespace) -> tuple[uvicorn.Server, socket.socket]:
         raise FileNotFoundError(f"There is no folder {args.inbox} for --inbox.")
     token = args.token or os.environ.get("SKCL_TOKEN", "").strip() or None
     listener = skcl.server.listening(args.host, args.port, token)
-    if not (path := Path(args.model).expanduser().absolute()).exists():
+    path = Path(args.model).expanduser().absolute()
+    if not path.exists():
         _create(path, args)
     settings = given_for_this_run(args)
-    cache_dir = settings.pop("cache_dir", None)
+    settings.pop("cache_dir", None)  # the model keeps it, so that forgetting can clear it
 
     def prepare(model: ImageClassifier) -> None:
-        with reading_images(model, args) as embedder:
+        with reading_images(model, args, keep_cache=True):
             pass  # it checks the options, and follows --encoder
-        if cache_dir is not None:  # the model keeps it, so that forgetting can clear it
-            embedder.cache_dir = os.path.abspath(os.path.expanduser(cache_dir))
 
     options = skcl.server.Options(
         inbox=inbox,

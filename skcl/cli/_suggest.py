@@ -27,28 +27,28 @@ def add_options(command: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    if args.encoder is not None and not Path(args.model).expanduser().exists():
+    if Path(args.model).expanduser().exists():
+        model = open_model(args.model, args.device)
+    elif args.encoder is not None:
         model = skcl.ImageClassifier(args.encoder, device=args.device)
-    elif not Path(args.model).expanduser().exists():
+    else:
         raise FileNotFoundError(
             f"There is no model file {args.model}. To choose the first images for a new one, give "
             "its encoder, such as --encoder clip."
         )
-    else:
-        model = open_model(args.model, args.device)
     paths = read_source(args.source, args, labelled=False).paths
     with reading_images(model, args):
         picks, features = skcl.inspection.suggest_with_inputs(model, paths, args.n)
         # Whole paths, so that the table can be saved in any folder.
         rows = [dict.fromkeys(_COLUMNS) | {"path": os.path.abspath(paths[i])} for i in picks]
         if rows and skcl.classifier.can_answer(model):
-            answers = skcl.inspection.Question().answers(model, paths[picks].tolist(), features)
+            answers = model.answer(skcl.classifier.Embedded(paths[picks].tolist(), features))
             for row, answer in zip(rows, answers, strict=True):
                 row.update(guess=answer["label"], guess_confidence=answer["confidence"])
     if args.json:
         print(json.dumps(rows))
     else:
-        print_csv(_COLUMNS, (list(row.values()) for row in rows))
+        print_csv(_COLUMNS, rows)
     if len(rows) < min(args.n, len(paths)):
         say("the other images are copies, or are learned, forgotten or in the holdout")
     say(

@@ -22,9 +22,7 @@ def add_options(command: ArgumentParser) -> None:
 
 
 def _undo(model: ImageClassifier, args: Namespace) -> Outcome:
-    entries = model.history()
-    model.undo()
-    last = entries[-1]
+    last = model.undo().report_
     batch = "" if last.batch is None else f", the batch {last.batch!r}"
     line = f"Undid the {last.action} of {counted(last.n_images, 'image')}{batch}."
     return Outcome([line], {"undone": asdict(last)})

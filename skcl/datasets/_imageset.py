@@ -22,7 +22,7 @@ class Item(NamedTuple):
     group: str = ""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ImageSet:
     """Paths of images, with what their source says about them. Index it to take some rows.
 
@@ -48,6 +48,8 @@ class ImageSet:
         The visit, video or patient of each image, if ``group_by`` named a column.
     class_numbers : mapping of str to str
         The number that the label file has for each class, if another file gave the names.
+    source : str
+        The folder or file that was read.
     """
 
     paths: np.ndarray
@@ -59,6 +61,10 @@ class ImageSet:
     guessed: bool = False
     groups: np.ndarray | None = None
     class_numbers: Mapping[str, str] = field(default_factory=dict)
+    source: str = ""
+
+    def __repr__(self) -> str:
+        return f"<ImageSet: {len(self)} images with {len(set(self.labels) - {''})} labels>"
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -88,7 +94,8 @@ class ImageSet:
             )
         numbers = {name: n for part in parts for name, n in part.class_numbers.items()}
         kind = " and ".join(kinds)
-        return cls(paths, labels, domains, splits, skipped, kind, guessed, groups, numbers)
+        source = " and ".join(part.source for part in parts)
+        return cls(paths, labels, domains, splits, skipped, kind, guessed, groups, numbers, source)
 
     def assign(self, *, domain: str | None = None, split: str | None = None) -> "ImageSet":
         """Return the same images with one domain, one split, or both."""

@@ -160,6 +160,7 @@ def load_images(
         read_source_folder(path, layout, options) if path.is_dir() else _read_file(path, options)
     )
     images = images if group_by is None else _with_groups(images, group_by, source)
+    images = replace(images, source=os.fspath(source))
     warn_of_disagreement(images, source)
     paths = images.paths.tolist()
     if not skip_unreadable:

@@ -41,7 +41,6 @@ from skcl._holdout import CalibratedClassifier, Geometry, keeping_apart, with_la
 from skcl._images import as_images
 from skcl._store import NO_GROUPS, NO_ROWS, Row, Stage, Store
 from skcl.duct._backbone import Inputs, as_features, ticking
-from skcl.duct._capabilities import DUCTCapabilities
 from skcl.duct._consolidation import Learned
 from skcl.duct._domain import learn_domain
 from skcl.duct._heads import best_over_heads
@@ -201,9 +200,6 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
         self.device = device
         self.progress = progress
 
-    def __skcl_capabilities__(self) -> DUCTCapabilities:
-        return DUCTCapabilities(self)
-
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted."""
@@ -313,7 +309,7 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
         return self._learn(X, y, classes)
 
     def learn_rows(self, X: Data, rows: Sequence[Row], classes: Data | None = None) -> Self:
-        """As `partial_fit`, and list `rows` without their features. See :class:`skcl.Head`."""
+        """As `partial_fit`, and list `rows` without their features."""
         if any(row.group for row in rows):
             raise ValueError(NO_GROUPS)
         if any(row.weight not in (0, 1) for row in rows):
@@ -357,7 +353,7 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
         self.require_rows("Leaving rows out")
 
     def export_stages(self) -> list[Stage]:
-        """Return the consolidated backbone and the heads, for an export. See :class:`skcl.Head`."""
+        """Return the consolidated backbone and the heads, for an export."""
         state, params = self._placed_state(), self.get_params(deep=False)
         order = to_tensor(state.labels.order, CPU).long()
         calibration = self._own_calibration()

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skcl._core import FilePath, Record, check_choice, full_precision
 from skcl._holdout import Fit, holdout_of, last_stage, nearly_sure, promise_of
-from skcl._store import capabilities
+from skcl._similarity import LearnedRows, TooFewRows, familiarity_in, has_rows, judge_of
 from skcl._version import VERSION
+from skcl.classifier import exactly_on_cpu, head_of, method_of
 from skcl.embedding import (
     NotConverted,
     onnx_session,
@@ -26,11 +26,7 @@ from skcl.embedding import (
 from skcl.export._files import OPSET, in_float32, write_graph
 from skcl.export._graph import Graph
 from skcl.export._plan import Plan, plan_for
-from skcl.inspection import Holdings, TooFewRows, familiarity_in, judge_of
-from skcl.pipeline import (
-    capabilities_of,
-    copy_of,
-)
+from skcl.rail import adapter_of, answers_from_rows, tuning_facts
 
 _TOLERANCE = 1e-3
 _FAMILIARITY_TOLERANCE = 0.01  # it is a rank, and so magnifies the encoder's rounding
@@ -41,36 +37,26 @@ class _Disagrees(ValueError):
     """A graph does not give the model's answers."""
 
 
-def _on_cpu(model: BaseEstimator) -> Pipeline:
-    """Return a copy that runs exactly, on the CPU and with torch, and shares what was learned."""
-    model = copy_of(model)
-    plain = {"device": "cpu", "backend": "torch", "precision": "exact", "progress": False}
-    plain |= {"cache_dir": None, "n_jobs": None}
-    names = ((name, name.rpartition("__")[2]) for name in model.get_params())
-    return model.set_params(**{name: plain[last] for name, last in names if last in plain})
-
-
-def _rows_for_familiarity(model: Pipeline, wanted: bool | None) -> Holdings | None:
+def _rows_for_familiarity(head: Any, wanted: bool | None) -> LearnedRows | None:
     """By default a graph that has all the rows anyway gives it, if calibrated or of one class."""
-    able = capabilities_of(model)
     if wanted is None:
-        has_rows = able.answers_from_rows and able.keeps_every_row and len(able.rows)
-        is_useful = holdout_of(able.model) is not None or len(model.classes_) == 1
-        if not has_rows or "landmarks" in able.facts() or not is_useful:
+        holds_them = answers_from_rows(head) and "landmarks" not in tuning_facts(head)
+        is_useful = holdout_of(head) is not None or len(head.classes_) == 1
+        if not (holds_them and has_rows(head) and is_useful):
             return None
         try:
-            judge_of(Holdings.of(model, "Familiarity"))
+            judge_of(LearnedRows.of(head, "Familiarity"))
         except TooFewRows:
             return None
-    return None if wanted is False else Holdings.of(model, "Familiarity")
+    return None if wanted is False else LearnedRows.of(head, "Familiarity")
 
 
-def _ways_to_weights_alone(model: Pipeline, sure: bool, familiarity: bool | None) -> list[str]:
+def _ways_to_weights_alone(head: Any, sure: bool, familiarity: bool | None) -> list[str]:
     """Return what it would take for the graph to hold no image's features."""
     ways = []
-    if capabilities_of(model).answers_from_rows:
+    if answers_from_rows(head):
         ways.append("refit a copy of the model with --method primal (RAILPrimal in Python)")
-    if sure and promise_of(model[-1]) is not None:
+    if sure and promise_of(head) is not None:
         ways.append("give --no-sure (sure=False), as that output needs the holdout's features")
     if familiarity:
         ways.append("do not ask for familiarity")
@@ -78,23 +64,24 @@ def _ways_to_weights_alone(model: Pipeline, sure: bool, familiarity: bool | None
 
 
 def _graph(
-    model: Pipeline, plan: Plan, promise: Fit | None, held: Holdings | None
+    head: Any, plan: Plan, promise: Fit | None, learned: LearnedRows | None
 ) -> tuple[Graph, Record]:
     """Return the graph, and what the model itself gives for the examples under each output."""
-    classifier, familiarity = model[-1], None
-    expected = {"probabilities": classifier.predict_proba(plan.features)}
+    familiarity = None
+    expected = {"probabilities": head.predict_proba(plan.features)}
     if promise is not None:
-        expected["sure"] = classifier.is_sure(plan.features)
-    if held is not None:
-        expected["familiarity"] = familiarity_in(held, np.asarray(plan.features))
-        familiarity = judge_of(held).stage(held)
-    to_answers = capabilities(classifier).stages()
-    return Graph(plan.stages, to_answers, last_stage(classifier), promise, familiarity), expected
+        expected["sure"] = head.is_sure(plan.features)
+    if learned is not None:
+        expected["familiarity"] = familiarity_in(learned, np.asarray(plan.features))
+        familiarity = judge_of(learned).stage(learned)
+    return Graph(
+        plan.stages, head.export_stages(), last_stage(head), promise, familiarity
+    ), expected
 
 
-def _checked_difference(found: Record, expected: Record, at_the_edge: np.ndarray | None) -> float:
+def _checked_difference(outputs: Record, expected: Record, at_the_edge: np.ndarray | None) -> float:
     """Refuse outputs that are not the model's. Returns the largest difference of a probability."""
-    differences = {name: np.abs(1.0 * found[name] - expected[name]) for name in expected}
+    differences = {name: np.abs(1.0 * outputs[name] - expected[name]) for name in expected}
     if at_the_edge is not None:  # rounding may decide whether those are sure
         differences["sure"][at_the_edge] = 0
     for name, difference in differences.items():
@@ -107,10 +94,10 @@ def _checked_difference(found: Record, expected: Record, at_the_edge: np.ndarray
     return float(differences["probabilities"].max())
 
 
-def _require_same_ratios(found: np.ndarray, expected: np.ndarray) -> None:
+def _require_same_ratios(outputs: np.ndarray, expected: np.ndarray) -> None:
     """Rounding that would move an answer in doubt hardly moves a sure one, but shows in ratios."""
     compared = expected > _LEAST_COMPARED
-    if not np.allclose(found[compared], expected[compared], rtol=_TOLERANCE, atol=0):
+    if not np.allclose(outputs[compared], expected[compared], rtol=_TOLERANCE, atol=0):
         raise _Disagrees
 
 
@@ -145,34 +132,36 @@ def exported(
     check_choice("familiarity", familiarity, (None, True, False))
     check_choice("with_features", with_features, (True, False))
     check_choice("sure", sure, (True, False))
-    if (able := capabilities_of(model)).method is None:
-        raise ValueError(f"Cannot export a {type(able.learner).__name__}: only skcl's classifiers.")
-    model = _on_cpu(model)
-    check_is_fitted(model[-1])
-    ways = _ways_to_weights_alone(model, sure, familiarity)
+    if method_of(head_of(model)) is None:
+        kind = type(adapter_of(head_of(model))).__name__
+        raise ValueError(f"Cannot export a {kind}: only skcl's classifiers.")
+    model = exactly_on_cpu(model)
+    head = head_of(model)
+    check_is_fitted(head)
+    ways = _ways_to_weights_alone(head, sure, familiarity)
     if ways and not with_features:
         raise ValueError(
             "This graph would hold the features of the model's images, which anyone who has the "
             "file could read. To allow that, give --with-features (with_features=True). For a "
             f"graph of weights alone, {', and '.join(ways)}."
         )
-    promise, at_the_edge = promise_of(model[-1]) if sure else None, None
+    promise, at_the_edge = promise_of(head) if sure else None, None
     # Checking rows have no column names, which is no fault here.
     with warnings.catch_warnings(action="ignore", category=UserWarning), full_precision():
-        plan, held = plan_for(model, inputs), _rows_for_familiarity(model, familiarity)
-        network, expected = _graph(model, plan, promise, held)
-        metadata = {"labels": model.classes_.tolist(), **plan.metadata}
+        plan, learned = plan_for(model, inputs), _rows_for_familiarity(head, familiarity)
+        network, expected = _graph(head, plan, promise, learned)
+        metadata = {"labels": head.classes_.tolist(), **plan.metadata}
         if promise is not None:
-            at_the_edge = nearly_sure(model[-1], plan.features, _TOLERANCE)
+            at_the_edge = nearly_sure(head, plan.features, _TOLERANCE)
             metadata |= {key: getattr(promise.report, key) for key in ("max_error", "threshold")}
     traced = _traced(network, plan, expected, metadata)
 
     def check(file: Path, strictly: bool) -> float:
         session = onnx_session(file, torch.get_num_threads())
-        found = dict(zip(expected, session.run(None, {plan.inputs: plan.examples}), strict=True))
+        outputs = dict(zip(expected, session.run(None, {plan.inputs: plan.examples}), strict=True))
         if strictly:
-            _require_same_ratios(found["probabilities"], expected["probabilities"])
-        return _checked_difference(found, expected, at_the_edge)
+            _require_same_ratios(outputs["probabilities"], expected["probabilities"])
+        return _checked_difference(outputs, expected, at_the_edge)
 
     def write(dtype: str, strictly: bool = False) -> Record:
         graph = in_float32(traced) if dtype == "float32" else traced
@@ -180,7 +169,7 @@ def exported(
         return {
             "inputs": plan.inputs,
             "outputs": list(expected),
-            "classes": len(model.classes_),
+            "classes": len(head.classes_),
             "largest_difference": difference,
             "bytes": sum(file.stat().st_size for file in files),
             "holds_training_features": bool(ways),

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from PIL import Image, ImageOps
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 
 from skcl._core import Data, Record, to_numpy
 from skcl._images import read_rgb
-from skcl._store import Stage, capabilities
+from skcl._store import Stage
+from skcl.classifier import embedder_of, features_of, head_of, rows_of, transformers_of
 from skcl.embedding import (
     Embedder,
     black_and_white,
@@ -20,13 +20,8 @@ from skcl.embedding import (
     probe_images,
 )
 from skcl.export._graph import as_float64, pixel_stage, transformer_stage
-from skcl.pipeline import (
-    capabilities_of,
-    embedder_of,
-    features_of,
-    make_pipeline,
-    transformers_in,
-)
+from skcl.pipeline import transformed
+from skcl.rail import adapter_of
 
 _EXAMPLE_SIZE = 640, 640
 _LEARNED_ROWS = 64
@@ -54,8 +49,12 @@ def _stages_after_encoder(transformers: list[BaseEstimator]) -> list[Stage]:
     return stages
 
 
+def _fine_tunes(model: BaseEstimator) -> bool:
+    return getattr(head_of(model), "backbone", None) is not None
+
+
 def _example_images(model: BaseEstimator) -> list[Image.Image]:
-    paths = list(filter(None, capabilities_of(model).rows.column("path")))
+    paths = list(filter(None, rows_of(model).column("path")))
     some = paths[:: max(1, len(paths) // _LEARNED_IMAGES)][:_LEARNED_IMAGES]
     images = probe_images()
     for path in some:
@@ -64,7 +63,7 @@ def _example_images(model: BaseEstimator) -> list[Image.Image]:
     return images
 
 
-def _from_pixels(model: Pipeline, embedder: Embedder) -> Plan:
+def _from_pixels(model: BaseEstimator, embedder: Embedder) -> Plan:
     encoder, images = encoder_of(embedder, "cpu"), _example_images(model)
     features, resizing = features_of(model, images), find_resizing(encoder)
     if resizing is None:
@@ -73,8 +72,8 @@ def _from_pixels(model: Pipeline, embedder: Embedder) -> Plan:
             'the model from features, with inputs="features" (--from features).'
         )
     stages = [pixel_stage(*black_and_white(encoder))]
-    if transformers := transformers_in(model.steps):  # else it is the classifier's own backbone
-        stages += [encoder.network, *_stages_after_encoder(transformers[1:])]
+    if not _fine_tunes(model):  # or else the encoder is among the head's own stages
+        stages += [encoder.network, *_stages_after_encoder(transformers_of(model))]
     metadata = {"resizing": asdict(resizing), "encoder": name_of(embedder)}
     return Plan("pixels", stages, np.stack(list(map(resizing, images))), features, metadata)
 
@@ -82,9 +81,10 @@ def _from_pixels(model: Pipeline, embedder: Embedder) -> Plan:
 def _example_features(classifier: BaseEstimator) -> np.ndarray:
     """Return random rows, and mixtures of what the model knows, about which it is in doubt."""
     known = [*getattr(classifier, "class_embeddings", {}).values()][:8]
-    if (parts := capabilities(classifier).parts) is not None:
+    parts, kept = getattr(adapter_of(classifier), "parts", None), rows_of(classifier).kept
+    if parts is not None:
         known = [np.pad(to_numpy(name), (0, sum(parts[1:]))) for name in known]
-    if len(kept := capabilities(classifier).rows.kept):
+    if len(kept):
         ids = kept.column("id")[:: max(1, len(kept) // _LEARNED_ROWS)]
         known += [*kept.only("id", ids).features(classifier.n_features_in_)]
     rows, random = np.array([to_numpy(row) for row in known], float), np.random.default_rng(0)
@@ -93,23 +93,22 @@ def _example_features(classifier: BaseEstimator) -> np.ndarray:
     return np.concatenate([mixed, random.normal(size=(8, width))])
 
 
-def _from_features(model: Pipeline, embedder: Embedder | None) -> Plan:
-    steps = [s for s in (*transformers_in(model.steps), model[-1]) if s is not embedder]
-    if capabilities_of(model).backbone is not None:
+def _from_features(model: BaseEstimator, embedder: Embedder | None) -> Plan:
+    if _fine_tunes(model):
         raise ValueError(
             "A DUCTClassifier with a backbone exports from pixels, and only if that is an embedder."
         )
-    stages = _stages_after_encoder(steps[:-1])
-    examples = _example_features(steps[-1])
-    for step in reversed(steps[:-1]):  # rounding shows only on rows like the model's own
+    transformers = transformers_of(model)
+    stages, examples = _stages_after_encoder(transformers), _example_features(head_of(model))
+    for step in reversed(transformers):  # rounding shows only on rows like the model's own
         examples = getattr(step, "inverse_transform", np.asarray)(examples)
     examples = np.vstack([examples, np.zeros_like(examples[:1])]).astype(np.float32)
-    features = features_of(make_pipeline(*steps), examples.astype(float))
+    features = transformed(transformers, examples.astype(float))
     metadata = {} if embedder is None else {"encoder": name_of(embedder)}
     return Plan("features", stages, examples, features, metadata)
 
 
-def plan_for(model: Pipeline, inputs: str) -> Plan:
+def plan_for(model: BaseEstimator, inputs: str) -> Plan:
     embedder = embedder_of(model)
     if embedder is None and inputs == "pixels":
         raise ValueError("The model takes features. To export from pixels, start with an embedder.")

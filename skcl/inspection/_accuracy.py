@@ -20,15 +20,22 @@ from skcl._core import (
     to_tensor,
 )
 from skcl._holdout import holdout_of
-from skcl.classifier import as_renamed, classes_of, renames_of
-from skcl.inspection._holdings import SAME_COSINE, Holdings
-from skcl.pipeline import classifier_of, computes_alike, features_of
-from skcl.rail import left_out_answers
+from skcl._similarity import SAME_COSINE, LearnedRows
+from skcl.classifier import (
+    classes_of,
+    computes_alike,
+    features_of,
+    head_of,
+    renames_of,
+    todays_labels,
+)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Comparison:
     """Predictions beside the true labels. Every row counts once, whatever its weight.
+
+    Iterating over it gives a dictionary for each class, worst first, as a data frame takes them.
 
     Attributes
     ----------
@@ -95,29 +102,29 @@ class Comparison:
         """The indices of the rows that only the other model gets right."""
         return np.flatnonzero(~self._right & self._right_before)
 
+    def __iter__(self) -> Iterator[Record]:
+        before = self._by_class(self._right_before)
+        for label, (n_right, count) in self._by_class(self._right).items():
+            entry: Record = {"label": label, "count": count, "accuracy": n_right / count}
+            entry["interval"] = accuracy_interval(n_right, count)
+            if self.predicted_before is not None:
+                entry["accuracy_before"] = before[label][0] / count
+            yield entry
+
+    def __repr__(self) -> str:
+        before = "" if self.accuracy_before is None else f", was {self.accuracy_before:.1%}"
+        return f"<{type(self).__name__}: {self.accuracy:.1%} of {len(self.labels)} right{before}>"
+
     def to_dict(self) -> Record:
         """Return the accuracies, their intervals and the confusions for JSON."""
-        before, classes = self._by_class(self._right_before), []
-        for label, (right, count) in self._by_class(self._right).items():
-            entry = {"label": label, "count": count, "accuracy": right / count}
-            old = (
-                {}
-                if self.predicted_before is None
-                else {"accuracy_before": before[label][0] / count}
-            )
-            classes.append(entry | {"interval": accuracy_interval(right, count)} | old)
-        facts: Record = {
-            "count": len(self.labels),
-            "accuracy": self.accuracy,
-            "interval": self.interval,
-        }
+        facts = {"count": len(self.labels), "accuracy": self.accuracy, "interval": self.interval}
         if self.predicted_before is not None:
             facts["accuracy_before"] = self.accuracy_before
         confusions = [{"label": a, "predicted": b, "count": n} for a, b, n in self.confusions]
-        return facts | {"classes": classes, "confusions": confusions}
+        return facts | {"classes": list(self), "confusions": confusions}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class LeaveOneOutResult(Comparison):
     """A `Comparison` of each held row with the answer of a model that never had it.
 
@@ -166,24 +173,25 @@ def leave_one_out(model: BaseEstimator) -> LeaveOneOutResult:
     >>> leave_one_out(model).class_accuracy
     {'a': 1.0, 'b': 1.0}
     """
-    return _left_out(Holdings.of(model, "Leave-one-out"))
+    return _left_out(LearnedRows.of(head_of(model), "Leave-one-out"))
 
 
-def _left_out(held: Holdings, lone_groups: bool = False) -> LeaveOneOutResult:
-    rows, scores, predicted = left_out_answers(classifier_of(held.model), lone_groups)
+def _left_out(learned: LearnedRows, lone_groups: bool = False) -> LeaveOneOutResult:
+    left_out = learned.head.left_out_scores(lone_groups)
+    rows = left_out.rows
     if not len(rows):
         raise ValueError(
             "Every class has a single group, so none can be scored without it. Learn images from "
             "another group, or score the model on images that it has not learned."
         )
     return LeaveOneOutResult(
-        labels=held.labels[rows],
-        predicted=predicted,
-        ids=held.ids[rows],
-        paths=held.paths[rows],
-        scores=scores,
-        n_groups=len(set(held.rows.column("group")) - {None}),
-        unscored=dict(sorted(Counter(np.delete(held.labels, rows).tolist()).items())),
+        labels=learned.labels[rows],
+        predicted=left_out.predicted,
+        ids=learned.ids[rows],
+        paths=learned.paths[rows],
+        scores=left_out.scores,
+        n_groups=len(set(learned.rows.column("group")) - {None}),
+        unscored=dict(sorted(Counter(np.delete(learned.labels, rows).tolist()).items())),
     )
 
 
@@ -228,20 +236,20 @@ def _in_names_of(model: BaseEstimator, other: BaseEstimator, answers: Data) -> n
     former = {
         now: old for old, now in renames_of(other).items() if old in known and now not in known
     }
-    return np.array(as_renamed(model, (former.get(v, v) for v in np.asarray(answers).tolist())))
+    return np.array(todays_labels(model, (former.get(v, v) for v in np.asarray(answers).tolist())))
 
 
 def compare_features(
     model: BaseEstimator, X: Data, features: Data, y: Data, against: BaseEstimator | None
 ) -> Comparison:
     """As `compare`, given the `features` that `model` has made of `X`."""
-    predicted, before = np.asarray(classifier_of(model).predict(features)), None
+    predicted, before = np.asarray(head_of(model).predict(features)), None
     labels = check_row_labels(y, len(predicted))
     if renames_of(model):
-        labels = check_labels(as_renamed(model, labels.tolist()))
+        labels = check_labels(todays_labels(model, labels.tolist()))
     if against is not None:
         alike = computes_alike(model, against)
-        answers = classifier_of(against).predict(features) if alike else against.predict(X)
+        answers = head_of(against).predict(features) if alike else against.predict(X)
         before = _in_names_of(model, against, answers)
     for some in (predicted, before):
         if some is not None and some.dtype != object:
@@ -251,14 +259,14 @@ def compare_features(
 
 def on_holdout(model: BaseEstimator) -> Comparison | None:
     """Return the model's answers on its holdout, if that has images."""
-    holdout = holdout_of(classifier_of(model))
+    holdout = holdout_of(head_of(model))
     if holdout is None or not len(holdout.rows):
         return None
-    predicted = classifier_of(model).predict(holdout.inputs.value)
+    predicted = head_of(model).predict(holdout.inputs.value)
     return Comparison(labels=check_labels(holdout.rows.column("label")), predicted=predicted)
 
 
-def _check_groups_agree(ours: Holdings, theirs: Holdings) -> None:
+def _check_groups_agree(ours: LearnedRows, theirs: LearnedRows) -> None:
     """Refuse to compare unless the other model, too, answers each row without its group."""
     known = dict(zip(theirs.ids, theirs.rows.column("group"), strict=True))
     names = set(known.values()) - {None}
@@ -272,7 +280,7 @@ def _check_groups_agree(ours: Holdings, theirs: Holdings) -> None:
 
 def compare_left_out(model: BaseEstimator, against: BaseEstimator) -> LeaveOneOutResult:
     """Return `leave_one_out`, with the answers that `against` gives without each row."""
-    ours, theirs = (Holdings.of(some, "Leave-one-out") for some in (model, against))
+    ours, theirs = (LearnedRows.of(head_of(m), "Leave-one-out") for m in (model, against))
     _check_groups_agree(ours, theirs)
     result, old = leave_one_out(model), _left_out(theirs, lone_groups=True)
     answers = dict(zip(old.ids, old.predicted.tolist(), strict=True))
@@ -280,7 +288,7 @@ def compare_left_out(model: BaseEstimator, against: BaseEstimator) -> LeaveOneOu
         if not computes_alike(model, against):
             raise ValueError("The models have different encoders. Give images to compare them on.")
         rows = ours.X[np.flatnonzero(np.isin(ours.labels, list(result.unscored), invert=True))[new]]
-        predicted = classifier_of(against).predict(rows)
+        predicted = head_of(against).predict(rows)
         # A row that it has under another id gets the answer from when that was left out.
         best, twin = (to_numpy(v[:, 0]) for v in theirs.nearest(to_tensor(rows, theirs.device), 1))
         predicted = np.where(best >= SAME_COSINE, old.predicted[twin], predicted)

@@ -1,25 +1,27 @@
 """Finding wrong labels, duplicates, and classes that look like one."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from skcl._core import Label, Record, full_precision
+from skcl._similarity import SAME_COSINE, LearnedRows, close_pairs
+from skcl.classifier import head_of
 from skcl.inspection._accuracy import LeaveOneOutResult, leave_one_out
-from skcl.inspection._duplicates import close_pairs
-from skcl.inspection._holdings import SAME_COSINE, Holdings
 
+AUDIT_COLUMNS = ("finding", "id", "path", "label", "suggested", "margin", "other")
 # A strongly regularised model cannot bend to wrong labels, so it finds more than a tuned one.
 _AUDITOR = {"alpha": 1.0, "gamma": 1.0, "balance": 0.5}
 _RIVAL_WEIGHT = 0.25  # more of it would rank the hard rows of similar classes above wrong labels
 _ALIKE = 0.4  # of two classes' rows that are taken for the other; 0.5 is chance
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LabelIssues:
-    """Rows whose labels look wrong, worst first.
+    """Rows whose labels look wrong, worst first. Iterating gives a dictionary for each.
 
     Attributes
     ----------
@@ -39,6 +41,15 @@ class LabelIssues:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def __iter__(self) -> Iterator[Record]:
+        names = "id", "label", "path", "suggested", "margin"
+        columns = self.ids, self.labels, self.paths, self.suggested, self.margin
+        for row in zip(*(column.tolist() for column in columns), strict=True):
+            yield dict(zip(names, row, strict=True))
+
+    def __repr__(self) -> str:
+        return f"<LabelIssues: {len(self)} suspect labels>"
 
 
 def _issues(result: LeaveOneOutResult, classes: np.ndarray, confirmed: set[str]) -> LabelIssues:
@@ -85,9 +96,9 @@ def label_issues(model: BaseEstimator) -> LabelIssues:
     >>> int(issues.labels[0]), int(issues.suggested[0])
     (7, 0)
     """
-    held = Holdings.of(model, "Finding wrong labels")
-    auditor = held.dual(**_AUDITOR, rough=True)
-    return _issues(leave_one_out(auditor), auditor.classes_, held.confirmed)
+    learned = LearnedRows.of(head_of(model), "Finding wrong labels")
+    auditor = learned.dual(**_AUDITOR, rough=True)
+    return _issues(leave_one_out(auditor), auditor.classes_, learned.confirmed)
 
 
 def _alike_classes(result: LeaveOneOutResult) -> list[tuple[Label, Label, float]]:
@@ -100,9 +111,11 @@ def _alike_classes(result: LeaveOneOutResult) -> list[tuple[Label, Label, float]
     return sorted(alike, key=lambda pair: (-pair[2], pair[:2]))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Audit:
     """All that looks wrong among a model's rows.
+
+    Iterating over it gives the rows of the table that ``skcl audit`` prints.
 
     Attributes
     ----------
@@ -130,17 +143,28 @@ class Audit:
         def image(row_id: str) -> Record:
             return {"id": row_id, "label": self.images[row_id][0], "path": self.images[row_id][1]}
 
-        found = zip(
-            self.issues.ids,
-            self.issues.suggested.tolist(),
-            self.issues.margin.tolist(),
-            strict=True,
-        )
-        facts = {"suspects": [image(i) | {"suggested": s, "margin": m} for i, s, m in found]}
+        facts = {"suspects": list(self.issues)}
         for name, pairs in (("conflicts", self.conflicts), ("duplicates", self.duplicates)):
             facts[name] = [{"images": [image(a), image(b)], "similarity": c} for a, b, c in pairs]
         alike = [{"labels": [a, b], "confusion": share} for a, b, share in self.alike_classes]
         return facts | {"alike_classes": alike}
+
+    def __iter__(self) -> Iterator[Record]:
+        """Only suspects have a suggestion, which ``relabel_from`` reads."""
+        facts, empty = self.to_dict(), dict.fromkeys(AUDIT_COLUMNS)
+        for suspect in facts["suspects"]:
+            yield empty | {"finding": "suspect", **suspect}
+        for finding, key in (("two labels", "conflicts"), ("near duplicate", "duplicates")):
+            for one, other in (pair["images"] for pair in facts[key]):
+                yield empty | {"finding": finding, **one, "other": other["path"] or other["id"]}
+        for one, other, _ in self.alike_classes:
+            yield empty | {"finding": "alike classes", "label": one, "other": other}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Audit: {len(self.issues)} suspect labels, {len(self.conflicts)} conflicts, "
+            f"{len(self.duplicates)} duplicates, {len(self.alike_classes)} alike classes>"
+        )
 
 
 def audit(model: BaseEstimator) -> Audit:
@@ -156,19 +180,19 @@ def audit(model: BaseEstimator) -> Audit:
     audit : Audit
         Each kind of finding, worst first.
     """
-    held = Holdings.of(model, "An audit")
-    auditor, labels = held.dual(**_AUDITOR, rough=True), held.labels.tolist()
+    learned = LearnedRows.of(head_of(model), "An audit")
+    auditor, labels = learned.dual(**_AUDITOR, rough=True), learned.labels.tolist()
     result = leave_one_out(auditor)
-    issues = _issues(result, auditor.classes_, held.confirmed)
-    digests = held.rows.column("digest")
+    issues = _issues(result, auditor.classes_, learned.confirmed)
+    digests = learned.rows.column("digest")
     conflicts: list[tuple[str, str, float]] = []
     duplicates: list[tuple[str, str, float]] = []
     with full_precision():
-        for a, b, cosine in close_pairs(held):
-            if {held.ids[a], held.ids[b]} <= held.confirmed:
+        for a, b, cosine in close_pairs(learned):
+            if {learned.ids[a], learned.ids[b]} <= learned.confirmed:
                 continue
             one_image = cosine >= SAME_COSINE or (digests[a] and digests[a] == digests[b])
-            found = conflicts if one_image and labels[a] != labels[b] else duplicates
-            found.append((held.ids[a], held.ids[b], cosine))
-    images = dict(zip(held.ids, zip(labels, held.paths, strict=True), strict=True))
+            findings = conflicts if one_image and labels[a] != labels[b] else duplicates
+            findings.append((learned.ids[a], learned.ids[b], cosine))
+    images = dict(zip(learned.ids, zip(labels, learned.paths, strict=True), strict=True))
     return Audit(issues, conflicts, duplicates, _alike_classes(result), images)

@@ -2,20 +2,32 @@
 
 import random
 import time
+import warnings
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Self
+
+from sklearn.base import clone
 
 from skcl._core import Label, Record, check_integer
 from skcl._images import Picture, digest_at
 from skcl._store import Row
-from skcl.classifier import add_names, holdout_rows, how_left_out, new_pipeline
-from skcl.embedding import Embedder, probe_images, start_engine
+from skcl.classifier import (
+    Examples,
+    ImageClassifier,
+    as_embedder,
+    features_of,
+    holdout_rows,
+    how_left_out,
+    rows_of,
+    untrained_on,
+)
+from skcl.embedding import Embedder, name_of, probe_images, start_engine
 from skcl.inspection._accuracy import compare, leave_one_out
-from skcl.pipeline import IncrementalPipeline, capabilities_of, features_of, learn_batch
 
+_USUAL_ENCODERS = ("clip", "siglip2", "facebook/dinov2-small")
 _OF_A_CLASS = 8  # images; whole classes are left out before any has fewer
 _LEAST_HOLDOUT = 20
 
@@ -34,16 +46,16 @@ def _sample(rows: Iterable[Row], size: int) -> list[Row]:
 
 
 @dataclass(frozen=True)
-class EncoderTrial:
+class _Trial:
     """Some of a model's images to learn, and some of its holdout to score, if it has enough."""
 
-    model: IncrementalPipeline
+    model: ImageClassifier
     learned: list[Row]
     held_out: list[Row]
 
     @classmethod
-    def of(cls, model: IncrementalPipeline, size: int) -> Self:
-        learned = _sample(capabilities_of(model).rows, check_integer("--sample", size, 4))
+    def of(cls, model: ImageClassifier, size: int) -> Self:
+        learned = _sample(rows_of(model), check_integer("--sample", size, 4))
         labels = {row.label for row in learned}
         if len(labels) < 2 or len(learned) == len(labels):
             raise ValueError(
@@ -55,16 +67,16 @@ class EncoderTrial:
 
     def run(self, embedder: Embedder) -> Record:
         """Return the accuracy of ``method="auto"`` on `embedder`, and its images a second."""
-        new = new_pipeline(embedder, "auto", capabilities_of(self.model).learner.device)
-        new.state_ = replace(new.state_, prompts=replace(self.model.state_.prompts, ensemble=True))
-        pictures, labels = [Picture(r.path) for r in self.learned], [r.label for r in self.learned]
-        add_names(new, labels)
-        start_engine(new[0].set_params(cache_dir=None), may_convert=True)
+        new = untrained_on(self.model, clone(embedder).set_params(cache_dir=None))
+        pictures = [Picture(row.path) for row in self.learned]
+        start_engine(embedder, may_convert=True)
         features_of(new, probe_images())
         start = time.perf_counter()
         features = features_of(new, pictures)
         rate = len(pictures) / (time.perf_counter() - start)
-        learn_batch(new, pictures, labels, features, groups=[row.group for row in self.learned])
+
+        labels, groups = [row.label for row in self.learned], [row.group for row in self.learned]
+        new.learn(Examples(pictures, labels, [""] * len(labels), groups=groups, features=features))
         if self.held_out:
             paths, labels = [r.path for r in self.held_out], [r.label for r in self.held_out]
             result, measured_on = compare(new, paths, labels), "the holdout"
@@ -73,3 +85,49 @@ class EncoderTrial:
         figures = result.to_dict()
         facts = {key: figures[key] for key in ("accuracy", "interval", "count")}
         return facts | {"images_a_second": rate, "measured_on": measured_on}
+
+
+def try_encoders(
+    model: ImageClassifier, encoders: Sequence[str] = (), *, sample: int = 400, **settings: object
+) -> list[Record]:
+    """Compare encoders with a model's own, on some of its images, as ``skcl refit --try`` does.
+
+    Parameters
+    ----------
+    model : ImageClassifier
+        It is not changed. The files of its images must be where it learned them.
+    encoders : list of str, default=()
+        Their names. By default CLIP, SigLIP 2 and DINOv2-small, a download of 2.2 GB.
+    sample : int, default=400
+        How many images each learns, with ``method="auto"``. It is scored on the model's holdout, or
+        else by leave-one-out.
+    **settings : dict
+        Parameters for every embedder, such as ``backend``.
+
+    Returns
+    -------
+    results : list of dicts
+        The best first. Each has the ``encoder``, whether that is the ``current`` one, and its
+        ``accuracy`` and ``images_a_second``, or else the ``error`` that kept it from being tried.
+    """
+    own = model.encoder_
+    if own is None:
+        raise ValueError("The model takes features, so it has no images to try encoders on.")
+    trial = _Trial.of(model, sample)
+    reads_as_auto = str(own.layers) == "auto" and own.resize == "whole"
+    candidates = {(name_of(own), reads_as_auto): (name_of(own), own)}
+    for name in encoders or _USUAL_ENCODERS:
+        embedder = as_embedder(name, "auto", model.device, cache_dir=None)
+        candidates.setdefault((name_of(embedder), True), (name, embedder))
+
+    results: list[Record] = []
+    for name, embedder in candidates.values():
+        facts = {"encoder": name, "current": embedder is own}
+        try:
+            results.append(facts | trial.run(clone(embedder).set_params(**settings)))
+        except (OSError, ValueError) as error:
+            warnings.warn(str(error), stacklevel=2)
+            results.append(facts | {"error": str(error)})
+    if all("error" in result for result in results):
+        raise ValueError("None of the encoders could be tried.")
+    return sorted(results, key=lambda result: -result.get("accuracy", -1))

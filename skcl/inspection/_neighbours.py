@@ -1,40 +1,15 @@
-"""The learned rows that are most like a new one."""
-
-from dataclasses import dataclass
+"""How like a model's learned rows some others are."""
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skcl._core import Data, check_integer, full_precision, to_numpy, to_tensor
-from skcl.inspection._holdings import Holdings
+from skcl._core import Data, check_features
+from skcl._similarity import Drift, LearnedRows, NearestExamples, drift_of, familiarity_in
+from skcl.classifier import features_of, head_of
 
 
-@dataclass(frozen=True, eq=False)
-class NearestExamples:
-    """The learned rows that are most like each of some others, the nearest first.
-
-    Attributes
-    ----------
-    ids, labels : ndarray of shape (n_samples, k)
-        Of the learned rows.
-    similarity : ndarray of shape (n_samples, k)
-        The cosine between the features.
-    paths : ndarray of shape (n_samples, k)
-        Where their images were last seen, or None.
-    """
-
-    ids: np.ndarray
-    labels: np.ndarray
-    similarity: np.ndarray
-    paths: np.ndarray
-
-
-def nearest_in(held: Holdings, features: np.ndarray, k: int) -> NearestExamples:
-    if check_integer("k", k) > len(held.ids):
-        raise ValueError(f"k={k}, but the model holds only {len(held.ids)} rows.")
-    with full_precision():
-        similarity, index = map(to_numpy, held.nearest(to_tensor(features, held.device), k))
-    return NearestExamples(held.ids[index], held.labels[index], similarity, held.paths[index])
+def _features(model: BaseEstimator, X: Data) -> np.ndarray:
+    return check_features(head_of(model), features_of(model, X))
 
 
 def nearest_examples(model: BaseEstimator, X: Data, k: int = 3) -> NearestExamples:
@@ -62,5 +37,69 @@ def nearest_examples(model: BaseEstimator, X: Data, k: int = 3) -> NearestExampl
     >>> nearest_examples(model, [[3, 4]], k=2).ids.tolist()
     [['second', 'first']]
     """
-    held = Holdings.of(model, "Finding the nearest examples")
-    return nearest_in(held, held.features(X), k)
+    learned = LearnedRows.of(head_of(model), "Finding the nearest examples")
+    return learned.examples_like(_features(model, X), k)
+
+
+def familiarity(model: BaseEstimator, X: Data) -> np.ndarray:
+    """Return about the share of the learned classes' images that look stranger than each of `X`.
+
+    Rejecting what is below 0.05 loses about 5% of those images. Two signs count, each ranked among
+    its leave-one-out values: the best score of a dual with a narrow kernel, which shows an unknown
+    class, and the nearest row, which shows another kind of image. A class that has only a name is
+    not familiar. The first call after an update or a load costs about one fit.
+
+    Parameters
+    ----------
+    model : RAIL adapter, fusion or pipeline
+        It must hold its rows.
+    X : array-like of length n_samples
+        The model's input.
+
+    Returns
+    -------
+    familiarity : ndarray of shape (n_samples,)
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skcl import RAILDual
+    >>> from skcl.inspection import familiarity
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = RAILDual().fit(X[y < 5], y[y < 5])
+    >>> bool((familiarity(model, X[y == 7]) < 0.05).mean() > 0.9)
+    True
+    """
+    return familiarity_in(LearnedRows.of(head_of(model), "Familiarity"), _features(model, X))
+
+
+def drift(model: BaseEstimator, X: Data) -> Drift:
+    """Check whether far more of some images are unfamiliar than should be. No labels are needed.
+
+    At most 2,048 of them are compared with about 4,096 of the model's rows. Under fusion, those
+    that are given a class with only a name are passed over.
+
+    Parameters
+    ----------
+    model : RAIL adapter, fusion or pipeline
+        It must hold its rows.
+    X : array-like of length n_samples
+        The model's input.
+
+    Returns
+    -------
+    drift : Drift
+        Its ``detected`` is the answer.
+
+    Examples
+    --------
+    >>> from skcl import RAILDual
+    >>> from skcl.datasets import load_digit_domains
+    >>> from skcl.inspection import drift
+    >>> X, y, domains = load_digit_domains()
+    >>> model = RAILDual().fit(X[domains == "upright"], y[domains == "upright"])
+    >>> drift(model, X[domains == "rotated"]).detected
+    True
+    """
+    return drift_of(LearnedRows.of(head_of(model), "Checking for drift"), _features(model, X))

@@ -30,8 +30,8 @@ from skcl._core import (
 from skcl._images import as_pictures, identify
 from skcl._linalg import unit_rows
 from skcl._store import Features
-from skcl.classifier import known_digests
-from skcl.pipeline import capabilities_of, classifier_of, embedder_of, features_of
+from skcl.classifier import embedder_of, features_of, head_of, images_in, known_digests, rows_of
+from skcl.rail import adapter_of, final_columns
 
 _POOL_ROWS = 8192  # that are compared with each other; of more, a random sample
 _PICKS_A_SAMPLE = 1024
@@ -84,9 +84,9 @@ def _greedy(similarity: Tensor, weights: Tensor, cover: Tensor, n: int) -> list[
             current.fill_(False)
         else:
             rows = gains.masked_fill(current, -1).topk(min(_GAINS_AT_ONCE, len(gains))).indices
-            found = similarity[rows].sub_(cover).clamp_min_(0) @ weights
+            gained = similarity[rows].sub_(cover).clamp_min_(0) @ weights
             # A near copy waits until nothing else is left.
-            gains[rows] = torch.where(cover[rows] >= _NEAR_COPY, 1e-20 * found, found)
+            gains[rows] = torch.where(cover[rows] >= _NEAR_COPY, 1e-20 * gained, gained)
             current[rows] = True
     return picks
 
@@ -102,22 +102,22 @@ def _doubt(classifier: BaseEstimator, inputs: Any) -> np.ndarray:
 
 
 def _learned_rows(model: BaseEstimator, width: int) -> Iterator[np.ndarray]:
-    rows = Features((able := capabilities_of(model)).rows.kept.blocks, width)
-    return (rows[span][:, able.final_columns] for span in spans(len(rows), _ROWS_AT_ONCE))
+    rows, columns = Features(rows_of(model).kept.blocks, width), final_columns(head_of(model))
+    return (rows[span][:, columns] for span in spans(len(rows), _ROWS_AT_ONCE))
 
 
 def most_useful(model: BaseEstimator, inputs: Data, n: int) -> np.ndarray:
     """As `suggest`, from the classifier's own `inputs`."""
-    able, classifier = capabilities_of(model), classifier_of(model)
-    if able.backbone is not None:
+    classifier = head_of(model)
+    if getattr(classifier, "backbone", None) is not None:
         features = classifier.transform(inputs)
     elif hasattr(classifier, "n_features_in_"):
         features = check_features(classifier, inputs)
     else:
         features = first_features(inputs)[0]
-    width, features = features.shape[1], features[:, able.final_columns]
-    device = resolve_device(getattr(able.learner, "device", "cpu"))
-    by_direction = getattr(able.learner, "normalize", True)
+    width, features = features.shape[1], features[:, final_columns(classifier)]
+    device = resolve_device(getattr(adapter_of(classifier), "device", "cpu"))
+    by_direction = getattr(adapter_of(classifier), "normalize", True)
     random, picks, waiting = np.random.default_rng(0), list[int](), np.arange(len(features))
     while len(picks) < n and len(waiting):
         some, wanted = waiting, n - len(picks)
@@ -139,7 +139,7 @@ def suggest_with_inputs(model: BaseEstimator, X: Data, n: int) -> tuple[np.ndarr
     """As `suggest`. Also returns what the model's classifier is given for the chosen rows."""
     n, new = check_integer("n", n), None
     if embedder_of(model) is not None:  # the others are not embedded, and so never cached
-        pictures, known = as_pictures(X), known_digests(model)
+        pictures, known = as_pictures(images_in(X)), known_digests(model)
         identify(pictures, needed=lambda digest: digest not in known)
         new = np.flatnonzero([picture.digest not in known for picture in pictures])
         if not (X := [pictures[i] for i in new]):

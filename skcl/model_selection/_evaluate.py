@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, check_random_state, get_tags
 
 from skcl._core import (
@@ -19,12 +18,12 @@ from skcl._core import (
     check_labels,
     take,
 )
-from skcl._store import capabilities
-from skcl.classifier import ImageClassifier, add_names, pipeline_and_history
+from skcl.classifier import ImageClassifier, untrained_pipeline
 from skcl.duct import caching_frozen_outputs
 from skcl.model_selection._results import OrdersResult, SequentialResult
 from skcl.model_selection._split import Domain, SequentialDomainSplit, in_order
-from skcl.pipeline import tell_parts
+from skcl.pipeline import steps_of, tell_parts
+from skcl.rail import RAILFusion
 
 
 @dataclass(frozen=True)
@@ -45,20 +44,16 @@ class Experiment:
         y: Data,
         groups: Data,
         cv: SequentialDomainSplit | None,
+        labels_apart: bool = False,
     ) -> "Experiment":
         """Split the rows, and apply the leading stateless steps of a pipeline to each used row."""
         cv = SequentialDomainSplit() if cv is None else cv
         if not isinstance(cv, SequentialDomainSplit):
             raise ValueError(f"cv must be a SequentialDomainSplit or None; got {cv!r}.")
         if isinstance(estimator, ImageClassifier):  # fusion needs every name before the first step
-            estimator = pipeline_and_history(clone(estimator))[0]
-            add_names(estimator, np.unique(check_labels(y)).tolist())
-        steps = (
-            [step for _, step in estimator.steps]
-            if isinstance(estimator, Pipeline)
-            else [estimator]
-        )
-        *transformers, classifier = (step for step in steps if step not in (None, "passthrough"))
+            labels, names = check_labels(y).tolist(), check_labels(groups, "groups").tolist()
+            estimator = untrained_pipeline(estimator, labels, names, labels_apart)
+        *transformers, classifier = steps_of(estimator)
         if not hasattr(classifier, "partial_fit"):
             raise ValueError(f"{classifier!r} has no partial_fit, so it cannot learn in steps.")
         y = check_labels(y)
@@ -75,9 +70,8 @@ class Experiment:
                 f"as {trained[0].item()!r}, so learning cannot help. Check the layout.",
                 stacklevel=3,
             )
-        if len(transformers) == 1 and capabilities(classifier).method is not None:
-            classifier = clone(classifier)
-            tell_parts([("reader", transformers[0]), ("classifier", classifier)])
+        classifier = clone(classifier)
+        tell_parts(transformers, classifier)
         X = take(X, used) if len(used) < len(y) else X
         while transformers and not get_tags(transformers[0]).requires_fit:
             X = clone(transformers.pop(0)).fit_transform(X, y[used])
@@ -120,7 +114,7 @@ class Experiment:
         def accuracies() -> np.ndarray:
             return np.array([part.mean() for part in np.split(ready.hits(model, test), edges)])
 
-        zero_shot, scores = accuracies() if capabilities(model).fused else None, []
+        zero_shot, scores = accuracies() if isinstance(model, RAILFusion) else None, []
         for domain in self.domains:
             ready.learn(model, domain.train, classes)
             scores.append(accuracies())

@@ -9,11 +9,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from skcl._core import ByLabel, Data, Label, check_choice, some_of
-from skcl._store import capabilities
 from skcl.model_selection._evaluate import Experiment
 from skcl.model_selection._results import SequentialResult
 from skcl.model_selection._split import SequentialDomainSplit
-from skcl.rail import RAILDual, RAILFusion
+from skcl.rail import RAILDual, RAILFusion, adapter_of
 
 _XTAIL_ORDERS = {
     "I": "aircraft caltech dtd eurosat flower food mnist pet car sun",
@@ -64,7 +63,7 @@ def _kept_apart(
         labels, y[rows] = np.unique(experiment.y[rows], return_inverse=True)
         y[rows] += len(pairs)
         pairs += [(domain.name, label) for label in labels.tolist()]
-    if embeddings is None and capabilities(experiment.classifier).fused:
+    if embeddings is None and isinstance(experiment.classifier, RAILFusion):
         embeddings = experiment.classifier.class_embeddings
     if embeddings is None:
         return replace(experiment, y=y), None
@@ -79,7 +78,7 @@ def _kept_apart(
 
 def _with_vocabulary(classifier: BaseEstimator, embeddings: Mapping[int, Data] | None) -> Any:
     model = clone(classifier)
-    return model.set_params(class_embeddings=embeddings) if capabilities(model).fused else model
+    return model.set_params(class_embeddings=embeddings) if isinstance(model, RAILFusion) else model
 
 
 def evaluate_xtail(
@@ -112,7 +111,9 @@ def evaluate_xtail(
     >>> evaluate_xtail(RAILDual(), *load_digit_domains()).transfer  # no zero-shot without fusion
     0.0
     """
-    experiment, embeddings = _kept_apart(Experiment.of(estimator, X, y, groups, cv), None)
+    experiment, embeddings = _kept_apart(
+        Experiment.of(estimator, X, y, groups, cv, labels_apart=True), None
+    )
     experiment = replace(experiment, classifier=_with_vocabulary(experiment.classifier, embeddings))
     return experiment.run([experiment.domains])[0]
 
@@ -156,14 +157,14 @@ def evaluate_mtil(
     0.0
     """
     check_choice("hint", hint, ("given", "zero-shot"))
-    experiment = Experiment.of(estimator, X, y, groups, cv).transformed()
+    experiment = Experiment.of(estimator, X, y, groups, cv, labels_apart=True).transformed()
     experiment, embeddings = _kept_apart(experiment, class_embeddings)
     if hint == "zero-shot" and embeddings is None:
         raise ValueError('hint="zero-shot" needs class_embeddings, or a RAILFusion.')
 
     scores = np.full((len(experiment.domains),) * 2, np.nan)
     zero_shot = np.zeros(len(scores))
-    untrained = RAILDual(parts=capabilities(experiment.classifier).parts)
+    untrained = RAILDual(parts=getattr(adapter_of(experiment.classifier), "parts", None))
     for j, domain in enumerate(experiment.domains):
         labels = np.unique(experiment.y[domain.rows])
         own, routed = None, np.ones(len(domain.test), bool)

@@ -13,4 +13,4 @@ from skcl.persistence._atomic import locked, replace_file, writing
 from skcl.persistence._database import has_replaced_file_open
 from skcl.persistence._files import ModelFileError, stamp_of
 
-__all__ = ["ModelFileError", "editing", "load", "save"]
+__all__ = ["ModelFileError", "editing", "load", "read_summary", "save"]

@@ -15,6 +15,7 @@ from skcl.persistence._files import (
     as_json,
     checksum,
 )
+from skcl.persistence._places import home_of
 from skcl.persistence._saving import Target, open_file
 
 # The modules that need torch are imported inside the functions, so that `read_summary` is quick.
@@ -48,14 +49,14 @@ def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> 
     ...     load(path).partial_fit([[0, 1]], ["b"]).classes_.tolist()
     ['a', 'b']
     """
-    from skcl.classifier import finish_forgetting
-    from skcl.persistence._caches import drop_spent_note, nearby_caches
+    from skcl.classifier import caches_of, figures_of, finish_forgetting, holdout_facts, summary_of
+    from skcl.persistence._caches import drop_spent_note
     from skcl.persistence._models import ModelReader, ModelWriter
-    from skcl.persistence._summary import accuracies_of, summary_of
 
     with closing(Target(target_of(path))) as target:
-        out = ModelWriter(compact, target.contents)
-        record = as_json(out.estimator(model) | nearby_caches(model, target.path))
+        out = ModelWriter(compact, target.contents, home_of(target.path))
+        places = {"home": out.home, "nearby_caches": out.ways_to(sorted(caches_of(model)))}
+        record = as_json(out.estimator(model) | places)
 
         def read(name: str) -> Any:
             return (out.arrays[name] if name in out.arrays else target[name]).values
@@ -63,7 +64,8 @@ def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> 
         try:  # a model that would not load again must not replace one that does
             (reader := ModelReader(read, str(path), "auto")).for_use = False
             again = reader.estimator(json.loads(record))
-            summary = as_json(summary_of(again) | accuracies_of(model) | {"compact": compact})
+            accuracies = {"figures": figures_of(model), "holdout": holdout_facts(model)}
+            summary = as_json(summary_of(again) | accuracies | {"compact": compact})
         except (ValueError, TypeError, KeyError) as error:
             message = f"Cannot save this model, as it would not load again: {error}"
             raise ValueError(message) from error
@@ -95,13 +97,11 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
         does not need for predicting is read, and so checked, when it is first needed.
     """
     from skcl._core import check_device
-    from skcl.persistence._caches import find_caches
     from skcl.persistence._models import read_model
 
     check_device(device)
     file = open_file(path)
     model = read_model(file, device)
-    find_caches(model, file)
     KNOWN[file.path.resolve()] = file.stamp
     return model
 
@@ -121,14 +121,24 @@ def _stored_summary(file: ModelFile) -> dict[str, Any]:
 
 
 def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Return the facts about a saved model, from the header alone unless its format is older."""
+    """Describe a saved model, as ``skcl info --json`` does, without loading it.
+
+    Parameters
+    ----------
+    path : path
+        The file. One of an older format has to be loaded.
+
+    Returns
+    -------
+    facts : dict
+        Its method, encoder, classes and accuracies, among others.
+    """
     file = open_file(path)
     stored = _stored_summary(file)
     if file.version == FORMAT_VERSION:
         return stored
-    from skcl.classifier import holdout_facts
+    from skcl.classifier import holdout_facts, summary_of
     from skcl.persistence._models import read_model
-    from skcl.persistence._summary import summary_of
 
     model = read_model(file, "auto")
     return stored | summary_of(model) | {"holdout": holdout_facts(model)}

@@ -4,18 +4,8 @@ import hashlib
 import os
 from collections import Counter
 
-import numpy as np
-
 from skcl._core import Record
-from skcl.persistence._files import as_array
-
-Arrays = dict[str, np.ndarray]
-
-
-def _table(arrays: Arrays, rows: list[object]) -> str:
-    name = f"table {len(arrays)}"
-    arrays[name] = as_array(rows)
-    return name
+from skcl.persistence._new_arrays import Arrays
 
 
 def _settings_as_params(params: Record, settings: Record) -> None:
@@ -35,7 +25,11 @@ def _adapter(params: Record, state: Record, arrays: Arrays, origin: str) -> None
         digest = hashlib.sha256(row.tobytes() + repr(labels[target]).encode()).hexdigest()[:16]
         ids.append(f"row-{digest}-{seen[digest]}")
         seen[digest] += 1
-    state["ids"] = {"held": _table(arrays, ids), "summed": _table(arrays, []), "origins": [origin]}
+    state["ids"] = {
+        "held": arrays.add_json(ids),
+        "summed": arrays.add_json([]),
+        "origins": [origin],
+    }
     state.update(coefficients=None, calibrations={})
 
 
@@ -58,7 +52,7 @@ def _pipeline(params: Record, state: Record, arrays: Arrays) -> None:
             row_id = digest if copies[digest] == 1 else f"{digest}~{copies[digest]}"
             images.append([row_id, label, weight, label, None, None, tied])
     encoders = [{"identity": identity, "probes": None} for identity in state["encoders"]]
-    state.update(images=_table(arrays, images), banned=_table(arrays, []))
+    state.update(images=arrays.add_json(images), banned=arrays.add_json([]))
     state.update(encoders=encoders, prompts=None)
 
 

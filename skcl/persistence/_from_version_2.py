@@ -4,64 +4,35 @@ Version 2 had the rows' ids, labels and weights in the adapter, and again in a p
 images. An id that began with ``row-`` was made up, and one of an image began with its digest.
 """
 
-import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
-from skcl._core import Record, spans
-from skcl.persistence._files import as_array
-from skcl.persistence._old_files import OldFile
+from skcl._core import Record
+from skcl.persistence._new_arrays import Arrays
 
-_BLOCK_ROWS = 4096
 _ADAPTERS = ("RAILDual", "RAILPrimal", "RAILDualCV", "RAILPrimalCV")
 _EMBEDDERS = ("CLIPEmbedder", "ViTEmbedder", "VisionLanguageEmbedder")
 _NO_IMAGE: Record = {"filed_under": []} | dict.fromkeys(("digest", "path", "date", "rounded_by"))
 
 
-def _array(file: OldFile, array: np.ndarray) -> str:
-    name = f"migrated {len(file.arrays)}"
-    file.arrays[name] = array
-    return name
-
-
-def _json(file: OldFile, value: object) -> str:
-    return _array(file, as_array(value))
-
-
-def _table(file: OldFile, name: str) -> list[Any]:
-    return json.loads(file[name].tobytes())
-
-
-def _blocks(file: OldFile, rows: Sequence[Record], features: np.ndarray | None = None) -> list:
-    blocks = []
-    for span in spans(len(rows), _BLOCK_ROWS):
-        some = rows[span]
-        parts = {name: _json(file, [row[name] for row in some]) for name in some[0]}
-        if features is not None:
-            parts["features"] = _json(file, _array(file, features[span].copy()))
-        blocks.append([_json(file, parts), len(some), features is not None])
-    return blocks
-
-
-def _adapter(state: Record, file: OldFile, images: Mapping[str, Record]) -> None:
+def _adapter(state: Record, arrays: Arrays, images: Mapping[str, Record]) -> None:
     def row(row_id: str, label: object, weight: float) -> Record:
         own = {"id": row_id, "label": label, "weight": weight}
         image = images.get(row_id, _NO_IMAGE if images else {})
         return image | own | {"named": not row_id.startswith("row-")}
 
     ids, labels = state.pop("ids"), state["labels"]["values"]
-    targets, weights = (file[state.pop(name)] for name in ("targets", "weights"))
-    columns = _table(file, ids["held"]), [labels[t] for t in targets.tolist()], weights.tolist()
+    targets, weights = (arrays[state.pop(name)] for name in ("targets", "weights"))
+    columns = arrays.json(ids["held"]), [labels[t] for t in targets.tolist()], weights.tolist()
     held = [row(*cells) for cells in zip(*columns, strict=True)]
-    summed = [row(*cells) for cells in _table(file, ids["summed"])]
+    summed = [row(*cells) for cells in arrays.json(ids["summed"])]
     counts = np.bincount(targets, weights, len(labels)).astype(float)
     if state.get("folded") is not None:
-        folded = file[state["folded"]["counts"]]
+        folded = arrays[state["folded"]["counts"]]
         counts[: len(folded)] += folded
-    state["rows"] = _blocks(file, summed) + _blocks(file, held, file[state["rows"]])
-    state.update(n_held=len(held), counts=_array(file, counts), origins=ids["origins"], asleep=None)
+    state["rows"] = arrays.blocks(summed) + arrays.blocks(held, arrays[state["rows"]])
+    state.update(n_held=len(held), counts=arrays.add(counts), origins=ids["origins"], asleep=None)
 
 
 def _reads_images(steps: list) -> bool:
@@ -82,9 +53,9 @@ def _allow_landmarks(node: Record) -> None:
             _allow_landmarks(part["estimator"])
 
 
-def _pipeline(node: Record, file: OldFile) -> None:
+def _pipeline(node: Record, arrays: Arrays) -> None:
     state, steps, images, unplaced = node["state"], node["params"]["steps"]["steps"], {}, []
-    for row_id, label, weight, folder, path, date, tied, *rest in _table(file, state.pop("images")):
+    for row_id, label, weight, folder, path, date, tied, *rest in arrays.json(state.pop("images")):
         image = {"id": row_id, "label": label, "weight": weight, "filed_under": [folder]}
         image |= {"digest": row_id.partition("~")[0], "path": path, "date": date}
         image["rounded_by"] = rest[0] if rest else None
@@ -93,23 +64,25 @@ def _pipeline(node: Record, file: OldFile) -> None:
         else:
             unplaced.append(image)
     for number, (_, step) in enumerate(steps, 1):
-        from_version_2(step, file, images if number == len(steps) else {})
-    state.update(unplaced=_blocks(file, unplaced), renames=_json(file, []), unasked=_json(file, []))
+        from_version_2(step, arrays, images if number == len(steps) else {})
+    state.update(
+        unplaced=arrays.blocks(unplaced), renames=arrays.add_json([]), unasked=arrays.add_json([])
+    )
     if _reads_images(steps):
         node.update(kind="ImageClassifier", history=None)
         _allow_landmarks(steps[-1][1])
 
 
-def from_version_2(node: object, file: OldFile, images: Mapping[str, Record] = {}) -> None:
+def from_version_2(node: object, arrays: Arrays, images: Mapping[str, Record] = {}) -> None:
     """Change a record in place. `images` are those of the pipeline that it is the last step of."""
     if not isinstance(node, dict) or (state := node.get("state")) is None:
         return
     if node["kind"] == "IncrementalPipeline":
-        _pipeline(node, file)
+        _pipeline(node, arrays)
     elif node["kind"] == "RAILFusion":
-        from_version_2(state["estimator"], file, images)
-        from_version_2(node["params"]["estimator"], file)
+        from_version_2(state["estimator"], arrays, images)
+        from_version_2(node["params"]["estimator"], arrays)
     elif node["kind"] == "DUCTClassifier":
-        state["rows"] = _blocks(file, list(images.values()))
+        state["rows"] = arrays.blocks(list(images.values()))
     elif node["kind"] in _ADAPTERS:
-        _adapter(state, file, images)
+        _adapter(state, arrays, images)

@@ -1,15 +1,15 @@
 """Whole models, to and from their records: ``{"kind": ..., "params": ..., "state": ...}``."""
 
-import os
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import sklearn  # it imports a subpackage on first use
 from sklearn.base import BaseEstimator, clone
 
-from skcl._core import Record, SavedState, dtype_name, require, spans, to_numpy
+from skcl._core import Params, Record, SavedState, dtype_name, require, spans, to_numpy
 from skcl._holdout import CalibratedClassifier, holdout_record, restore_holdout
-from skcl.classifier import History, ImageClassifier, image_classifier, pipeline_and_history
+from skcl.classifier import ImageClassifier, classifier_from, learned_record, params_to_save
 from skcl.duct import DUCTClassifier, DUCTState
 from skcl.embedding import (
     CLIPEmbedder,
@@ -20,8 +20,11 @@ from skcl.embedding import (
     absolute_folder,
     source_of,
 )
+from skcl.persistence._caches import find_caches
 from skcl.persistence._files import ModelFile
 from skcl.persistence._migrations import migrated
+from skcl.persistence._new_arrays import Arrays
+from skcl.persistence._places import home_of
 from skcl.persistence._values import ValueReader, ValueWriter
 from skcl.pipeline import IncrementalPipeline, PipelineState
 from skcl.rail import (
@@ -95,26 +98,27 @@ class ModelWriter(ValueWriter):
             vectors = np.array([np.asarray(to_numpy(v)) for v in value.values()])
             blocks = [self.array(vectors[span]) for span in spans(len(vectors), _VECTORS_A_BLOCK)]
             return {"vocabulary": [[self.value(label, name) for label in value], *blocks]}
-        if name == "cache_dir" and isinstance(value, str | os.PathLike):
-            value = absolute_folder(value)
         return dtype_name(value) if name == "dtype" else self.value(value, f"{owner}'s {name}")
+
+    def _parameters(self, kind: str, params: Params) -> Record:
+        return {k: self._parameter(kind, k, v) for k, v in params.items() if k != "device"}
 
     def estimator(self, estimator: BaseEstimator) -> Record:
         """Return the record of a model, or refuse by name the part that cannot be stored."""
         kind = type(estimator).__name__
         if type(estimator) is ImageClassifier:
-            pipeline, history = pipeline_and_history(estimator)
-            return self.estimator(pipeline) | {"kind": kind, "history": history.to_record(self)}
+            given = self._parameters(kind, params_to_save(estimator))
+            return {"kind": kind, "params": given} | learned_record(estimator, self)
         kinds = [*_KINDS, *_BORROWED]
         if kind not in kinds or type(estimator) is not _class_named(kind):
             raise ValueError(f"Cannot save a {kind}. A model file holds only: {', '.join(kinds)}.")
-        params = estimator.get_params(deep=False)
+        params: Any = estimator.get_params(deep=False)
         state: SavedState | None = getattr(estimator, "state_", None)
         if state is not None:
             params = state.params_in_use(params)
         elif isinstance(estimator, Embedder):
-            params |= source_of(estimator)
-        described = {k: self._parameter(kind, k, v) for k, v in params.items() if k != "device"}
+            params |= source_of(estimator) | {"cache_dir": absolute_folder(estimator.cache_dir)}
+        described = self._parameters(kind, params)
         record = {"kind": kind, "params": described, "output": _output_of(estimator)}
         record |= holdout_record(estimator, self)
         if state is not None:
@@ -138,16 +142,18 @@ class ModelReader(ValueReader):
         return self.value(described)
 
     def estimator(self, record: Record) -> BaseEstimator:
-        """Rebuild a model. A parameter that the record lacks takes its default."""
-        if record["kind"] == ImageClassifier.__name__:
-            steps = self.estimator(record | {"kind": IncrementalPipeline.__name__})
-            known = record["history"]
-            return image_classifier(steps, known and History.from_record(known, self, steps))
-        model = _class_named(record["kind"])(
-            **{k: self._parameter(v) for k, v in record["params"].items()}
-        )
-        if "device" in model.get_params(deep=False):
+        """Rebuild a model."""
+        kind = record["kind"]
+        params = {name: self._parameter(value) for name, value in record["params"].items()}
+        if kind == ImageClassifier.__name__:
+            return classifier_from(record, self, params and params | {"device": self.device})
+        model = _class_named(kind)(**params)
+        expected = model.get_params(deep=False)
+        if "device" in expected:
             model.device = self.device
+        # A default may change, so the migrations write in any that an older file relied on.
+        is_whole = kind in _BORROWED or expected.keys() - {"device"} <= params.keys()
+        require(is_whole, f"a parameter of {kind} is missing")
         if record.get("output") is not None:
             model.set_output(transform=record["output"])
         state, state_type = record["state"], _STATES.get(type(model))
@@ -164,15 +170,16 @@ class ModelReader(ValueReader):
 
 def read_model(file: ModelFile, device: str) -> BaseEstimator:
     """Return the model in a file of any version. Its state moves to `device` when first used."""
-    made: dict[str, np.ndarray] = {}
-
-    def array(name: str) -> np.ndarray:
-        return made[name] if name in made else file[name]
-
-    reader = ModelReader(array, str(file.path), device, file)
+    arrays = Arrays(file)
+    reader = ModelReader(arrays.__getitem__, str(file.path), device, file)
 
     def read() -> BaseEstimator:
         file.read_whole_if_due()
-        return reader.estimator(migrated(file, made))
+        record, home = migrated(file, arrays), home_of(file.path)
+        reader.home = record["home"]
+        reader.new_home = None if reader.home == home else home
+        model = reader.estimator(record)
+        find_caches(model, file.path.resolve(), record["nearby_caches"])
+        return model
 
     return reader.checked(read)

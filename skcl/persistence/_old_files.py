@@ -24,7 +24,7 @@ class OldFile(ModelFile):
             self.header = self._file.metadata() or {}
         ours, version = self.header.get("format") == "skcl", self.header.get("version", "")
         self.version = self._checked_version(ours, version, (1, 2))
-        self.arrays: dict[str, np.ndarray] = {}  # those that were read, or that a migration made
+        self.arrays: dict[str, np.ndarray] = {}  # all of them, once the file is closed
         if self.version > 1:
             text = "".join(f"{self.header.get(key)}\n" for key in _CHECKED_ENTRIES)
             self._require_whole(self.header.get("sha256") == checksum(text, {}))

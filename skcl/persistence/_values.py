@@ -3,7 +3,7 @@
 import json
 import os
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from torch import Tensor
 from skcl._core import Part, PartGone, Shape, from_host, require, to_numpy
 from skcl.persistence._database import Array, Stored
 from skcl.persistence._files import ModelFileError, Overwritten, as_array
+from skcl.persistence._places import ends_of, ways_to
 
 T = TypeVar("T")
 
@@ -28,7 +29,8 @@ class _Gone(ModelFileError, PartGone):
 class ValueWriter:
     """Collects the arrays of a model, and gives back what stands for them in its record."""
 
-    def __init__(self, compact: bool, stored: Mapping[str, Stored]) -> None:
+    def __init__(self, compact: bool, stored: Mapping[str, Stored], home: str) -> None:
+        self.home = home  # the folder of the file
         self.compact, self._stored = compact, stored  # the arrays that the file has already
         self.arrays: dict[str, Array] = {}
         self.used: list[str] = []  # by the record or the part that is being described
@@ -65,10 +67,11 @@ class ValueWriter:
     def table(self, rows: Sequence[object]) -> str:
         return self.array(as_array(rows))
 
-    def part(self, part: Part[T], describe: Callable[[T], object]) -> str:
+    def part(self, part: Part[T], describe: Callable[[T], object], has_paths: bool = False) -> str:
         if part.source is not None and part.source not in self.sources:
             self.sources.append(part.source)
-        if part.name is not None and (part.name in self._stored or part.name in self.arrays):
+        is_stored = part.name in self._stored or part.name in self.arrays
+        if part.name is not None and is_stored and (part.home == self.home or not has_paths):
             self.used.append(part.name)
             return part.name
         outer, self.used = self.used, []
@@ -76,8 +79,11 @@ class ValueWriter:
             described = Array(as_array(describe(part.value)), sorted(set(self.used)))
         finally:
             self.used = outer
-        part.name = self._add(described)
+        part.name, part.home = self._add(described), self.home
         return part.name
+
+    def ways_to(self, folders: Iterable[str]) -> dict[str, str]:
+        return ways_to(folders, self.home)
 
     def value(self, value: object, name: str) -> object:
         """Describe a parameter or attribute, or refuse it by `name`."""
@@ -90,6 +96,8 @@ class ValueWriter:
         if isinstance(value, list | tuple | range):
             items = [self.value(item, name) for item in value]
             return items if isinstance(value, list) else {"tuple": items}
+        if isinstance(value, Mapping):
+            return {"mapping": [self.value(list(pair), name) for pair in value.items()]}
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
             return {"array": self.array(value)}
         if isinstance(value, np.ndarray) and all(isinstance(item, str) for item in value):
@@ -106,6 +114,8 @@ class ValueReader:
     """Hands out the arrays of the file `name`, checked against what its record implies."""
 
     for_use = True
+    home: str | None = None  # the folder in which the file was written
+    new_home: str | None = None  # the one that it is in now, if that is another
 
     def __init__(
         self, read: Callable[[str], np.ndarray], name: str, device: str, source: object = None
@@ -128,8 +138,11 @@ class ValueReader:
     def part(self, name: str, read: Callable[[Any], T]) -> Part[T]:
         require(isinstance(name, str), "a part has no name")
         part = self.later(lambda file: read(file.json(name)))
-        part.name = name
+        part.name, part.home = name, self.home
         return part
+
+    def moved_folders(self, ways: Mapping[str, str]) -> dict[str, str]:
+        return {} if self.new_home is None else ends_of(ways, self.new_home)
 
     def json(self, name: str) -> Any:
         return json.loads(self.array(name, "uint8", [None]).tobytes())
@@ -176,6 +189,8 @@ class ValueReader:
             random = np.random.RandomState(0)
             random.set_state(self.value(content))
             return random
+        if tag == "mapping":
+            return dict(self.value(content))
         if tag == "strings":
             return np.array(content, dtype=object)
         require(tag in ("tuple", "array"), f"unknown value {tag!r}")

@@ -1,24 +1,13 @@
 """A scikit-learn pipeline that can be updated and corrected."""
 
-from skcl.pipeline._image_rows import by_digest, names_of, rows_named, with_paths_seen
-from skcl.pipeline._parts import (
-    as_pipeline,
-    caches_of,
-    capabilities_of,
-    classifier_of,
-    computes_alike,
-    copy_of,
-    embedder_of,
-    features_of,
-    fingerprint_of,
-    learn_batch,
-    place_images,
-    remember_caches,
-    remember_encoders,
-    rows_called,
+from skcl.pipeline._encoders import completed_fingerprint, require_same_encoder
+from skcl.pipeline._pipeline import (
+    DIFFERENT_FEATURES,
+    IncrementalPipeline,
+    last_steps_input,
+    make_pipeline,
 )
-from skcl.pipeline._pipeline import IncrementalPipeline, make_pipeline
-from skcl.pipeline._state import PipelineState
-from skcl.pipeline._steps import Steps, restored_on_failure, tell_parts, transformers_in
+from skcl.pipeline._state import PipelineState, renames_after
+from skcl.pipeline._steps import needs_fit, same_transformers, steps_of, tell_parts, transformed
 
 __all__ = ["IncrementalPipeline", "make_pipeline"]

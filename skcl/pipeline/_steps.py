@@ -8,20 +8,30 @@ import joblib
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from skcl._core import Data, Params, Record
-from skcl._store import capabilities
 from skcl.embedding import Embedder
+from skcl.rail import adapter_of, take_parts
 
 Step: TypeAlias = Any  # an estimator, "passthrough" or None
 Steps: TypeAlias = Sequence[tuple[str, Step]]
 
 
+def _in_use(steps: Steps) -> list[Step]:
+    return [step for _, step in steps if step not in (None, "passthrough")]
+
+
 def transformers_in(steps: Steps) -> list[Step]:
-    return [step for _, step in steps[:-1] if step not in (None, "passthrough")]
+    return _in_use(steps[:-1])
+
+
+def steps_of(model: BaseEstimator) -> list[Step]:
+    """Return the estimators of a pipeline, or a list of the one estimator that is no pipeline."""
+    return _in_use(model.steps) if isinstance(model, Pipeline) else [model]
 
 
 def _with_parts(steps: list[Step]) -> list[Step]:
@@ -34,18 +44,16 @@ def embedders_in(steps: Steps) -> list[Embedder]:
     return [step for step in _with_parts(transformers_in(steps)) if isinstance(step, Embedder)]
 
 
-def _width_of(embedder: Embedder) -> int:
-    return len(embedder.get_feature_names_out())
-
-
-def tell_parts(steps: Steps, afresh: bool = False) -> None:
+def tell_parts(transformers: Sequence[Step], head: Step) -> None:
     """Tell a classifier that is about to start which kinds of feature its embedder gives."""
-    before, able = transformers_in(steps), capabilities(steps[-1][1])
-    if len(before) == 1 and isinstance(before[0], Embedder) and (afresh or able.state is None):
-        found = before[0].parts()
-        # A caller may divide the columns of an embedder that has no parts of its own.
-        if found or (able.parts is not None and sum(able.parts) != _width_of(before[0])):
-            able.take_parts(found)
+    if len(transformers) != 1 or not isinstance(transformers[0], Embedder):
+        return
+    embedder = transformers[0]
+    parts = embedder.parts()
+    given = getattr(adapter_of(head), "parts", None)
+    # A caller may divide the columns of an embedder that has no parts of its own.
+    if parts or (given is not None and sum(given) != len(embedder.get_feature_names_out())):
+        take_parts(head, parts)
 
 
 def needs_fit(step: Step) -> bool:
@@ -56,10 +64,14 @@ def needs_fit(step: Step) -> bool:
     return False
 
 
-def transformed(steps: Steps, X: Data, y: Data | None = None, first: bool = False) -> Any:
-    """Return the last step's input. On the `first` batch, a step that needs fitting is fitted."""
-    for step in transformers_in(steps):
-        X = (step.fit(X, y) if first and needs_fit(step) else step).transform(X)
+def transformed(
+    transformers: Sequence[Step], X: Data, y: Data | None = None, may_fit: bool = False
+) -> Any:
+    """Put `X` through `transformers`. If it `may_fit`, one that needs fitting is fitted first."""
+    for step in transformers:
+        if may_fit and needs_fit(step):
+            step.fit(X, y)
+        X = step.transform(X)
     return X
 
 
@@ -85,9 +97,18 @@ def for_last_step(steps: Steps, method: str, params: Params) -> Record:
     return {aliases.get(key, key.removeprefix(f"{name}__")): v for key, v in params.items()}
 
 
-def computed_by(step: Step) -> str:
+def _computed_by(step: Step) -> str:
     """Return a hash of what a fitted or stateless transformer computes."""
     state = vars(step) if get_tags(step).requires_fit else step.get_params(deep=False)
     values = ((name, value) for name, value in state.items() if not name.startswith("_"))
     hashes = ((k, joblib.hash(v.tolist() if hasattr(v, "tolist") else v)) for k, v in values)
     return joblib.hash((type(step).__name__, sorted(hashes)))
+
+
+def same_transformers(ours: Sequence[Step], theirs: Sequence[Step]) -> bool:
+    """Say whether two lists of transformers compute the same, apart from their embedders."""
+
+    def hashes(steps: Sequence[Step]) -> list[str]:
+        return [_computed_by(step) for step in steps if not isinstance(step, Embedder)]
+
+    return hashes(ours) == hashes(theirs)

@@ -1,6 +1,5 @@
 """RAIL: closed-form adapters whose updates equal a joint fit, and their zero-shot fusion."""
 
-from skcl.rail import _capabilities
 from skcl.rail._access import (
     adapter_of,
     answers_from_rows,
@@ -9,7 +8,6 @@ from skcl.rail._access import (
     final_columns,
     has_learned,
     learn_rows_of,
-    left_out_answers,
     left_out_sample,
     left_out_tally,
     regroup,

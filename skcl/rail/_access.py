@@ -117,11 +117,6 @@ def regroup(head: Any, groups: Mapping[str, str]) -> None:
         head.retune()
 
 
-def left_out_answers(head: Any, lone_groups: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    left_out = head.left_out_scores(lone_groups)
-    return left_out.rows, left_out.scores, left_out.predicted
-
-
 def left_out_sample(
     adapter: RAILAdapter,
 ) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray | None]:

@@ -174,7 +174,7 @@ class RAILAdapter(RAILHead):
             Labels: strings or integers.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of 2 equals two copies of the row.
-        ids : array-like of str, default=None
+        ids : array-like of str or int, default=None
             A new id for each row, by which to correct it later. By default they are made up.
         groups : array-like of shape (n_samples,), default=None
             The visit, video or patient that each row comes from. Rows of one group, in any call,
@@ -213,7 +213,7 @@ class RAILAdapter(RAILHead):
             Labels to add to ``classes_`` before they have rows. Never required.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of 2 equals two copies of the row.
-        ids : array-like of str, default=None
+        ids : array-like of str or int, default=None
             A new id for each row, by which to correct it later. By default they are made up.
         groups : array-like of shape (n_samples,), default=None
             The visit, video or patient that each row comes from. Rows of one group, in any call,
@@ -229,7 +229,7 @@ class RAILAdapter(RAILHead):
         return self
 
     def learn_rows(self, X: Data, rows: Sequence[Row], classes: Data | None = None) -> Self:
-        """As `partial_fit`, with all that is known of each row. See :class:`skcl.Head`."""
+        """As `partial_fit`, with all that is known of each row."""
         details = columns_of(rows)
         labels, weights = details.pop("label"), details.pop("weight", None)
         if "group" in details and self._settings().summarises:
@@ -257,7 +257,7 @@ class RAILAdapter(RAILHead):
             unless it was declared.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight to remove from each row; 1 by default.
-        ids : array-like of str, default=None
+        ids : array-like of str or int, default=None
             A row whose id and label the model has is found by those, whatever its features.
 
         Returns
@@ -278,7 +278,7 @@ class RAILAdapter(RAILHead):
 
         Parameters
         ----------
-        ids : array-like of str
+        ids : array-like of str or int
             Values from ``ids_``.
 
         Returns
@@ -295,7 +295,7 @@ class RAILAdapter(RAILHead):
 
         Parameters
         ----------
-        ids : array-like of str
+        ids : array-like of str or int
             Values from ``ids_``.
         labels : array-like
             The right label of each, known or new.
@@ -437,6 +437,6 @@ class RAILAdapter(RAILHead):
             yield left_out.index, scores, scores.masked_fill(is_gone, -torch.inf).argmax(dim=1)
 
     def export_stages(self) -> list[Stage]:
-        """Return the steps from features to scores, for an export. See :class:`skcl.Head`."""
+        """Return the steps from features to scores, for an export."""
         state = self._state_with_rows()
         return [state.score_stage(), partial(Answers, calibration=state.calibration())]

@@ -257,7 +257,7 @@ class RAILFusion(Wrapper, RAILHead):
         return self
 
     def learn_rows(self, X: Data, rows: Sequence[Row], classes: Data | None = None) -> Self:
-        """As `partial_fit`, with all that is known of each row. See :class:`skcl.Head`."""
+        """As `partial_fit`, with all that is known of each row."""
         with keeping_apart(self, X), self._updating() as adapter:
             classes = check_classes(classes)
             self._require_labels(check_labels([row.label for row in rows]), classes)
@@ -440,7 +440,7 @@ class RAILFusion(Wrapper, RAILHead):
             yield left_out.index, scores, scores.argmax(dim=1)
 
     def export_stages(self) -> list[Stage]:
-        """Return the steps from features to scores, for an export. See :class:`skcl.Head`."""
+        """Return the steps from features to scores, for an export."""
         fuser, state = self._fuser_and_state()
         adapter_scores = (lambda x: None) if state is None else state.score_stage()
         calibration = self._own_calibration()

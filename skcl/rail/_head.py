@@ -52,7 +52,7 @@ class RAILHead(CalibratedClassifier):
             raise ValueError(f"{lack}it has folded some into sums. {KEEP_ROWS}")
 
     def left_out_scores(self, lone_groups: bool = False) -> LeftOutScores:
-        """Score each learned row as a model without it would. See :class:`skcl.Head`."""
+        """Score each learned row as a model without it would."""
         self.require_rows("Leaving rows out")
         n_rows, classes = len(self.learned_rows()), self.classes_
         scores = np.empty((n_rows, len(classes)))

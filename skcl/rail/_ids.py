@@ -3,6 +3,7 @@
 import secrets
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Integral
 
 from skcl._core import Data, some_of
 from skcl._store import Store
@@ -11,13 +12,15 @@ KEEP_ROWS = "keep_rows=True, or a larger buffer_size, keeps rows."
 
 
 def check_ids(ids: Data, n_rows: int | None = None) -> list[str]:
-    """Return `ids` as a list of strings, with one for each row if `n_rows` is given."""
+    """Return `ids` as text, with one for each row if `n_rows` is given. 7 and "7" are one id."""
     if isinstance(ids, str | bytes | Mapping) or not isinstance(ids, Iterable):
-        raise ValueError(f"ids must be a list of strings; for one id, pass [{ids!r}].")
+        raise ValueError(f"ids must be a list; for one id, pass [{ids!r}].")
     values = list(ids)
-    odd = [value for value in values if not isinstance(value, str) or not value]
+    odd = [v for v in values if not isinstance(v, str | Integral) or isinstance(v, bool) or v == ""]
     if odd:
-        raise ValueError(f"Each id must be a string that is not empty; got {some_of(odd)}.")
+        raise ValueError(
+            f"Each id must be an integer, or a string that is not empty; got {some_of(odd)}."
+        )
     if n_rows not in (None, len(values)):
         raise ValueError(f"There are {n_rows} rows and {len(values)} ids.")
     return [str(value) for value in values]

@@ -7,8 +7,7 @@ from fastapi import HTTPException
 
 from skcl._core import Label
 from skcl._store import UNDO_STEPS
-from skcl.classifier import ImageClassifier, learn_answer
-from skcl.pipeline import capabilities_of
+from skcl.classifier import ImageClassifier, learn_answer, rows_of
 from skcl.server._editing import label_called
 from skcl.server._inbox import Inbox, Item
 from skcl.server._served import ServedModel
@@ -24,7 +23,7 @@ class Answer:
 
 
 def check_can_label(model: ImageClassifier) -> None:
-    if capabilities_of(model).learns_by_domain:
+    if model.method_ == "duct":
         raise ValueError(
             "DUCT learns a whole domain at a time, so it cannot learn from an inbox. Use skcl "
             "suggest and skcl learn, or a model of --method auto."
@@ -32,7 +31,7 @@ def check_can_label(model: ImageClassifier) -> None:
 
 
 def _has(model: ImageClassifier, answer: Answer) -> bool:
-    return capabilities_of(model).rows.has("digest", answer.digest)
+    return rows_of(model).has("digest", answer.digest)
 
 
 class Answers:

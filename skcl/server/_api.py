@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field
 
 from skcl._core import Record
 from skcl._images import Picture
-from skcl.inspection import Question
 from skcl.server._batching import Batcher
 from skcl.server._forms import uploads_in
 from skcl.server._responses import JSON, refusal
@@ -110,7 +109,8 @@ def api_routes(served: ServedModel, batcher: Batcher) -> APIRouter:
             )
             for number, upload in enumerate(uploads, 1)
         ]
-        answering = batcher.answer(names, pictures, Question(top_k, explain, unknown))
+        options = {"top_k": top_k, "explain": explain, "unknown": unknown}
+        answering = batcher.answer(names, pictures, options)
         return await _unless_aborted(request, answering)
 
     @routes.get("/health", response_model=Health)

@@ -11,9 +11,7 @@ from fastapi import HTTPException, Response
 
 from skcl._core import Record
 from skcl._images import Picture
-from skcl.classifier import can_answer
-from skcl.inspection import Question
-from skcl.pipeline import features_of
+from skcl.classifier import Embedded, can_answer, features_of
 from skcl.server._responses import EXPLAINED_ERRORS, JSON, OUT_OF_MEMORY, busy, refusal_for
 from skcl.server._served import ServedModel, Version
 
@@ -24,10 +22,10 @@ class _Part:
 
     names: list[str | None]
     pictures: list[Picture]
-    question: Question
+    options: Record  # of `answer`
 
     def __getitem__(self, span: slice) -> "_Part":
-        return _Part(self.names[span], self.pictures[span], self.question)
+        return _Part(self.names[span], self.pictures[span], self.options)
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ def _answer_together(version: Version, parts: list[_Part]) -> list[list[Record]]
     answers_by_part = []
     for part in parts:
         own, features = features[: len(part.names)], features[len(part.names) :]
-        answers = part.question.answers(model, part.names, own)
+        answers = model.answer(Embedded(part.names, own), **part.options)
         answers_by_part.append([answer | {"version": version.name} for answer in answers])
     return answers_by_part
 
@@ -106,10 +104,10 @@ class Batcher:
             self._n_images -= n_images
 
     async def answer(
-        self, names: list[str | None], pictures: list[Picture], question: Question
+        self, names: list[str | None], pictures: list[Picture], options: Record
     ) -> Response:
         with self._room_for(len(pictures)):
-            job = _Job(_Part(names, pictures, question))
+            job = _Job(_Part(names, pictures, options))
             self._waiting.append(job)
             self._worker.submit(self._work)
             return await asyncio.wrap_future(job.response)

@@ -9,8 +9,7 @@ from fastapi import APIRouter, Body, HTTPException
 from pydantic import BaseModel
 
 from skcl._core import Label, Record
-from skcl.classifier import ImageClassifier, as_labels, classes_of, settle_label
-from skcl.pipeline import capabilities_of
+from skcl.classifier import ImageClassifier, as_labels, classes_of, rows_of, settle_label
 from skcl.server._responses import JSON
 from skcl.server._served import ServedModel, Version
 from skcl.server._undoing import effects_of_undo
@@ -37,7 +36,7 @@ def label_called(model: ImageClassifier, name: str, may_be_new: bool) -> Label:
     kinds = {unicodedata.category(character) for character in name.strip()}
     if kinds <= {"Cf", "Zs"} or kinds & {"Cc", "Cs"}:
         raise ValueError(f"A label must be visible text on one line; got {name!r}.")
-    [label] = as_labels(model, [name.strip()])
+    [label] = as_labels(classes_of(model), [name.strip()])
     if label not in classes_of(model) and not may_be_new:
         raise HTTPException(409, f"There is no class {name!r}. {_RELOAD}")
     return label
@@ -46,7 +45,7 @@ def label_called(model: ImageClassifier, name: str, may_be_new: bool) -> Label:
 def _ids_of(model: ImageClassifier, images: list[Shown]) -> list[str]:
     """Return ids that the model has, so that none is ever taken for a path."""
     ids = [image.id for image in images]
-    labels = {row.id: str(row.label) for row in capabilities_of(model).rows.having("id", ids)}
+    labels = {row.id: str(row.label) for row in rows_of(model).having("id", ids)}
     if any(labels.get(image.id) != image.label for image in images):
         raise HTTPException(409, f"That image is gone, or has another label. {_RELOAD}")
     return ids
@@ -54,7 +53,7 @@ def _ids_of(model: ImageClassifier, images: list[Shown]) -> list[str]:
 
 def class_states(version: Version) -> list[Record]:
     """Return each class's label and count, and a stamp that changes when its images do."""
-    rows, ids = capabilities_of(version.model).rows, defaultdict[Label, list[str]](list)
+    rows, ids = rows_of(version.model), defaultdict[Label, list[str]](list)
     for label, row_id in zip(rows.column("label"), rows.column("id"), strict=True):
         ids[label].append(row_id)
     states = []
@@ -67,7 +66,7 @@ def class_states(version: Version) -> list[Record]:
 
 def _forget_one(model: ImageClassifier, row_id: str) -> None:
     """The first copy's id is also the digest of all, and `forget_images` would take them all."""
-    rows = capabilities_of(model).rows
+    rows = rows_of(model)
     [row] = rows.having("id", [row_id])
     if row.digest is not None and len(rows.having("digest", [row.digest])) > 1:
         model.forget_ids([row_id])
@@ -85,7 +84,7 @@ def editing_routes(served: ServedModel) -> APIRouter:
 
     def gone(images: list[Shown]) -> Record:
         """A relabelled image goes too, if it was a copy of one that has that label."""
-        rows = capabilities_of(served.current.model).rows
+        rows = rows_of(served.current.model)
         return {"gone": [image.id for image in images if not rows.has("id", image.id)]}
 
     @routes.post("/relabel")

@@ -16,10 +16,7 @@ class Upload:
 
 
 def _text_of(raw: bytes | None) -> str:
-    try:
-        return (raw or b"").decode()
-    except UnicodeDecodeError:
-        return (raw or b"").decode("latin-1")
+    return (raw or b"").decode(errors="replace")
 
 
 def _files_in_form(body: bytes, boundary: bytes | None, most_files: int) -> list[Upload]:

@@ -10,10 +10,9 @@ import numpy as np
 
 from skcl._core import Record, spans
 from skcl._images import Picture, digest_at, read_rgb
-from skcl.classifier import known_digests
+from skcl.classifier import computes_alike, features_of, forgotten_digests, known_digests
 from skcl.datasets import load_images
 from skcl.persistence import stamp_of
-from skcl.pipeline import computes_alike, features_of
 from skcl.server._served import ServedModel, Version, say
 
 _IMAGES_AT_ONCE = 8
@@ -48,7 +47,7 @@ class Inbox:
         if (now := self._served.current) is not self._version:
             if not computes_alike(self._version.model, now.model):
                 self._items, self._listed = {}, False
-            for digest in now.model.state_.banned.intersection(self._items):
+            for digest in forgotten_digests(now.model).intersection(self._items):
                 del self._items[digest]
             self._version = now
         return now
@@ -82,7 +81,7 @@ class Inbox:
             "problem": self._problem,
         }
 
-    def _changed_files(self, known: set[str | None]) -> list[str]:
+    def _changed_files(self, known: set[str]) -> list[str]:
         """Return the files to be read, in a random order, so that any first part is a sample."""
         try:
             paths, self._problem = load_images(self.folder, labelled=False).paths.tolist(), ""
@@ -100,7 +99,7 @@ class Inbox:
         self._n_files, self._n_to_read, self._listed = len(paths), len(todo), True
         return random.Random(0).sample(todo, len(todo))
 
-    def _read(self, paths: list[str], known: set[str | None]) -> None:
+    def _read(self, paths: list[str], known: set[str]) -> None:
         version, new = self._served.current, {}
         for path in paths:
             stamp, picture = stamp_of(Path(path)), Picture(path)

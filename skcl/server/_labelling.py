@@ -8,9 +8,15 @@ import numpy as np
 from fastapi import APIRouter
 
 from skcl._core import Record, accuracy_interval
-from skcl.classifier import ImageClassifier, can_answer, classes_of, random_checks
-from skcl.inspection import Question, most_useful
-from skcl.pipeline import capabilities_of
+from skcl.classifier import (
+    Embedded,
+    ImageClassifier,
+    can_answer,
+    classes_of,
+    random_checks,
+    rows_of,
+)
+from skcl.inspection import most_useful
 from skcl.server._answers import Answers, check_can_label
 from skcl.server._editing import Flag, Text
 from skcl.server._inbox import Inbox, Item
@@ -43,7 +49,7 @@ class Labelling:
     def _choose(self, model: ImageClassifier, free: dict[str, Item]) -> str | None:
         if not free:
             return None
-        size = _SAMPLE if len(capabilities_of(model).rows) < _MANY_LEARNED else _SMALL_SAMPLE
+        size = _SAMPLE if len(rows_of(model)) < _MANY_LEARNED else _SMALL_SAMPLE
         sample = self._random.sample(list(free), min(size, len(free)))
         if can_answer(model) and self._n_since_drawn >= _ONE_RANDOM_IN - 1:
             self._drawn.append(sample[0])
@@ -76,7 +82,7 @@ class Labelling:
     def _image(self, model: ImageClassifier, digest: str, item: Item) -> Record:
         guesses = []
         if can_answer(model):
-            top = Question(_GUESSES).answers(model, [None], item.features[None])[0]["top"]
+            top = model.answer(Embedded([None], item.features[None]), top_k=_GUESSES)[0]["top"]
             guesses = [guess | {"label": str(guess["label"])} for guess in top]
         name = self._name_of(item)
         return {"id": digest, "name": name, "guesses": guesses, "random": digest in self._drawn}
@@ -119,7 +125,7 @@ class Labelling:
             "image": None if shown is None else self._image(model, shown, waiting[shown]),
             "likely_next": likely_next[: _PICKS - 1],
             "classes": list(map(str, classes_of(model))),
-            "n_labelled": len(capabilities_of(model).rows.having("batch", [self._batch])),
+            "n_labelled": len(rows_of(model).having("batch", [self._batch])),
             "n_waiting": len(waiting) - len(skipped),
             "n_skipped": len(skipped),
             "n_in_other_tabs": n_in_other_tabs,

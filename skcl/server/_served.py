@@ -10,9 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from skcl._core import Record
-from skcl.classifier import ImageClassifier, can_answer, image_classifier, working_copy
+from skcl.classifier import (
+    Embedded,
+    ImageClassifier,
+    as_classifier,
+    can_answer,
+    features_of,
+    tie_to_encoder,
+    working_copy,
+)
 from skcl.embedding import probe_images, start_engine
-from skcl.inspection import Question
 from skcl.persistence import (
     has_replaced_file_open,
     load,
@@ -22,7 +29,6 @@ from skcl.persistence import (
     stamp_of,
     version_of,
 )
-from skcl.pipeline import embedder_of, features_of, remember_encoders
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 _LOOKS_BETWEEN_COLLECTIONS = 20  # a collection holds up every request for a moment
@@ -79,19 +85,19 @@ class ServedModel:
     def _load(self, first: bool = False) -> None:
         while True:
             self._stamp = stamp_of(self.path)
-            model = image_classifier(load(self.path, self._device))
+            model = as_classifier(load(self.path, self._device))
             self._prepare(model)
-            remember_encoders(model)
+            tie_to_encoder(model)
             version = self._version(model)
             if stamp_of(self.path) == self._stamp:  # or else its name may be another model's
                 break
         # One answer reads all that later ones need, and shows that the model can give them.
         reader = version.for_uploads
-        if (embedder := embedder_of(reader)) is not None:
-            start_engine(embedder, may_convert=first)
+        if reader.encoder_ is not None:
+            start_engine(reader.encoder_, may_convert=first)
         features = features_of(reader, probe_images()[:1])
         if can_answer(reader):
-            Question().answers(reader, [None], features)
+            reader.answer(Embedded([None], features))
         self.current, self.problem = version, None
 
     def follow_file(self, stop: threading.Event) -> None:

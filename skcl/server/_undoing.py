@@ -5,8 +5,7 @@ from pathlib import Path
 
 from skcl._core import Label, some_of
 from skcl._store import Row, Store
-from skcl.classifier import ImageClassifier, classes_of, pipeline_and_history
-from skcl.pipeline import capabilities_of
+from skcl.classifier import ImageClassifier, classes_of, rows_of
 
 _MOST_GROUPS = 6  # of each kind of effect
 _BESIDES_IMAGES = {
@@ -57,19 +56,18 @@ def _changed(now: Store, before: Store) -> list[str]:
 
 def effects_of_undo(model: ImageClassifier) -> list[str]:
     """Return a sentence for each effect. Raises ValueError if there is no way back."""
-    now, history = pipeline_and_history(model)
-    before, _ = history.undone(now)
-    rows, earlier_rows = capabilities_of(now).rows, capabilities_of(before).rows
+    before = model.dry_run().undo()
+    rows, earlier_rows = rows_of(model), rows_of(before)
     effects = [
         *_only_in(rows, earlier_rows, "Unlearns"),
         *_only_in(earlier_rows, rows, "Brings back"),
         *_changed(rows, earlier_rows),
     ]
-    classes, earlier_classes = set(classes_of(now)), set(classes_of(before))
+    classes, earlier_classes = set(classes_of(model)), set(classes_of(before))
     if classes - earlier_classes:
         effects.append(f"Removes from the classes: {some_of(sorted(classes - earlier_classes))}.")
     if earlier_classes - classes:
         effects.append(f"Adds to the classes: {some_of(sorted(earlier_classes - classes))}.")
-    if history.entries[-1].action in _BESIDES_IMAGES:
-        effects.append(_BESIDES_IMAGES[history.entries[-1].action])
+    if before.report_.action in _BESIDES_IMAGES:
+        effects.append(_BESIDES_IMAGES[before.report_.action])
     return effects

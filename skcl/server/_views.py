@@ -13,11 +13,13 @@ from skcl.classifier import (
     ImageClassifier,
     classes_of,
     figures_on_new_images,
+    head_of,
     how_left_out,
+    rows_of,
     with_answers_joined,
 )
 from skcl.inspection import audit, leave_one_out
-from skcl.pipeline import capabilities_of
+from skcl.rail import corrects_rows
 from skcl.server._editing import class_states
 from skcl.server._labelling import Labelling
 from skcl.server._responses import JSON
@@ -37,7 +39,7 @@ def _place_of(row: Row) -> str:
 
 
 def _findings(model: ImageClassifier) -> Record:
-    if not len(capabilities_of(model).rows) and capabilities_of(model).corrects_rows:
+    if not len(rows_of(model)) and corrects_rows(head_of(model)):
         return {"nothing": "There is nothing to review until the model has learned some images."}
     try:
         return audit(model).to_dict()
@@ -47,7 +49,7 @@ def _findings(model: ImageClassifier) -> Record:
 
 def _classes(model: ImageClassifier) -> Record:
     pictures, figures = defaultdict[Label, list[Record]](list), figures_on_new_images(model)
-    for row in capabilities_of(model).rows:
+    for row in rows_of(model):
         if len(pictures[row.label]) < _OF_EACH_CLASS:
             pictures[row.label].append(_image(row))
     try:
@@ -63,7 +65,7 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
     routes = APIRouter()
 
     def page(template: str, title: str, version: Version, **values: object) -> HTMLResponse:
-        rows = capabilities_of(version.model).rows
+        rows = rows_of(version.model)
 
         def url_of(image: Record) -> str | None:
             digest = rows.having("id", [image["id"]])[0].digest
@@ -110,7 +112,7 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
     def one_class(label: str, before: str | None = None) -> Response:
         version = served.current
         own = [known for known in classes_of(version.model) if str(known) == label]
-        rows = capabilities_of(version.model).rows.having("label", own)
+        rows = rows_of(version.model).having("label", own)
         to_come = sorted(p for p in map(_place_of, rows) if before is None or p < before)
         places = set(to_come[-_ON_A_PAGE:])
         images = [_image(row) for row in reversed(rows) if _place_of(row) in places]
@@ -128,7 +130,7 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
 
     @routes.get("/images/{digest}")
     def image(digest: str, large: bool = False) -> Response:
-        rows = capabilities_of(served.current.model).rows.having("digest", [digest])
+        rows = rows_of(served.current.model).having("digest", [digest])
         in_inbox = None if labelling is None else labelling.inbox.path_of(digest)
         for path in (in_inbox, *(row.path for row in rows)):
             if jpeg := jpeg_of(path, _LARGE if large else _SMALL, digest):

@@ -85,12 +85,12 @@ def test_refit_to_auto_names_the_images_that_it_lacks(skcl, model, encoder, day)
     skcl("refit", model, "--method", "auto", fails="red/3.png")
     assert "--layers and --resize" in skcl.err
     skcl("refit", model, "--method", "auto", "--layers", "none", "--resize", "published")
-    assert load(model).method == "auto"
+    assert load(model).method_ == "auto"
 
 
 def test_an_encoder_that_never_cropped_is_upgraded_without_its_images(vit, day):
     model = ImageClassifier(vit, resize="published")
     model.learn(day)
     shutil.rmtree(day)
-    assert model.refit(resize="whole")[0].resize == "whole"
+    assert model.refit(resize="whole").encoder_.resize == "whole"
     assert model.predict(PROBES).tolist() == ["red", "blue"]

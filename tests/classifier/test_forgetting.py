@@ -73,8 +73,7 @@ def test_missing_spares_a_source_that_is_gone_and_takes_deleted_files(skcl, star
     for path in (*new[1::2], *aside[1::2]):
         path.unlink()
 
-    with pytest.warns(UserWarning, match="Kept 4 images whose whole folder is gone"):
-        load("m.skcl").forget_missing()
+    assert load("m.skcl").forget_missing().report_.spared == 4
     report = skcl("forget", "m.skcl", "--missing")
     assert "Forgot 2 images of the holdout.\nForgot 3 images.\nKept 4 images" in report
     assert "Kept" not in skcl.err
@@ -150,7 +149,7 @@ def test_each_image_that_was_learned_at_a_path_can_be_forgotten(skcl, start):
 def test_a_label_takes_its_images_from_every_holdout(skcl, start):
     own, first, second = pictures("photos", 0), pictures("first", 1), pictures("second", 2, 3)
     model = start("photos", cache_dir="cache").calibrate("first").calibrate("second")
-    features = model[0].transform([first[0], second[0]])
+    features = model.encoder_.transform([first[0], second[0]])
     save(model.rename_classes({"red": "rose"}), "m.skcl")
     traces = [b"/red/", *(row.tobytes() for row in features)]
     assert all(trace in Path("m.skcl").read_bytes() for trace in traces)
@@ -182,7 +181,7 @@ def test_an_image_with_two_rows_counts_once(skcl, vit):
     twice, once = pictures("photos", 0)
     other, _ = pictures("others", 1)
     for file, paths in (("m.skcl", [twice, once]), ("other.skcl", [other, once])):
-        model = make_pipeline(ViTEmbedder(vit), RAILDual())
+        model = ImageClassifier(vit, "dual")
         save(model.fit([paths[0], *paths], ["red", "rose", "blue"]), file)
     assert "Added 1 image and passed over 1" in skcl("merge", "m.skcl", "other.skcl")
     assert "Relabelled 1 image." in skcl("relabel", "m.skcl", twice, "--to", "pink")

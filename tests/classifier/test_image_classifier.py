@@ -8,20 +8,16 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from sklearn.base import clone, is_classifier
-from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.base import clone
 
 from skcl import ImageClassifier, RAILDual, RAILFusion, RAILPrimal, load, save
 from skcl._images import Picture
-from skcl._store import _capabilities
-from skcl.classifier import image_classifier, warn_of_look_alikes
+from skcl.classifier import as_classifier, warn_of_look_alikes
 from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import VisionLanguageEmbedder, ViTEmbedder
-from skcl.model_selection import evaluate_sequential
-from skcl.pipeline import IncrementalPipeline, make_pipeline
+from skcl.pipeline import make_pipeline
+from skcl.rail import _snapshots
 from tests.helpers import assert_same_model, picture, write_picture
 
 
@@ -36,7 +32,7 @@ def images(photos):
 
 
 def counts(model):
-    return dict(zip(model.classes_.tolist(), model[-1].class_count_.tolist(), strict=True))
+    return dict(zip(model.classes_.tolist(), model.head_.class_count_.tolist(), strict=True))
 
 
 @pytest.mark.parametrize("method", ["auto", "dual", "primal", "duct"])
@@ -62,53 +58,6 @@ def test_names_alone_predict_and_are_saved(siglip, images, tmp_path):
     save(clone(model), tmp_path / "model")
     for found in (model, load(tmp_path / "model")):
         assert_same_model(found, expected, images.paths, atol=1e-4)
-
-
-def test_it_is_a_scikit_learn_classifier(siglip, images):
-    model = ImageClassifier(f"vlm:{siglip}")
-    assert is_classifier(model)
-    with pytest.raises(NotFittedError):
-        model.predict(images.paths[:1])
-    assert cross_val_score(model, images.paths, images.labels, cv=2).min() > 0.9
-    grid = [{"method": ["primal"]}, {"railfusion__adapter_weight": [0.0]}]
-    search = GridSearchCV(model, grid, cv=2).fit(images.paths, images.labels)
-    assert search.best_params_ == {"method": "primal"}
-    assert evaluate_sequential(model, images.paths, images.labels, images.domains).last > 0.9
-    assert (model.history(), repr(model)) == ([], repr(ImageClassifier(f"vlm:{siglip}")))
-
-
-def test_it_does_what_a_pipeline_did(vit, day, images, tmp_path):
-    model = ImageClassifier(vit, "dual")
-    model.learn(day)
-    save(model.refit(raildual__gamma=0.5), tmp_path / "model")
-    loaded = load(tmp_path / "model").set_params(vitembedder__batch_size=3, raildual__balance=1)
-    assert isinstance(loaded, IncrementalPipeline)
-    assert loaded[:-1].transform(images.paths[:2]).shape == (2, 16)
-    assert (loaded.named_steps["vitembedder"].batch_size, len(loaded)) == (3, 2)
-    expected = make_pipeline(ViTEmbedder(vit), RAILDual(gamma=0.5, balance=1))
-    expected.fit(images.paths[20:], images.labels[20:])
-    for same in (clone(loaded), pickle.loads(pickle.dumps(loaded)), loaded):
-        assert_same_model(
-            same.fit(images.paths[20:], images.labels[20:]), expected, images.paths[:4], 1e-4
-        )
-        assert [entry.n_images for entry in same.history()] == [28]
-
-
-def test_a_changed_parameter_waits_for_fit(vit, day, images):
-    model = ImageClassifier(vit, "dual")
-    model.learn(day)
-    with pytest.raises(ValueError, match="Use refit"):
-        model.set_params(method="primal").learn(day)
-    assert model.set_params(method="dual").learn(day).n_known == 24
-    with pytest.raises(ValueError, match="bogus"):
-        model.set_params(method="primal", bogus=1)
-    assert model.learn(day).n_known == 24
-    assert isinstance(model.set_params(method="primal").refit()[-1], RAILPrimal)
-    assert isinstance(
-        model.set_params(method="dual").fit(images.paths, images.labels)[-1], RAILDual
-    )
-    model.set_params(raildual=LogisticRegression()).fit(images.paths, images.labels)
-    assert model.score(images.paths, images.labels) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -163,9 +112,9 @@ def test_undo_goes_back_through_every_kind_of_change(
     for expected in reversed(earlier):
         model.undo()
         assert (model.images(), model.history()) == (expected.images(), expected.history())
-        assert (model.method, repr(model[-1].estimator)) == (
-            expected.method,
-            repr(expected[-1].estimator),
+        assert (model.method_, repr(model.head_.estimator)) == (
+            expected.method_,
+            repr(expected.head_.estimator),
         )
         found, wanted = (m.predict_proba(images.paths[::5]) for m in (model, expected))
         np.testing.assert_allclose(found, wanted, atol=1e-5)
@@ -176,7 +125,7 @@ def test_undo_goes_back_through_every_kind_of_change(
 @pytest.mark.parametrize("change", ["one more", "a fold", "relabel"])
 def test_undo_gives_a_folded_primal_its_very_probabilities(change, vit, day, photos, images):
     primal = RAILPrimal(n_components=20, buffer_size=4, keep_rows=True)
-    model = image_classifier(make_pipeline(ViTEmbedder(vit), primal))
+    model = as_classifier(make_pipeline(ViTEmbedder(vit), primal))
     for source, label in ((day, None), (photos / "night/red/0.png", "blue")):
         model.learn(source, label)
     expected = model.predict_proba(images.paths)
@@ -200,16 +149,16 @@ def test_undo_brings_back_the_landmarks_of_the_time(small_auto, vit, images, tmp
         model.learn([picture(colour, next(seeds)) for _ in range(count)], colour)
         save(model, tmp_path / "model")
         earlier.append(copy.deepcopy(model := load(tmp_path / "model")))
-    assert [len(m[-1].landmarks_) for m in earlier] == [30, 60, 16, 16, 16, 16]
+    assert [len(m.head_.landmarks_) for m in earlier] == [30, 60, 16, 16, 16, 16]
     model.relabel(model.ids_[:20], ["rose"] * 20).refit(gamma=4).undo()
     for expected in reversed(earlier):
-        np.testing.assert_array_equal(model.undo()[-1].landmarks_, expected[-1].landmarks_)
+        np.testing.assert_array_equal(model.undo().head_.landmarks_, expected.head_.landmarks_)
         found, wanted = (m.predict_proba(images.paths[::5]) for m in (model, expected))
         np.testing.assert_allclose(found, wanted, atol=1e-5)
 
 
 def test_a_model_without_rows_undoes_its_last_few_changes(vit, photos, images, monkeypatch):
-    monkeypatch.setattr(_capabilities, "UNDO_STEPS_WITHOUT_ROWS", 1)
+    monkeypatch.setattr(_snapshots, "_UNDO_STEPS_WITHOUT_ROWS", 1)
     model = ImageClassifier(vit, "duct", epochs=1)
     model.learn(photos / "day")
     before = copy.deepcopy(model)
@@ -220,8 +169,7 @@ def test_a_model_without_rows_undoes_its_last_few_changes(vit, photos, images, m
 
 
 def test_a_primal_without_rows_keeps_no_earlier_sums(vit, photos, day, tmp_path):
-    model, sizes = ImageClassifier(vit, "primal", keep_rows=False), []
-    model.set_params(railprimal__n_components=200)
+    model, sizes = ImageClassifier(vit, "primal", keep_rows=False, width=200), []
     for source, label in ((day, None), (photos / "night/red", "red")):
         model.learn(source, label)
         save(model, tmp_path / "model")
@@ -277,14 +225,12 @@ def test_nothing_keeps_a_forgotten_image(how, vit, day, tmp_path):
     secret = secret.rename(secret.with_name("secret.png"))
     model.learn(day)
     save(model.relabel([secret], ["blue"]), file := tmp_path / "model")
-    traces = model[0].transform([secret]).tobytes()[:24], b"secret.png"
+    traces = model.encoder_.transform([secret]).tobytes()[:24], b"secret.png"
     assert all(trace in file.read_bytes() for trace in traces)
     if how == "directly":
-        model[-1].forget_ids([Picture(secret).digest])
+        model.head_.forget_ids([Picture(secret).digest])
     elif how == "merge":
-        model.merge(
-            copy.deepcopy(model).set_params(vitembedder__cache_dir=None).forget_images(secret)
-        )
+        model.merge(copy.deepcopy(model).set_params(cache_dir=None).forget_images(secret))
     else:
         model.forget_images(secret)
     save(model, file)
@@ -330,7 +276,7 @@ def test_a_confirmed_label_stays_confirmed_under_another_encoder(vit, other_vit,
     model = ImageClassifier(vit)
     model.learn(day)
     model.confirm([day / "red/0.png"]).refit(encoder=other_vit)
-    rows = _capabilities.capabilities(model[-1]).rows
+    rows = model.head_.learned_rows()
     assert [row.path for row in rows if row.confirmed] == [str(day / "red/0.png")]
 
 
@@ -352,8 +298,8 @@ def test_refit_keeps_fusions_settings_and_the_tuning(siglip, hub_clip, day):
     model = ImageClassifier(f"vlm:{siglip}")
     model.learn(day, batch="monday")
     model.refit(logit_scale=50).refit(method="primal").refit(encoder=f"vlm:{hub_clip}")
-    assert (model[-1].logit_scale, model[-1].adapter_weight) == (50, "auto")
-    assert repr(model[-1].estimator) == "RAILPrimalCV(keep_rows=True)"
+    assert (model.head_.logit_scale, model.head_.adapter_weight) == (50, "auto")
+    assert repr(model.head_.estimator) == "RAILPrimalCV(keep_rows=True)"
     assert {image["batch"] for image in model.images()} == {"monday"}
 
 

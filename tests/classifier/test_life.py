@@ -212,7 +212,9 @@ def test_any_life(kind, vit, pool, tmp_path, small_strips):
                 for i, label in known.label.items()
             }
             assert model.classes_.tolist() == sorted(set(known.label.values()))
-            expected = ridge_scores(model[-1], X[list(known.label)], list(known.label.values()), X)
-            np.testing.assert_allclose(model[-1].decision_function(X), expected, atol=2e-3)
+            expected = ridge_scores(
+                model.head_, X[list(known.label)], list(known.label.values()), X
+            )
+            np.testing.assert_allclose(model.head_.decision_function(X), expected, atol=2e-3)
 
     run_state_machine_as_test(Life, settings=settings(max_examples=6, stateful_step_count=STEPS))

@@ -14,7 +14,7 @@ DUAL = "--method", "dual"  # whose prompts are the templates alone
 
 
 def assert_vocabulary(path, expected):
-    found = load(path)[-1].class_embeddings
+    found = load(path).head_.class_embeddings
     assert found.keys() == expected.keys()
     for label, vector in expected.items():
         np.testing.assert_allclose(found[label], vector, atol=1e-5)
@@ -91,7 +91,7 @@ def test_evaluate_reports_zero_shot(skcl, siglip, photos, tmp_path, protocol):
 def test_two_towers_without_the_prefix_get_a_hint(skcl, model, siglip, photos):
     skcl("learn", model, photos / "day", "--encoder", siglip)
     assert f"--encoder vlm:{siglip}" in skcl.err
-    assert isinstance(load(model)[-1], RAILDualCV)
+    assert isinstance(load(model).head_, RAILDualCV)
     skcl("learn", model, "--template", "a {}", fails="--template needs")
 
 
@@ -171,7 +171,7 @@ def test_method_auto_is_remembered_and_shown(skcl, model, siglip, photos):
     assert_vocabulary(
         model, VisionLanguageEmbedder(siglip).embed_classes(["blue", "green", "red"], templates)
     )
-    facts, tuned = json.loads(skcl("info", model, "--json")), load(model)[-1].estimator_
+    facts, tuned = json.loads(skcl("info", model, "--json")), load(model).head_.estimator_
     assert (facts["method"], facts["adapter_weight"], facts["tuned_on_rows"]) == (
         "auto",
         "auto",

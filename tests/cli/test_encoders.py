@@ -32,7 +32,7 @@ def test_auto_weighs_inner_layers_and_names_read_the_last(skcl, model, hub_clip,
     np.testing.assert_allclose(load(model).predict_proba(night), plain.predict_proba(night), 1e-4)
 
     skcl("learn", model, photos / "day")
-    facts, adapter = json.loads(skcl("info", model, "--json")), load(model)[-1].estimator_
+    facts, adapter = json.loads(skcl("info", model, "--json")), load(model).head_.estimator_
     assert (facts["layers"], adapter.parts) == ("auto", (12, 64))
     assert facts["chosen"]["part_weights"] == list(adapter.part_weights_)
     skcl(
@@ -43,7 +43,7 @@ def test_auto_weighs_inner_layers_and_names_read_the_last(skcl, model, hub_clip,
         "features",
         "--with-features",
     )
-    X = load(model)[0].transform(night)
+    X = load(model).encoder_.transform(night)
     [found] = onnxruntime.InferenceSession(graph).run(None, {"features": X})
     np.testing.assert_allclose(found, load(model).predict_proba(night), atol=1e-3)
 
@@ -56,7 +56,7 @@ def test_refit_upgrades_a_model_from_its_images(skcl, model, vit, photos, night)
     assert_same_model(load(model), learned(vit, "auto", photos / "day"), night, atol=1e-5)
     assert "layers: auto -> none" in skcl("refit", model, "--layers", "none")
     skcl("undo", model)
-    assert load(model)[-1].n_features_in_ == 16 + 64
+    assert load(model).head_.n_features_in_ == 16 + 64
 
 
 @pytest.mark.parametrize(("method", "options"), [("dual", {}), ("primal", {"width": 50})])
@@ -73,16 +73,16 @@ def test_another_method_needs_no_weights(skcl, model, vit, photos, tmp_path):
     skcl("learn", model, photos / "day", "--encoder", copy, "--method", "auto")
     shutil.rmtree(copy)
     skcl("refit", model, "--method", "dual")
-    assert tuple(load(model)[-1].part_weights) == (1, 0)
+    assert tuple(load(model).head_.part_weights) == (1, 0)
 
 
 def test_two_encoders_are_weighed_side_by_side(skcl, model, hub_clip, vit, photos, night):
     skcl("learn", model, photos / "day", "--encoder", f"vlm:{hub_clip}+{vit}", "--method", "auto")
     skcl("learn", model, photos / "night")
     saved, paths = load(model), sorted(photos.glob("*/*/*"))
-    X = saved[0].transform(paths)
+    X = saved.encoder_.transform(paths)
     expected = RAILDualCV(parts=(12, 64, 16, 64)).fit(X, [path.parent.name for path in paths])
-    assert_same_model(saved[-1].estimator_, expected, X, atol=1e-4)
+    assert_same_model(saved.head_.estimator_, expected, X, atol=1e-4)
     skcl("export", model, model.with_suffix(".onnx"), "--with-features", fails="--from features")
     plain = learned(f"vlm:{hub_clip}+{vit}", "dual", photos, resize="whole")
     assert_same_model(saved.refit(method="dual"), plain, night, atol=1e-4)
@@ -97,7 +97,7 @@ def test_a_pair_in_which_one_shows_no_layers(hub_clip, vit, photos, night, tmp_p
         type(encoder_of(make_embedder(f"vlm:{first}")).network), "with_blocks", None
     )
     model = learned(pair := f"vlm:{first}+{vit}", "auto", photos / "day")
-    assert model[0].parts() == (12, 16, 64)
+    assert model.encoder_.parts() == (12, 16, 64)
     plain = learned(pair, "dual", photos / "day", resize="whole")
     assert_same_model(model.refit(method="dual"), plain, night, atol=1e-4)
 

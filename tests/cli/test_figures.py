@@ -114,7 +114,7 @@ def test_groups_from_a_manifest_also_for_learned_images(skcl, learned, tmp_path)
     assert facts["unscored"] == [{"label": "blue", "count": 20}]
     assert "of 40" in skcl("info", learned).partition("each left out with its group")[0]
 
-    fresh = ImageClassifier(load(learned)[0])
+    fresh = ImageClassifier(load(learned).encoder_)
     fresh.learn(manifest, group_by="Visit ID")
     np.testing.assert_allclose(
         load(learned).predict_proba(images.paths), fresh.predict_proba(images.paths), atol=1e-6
@@ -204,11 +204,11 @@ def test_the_holdout_follows_the_models_life(skcl, learned, holdout, other_vit, 
     assert report().n_images == 30
 
     private = holdout / "red" / "red101.png"
-    features = load(learned)[0].transform([private])[0]
+    features = load(learned).encoder_.transform([private])[0]
     assert b"red101.png" in learned.read_bytes()
     assert "Forgot 1 image of the holdout" in skcl("forget", learned, "--image", private)
     assert b"red101.png" not in learned.read_bytes()
-    assert np.abs(load(learned)[-1]._holdout.inputs.value - features).max(axis=1).min() > 1e-4
+    assert np.abs(load(learned).head_._holdout.inputs.value - features).max(axis=1).min() > 1e-4
 
     skcl("refit", learned, "--encoder", other_vit)
     assert (report().n_images, report().n_right) == (29, 28)

@@ -16,7 +16,7 @@ from skcl.embedding import VisionLanguageEmbedder, ViTEmbedder
 from skcl.inspection import leave_one_out
 from skcl.pipeline import make_pipeline
 from tests.cli.test_model_commands import counts
-from tests.helpers import assert_same_model, write_picture
+from tests.helpers import assert_same_model, pointed_at, write_picture
 from tests.persistence.test_round_trip import V1
 
 
@@ -125,7 +125,7 @@ def test_new_labels_get_embeddings_under_fusion(skcl, model, day, siglip):
     skcl("learn", model, day, "--encoder", f"vlm:{siglip}", "--method", "dual")
     skcl("relabel", model, day / "red/stray.png", "--to", "navy")
     skcl("rename", model, "green", "lime")
-    found = load(model)[-1].class_embeddings
+    found = load(model).head_.class_embeddings
     for label, vector in VisionLanguageEmbedder(siglip).embed_classes(["navy", "lime"]).items():
         np.testing.assert_allclose(found[label], vector, atol=1e-5)
 
@@ -173,7 +173,7 @@ def test_explain_and_unknown(skcl, learned, day, tmp_path):
 
 
 def test_version_1_model_says_what_it_lacks(skcl, model, vit, photos):
-    save(load(V1 / "vit.skcl").set_params(vitembedder__model=vit), model)
+    save(pointed_at(load(V1 / "vit.skcl"), vit), model)
     rows = table(skcl("list", model))
     assert (len(rows), rows[0]["path"], "no path" in skcl.err) == (24, "", True)
     skcl("relabel", model, rows[0]["id"], "--to", "blue")

@@ -64,7 +64,7 @@ def test_a_primal_that_tunes_itself_at_a_chosen_width(skcl, model, photos, vit):
     assert "width: 50 -> 60" in skcl("refit", model, "--width", 60)
     expected = make_pipeline(ViTEmbedder(vit), RAILPrimalCV(n_components=60))
     assert_same_model(load(model), expected.fit(images.paths, images.labels), images.paths, 1e-4)
-    assert (load(model).tune, load(model).width) == (True, 60)
+    assert load(model).head_.n_components == 60
     skcl("refit", model, "--method", "dual")
     skcl(*learn, "--tune", fails="does not tune itself")
 

@@ -78,7 +78,7 @@ def test_a_moved_image_takes_its_new_label(skcl, model, folder, vit):
     skcl("learn", model, folder, "--encoder", vit)
     (folder / "red/0.png").rename(folder / "blue/moved.png")
     assert "moved from 'red' to 'blue'" in skcl("learn", model, folder)
-    assert load(model)[-1].class_count_.tolist() == [9, 8, 7]
+    assert load(model).head_.class_count_.tolist() == [9, 8, 7]
 
 
 def test_embeddings_outlast_a_bad_file(skcl, model, folder, vit, decoded):
@@ -156,13 +156,13 @@ def test_a_forgotten_image_outlasts_a_merge(skcl, model, folder, vit):
     shutil.copy(folder / "blue/0.png", folder / "red/0.png")  # the path still names the red row
     skcl("forget", model, "--image", folder / "red/0.png")
     assert "Left out 1 forgotten image" in skcl("merge", model, older)
-    assert load(model)[-1].class_count_.tolist() == [8, 8, 7]
+    assert load(model).head_.class_count_.tolist() == [8, 8, 7]
 
 
 def test_method_auto_frees_a_fixed_setting(skcl, model, folder, vit):
     skcl("learn", model, folder, "--encoder", vit, "--method", "auto")
-    chosen = load(model)[-1].alpha_
+    chosen = load(model).head_.alpha_
     skcl("refit", model, "--alpha", 7)
-    assert load(model)[-1].alpha_ == 7
+    assert load(model).head_.alpha_ == 7
     skcl("refit", model, "--method", "auto")
-    assert load(model)[-1].alpha_ == chosen
+    assert load(model).head_.alpha_ == chosen

@@ -11,7 +11,7 @@ from filelock import FileLock
 from sklearn.base import clone
 from sklearn.preprocessing import normalize
 
-from skcl import RAILDual, RAILPrimal, load, save
+from skcl import ImageClassifier, load, save
 from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import (
@@ -24,10 +24,11 @@ from skcl.embedding import (
     make_embedder,
     to_onnx,
 )
-from skcl.pipeline import make_pipeline
 from tests.helpers import assert_same_model, picture, python
 
 RUNTIMES = ["openvino", "onnxruntime"]
+
+WITHOUT_ROWS = {"method": "primal", "keep_rows": False, "width": 60}
 
 
 @pytest.fixture(scope="module")
@@ -121,13 +122,12 @@ def test_fast_keeps_its_bits_where_fewer_are_no_faster(
 def test_an_image_that_was_rounded_is_forgotten_where_none_is_rounded_now(vit, images, vnni):
     def learned(rows):
         embedder = ViTEmbedder(vit, backend="openvino", precision="fast")
-        primal = RAILPrimal(n_components=60, buffer_size=0)
-        return make_pipeline(embedder, primal).fit(rows.paths, rows.labels)
+        return ImageClassifier(embedder, **WITHOUT_ROWS).fit(rows.paths, rows.labels)
 
     model, expected = learned(images), learned(images[5:])
     vnni.clear()
     model.forget(images.paths[:5], images.labels[:5])
-    assert_same_model(model[-1], expected[-1], model[0].transform(images.paths), atol=1e-4)
+    assert_same_model(model.head_, expected.head_, model.encoder_.transform(images.paths), 1e-4)
 
 
 def test_fast_on_torch(vit, images, device):
@@ -297,25 +297,23 @@ def test_workers_after_the_engine_has_started(vit, images, started, workers):
 
 
 @pytest.mark.parametrize(
-    ("adapter", "then", "now"),
+    ("params", "then", "now"),
     [
-        (RAILDual(), "fast", "exact"),
-        (RAILPrimal(n_components=60, buffer_size=0), "fast", "exact"),
-        (RAILPrimal(n_components=60, buffer_size=0), "exact", "fast"),
+        ({"method": "dual"}, "fast", "exact"),
+        (WITHOUT_ROWS, "fast", "exact"),
+        (WITHOUT_ROWS, "exact", "fast"),
     ],
 )
-def test_forgetting_under_another_engine_is_exact(vit, images, vnni, tmp_path, adapter, then, now):
+def test_forgetting_under_another_engine_is_exact(vit, images, vnni, tmp_path, params, then, now):
     def learned(rows):
         embedder = ViTEmbedder(vit, backend="openvino", precision=then)
-        return make_pipeline(embedder, clone(adapter)).fit(rows.paths, rows.labels)
+        return ImageClassifier(embedder, **params).fit(rows.paths, rows.labels)
 
     save(learned(images), tmp_path / "m.skcl")
-    model = load(tmp_path / "m.skcl").set_params(
-        vitembedder__backend="torch", vitembedder__precision=now
-    )
+    model = load(tmp_path / "m.skcl").set_params(encoder__backend="torch", encoder__precision=now)
     model.forget(images.paths[:5], images.labels[:5])
     X = ViTEmbedder(vit).transform(images.paths)
-    assert_same_model(model[-1], learned(images[5:])[-1], X, atol=1e-4)
+    assert_same_model(model.head_, learned(images[5:]).head_, X, atol=1e-4)
     model.partial_fit(images.paths[:5], images.labels[:5])
     assert model.score(images.paths, images.labels) == 1
 
@@ -335,7 +333,7 @@ def test_options_are_for_one_run(vit, photos, tmp_path, started):
     path, options = tmp_path / "m.skcl", ["--backend", "onnxruntime", "--precision", "fast"]
     assert main(["learn", str(path), str(photos / "day"), "--encoder", vit, *options]) == 0
     assert started == [("onnxruntime", True)]
-    assert (load(path)[0].backend, load(path)[0].precision) == ("auto", "exact")
+    assert (load(path).encoder_.backend, load(path).encoder_.precision) == ("auto", "exact")
 
 
 @pytest.mark.parametrize("params", [{"backend": "tensorrt"}, {"precision": "half"}])

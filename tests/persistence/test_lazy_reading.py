@@ -98,10 +98,11 @@ def test_info_needs_no_torch(path):
     assert printed[-1] == "False"
 
 
-def test_a_setting_that_a_record_lacks_takes_its_default(path):
+def test_a_setting_that_a_record_lacks_does_not_take_todays_default(path):
     save(RAILDual().fit(X, Y), path)
     file = Database(shutil.copy(path, path.with_name("copy")))
     record = json.loads(file.header["model"])
     del record["params"]["gamma"]
     rewrite(file, path, record)
-    assert_same_model(load(path).partial_fit(X, Y), RAILDual().fit(X, Y, np.full(200, 2)), X)
+    with pytest.raises(ModelFileError, match="a parameter of RAILDual is missing"):
+        load(path)

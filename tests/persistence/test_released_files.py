@@ -11,10 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from skcl import ImageClassifier, load, save
 from skcl.inspection import label_issues, leave_one_out
-from tests.helpers import format_of
+from skcl.pipeline import make_pipeline
+from tests.helpers import assert_same_model, format_of, pointed_at
 from tests.persistence.models import IMAGES, LABELS
 from tests.persistence.photos import photos_in, write_photos
 
@@ -84,22 +86,12 @@ def file_of(request, tmp_path):
     return file_of
 
 
-def point_at(model, encoder):
-    """Give a loaded model the folder that has its encoder here, and no cache outside the test."""
-    for name in model.get_params():
-        if name.endswith("__model"):
-            model.set_params(**{name: encoder})
-        elif name.endswith("cache_dir"):
-            model.set_params(**{name: None})
-    return model
-
-
 @pytest.fixture
 def assert_as_recorded(skcl, photos, encoders, tmp_path):
     """Checks a model's probabilities and the count of each class."""
 
     def check(model, recorded):
-        point_at(model, encoders[recorded["encoder"]])
+        pointed_at(model, encoders[recorded["encoder"]])
         probabilities = model.predict_proba(photos_in(photos / "new")[0][::2])
         np.testing.assert_allclose(probabilities, recorded["probabilities"], atol=2e-3)
         # Most are near 0 or 1, where a change shows only in the ratio.
@@ -109,6 +101,12 @@ def assert_as_recorded(skcl, photos, encoders, tmp_path):
         assert {entry["label"]: entry["count"] for entry in classes} == recorded["counts"]
 
     return check
+
+
+def assert_listed(name, images, recorded):
+    if name in FROM_FILES:  # that release did not list the others
+        images = [image for image in images if image["path"]]
+    assert [{key: image[key] for key in recorded[0]} for image in images] == recorded
 
 
 def test_every_file_is_tested():
@@ -131,14 +129,13 @@ def test_it_answers_and_goes_on_learning_as_it_did(name, file_of, assert_as_reco
 @pytest.mark.parametrize("name", WITH_HISTORY + PIPELINES)
 def test_every_image_is_listed(name, file_of, skcl):
     listed, recorded = json.loads(skcl("list", file_of(name), "--json")), EXPECTED[name]["images"]
-    assert [{key: image[key] for key in recorded[0]} for image in listed] == recorded
+    assert_listed(name, listed, recorded)
 
 
 @pytest.mark.parametrize("name", WITH_HISTORY)
 def test_every_image_and_change_is_there_in_python(name, file_of):
     model, recorded = load(file_of(name)), EXPECTED[name]
-    images = [{key: image[key] for key in recorded["images"][0]} for image in model.images()]
-    assert images == recorded["images"]
+    assert_listed(name, model.images(), recorded["images"])
     keys = recorded["history"][0]
     history = [{key: getattr(entry, key) for key in keys} for entry in model.history()]
     assert history == recorded["history"]
@@ -176,14 +173,26 @@ def test_the_command_learns_no_image_twice(
 @pytest.mark.parametrize("name", FROM_ARRAYS)
 def test_python_learns_no_image_twice(name, file_of, assert_as_recorded, encoders):
     recorded = EXPECTED[name]["now"]
-    model = point_at(load(file_of(name)), encoders[recorded["encoder"]])
+    model = pointed_at(load(file_of(name)), encoders[recorded["encoder"]])
     report = model.learn(IMAGES, LABELS)
     assert (report.n_new, report.n_known) == (0, 24)
     assert_as_recorded(model, recorded)
 
 
+@pytest.mark.parametrize("by_id", [False, True])
+def test_each_image_of_a_partly_folded_primal_can_be_forgotten(by_id, file_of, photos, vit):
+    model = pointed_at(load(file_of("partly_folded")), vit)
+    paths, labels = photos_in(photos / "monday")
+    model.learn(photos / "tuesday")
+    seen = [image["id" if by_id else "path"] for image in model.images() if image["path"]]
+    model.forget_images(seen)
+    expected = make_pipeline(model.encoder_, clone(model.head_)).fit(paths, labels)
+    assert_same_model(model, expected, paths, atol=2e-3)
+    assert len(model.images()) == len(paths)
+
+
 def test_a_forgotten_image_and_a_corrected_label_last(file_of, photos, siglip):
-    model = point_at(load(file_of("lived")), siglip)
+    model = pointed_at(load(file_of("lived")), siglip)
     report = model.learn(photos / "monday")
     assert (report.n_new, report.forgotten) == (0, [str(photos / "monday/green/0.ppm")])
     assert str(photos / "tuesday/blue/0.ppm") in model.learn(photos / "tuesday").corrected
@@ -191,7 +200,7 @@ def test_a_forgotten_image_and_a_corrected_label_last(file_of, photos, siglip):
 
 
 def test_the_holdout_and_the_groups_are_there(file_of, photos, siglip):
-    model, recorded = point_at(load(file_of("lived")), siglip), EXPECTED["lived"]
+    model, recorded = pointed_at(load(file_of("lived")), siglip), EXPECTED["lived"]
     holdout = asdict(model.calibration_)
     for key in ("n_images", "n_right", "n_left_out", "max_error"):
         assert holdout[key] == recorded["holdout"][key]

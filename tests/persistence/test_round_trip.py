@@ -11,12 +11,13 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skcl import DUCTClassifier, ImageClassifier, RAILDual, RAILFusion, RAILPrimal, load, save
 from skcl._images import Picture
-from skcl.classifier import HistoryEntry
+from skcl.classifier import HistoryEntry, embedder_of
+from skcl.classifier._classifier import state_of
 from skcl.embedding import ViTEmbedder
 from skcl.inspection import leave_one_out
 from skcl.persistence import read_summary
 from skcl.pipeline import make_pipeline
-from tests.helpers import assert_same_model, picture
+from tests.helpers import assert_same_model, picture, pointed_at
 from tests.persistence.models import (
     ALL_KINDS,
     HOLDOUT,
@@ -50,12 +51,11 @@ def test_loaded_model_behaves_as_the_saved_one(kind, compact, vit, clip, tmp_pat
 def test_version_1_files_open_for_good(kind, vit, clip):
     """Never write these files again: users have ones like them."""
     model = load(V1 / f"{kind}.skcl", device="cpu")
-    moved = {"vitembedder__model": vit, "clipembedder__model": clip, "backbone__model": vit}
-    model.set_params(**{k: v for k, v in moved.items() if k in model.get_params()})
+    if embedder_of(model) is not None:
+        pointed_at(model, clip if "clip" in kind else vit)
     if kind == "vit":
         assert type(model) is ImageClassifier
         assert model.learn(IMAGES, LABELS).n_known == 24
-        assert model.ids_.tolist() == [Picture(image).digest for image in IMAGES]
     expected = json.loads((V1 / "expected.json").read_text())[kind]
     np.testing.assert_allclose(behaviour(model, kind), expected, atol=2e-3)
 
@@ -65,8 +65,8 @@ def test_version_1_files_open_for_good(kind, vit, clip):
 def test_later_files_open_for_good(name, folder, vit, clip):
     """Never write these files again either."""
     model, kind = load(folder / f"{name}.skcl", device="cpu"), name.removesuffix(".compact")
-    moved = {"vitembedder__model": vit, "clipembedder__model": clip, "backbone__model": vit}
-    model.set_params(**{k: v for k, v in moved.items() if k in model.get_params()})
+    if embedder_of(model) is not None:
+        pointed_at(model, clip if "clip" in kind else vit)
     expected = json.loads((folder / "expected.json").read_text())[kind]
     if "ids" in expected:
         assert model.ids_.tolist() == expected["ids"]
@@ -74,8 +74,8 @@ def test_later_files_open_for_good(name, folder, vit, clip):
 
 
 def test_a_version_2_file_keeps_its_prompts_and_corrections(siglip):
-    model = load(V2 / "mended.skcl", device="cpu").set_params(visionlanguageembedder__model=siglip)
-    prompts = model.state_.prompts
+    model = pointed_at(load(V2 / "mended.skcl", device="cpu"), siglip)
+    prompts = state_of(model).prompts
     assert (prompts.templates, prompts.ensemble) == (("a {} thing",), True)
     assert prompts.descriptions == {"grey": ("dull",)}
     (image,) = (row for row in model.images() if row["id"] == Picture(IMAGES[1]).digest)
@@ -85,18 +85,18 @@ def test_a_version_2_file_keeps_its_prompts_and_corrections(siglip):
     assert model.history() == [HistoryEntry("learn", None, "2026-12-26", 23)]
     with pytest.raises(ValueError, match="without a history"):
         model.undo()
-    assert model[-1].class_count_.tolist() == [9, 7, 0, 7]
+    assert model.head_.class_count_.tolist() == [9, 7, 0, 7]
     expected = json.loads((V2 / "expected.json").read_text())["mended"]["behaviour"]
     np.testing.assert_allclose(model.predict_proba(IMAGES[:4]), expected, atol=2e-3)
 
 
 def test_an_older_model_of_method_auto_moves_to_landmarks(siglip, small_auto):
-    model = load(V2 / "mended.skcl", device="cpu").set_params(visionlanguageembedder__model=siglip)
+    model = pointed_at(load(V2 / "mended.skcl", device="cpu"), siglip)
     before, y = model.predict_proba(IMAGES), [*LABELS] * 2
     images = [picture(colour, seed) for seed, colour in enumerate(y)]
     model.learn(images, y)
-    assert len(model[-1].estimator_.landmarks_) == 16
-    assert model[-1].estimator_.score(model[0].transform(images), y) == 1
+    assert len(model.head_.estimator_.landmarks_) == 16
+    assert model.head_.estimator_.score(model.encoder_.transform(images), y) == 1
     plain = copy.deepcopy(model).refit(n_landmarks=None)
     assert model.predict(images).tolist() == plain.predict(images).tolist()
     np.testing.assert_allclose(model.undo().predict_proba(IMAGES), before, atol=1e-4)
@@ -128,7 +128,7 @@ def test_a_version_3_file_keeps_its_holdout_and_its_groups():
 def test_a_version_3_file_keeps_its_encoders_layers_and_their_weights(siglip, vit):
     model = load(V3 / "layers.skcl", device="cpu").set_params(encoder__model=f"vlm:{siglip}+{vit}")
     expected = json.loads((V3 / "expected.json").read_text())["layers"]
-    assert list(model[-1].estimator_.part_weights_) == expected["part_weights"]
+    assert list(model.head_.estimator_.part_weights_) == expected["part_weights"]
     np.testing.assert_allclose(behaviour(model, "vit"), expected["behaviour"], atol=2e-3)
 
 
@@ -199,11 +199,14 @@ def test_labels_renamed_to_numpy_integers(vit, tmp_path):
 
 
 def test_an_older_file_keeps_its_crop_and_its_layers(siglip, vit):
-    pair = load(V3 / "layers.skcl")[0]
+    pair = load(V3 / "layers.skcl").encoder_
     assert (pair.resize, pair.layer_offset) == ("published", 1)
     for version in (1, 2, 3):
         path = V3.with_name(f"v{version}") / "vit.skcl"
-        assert (load(path)[0].resize, read_summary(path)["resize"]) == ("published", "published")
+        assert (embedder_of(load(path)).resize, read_summary(path)["resize"]) == (
+            "published",
+            "published",
+        )
 
     model = load(V3 / "layers.skcl").set_params(encoder__model=f"vlm:{siglip}+{vit}")
-    assert model.refit(layers=pair.layers)[0].layer_offset == 0
+    assert model.refit(layers=pair.layers).encoder_.layer_offset == 0

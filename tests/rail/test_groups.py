@@ -13,7 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from skcl import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, load, save
 from skcl._core import class_scores
 from skcl._linalg import primal
-from skcl.inspection import compare_left_out, familiarity, label_issues, leave_one_out
+from skcl.inspection import familiarity, label_issues, leave_one_out
+from skcl.inspection._accuracy import compare_left_out
 from skcl.metrics import expected_calibration_error
 from skcl.pipeline import make_pipeline
 from tests.helpers import ADAPTERS, blobs

@@ -15,7 +15,7 @@ from sklearn.preprocessing import normalize
 
 from skcl import RAILDual, RAILDualCV, RAILFusion, inspection, load, save
 from skcl._linalg import nystroem
-from skcl.inspection import _duplicates, _holdings
+from skcl._similarity import _duplicates, _rows
 from skcl.rail import _landmarks, _left_out, _search, _settings
 from tests.helpers import assert_same_model, blobs, ridge_scores
 
@@ -254,7 +254,7 @@ def test_a_large_model_is_audited_in_cells_and_on_landmarks(monkeypatch):
     model = RAILDual(n_landmarks=50).fit(X, y, ids=list(map(str, range(720))))
     exact = inspection.audit(model)
     monkeypatch.setattr(_duplicates, "ALL_PAIRS_ROWS", 100)
-    monkeypatch.setattr(_holdings, "_ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(_rows, "_ROWS_AT_ONCE", 100)
     monkeypatch.setattr(_settings, "_AUTO_LANDMARKS", 225)
     audit = inspection.audit(model)
     assert {(str(i), str(700 + i)) for i in range(20)} <= {pair[:2] for pair in audit.duplicates}

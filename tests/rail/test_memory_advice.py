@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from skcl import ImageClassifier, RAILDual, RAILDualCV, RAILPrimal, RAILPrimalCV, load, save
 from skcl._linalg import advice, memory
+from skcl.classifier import options_of
 from skcl.persistence import editing
 from skcl.rail import tune_first_domain
 from tests.helpers import blobs
@@ -84,13 +85,13 @@ def test_the_shell_follows_the_advice(method, skcl, model, photos, vit, limit_me
     skcl("learn", model, photos / "night", flag, width, fails="skcl refit --width")
     assert f"-> {width}" in skcl("refit", model, flag, width)
     skcl("learn", model, photos / "night", flag, width)
-    assert (len(load(model).images()), load(model).width) == (48, int(width))
+    assert (len(load(model).images()), options_of(load(model))["width"]) == (48, int(width))
 
 
 def test_width_is_the_landmarks_of_auto_until_it_is_refitted_as_auto(photos, vit):
     model = ImageClassifier(vit, width=9)
     model.learn(photos / "day")
-    assert (model[-1].n_landmarks, clone(model).width) == (9, 9)
+    assert (model.head_.n_landmarks, clone(model).width) == (9, 9)
     model.refit(method="auto")
-    assert (model[-1].n_landmarks, model.width) == ("auto", None)
-    assert model.refit(method="dual", width=6)[-1].n_landmarks == 6
+    assert (model.head_.n_landmarks, model.width) == ("auto", 9)
+    assert model.refit(method="dual", width=6).head_.n_landmarks == 6

@@ -54,7 +54,7 @@ def test_answers_make_the_model_that_learning_them_would(skcl, model, serve, inb
         ViTEmbedder(vit, layers="auto").transform([inbox / i["name"] for i in shown]),
     )
     expected = RAILDualCV(parts=(16, 64)).fit(X, labels).decision_function(X)
-    np.testing.assert_allclose(saved.retune()[-1].decision_function(X), expected, atol=1e-4)
+    np.testing.assert_allclose(saved.retune().head_.decision_function(X), expected, atol=1e-4)
     assert {row["batch"] for row in saved.images()} == {"week 1"}
     [line] = skcl("history", model).splitlines()[1:]
     assert line.split()[2:5] == ["label", "24", f"{25 * n_right}.0"]
@@ -161,7 +161,7 @@ def test_a_command_in_between_loses_nothing(skcl, learned, serve, inbox, other_v
         .fit(X, [row["label"] for row in saved.images()])
         .decision_function(X)
     )
-    np.testing.assert_allclose(saved.retune()[-1].decision_function(X), expected, atol=1e-4)
+    np.testing.assert_allclose(saved.retune().head_.decision_function(X), expected, atol=1e-4)
 
 
 def test_nothing_of_a_forgotten_image_stays_or_comes_back(skcl, learned, serve, inbox, tmp_path):

@@ -6,13 +6,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
 from torch import Tensor
 
 from skcl._core import (
     CPU,
     PREDICT_ROWS,
-    Data,
     class_scores,
     collect,
     full_precision,
@@ -20,10 +18,9 @@ from skcl._core import (
     to_tensor,
 )
 from skcl._linalg import unit_rows
-from skcl._store import Stage, Store, capabilities
-from skcl.inspection._holdings import Holdings
-from skcl.pipeline import capabilities_of
-from skcl.rail import RAILDual, left_out_sample
+from skcl._similarity._rows import LearnedRows
+from skcl._store import Stage, Store
+from skcl.rail import RAILDual, final_columns, left_out_sample, settings_in_use
 
 # The paper's wide kernel gives high scores far from any row, so the judge has its own settings.
 _JUDGE = {"alpha": 0.03, "gamma": 1.5}
@@ -70,8 +67,8 @@ class Judge:
     combined: Tensor
 
     @classmethod
-    def of(cls, held: Holdings) -> Self:
-        dual = held.dual(**_JUDGE, rough=False)
+    def of(cls, learned: LearnedRows) -> Self:
+        dual = learned.dual(**_JUDGE, rough=False)
         x, scores, columns, numbers = left_out_sample(dual)
         if len(x) < 2:
             raise TooFewRows("Familiarity needs a class with two different rows or more.")
@@ -79,7 +76,9 @@ class Judge:
         totals, counts = (np.bincount(columns, w, len(dual.classes_)) for w in (own, None))
         means = (totals + _PRIOR_ROWS * own.mean()) / (counts + _PRIOR_ROWS)
         usual = to_tensor(np.maximum(means, 0.01), CPU)
-        rows = Holdings(dual, capabilities(dual).rows, held.device)  # with the groups that it used
+        rows = LearnedRows(
+            dual, dual.learned_rows(), learned.device
+        )  # with the groups that it used
         best, cosines = _best(to_tensor(scores, CPU), usual), rows.nearest(x, 1, True, numbers)[0]
         cosines = cosines[:, 0].cpu()
         known = best.sort().values, cosines.sort().values
@@ -89,22 +88,20 @@ class Judge:
         combined = _combined(_best(scores, self.usual), cosines, self.best, self.cosines)
         return _share_below(combined, self.combined)
 
-    def familiarity(self, held: Holdings, features: np.ndarray) -> np.ndarray:
+    def familiarity(self, learned: LearnedRows, features: np.ndarray) -> np.ndarray:
         with full_precision():
-            cosines = held.nearest(to_tensor(features, held.device), 1)[0][:, 0].cpu()
+            cosines = learned.nearest(to_tensor(features, learned.device), 1)[0][:, 0].cpu()
         scores = torch.from_numpy(class_scores(self.dual, features))
         parts = spans(len(features), PREDICT_ROWS)
         return collect(self._from_signs(scores[span], cosines[span]) for span in parts)
 
-    def stage(self, held: Holdings) -> Stage:
+    def stage(self, learned: LearnedRows) -> Stage:
         """Return the way from features to familiarity. The model must be on the CPU."""
-        scores, rows = (
-            capabilities(self.dual).stages()[0],
-            held.unit_rows(slice(None)).T.contiguous(),
-        )
+        scores = self.dual.export_stages()[0]
+        rows = learned.unit_rows(slice(None)).T.contiguous()
 
         def familiarity(x: Tensor) -> Tensor:
-            cosines = unit_rows(x[:, held.final_columns]) @ rows
+            cosines = unit_rows(x[:, final_columns(learned.head)]) @ rows
             return self._from_signs(scores(x), cosines.amax(dim=1).clamp(max=1))
 
         return familiarity
@@ -113,48 +110,14 @@ class Judge:
 _JUDGES = WeakKeyDictionary[Store, dict[object, Judge]]()
 
 
-def judge_of(held: Holdings) -> Judge:
-    judges = _JUDGES.setdefault(held.rows, {})
-    key = held.device, capabilities_of(held.model).settings()["part_weights"]
+def judge_of(learned: LearnedRows) -> Judge:
+    judges = _JUDGES.setdefault(learned.rows, {})
+    key = learned.device, settings_in_use(learned.head)["part_weights"]
     if key not in judges:
         with full_precision():
-            judges[key] = Judge.of(held)
+            judges[key] = Judge.of(learned)
     return judges[key]
 
 
-def familiarity_in(held: Holdings, features: np.ndarray) -> np.ndarray:
-    return judge_of(held).familiarity(held, features)
-
-
-def familiarity(model: BaseEstimator, X: Data) -> np.ndarray:
-    """Return about the share of the learned classes' images that look stranger than each of `X`.
-
-    Rejecting what is below 0.05 loses about 5% of those images. Two signs count, each ranked among
-    its leave-one-out values: the best score of a dual with a narrow kernel, which shows an unknown
-    class, and the nearest row, which shows another kind of image. A class that has only a name is
-    not familiar. The first call after an update or a load costs about one fit.
-
-    Parameters
-    ----------
-    model : RAIL adapter, fusion or pipeline
-        It must hold its rows.
-    X : array-like of length n_samples
-        The model's input.
-
-    Returns
-    -------
-    familiarity : ndarray of shape (n_samples,)
-        From 0 to 1.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_digits
-    >>> from skcl import RAILDual
-    >>> from skcl.inspection import familiarity
-    >>> X, y = load_digits(return_X_y=True)
-    >>> model = RAILDual().fit(X[y < 5], y[y < 5])
-    >>> bool((familiarity(model, X[y == 7]) < 0.05).mean() > 0.9)
-    True
-    """
-    held = Holdings.of(model, "Familiarity")
-    return familiarity_in(held, held.features(X))
+def familiarity_in(learned: LearnedRows, features: np.ndarray) -> np.ndarray:
+    return judge_of(learned).familiarity(learned, features)

@@ -1,4 +1,4 @@
-"""In a pipeline of images, a row's id is the image's digest."""
+"""A row's id is its image's digest. A row that has no image gets it when that is seen again."""
 
 import builtins
 import copy
@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from skcl import ImageClassifier, RAILDual, RAILPrimal, load, save
-from skcl._images import Picture
-from skcl.classifier import image_classifier
+from skcl import ImageClassifier, RAILDual, load, save
+from skcl.classifier import as_classifier
 from skcl.datasets import load_images
 from skcl.embedding import ViTEmbedder
 from skcl.embedding._encoder import Encoder
@@ -29,14 +28,14 @@ def day(photos, tmp_path):
 
 @pytest.fixture
 def fit(vit):
-    return lambda X, y: make_pipeline(ViTEmbedder(vit), RAILDual()).fit(X, y)
+    return lambda X, y: ImageClassifier(vit, "dual").fit(X, y)
 
 
 def test_id_is_the_digest_and_a_path_stands_for_it(fit, day, tmp_path):
     save(fit(day.paths, day.labels), tmp_path / "model")
     model, files = load(tmp_path / "model"), [tmp_path / path for path in day.paths]
     assert model.ids_.tolist() == [hashlib.sha256(f.read_bytes()).hexdigest()[:32] for f in files]
-    entry = image_classifier(model).images()[0]
+    entry = model.images()[0]
     assert (entry["path"], entry["date"]) == (str(files[0]), datetime.date.today().isoformat())
     files[0].unlink()
     model.forget_ids([files[0], model.ids_[1]]).relabel([shutil.copy(files[2], tmp_path)], ["sky"])
@@ -57,7 +56,7 @@ def test_forks_of_an_image_model_merge(fit, day):
     theirs = copy.deepcopy(ours).partial_fit(day.paths[15:], day.labels[15:])
     ours.partial_fit(day.paths[10:20], day.labels[10:20]).merge(theirs)
     assert_same_model(ours, fit(day.paths, day.labels), day.paths, atol=1e-4)
-    assert sorted(row["path"] for row in image_classifier(ours).images()) == sorted(day.paths)
+    assert sorted(row["path"] for row in ours.images()) == sorted(day.paths)
 
 
 @pytest.fixture
@@ -77,45 +76,39 @@ def test_forgetting_outlasts_a_drift_of_the_features(fit, day, drift):
     assert_same_model(model.forget(day.paths[:2], day.labels[:2]), expected, day.paths, atol=1e-4)
 
 
-@pytest.fixture
-def old(vit):
-    return load(V1 / "vit.skcl").set_params(vitembedder__model=vit)
-
-
-def test_version_1_rows_get_ids_and_are_tied_to_their_images(old, fit, drift):
-    assert old.ids_.tolist() == load(V1 / "vit.skcl").ids_.tolist()
-    expected = fit(IMAGES, LABELS).ids_.tolist()
-    with pytest.raises(ValueError, match="saved before rows had ids"):
-        old.forget_ids(expected[:1])
-    drift()
-    pictures = [Image.fromarray(image) for image in IMAGES]
-    assert (old.learn(pictures, LABELS).n_known, old.ids_.tolist()) == (24, expected)
-
-
-def test_version_1_model_forgets_an_image_after_a_drift(old, drift):
-    drift()
-    assert old.forget(IMAGES[:1], LABELS[:1])[-1].class_count_.tolist() == [8, 8, 7]
-    assert old.learn(IMAGES, LABELS).n_new == 1
-
-
 def test_folded_primal_knows_its_images(vit, day):
-    model = make_pipeline(ViTEmbedder(vit), RAILPrimal(n_components=30, buffer_size=0))
+    model = ImageClassifier(vit, "primal", keep_rows=False, width=30)
     model.fit(day.paths, day.labels).forget(day.paths[:3], day.labels[:3])
-    report = image_classifier(model).learn(day)
-    assert (report.n_new, model[-1].class_count_.tolist()) == (3, [8, 8, 8])
+    assert (model.learn(day).n_new, model.head_.class_count_.tolist()) == (3, [8, 8, 8])
 
 
-def test_version_1_image_that_was_forgotten_by_its_rows_id(old):
-    old.forget_ids(old.ids_[:1])
-    assert old.learn(IMAGES, LABELS).forgotten == [Picture(IMAGES[0]).digest]
-    assert old.learn(IMAGES, LABELS, relearn=True).n_new == 1
-    assert old[-1].class_count_.tolist() == [8, 8, 8]
+@pytest.fixture
+def without_images(vit):
+    model = as_classifier(load(V1 / "vit.skcl"))
+    model.encoder_.set_params(model=vit)
+    return model
 
 
-def test_version_1_forks_merge_only_if_tied_alike(old):
-    fork = copy.deepcopy(old)
-    old.learn(IMAGES, LABELS)
-    with pytest.raises(ValueError, match="count twice"):
-        old.merge(fork)
+def test_rows_get_their_images_and_keep_their_ids(without_images, drift):
+    ids = load(V1 / "vit.skcl").ids_.tolist()
+    drift()
+    report = without_images.learn([Image.fromarray(image) for image in IMAGES], LABELS)
+    assert (report.n_known, without_images.ids_.tolist()) == (24, ids)
+
+
+def test_an_image_that_has_not_been_seen_again_can_be_forgotten(without_images, drift):
+    drift()
+    assert without_images.forget(IMAGES[:1], LABELS[:1]).head_.class_count_.tolist() == [8, 8, 7]
+    assert without_images.learn(IMAGES, LABELS).n_new == 1
+
+
+def test_a_fork_that_has_seen_the_images_again_adds_none(without_images):
+    fork = copy.deepcopy(without_images)
     fork.learn(IMAGES, LABELS)
-    assert old.merge(fork)[-1].class_count_.tolist() == [8, 8, 8]
+    assert without_images.merge(fork).head_.class_count_.tolist() == [8, 8, 8]
+
+
+def test_a_pipeline_that_the_shell_takes_over_counts_no_image_twice(vit, day, skcl, model):
+    save(make_pipeline(ViTEmbedder(vit), RAILDual()).fit(day.paths[:20], day.labels[:20]), model)
+    assert "Learned 4 new images and passed over 20" in skcl("learn", model, day.source)
+    assert sorted(image["path"] for image in load(model).images()) == sorted(day.paths)

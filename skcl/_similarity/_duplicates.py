@@ -15,7 +15,7 @@ from skcl._core import (
     to_numpy,
     to_tensor,
 )
-from skcl.inspection._holdings import PAIRS_AT_ONCE, SAME_COSINE, Holdings
+from skcl._similarity._rows import PAIRS_AT_ONCE, SAME_COSINE, LearnedRows
 
 _DUPLICATE_COSINE, _DUPLICATE_DISTANCE = 0.95, 0.4  # the latter beside a class's usual distance
 ALL_PAIRS_ROWS = 32768  # up to which every pair is compared
@@ -23,45 +23,48 @@ _CELLS_OF_A_ROW, _SAMPLE_PER_CELL = 3, 32
 _ROWS_FOR_USUAL = 512
 
 
-def _cells(held: Holdings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _cells(learned: LearnedRows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield some rows, and the rows to compare them with, until each row has had its turn.
 
     Many rows are split among about ``sqrt(n)`` k-means cells. A row is compared with those that
     have its cell among their nearest few, as a near copy all but always has.
     """
-    size = len(held.ids)
+    size = len(learned.ids)
     if size <= ALL_PAIRS_ROWS:
         yield np.arange(size), np.arange(size)
         return
     n_cells = max(round(size**0.5), _CELLS_OF_A_ROW)
     sample = np.random.default_rng(0).permutation(size)[: _SAMPLE_PER_CELL * n_cells]
-    rows = np.unique(to_numpy(held.unit_rows(sample).float()), axis=0)
+    rows = np.unique(to_numpy(learned.unit_rows(sample).float()), axis=0)
     means = sklearn.cluster.KMeans(
         min(n_cells, len(rows)), init="random", n_init=1, max_iter=5, random_state=0
     )
-    centres = to_tensor(means.fit(rows).cluster_centers_, held.device, torch.float32)
+    centres = to_tensor(means.fit(rows).cluster_centers_, learned.device, torch.float32)
     few = min(_CELLS_OF_A_ROW, len(centres))
     cells = np.empty((size, few), int)
     for span in spans(size, 1024):
-        distances = torch.cdist(held.unit_rows(span).float(), centres)
+        distances = torch.cdist(learned.unit_rows(span).float(), centres)
         cells[span] = to_numpy(distances.topk(few, largest=False).indices)
     listed = indices_by_value(cells.ravel())
     for cell, own in indices_by_value(cells[:, 0]).items():
         yield own, listed[cell] // few
 
 
-def _neighbours(held: Holdings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _neighbours(learned: LearnedRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each row's best cosine to a different one, its nearest earlier row, and theirs."""
-    size = len(held.ids)
+    size = len(learned.ids)
     nearest, earlier, best = np.empty(size), np.empty(size, int), np.empty(size)
     with progress_bar("auto", "Comparing", size, "row") as bar:
-        for own, others in _cells(held):
-            matrix, numbers = held.unit_rows(others), to_tensor(others, held.device, torch.int64)
+        for own, others in _cells(learned):
+            matrix, numbers = (
+                learned.unit_rows(others),
+                to_tensor(others, learned.device, torch.int64),
+            )
             for span in spans(len(own), max(1, PAIRS_AT_ONCE // len(others))):
                 rows = own[span]
-                cosines = torch.mm(held.unit_rows(rows), matrix.T).clamp_(-1, 1)
+                cosines = torch.mm(learned.unit_rows(rows), matrix.T).clamp_(-1, 1)
                 nearest[rows] = to_numpy(cosines.masked_fill(cosines >= SAME_COSINE, -1).amax(1))
-                later = numbers >= to_tensor(rows, held.device, torch.int64)[:, None]
+                later = numbers >= to_tensor(rows, learned.device, torch.int64)[:, None]
                 found = cosines.masked_fill_(later, -1).max(dim=1)
                 best[rows], earlier[rows] = to_numpy(found.values), others[to_numpy(found.indices)]
                 bar.update(len(rows))
@@ -72,27 +75,29 @@ def _least_cosine(usual_distance: np.ndarray) -> np.ndarray:
     return np.maximum(1 - (_DUPLICATE_DISTANCE * usual_distance) ** 2 / 2, _DUPLICATE_COSINE)
 
 
-def near_copies(held: Holdings, features: np.ndarray) -> np.ndarray:
+def near_copies(learned: LearnedRows, features: np.ndarray) -> np.ndarray:
     """Say for each of `features` whether it is far nearer to a row than the rows are to others."""
-    sample = evenly(np.arange(len(held.ids)), _ROWS_FOR_USUAL)
+    sample = evenly(np.arange(len(learned.ids)), _ROWS_FOR_USUAL)
     with full_precision():
-        own, neighbours = held.nearest(to_tensor(held.X[sample], held.device), 1, others_only=True)
-        cosines = to_numpy(held.nearest(to_tensor(features, held.device), 1)[0][:, 0])
+        own, neighbours = learned.nearest(
+            to_tensor(learned.X[sample], learned.device), 1, others_only=True
+        )
+        cosines = to_numpy(learned.nearest(to_tensor(features, learned.device), 1)[0][:, 0])
     own, neighbours = to_numpy(own[:, 0]), to_numpy(neighbours[:, 0])
     # The only image of a class says nothing of how near two that are no copies can be.
-    within_class = own[(held.labels[neighbours] == held.labels[sample]) & (own > -1)]
+    within_class = own[(learned.labels[neighbours] == learned.labels[sample]) & (own > -1)]
     usual = np.median(np.sqrt(2 - 2 * within_class)) if len(within_class) else np.zeros(())
     return cosines >= min(_least_cosine(usual), SAME_COSINE)
 
 
-def close_pairs(held: Holdings) -> list[tuple[int, int, float]]:
+def close_pairs(learned: LearnedRows) -> list[tuple[int, int, float]]:
     """Return rows that are far nearer to each other than is usual in their classes.
 
     Each row is paired with its nearest earlier one, so n copies make n - 1 pairs.
     """
-    nearest, earlier, cosines = _neighbours(held)
+    nearest, earlier, cosines = _neighbours(learned)
     distances = np.sqrt(2 - 2 * nearest)
-    targets = np.unique(held.labels, return_inverse=True)[1]
+    targets = np.unique(learned.labels, return_inverse=True)[1]
     usual = np.full(targets.max() + 1, np.median(distances))
     for target, rows in indices_by_value(targets).items():
         if len(rows) >= 5:

@@ -1,0 +1,117 @@
+"""What the packages above may ask of an `ImageClassifier`, a pipeline or a bare estimator."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from skcl._core import Label, Record
+from skcl._store import Store
+from skcl.classifier._classifier import ImageClassifier, state_of
+from skcl.classifier._labels import as_renamed, renames_in_force
+from skcl.classifier._recipe import options_in_use
+from skcl.classifier._scoring import FairImages, fair_images
+from skcl.classifier._sources import images_in
+from skcl.classifier._traces import delete_copies_read_again
+from skcl.embedding import Embedder, Fingerprint
+from skcl.pipeline import IncrementalPipeline, last_steps_input
+
+
+def head_of(model: BaseEstimator) -> Any:
+    """Return the last estimator, which is the one that answers."""
+    return state_of(model).head
+
+
+def embedder_of(model: BaseEstimator) -> Embedder | None:
+    return state_of(model).encoder
+
+
+def transformers_of(model: BaseEstimator) -> list[BaseEstimator]:
+    """Return the steps of a user's own pipeline that lie between its embedder and its head."""
+    return list(state_of(model).transformers)
+
+
+def fingerprint_of(model: BaseEstimator) -> Fingerprint | None:
+    """Return what the model knows of its encoder without loading that."""
+    return state_of(model).known_encoder
+
+
+def features_of(model: BaseEstimator, X: Any) -> Any:
+    """Return what `head_of` the model is given for `X`."""
+    if isinstance(model, ImageClassifier):
+        return state_of(model).features(images_in(X))
+    return last_steps_input(model, X)
+
+
+def computes_alike(one: BaseEstimator, other: BaseEstimator) -> bool:
+    """Say whether two models are known to give their heads the same features."""
+    if any(
+        isinstance(m, Pipeline) and not isinstance(m, IncrementalPipeline) for m in (one, other)
+    ):
+        return False
+    return state_of(one).computes_like(state_of(other))
+
+
+def classes_of(model: BaseEstimator) -> list[Label]:
+    """Return ``classes_``, or none before the model has any."""
+    return state_of(model).classes
+
+
+def can_answer(model: BaseEstimator) -> bool:
+    return state_of(model).can_answer
+
+
+def renames_of(model: BaseEstimator) -> dict[Label, Label]:
+    """Return today's label for each former one."""
+    return renames_in_force(state_of(model))
+
+
+def todays_labels(model: BaseEstimator, labels: Iterable[Label]) -> list[Label]:
+    return as_renamed(state_of(model), labels)
+
+
+def rows_of(model: BaseEstimator) -> Store:
+    """Return the table of learned images."""
+    return state_of(model).rows
+
+
+def n_unlisted(model: BaseEstimator) -> int:
+    """Count the rows that the model has learned, and that `rows_of` lacks."""
+    return round(state_of(model).unlisted_weight())
+
+
+def holdout_rows(model: BaseEstimator) -> Store:
+    return state_of(model).holdout_rows
+
+
+def forgotten_digests(model: BaseEstimator) -> frozenset[str]:
+    return state_of(model).forgotten
+
+
+def known_digests(model: BaseEstimator) -> set[str]:
+    """Return the images that need no label: those that are learned, held out or forgotten."""
+    state = state_of(model)
+    return state.digests | state.forgotten
+
+
+def caches_of(model: BaseEstimator) -> frozenset[str]:
+    """Return the folder of the model's cache, and of each that it has used before."""
+    return state_of(model).caches
+
+
+def images_to_score(
+    models: Sequence[BaseEstimator], source: Any, group_by: str | None
+) -> FairImages:
+    """Choose the images of a source on which none of `models` is flattered."""
+    return fair_images(list(map(state_of, models)), source, group_by)
+
+
+def options_of(model: BaseEstimator) -> Record:
+    """Return the options of `ImageClassifier` that say how the model now learns."""
+    return options_in_use(state_of(model))
+
+
+def delete_forgotten_copies(model: BaseEstimator, paths: Iterable[str]) -> None:
+    """Delete the forgotten images that were unpacked again with the source that has `paths`."""
+    delete_copies_read_again(state_of(model), paths)

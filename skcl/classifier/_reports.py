@@ -1,0 +1,161 @@
+"""What each kind of change says of itself. The commands print these."""
+
+import reprlib
+from dataclasses import dataclass
+
+from skcl._core import Label, Record
+
+
+class _Report:
+    def __repr__(self) -> str:
+        """Show the fields that have something to say, and the start of a long list."""
+        fields = [f"{name}={reprlib.repr(value)}" for name, value in vars(self).items() if value]
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class LearnReport(_Report):
+    """What `ImageClassifier.learn` did. An image is given by its path, or else by its digest.
+
+    Attributes
+    ----------
+    n_new, n_known, n_held_out : int
+        How many images it learned, had learned already, and left out as marked val or test.
+    new_classes, new_names : list of labels
+        Those that got their first images, and those that are new and have only a name.
+    moved : list of (image, label, label)
+        The images that the source now has under another label: from the first to the second.
+    corrected : list of images
+        Those that keep the label that they were given, whatever the source says.
+    forgotten : list of images
+        Those that it left out, because they had been forgotten.
+    disputed : list of lists of (image, label)
+        For each image that has two labels, where it has each. A new one is not learned, and a
+        learned one keeps its label. To settle it, remove the wrong copy or row, and learn again.
+    in_holdout : list of images
+        Those that it left out, because the model is calibrated on them.
+    renamed : dict of label to label
+        The source's labels that stand for a class that has since been renamed.
+    n_regrouped : int
+        How many of the images that it had learned are now in another group.
+    n_scored, n_right : int
+        How many of the new images it predicted before learning them, and how many rightly. Those
+        are the ones whose class it knew and whose group it did not, up to 10,000.
+    """
+
+    n_new: int
+    n_known: int
+    n_held_out: int
+    new_classes: list[Label]
+    new_names: list[Label]
+    moved: list[tuple[str, Label, Label]]
+    corrected: list[str]
+    forgotten: list[str]
+    disputed: list[list[tuple[str, Label]]]
+    in_holdout: list[str]
+    renamed: dict[Label, Label]
+    n_regrouped: int
+    n_scored: int
+    n_right: int
+
+    @property
+    def accuracy_before(self) -> float | None:
+        """The share of the scored images that were right, if there were any."""
+        return self.n_right / self.n_scored if self.n_scored else None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RelabelReport(_Report):
+    """What `relabel`, `relabel_from` or `confirm` did.
+
+    Attributes
+    ----------
+    relabelled : list of dicts
+        The ``id``, ``label``, ``path`` and ``new_label`` of each row that has another label.
+    confirmed : list of str
+        The ids of the rows whose labels are now marked as checked.
+    n_relabelled, n_confirmed : int
+        How many images those rows are of.
+    """
+
+    relabelled: list[Record]
+    confirmed: list[str]
+    n_relabelled: int
+    n_confirmed: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ForgetReport(_Report):
+    """What one of the ``forget`` methods did.
+
+    Attributes
+    ----------
+    forgotten : list of dicts
+        The ``id``, ``label`` and ``path`` of each learned row that is gone.
+    n_images, from_holdout : int
+        How many learned images are gone, and how many of the holdout.
+    not_in_model : int
+        How many other images were cleared from the caches, or from the steps for `undo`.
+    earlier_images_at : list of str
+        The paths at which an earlier image was learned too, and remains.
+    spared : int
+        How many images `forget_missing` kept, although their files are gone.
+    notes : list of str
+        Why it kept them.
+    """
+
+    forgotten: list[Record]
+    n_images: int
+    from_holdout: int
+    not_in_model: int
+    earlier_images_at: list[str]
+    spared: int = 0
+    notes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RenameReport(_Report):
+    """What `rename_classes` did.
+
+    Attributes
+    ----------
+    n_images : int
+        How many images had one of the old labels.
+    joined : list of labels
+        The classes that were there already, and that others have joined.
+    """
+
+    n_images: int
+    joined: list[Label]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class MergeReport(_Report):
+    """What `merge` did.
+
+    Attributes
+    ----------
+    added, shared, left_out : int
+        How many images it added, had already, and left out because a model had forgotten them.
+    new_classes : list of labels
+        Those that only the other models had.
+    """
+
+    added: int
+    shared: int
+    left_out: int
+    new_classes: list[Label]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefitReport:
+    """What `refit` did.
+
+    Attributes
+    ----------
+    before, after : dict
+        The method, the encoder and the settings that were in use, and those that now are.
+    """
+
+    before: Record
+    after: Record
