@@ -32,7 +32,7 @@ from skcl._holdout._bound import fewest_images
 from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, Inputs, check_max_error
 from skcl._holdout._likeness import Geometry
-from skcl._images import Picture, as_pictures
+from skcl._images import Picture, Reading, as_pictures
 from skcl._store import NO_ROWS, Features, Store
 
 
@@ -299,7 +299,8 @@ def calibrate(
     labels = check_row_labels(y, len(inputs))
     Labels.of(model.classes_).extended(labels)  # refuses numbers against strings
     pictures = as_pictures(inputs) if isinstance(inputs, list) else pictures
-    whole = Holdout.of(inputs, labels, max_error, pictures)
+    reading = Reading.of(getattr(model, "backbone", None))
+    whole = Holdout.of(inputs, labels, max_error, pictures, reading)
     holdout, message = _without_learned(model, whole, None, model.learned_rows())
     _adopt(model, holdout, message)
 

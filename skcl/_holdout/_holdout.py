@@ -1,9 +1,8 @@
 """Labelled rows that a classifier keeps and never learns."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -26,7 +25,7 @@ from skcl._core import (
 )
 from skcl._holdout._fit import Fit
 from skcl._holdout._overlap import among
-from skcl._images import Picture
+from skcl._images import Picture, Reading, Rendered
 from skcl._store import Features, Store
 
 # A classifier's checked input. Only one whose features change as it learns is given images.
@@ -35,12 +34,11 @@ Inputs: TypeAlias = np.ndarray | list[Any]
 _SHORTER_SIDE = 384  # of a kept image, in pixels: as much as the usual encoders take
 
 
-def _as_png(picture: Picture) -> bytes:
-    image = picture.pixels(_SHORTER_SIDE)
+def _as_png(reading: Reading, picture: Picture) -> Rendered:
+    image = picture.pixels(reading, _SHORTER_SIDE)
     if min(image.size) > _SHORTER_SIDE:
         image = ImageOps.cover(image, (_SHORTER_SIDE, _SHORTER_SIDE))
-    image.save(file := io.BytesIO(), "PNG")
-    return file.getvalue()
+    return Rendered.of(image)
 
 
 def check_max_error(max_error: object) -> float | None:
@@ -65,6 +63,7 @@ class Holdout(Frozen):
         labels: np.ndarray,
         max_error: float | None,
         pictures: Sequence[Picture] | None,
+        reading: Reading,
     ) -> Self:
         """Copy `inputs`. If they are or come from `pictures`, an image counts once for a label."""
         columns = {"id": [f"row {i}" for i in range(len(labels))], "label": labels.tolist()}
@@ -72,7 +71,7 @@ class Holdout(Frozen):
             columns["digest"] = [picture.digest for picture in pictures]
             columns["path"] = [picture.absolute_path for picture in pictures]
         if isinstance(inputs, list):
-            kept: Inputs = map_in_threads(_as_png, pictures or [])
+            kept: Inputs = map_in_threads(partial(_as_png, reading), pictures or [])
         else:
             kept = inputs.copy()
         rows = Store.of(None, **columns)
@@ -127,7 +126,7 @@ class Holdout(Frozen):
         def read(names: str | list[str]) -> Inputs:
             inputs: Inputs
             if isinstance(names, list):
-                inputs = [file.array(name, "uint8", [None]).tobytes() for name in names]
+                inputs = [Rendered(file.array(name, "uint8", [None])) for name in names]
             else:
                 inputs = file.matrix(names, None)
             require(len(inputs) == len(rows), "the holdout and its labels differ in length")

@@ -3,10 +3,13 @@
 from skcl._images._decoding import DECODING_VERSION, starts_like_image
 from skcl._images._picture import (
     Picture,
+    Rendered,
     as_images,
     as_pictures,
     digest_at,
     identify,
     read_rgb,
     thumbnail,
+    why_unreadable,
 )
+from skcl._images._reading import AS_STORED, Bands, Reading, ValueRange

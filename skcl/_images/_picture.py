@@ -7,13 +7,16 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import IO, Self, cast
 
 import numpy as np
 from PIL import Image
 from torch import Tensor
 
 from skcl._core import Data, map_ahead, spans, to_numpy
-from skcl._images._decoding import from_array, from_file, from_image, open_image
+from skcl._images._decoding import from_file, has_image_header
+from skcl._images._reading import AS_STORED, USUAL_READING, NeedsChoice, Reading
+from skcl._images._rgb import from_array, from_image, is_deep
 
 _DIGEST_LENGTH = 32  # hexadecimal digits
 _LARGEST_READ = 1 << 26  # bytes; a larger file is streamed
@@ -22,10 +25,32 @@ _KEPT_BYTES = 1 << 29  # of files that were read for their digests, and are abou
 _CALLERS_IMAGES = threading.Lock()
 
 
-class Picture:
-    """A path, the bytes of a file, a PIL image or uint8 pixels.
+class Rendered(bytes):
+    """A PNG file of pixels that are ready for an encoder, to which no `Reading` applies again."""
 
-    Its digest is the start of the SHA-256 of the file, or else of the size and the RGB pixels.
+    @classmethod
+    def of(cls, image: Image.Image) -> Self:
+        image.save(file := io.BytesIO(), "PNG", icc_profile=None)
+        return cls(file.getvalue())
+
+
+def _identity_of(image: object) -> bytes:
+    """Return the size and the RGB pixels, or for an image that has more than those, all of it."""
+    as_stored = Reading(None, AS_STORED)
+    if isinstance(image, Image.Image) and not is_deep(image):
+        pixels = from_image(image, as_stored)
+    else:
+        array = np.asarray(to_numpy(image))
+        if array.dtype != np.uint8 or array.shape[2:] not in ((), (1,), (3,), (4,)):
+            return f"{array.dtype} {array.shape}".encode() + array.tobytes()
+        pixels = from_array(array, as_stored)
+    return f"{pixels.size}".encode() + pixels.tobytes()
+
+
+class Picture:
+    """A path, the bytes of a file, a PIL image or an array.
+
+    Its digest is the start of the SHA-256 of the file, or else of the size and the pixels.
     """
 
     def __init__(self, source: object, name: str = "an image in X") -> None:
@@ -33,7 +58,7 @@ class Picture:
         self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         self.known_digest: str | None = None
         self.rounded_by: str | None = None  # the back end, if it was last embedded in fewer bits
-        self._content: bytes | Image.Image | None = None  # read, and not yet used
+        self._content: bytes | None = None  # of its file: read, and not yet used
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
@@ -43,36 +68,42 @@ class Picture:
             raise
         except Exception as error:  # decoders raise many kinds for a damaged file
             name = self._name if self.path is None else f"the image {self.path}"
-            raise ValueError(f"Cannot read {name}: {error}.") from error
+            raise ValueError(f"Cannot read {name}: {str(error).rstrip('.')}.") from error
 
-    def _read(self) -> bytes | Image.Image | None:
-        """Return the file or the pixels; None for a file that is too large to hold."""
-        if self.path is not None:
-            with open(self.path, "rb") as file:
-                return file.read() if os.fstat(file.fileno()).st_size <= _LARGEST_READ else None
-        if isinstance(self.source, bytes):
-            return self.source
-        if not isinstance(self.source, Image.Image):
-            return from_array(self.source)
-        with _CALLERS_IMAGES:
-            return from_image(self.source)
+    @property
+    def _is_file(self) -> bool:
+        return self.path is not None or isinstance(self.source, bytes)
+
+    def _open(self) -> IO[bytes]:
+        if self._content is not None:
+            return io.BytesIO(self._content)
+        return (
+            io.BytesIO(self.source)
+            if isinstance(self.source, bytes)
+            else open(str(self.path), "rb")
+        )
+
+    def _hash_file(self) -> str:
+        with self._open() as file:
+            if file.seek(0, os.SEEK_END) <= _LARGEST_READ:
+                file.seek(0)
+                self._content = file.read()
+                return hashlib.sha256(self._content).hexdigest()
+            if not has_image_header(file):  # do not hash gigabytes of something else
+                raise ValueError("it is not in a format that skcl reads")
+            file.seek(0)
+            return hashlib.file_digest(cast(io.BytesIO, file), "sha256").hexdigest()
 
     def read(self) -> int:
         """Find the digest, and keep what was read for `pixels`. Returns the bytes that it keeps."""
         with self._naming_errors():
-            content = self._content = self._read() if self._content is None else self._content
-            if content is None:
-                with open(str(self.path), "rb") as file:
-                    open_image(file)  # do not hash gigabytes that are no image
-                    file.seek(0)
-                    data, digest = b"", hashlib.file_digest(file, "sha256")
-            elif isinstance(content, bytes):
-                data, digest = content, hashlib.sha256(content)
+            if self._is_file:
+                digest = self._hash_file()
             else:
-                data = f"{content.size}".encode() + content.tobytes()
-                digest = hashlib.sha256(data)
-        self.known_digest = digest.hexdigest()[:_DIGEST_LENGTH]
-        return len(data)
+                with _CALLERS_IMAGES:
+                    digest = hashlib.sha256(_identity_of(self.source)).hexdigest()
+        self.known_digest = digest[:_DIGEST_LENGTH]
+        return len(self._content or b"")
 
     def release(self) -> None:
         """Drop what `read` kept."""
@@ -95,15 +126,19 @@ class Picture:
             self.release()
         return str(self.known_digest)
 
-    def pixels(self, enough: int | None = None) -> Image.Image:
+    def pixels(self, reading: Reading = USUAL_READING, enough: int | None = None) -> Image.Image:
         """Decode the image. A JPEG may be read at a smaller scale, down to `enough` a side."""
+        if isinstance(self.source, Rendered):
+            reading = Reading(None, AS_STORED)
         with self._naming_errors():
-            kept, self._content = self._content, None
-            content = self._read() if kept is None else kept
-            if isinstance(content, Image.Image):
-                return content
-            with open(str(self.path), "rb") if content is None else io.BytesIO(content) as file:
-                return from_file(file, enough)
+            if self._is_file:
+                with self._open() as file:
+                    self.release()
+                    return from_file(file, reading, enough)
+            if not isinstance(self.source, Image.Image):
+                return from_array(np.asarray(to_numpy(self.source)), reading)
+            with _CALLERS_IMAGES:
+                return from_image(self.source, reading)
 
 
 def digest_at(path: str | None) -> str | None:
@@ -114,9 +149,20 @@ def digest_at(path: str | None) -> str | None:
         return None
 
 
-def read_rgb(image: object) -> Image.Image:
+def read_rgb(image: object, reading: Reading = USUAL_READING) -> Image.Image:
     """Decode one of the values that `as_images` returns."""
-    return (image if isinstance(image, Picture) else Picture(image)).pixels()
+    return (image if isinstance(image, Picture) else Picture(image)).pixels(reading)
+
+
+def why_unreadable(path: str) -> str | None:
+    """Return what is wrong with a file, unless it can be read or only needs a choice of bands."""
+    try:
+        read_rgb(path)
+    except FileNotFoundError:
+        return f"There is no file {path}."
+    except ValueError as error:
+        return None if isinstance(error.__cause__, NeedsChoice) else str(error)
+    return None
 
 
 def _as_it_is_now(image: object, may_change: bool) -> object:
@@ -130,7 +176,7 @@ def _as_it_is_now(image: object, may_change: bool) -> object:
             raise ValueError("A file in X is open as text. Open it with 'rb'.")
         return content
     if may_change and isinstance(image, Image.Image):
-        return from_image(image)
+        return image.copy()
     return (
         to_numpy(image).copy() if may_change and isinstance(image, np.ndarray | Tensor) else image
     )
@@ -142,6 +188,8 @@ def as_images(X: Data) -> list[object]:
     if isinstance(rows, np.ndarray) and rows.shape[1:] == (1,) and rows.dtype.kind in "OU":
         rows = rows[:, 0]
     one_array = isinstance(rows, np.ndarray) and rows.ndim == 3 and rows.shape[2] in (3, 4)
+    # Three grey images in one tensor are far rarer than one from torchvision.
+    one_array |= isinstance(X, Tensor) and X.ndim == 3 and len(X) == 3
     one_file = isinstance(rows, str | bytes | bytearray | os.PathLike) or hasattr(rows, "read")
     if one_array or one_file or isinstance(rows, Mapping) or not isinstance(rows, Iterable):
         raise ValueError("X must be a list of images or paths; for one image, pass [image].")
@@ -169,7 +217,9 @@ def identify(pictures: Sequence[Picture], needed: Callable[[str], bool]) -> None
                 picture.release()
 
 
-def thumbnail(path: str | None, side: int, digest: str | None = None) -> Image.Image | None:
+def thumbnail(
+    path: str | None, side: int, reading: Reading, digest: str | None = None
+) -> Image.Image | None:
     """Return an image at most `side` wide and high, unless it is unreadable or not `digest`."""
     if path is None or not os.path.isfile(path):
         return None
@@ -177,7 +227,7 @@ def thumbnail(path: str | None, side: int, digest: str | None = None) -> Image.I
         (picture := Picture(path)).read()
         if digest not in (None, picture.digest):
             return None
-        image = picture.pixels(side)
+        image = picture.pixels(reading, side)
     except ValueError:
         return None
     image.thumbnail((side, side))

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from skcl._core import Record
-from skcl._images import thumbnail
+from skcl._images import Reading, thumbnail
 
 MOST_ITEMS = 2000  # of each list, so that a page stays one that a browser can open
 
@@ -27,9 +27,10 @@ _TEMPLATES.filters.update(
 )
 
 
-def jpeg_of(path: str | None, side: int, digest: str | None) -> bytes | None:
+def jpeg_of(path: str | None, side: int, reading: Reading, digest: str | None) -> bytes | None:
     """Return a picture of the file at `path`, unless it is gone or is no longer that image."""
-    if (image := thumbnail(path, side, digest)) is None:
+    image = thumbnail(path, side, reading, digest)
+    if image is None:
         return None
     image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
     return jpeg.getvalue()

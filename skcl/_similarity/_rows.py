@@ -1,6 +1,6 @@
 """The rows that a head has learned, with their features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from skcl._core import (
     to_numpy,
     to_tensor,
 )
+from skcl._images import Reading
 from skcl._linalg import SAME_ROW, unit_rows
 from skcl._store import Features, Head, Store
 from skcl.rail import RAILDual, adapter_of, dual_on_rows_of, final_columns
@@ -44,6 +45,7 @@ class NearestExamples:
     labels: np.ndarray
     similarity: np.ndarray
     paths: np.ndarray
+    reading: Reading = field(default_factory=Reading)  # for a display of the images
 
     def __repr__(self) -> str:
         n_samples, k = self.ids.shape

@@ -40,12 +40,13 @@ from skcl.classifier._queries import (
     known_digests,
     n_unlisted,
     options_of,
+    reading_of,
     renames_of,
     rows_of,
     todays_labels,
     transformers_of,
 )
-from skcl.classifier._recipe import as_embedder, method_of, new_classifier
+from skcl.classifier._recipe import as_embedder, method_of, new_classifier, reading_to_keep
 from skcl.classifier._reports import (
     ForgetReport,
     LearnReport,

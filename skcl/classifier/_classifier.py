@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 
 from skcl._core import ByLabel, Data, FilePath, Label, Record, check_labels
 from skcl._holdout import CalibrationReport
+from skcl._images import Bands, ValueRange
 from skcl.classifier import _correcting, _forgetting, _learning
 from skcl.classifier._answering import Answers, answer
 from skcl.classifier._calibrating import calibrate
@@ -59,6 +60,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     resize : {"whole", "published"}, default=None
         Whether the encoder sees all of each image, or what its own preprocessing leaves, which is
         often the middle. By default ``"auto"`` sees the whole, unless an embedder says otherwise.
+    bands : sequence of int, default=None
+        One to three bands, channels or pages of each image, counted from 1, that make its colours.
+    value_range : (low, high), "auto" or "as-stored", default=None
+        The counts that are black and white. Give them if brightness itself is the signal. By
+        default, measurements of over 8 bits are stretched to their own contrast.
     keep_rows : bool, default=True
         If False, a primal keeps no feature of any image, and so cannot be audited or refitted.
     tune : bool, default=False
@@ -109,6 +115,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         *,
         templates: Templates | None = None,
         resize: str | None = None,
+        bands: Bands = None,
+        value_range: ValueRange = None,
         keep_rows: bool = True,
         tune: bool = False,
         width: int | None = None,
@@ -122,6 +130,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.classes = classes
         self.templates = templates
         self.resize = resize
+        self.bands = bands
+        self.value_range = value_range
         self.keep_rows = keep_rows
         self.tune = tune
         self.width = width
@@ -458,8 +468,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             Another encoder, which reads every image again from the path that the model has.
         **params : dict
             Parameters of the classifier. For one that tunes itself, ``alpha``, ``gamma`` or
-            ``balance`` fixes that setting. ``layers`` and ``resize`` are the embedder's, so a
-            change to them needs the images.
+            ``balance`` fixes that setting. ``layers``, ``resize``, ``bands`` and ``value_range``
+            are the embedder's, so a change to them needs the images.
 
         Returns
         -------

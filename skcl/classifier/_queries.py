@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from skcl._core import Label, Record
+from skcl._images import Reading
 from skcl._store import Store
 from skcl.classifier._classifier import ImageClassifier, state_of
 from skcl.classifier._labels import as_renamed, renames_in_force
@@ -25,6 +26,11 @@ def head_of(model: BaseEstimator) -> Any:
 
 def embedder_of(model: BaseEstimator) -> Embedder | None:
     return state_of(model).encoder
+
+
+def reading_of(model: BaseEstimator) -> Reading:
+    """Return how the model turns files into pixels."""
+    return Reading.of(state_of(model).encoder)
 
 
 def transformers_of(model: BaseEstimator) -> list[BaseEstimator]:

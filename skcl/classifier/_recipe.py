@@ -1,10 +1,12 @@
 """What each ``method`` stands for."""
 
+from dataclasses import asdict
 from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 
 from skcl._core import Record, check_choice
+from skcl._images import AS_STORED, Bands, Reading, ValueRange
 from skcl.classifier._names import described_classes, prompts_with, with_names
 from skcl.classifier._state import ModelState
 from skcl.duct import DUCTClassifier
@@ -88,6 +90,7 @@ def options_in_use(state: ModelState) -> Record:
     options: Record = {"method": method}
     if state.encoder is not None:
         options["resize"] = state.encoder.resize or "published"
+        options |= asdict(Reading.of(state.encoder))
     width = getattr(learner, width_parameter(str(method)), None)
     if width not in (None, "auto"):
         options["width"] = width
@@ -118,17 +121,30 @@ def as_embedder(
     return embedder.set_params(**given)
 
 
+def reading_to_keep(embedder: Embedder) -> Record:
+    """Return the bands and the range for reading a model's images afresh."""
+    value_range = Reading.of(embedder).value_range
+    return {
+        "bands": embedder.bands,
+        "value_range": "auto" if value_range == AS_STORED else value_range,
+    }
+
+
 def new_state(
     encoder: str | Embedder,
     method: str,
     device: str,
     cache_dir: Any = None,
     resize: str | None = None,
+    bands: Bands = None,
+    value_range: ValueRange = None,
     **options: Any,
 ) -> ModelState:
     """Return a model that has learned nothing. Under fusion its vocabulary is still empty."""
     head = new_classifier(method, device, **options)
     embedder = as_embedder(encoder, method, device, cache_dir, resize)
+    given = {"bands": bands, "value_range": value_range}
+    Reading.of(embedder.set_params(**{k: v for k, v in given.items() if v is not None}))
     blocks = options.get("trainable_blocks")
     if blocks is not None:
         head.set_params(backbone=embedder, trainable_blocks=None if blocks == "all" else blocks)

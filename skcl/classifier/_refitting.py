@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from skcl._core import Params, Record, check_choice, learned_labels, some_of
-from skcl._images import Picture, identify
+from skcl._images import Picture, Reading, identify
 from skcl.classifier._calibrating import with_holdout_of
 from skcl.classifier._changes import Change
 from skcl.classifier._history import HistoryEntry
@@ -20,6 +20,7 @@ from skcl.classifier._recipe import (
     method_of,
     new_classifier,
     options_in_use,
+    reading_to_keep,
     tunes_itself,
     width_parameter,
 )
@@ -29,10 +30,11 @@ from skcl.embedding import Embedder, embeds_classes, inner_parts, name_of
 from skcl.rail import RAILFusion, adapter_of, learn_rows_of, require_room, settings_in_use
 
 _TUNED = ("alpha", "gamma", "balance")
-_OF_THE_EMBEDDER = ("layers", "resize")
+_OF_THE_EMBEDDER = ("layers", "resize", "bands", "value_range")
 _HOW_IT_RUNS = ("cache_dir", "backend", "precision")
 _WITHOUT_IMAGES = (
-    "Or keep the features that it has, by giving the --layers and --resize that skcl info shows."
+    "Or keep the features that it has, by giving the --value-range, --layers and --resize that "
+    "skcl info shows."
 )
 
 
@@ -91,11 +93,17 @@ def _having_learned_again(old: ModelState, new: ModelState) -> ModelState:
     return with_rows(new, features, [row._replace(rounded_by=p.rounded_by) for row, p in pairs])
 
 
-def _reading_of(embedder: Embedder) -> Record:
+def _way_of_seeing(embedder: Embedder) -> Record:
     """Return the settings by which the same weights can give other features."""
     layers = None if embedder.layers is None else np.asarray(embedder.layers).tolist()
     offset = getattr(embedder, "layer_offset", 0)
-    return {"layers": layers, "layer_offset": offset, "resize": embedder.resize or "published"}
+    resize = embedder.resize or "published"
+    return {
+        "layers": layers,
+        "layer_offset": offset,
+        "resize": resize,
+        "reading": Reading.of(embedder),
+    }
 
 
 def _embedder_for(
@@ -106,20 +114,23 @@ def _embedder_for(
     if old is None or state.transformers:
         if encoder is not None or asked:
             raise ValueError(
-                "--encoder, --layers and --resize need a model that is an encoder and a classifier "
+                "To embed its images in another way, a model must be an encoder and a classifier "
                 "alone."
             )
         return None
     if encoder is None:
-        wanted = {"layers": "auto", "resize": "whole", **asked} if method == "auto" else asked
+        as_auto = {"layers": "auto", "resize": "whole", **reading_to_keep(old)}
+        wanted = {**as_auto, **asked} if method == "auto" else asked
         new = clone(old).set_params(**wanted)
         if "layers" in wanted and hasattr(new, "layer_offset"):
             new.layer_offset = 0
-        return None if _reading_of(new) == _reading_of(old) else new
+        return None if _way_of_seeing(new) == _way_of_seeing(old) else new
     method = method or method_of(state.head)
     new = as_embedder(encoder, str(method), adapter_of(state.head).device, cache_dir=None)
     if isinstance(encoder, str):
-        new.set_params(**{name: getattr(old, name) for name in _HOW_IT_RUNS})
+        new.set_params(
+            **{name: getattr(old, name) for name in _HOW_IT_RUNS}, **reading_to_keep(old)
+        )
     if not embeds_classes(new) and not len(learned_labels(state.head)):
         raise ValueError(f"The model has only names, and {encoder} cannot embed those.")
     return new.set_params(**asked)
@@ -171,6 +182,14 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
     return with_holdout_of(old, with_names(old.with_head(head), [], prompts=prompts))
 
 
+def _gives_same_features(state: ModelState, embedder: Embedder) -> bool:
+    """So it is if the encoder never cropped, or has no inner layers to show."""
+    known = state.fingerprint
+    if known is None or known.reading != Reading.of(embedder):
+        return False
+    return known.identity == embedder.identity()
+
+
 def _refitted(
     state: ModelState, method: str | None, encoder: str | Embedder | None, params: Record
 ) -> ModelState:
@@ -189,11 +208,9 @@ def _refitted(
     if method == old_method == "auto":
         params = _freed_settings(adapter_of(state.head)) | params
 
-    reading = {name: params.pop(name) for name in _OF_THE_EMBEDDER if name in params}
-    embedder = _embedder_for(state, method, encoder, reading)
-    known = state.fingerprint
-    if encoder is None and embedder is not None and known and known.identity == embedder.identity():
-        # It never cropped, or has no inner layers to show, so the features stay.
+    seeing = {name: params.pop(name) for name in _OF_THE_EMBEDDER if name in params}
+    embedder = _embedder_for(state, method, encoder, seeing)
+    if encoder is None and embedder is not None and _gives_same_features(state, embedder):
         state, embedder = state.with_encoder(embedder), None
     if embedder is not None or method not in (None, old_method):
         return _rebuilt(state, method or old_method, embedder, params)
@@ -205,8 +222,9 @@ def _described(state: ModelState) -> Record:
     options, settings = options_in_use(state), settings_in_use(state.head)
     facts = {"method": options["method"]}
     if state.encoder is not None:
-        facts |= {"encoder": name_of(state.encoder), "resize": options["resize"]}
-        facts["layers"] = _reading_of(state.encoder)["layers"]
+        facts |= {"encoder": name_of(state.encoder)}
+        facts |= {name: options[name] for name in ("resize", "bands", "value_range")}
+        facts["layers"] = _way_of_seeing(state.encoder)["layers"]
     facts |= {name: settings.get(name) for name in _TUNED}
     facts = {name: value for name, value in facts.items() if value is not None}
     if settings.get("parts") is not None:

@@ -1,9 +1,12 @@
 """The facts that ``skcl info`` prints, which a file's header holds so that it needs no torch."""
 
+from dataclasses import asdict
+
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from skcl._core import Record
+from skcl._images import Reading
 from skcl.classifier._classifier import state_of
 from skcl.classifier._recipe import method_of
 from skcl.classifier._state import ModelState
@@ -13,6 +16,7 @@ from skcl.rail import adapter_of, tuning_facts
 
 def _how_it_reads(state: ModelState, encoder: Embedder) -> Record:
     facts = {"resize": encoder.resize or "published", "layers": np.asarray(encoder.layers).tolist()}
+    facts |= asdict(Reading.of(encoder))
     if encoder.revision is not None:
         facts["encoder_revision"] = encoder.revision
     if state.has_vocabulary:

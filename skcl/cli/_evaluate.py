@@ -116,10 +116,17 @@ def _seed(model: BaseEstimator, args: Namespace) -> None:
 def _on_digits(args: Namespace) -> tuple[Results, Results]:
     from sklearn.linear_model import SGDClassifier
 
-    if any((args.encoder, args.resize, args.trainable_blocks, args.template, args.templates)):
-        raise ValueError(
-            "--encoder, --resize, --trainable-blocks and templates need a FOLDER of images."
-        )
+    for option in (
+        "encoder",
+        "resize",
+        "bands",
+        "value_range",
+        "trainable_blocks",
+        "template",
+        "templates",
+    ):
+        if getattr(args, option):
+            raise ValueError(f"--{option.replace('_', '-')} needs a FOLDER of images.")
     X, y, groups = skcl.datasets.load_digit_domains()
     classifier = skcl.classifier.new_classifier(
         args.method or DEFAULT_METHOD,

@@ -37,7 +37,7 @@ def write_page(path: Path, template: str, model: ImageClassifier, **values: obje
 
     @cache
     def as_url(file: str | None, digest: str | None) -> str | None:
-        jpeg = skcl._pages.jpeg_of(file, _SIDE, digest)
+        jpeg = skcl._pages.jpeg_of(file, _SIDE, skcl.classifier.reading_of(model), digest)
         return None if jpeg is None else f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
     def url_of(image: Record) -> str | None:

@@ -23,6 +23,7 @@ from skcl.cli._models import (
     read_source,
     read_templates,
     reading_images,
+    refuse_other_options,
 )
 from skcl.cli._options import DEFAULT_ENCODER, add_model, add_training, name
 from skcl.cli._output import counted, say, some_of
@@ -65,21 +66,6 @@ def add_options(command: ArgumentParser) -> None:
     add("--relearn", action="store_true", help="overrule corrections, and the holdout")
     add("--dry-run", action="store_true", help="show the classes and their counts, and stop")
     add("--compact", action="store_true", help="from now on, save only what cannot be rebuilt")
-
-
-def _refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
-    """The options that make a model may be given again, but cannot change it."""
-    in_use = skcl.classifier.options_of(model)
-    if args.keep_no_rows and in_use.get("keep_rows", model.method_ != "duct"):
-        raise ValueError(f"{args.model} keeps rows. Leave --keep-no-rows out, or use a new file.")
-    if args.tune and not in_use.get("tune", model.method_ == "auto"):
-        raise ValueError(f"{args.model} does not tune itself. Leave --tune out, or use a new file.")
-    for option in ("method", "resize", "width", "epochs", "trainable_blocks"):
-        if getattr(args, option) not in (None, in_use.get(option)):
-            flag = f"--{option.replace('_', '-')}"
-            how = f"with {flag} {in_use[option]}" if option in in_use else f"without {flag}"
-            other_way = "run skcl refit --width first" if option == "width" else "use a new file"
-            raise ValueError(f"{args.model} was made {how}. Leave the option out, or {other_way}.")
 
 
 def _images(source: str, args: Namespace) -> ImageSet:
@@ -220,7 +206,7 @@ def run(args: Namespace) -> None:
             model = new_model(args, keep_rows=not args.keep_no_rows)
         else:
             model = open_model(path, args.device)
-            _refuse_other_options(model, args)
+            refuse_other_options(model, args)
         history, scratch = model.history(), path.with_name(f".{path.name}.cache")
         report = _learn(model, images, classes, scratch, args)
         if is_new:

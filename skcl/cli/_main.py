@@ -36,7 +36,7 @@ from skcl.cli import (
     _undo,
 )
 from skcl.cli._models import leaving_no_forgotten_copies
-from skcl.cli._options import StoreOnce
+from skcl.cli._options import StoreOnce, with_named_range_twice
 from skcl.cli._output import say
 
 _COMMANDS = {
@@ -97,7 +97,7 @@ def _set_up_own_process() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on `argv`, and return its exit status."""
-    args = _parse(sys.argv[1:] if argv is None else argv)
+    args = _parse(with_named_range_twice(sys.argv[1:] if argv is None else argv))
     if argv is None:
         _set_up_own_process()
     disabled = logging.root.manager.disable

@@ -100,6 +100,8 @@ def new_model(args: Namespace, **params: Any) -> ImageClassifier:
         args.encoder or DEFAULT_ENCODER,
         args.method or DEFAULT_METHOD,
         resize=args.resize,
+        bands=args.bands,
+        value_range=args.value_range,
         tune=args.tune,
         width=args.width,
         epochs=args.epochs,
@@ -107,6 +109,34 @@ def new_model(args: Namespace, **params: Any) -> ImageClassifier:
         device=args.device,
         **params,
     )
+
+
+def refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
+    """The options that make a model may be given again, but cannot change it."""
+    given, in_use = vars(args), skcl.classifier.options_of(model)
+    if given.get("keep_no_rows") and in_use.get("keep_rows", model.method_ != "duct"):
+        raise ValueError(f"{args.model} keeps rows. Leave --keep-no-rows out, or use a new file.")
+    if given.get("tune") and not in_use.get("tune", model.method_ == "auto"):
+        raise ValueError(f"{args.model} does not tune itself. Leave --tune out, or use a new file.")
+    for option in (
+        "method",
+        "resize",
+        "bands",
+        "value_range",
+        "width",
+        "epochs",
+        "trainable_blocks",
+    ):
+        if given.get(option) not in (None, in_use.get(option)):
+            flag = f"--{option.replace('_', '-')}"
+            value = in_use.get(option)
+            how = f"without {flag}" if value is None else f"with {flag} {value}"
+            other_way = (
+                "use a new file"
+                if option in ("epochs", "trainable_blocks")
+                else f"run skcl refit {flag} first"
+            )
+            raise ValueError(f"{args.model} was made {how}. Leave the option out, or {other_way}.")
 
 
 def hint_at_text_tower(model: ImageClassifier) -> None:
@@ -135,7 +165,7 @@ def _point_at(embedder: Embedder, model: BaseEstimator, name: str) -> None:
         source = {key: value for key, value in source.items() if value and key != "revision"}
     embedder.set_params(**source)
     if known is not None:
-        known.check(embedding.encoder_of(embedder), name)
+        known.check(embedding.encoder_of(embedder), embedder, name)
 
 
 def given_for_this_run(args: Namespace) -> dict[str, str]:

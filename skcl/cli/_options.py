@@ -1,8 +1,11 @@
 """The options that several commands have."""
 
 from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from typing import Any
 
 DEFAULT_ENCODER, DEFAULT_METHOD = "clip", "auto"
+_NAMED_RANGES = ("auto", "as-stored")
 
 
 class StoreOnce(Action):
@@ -126,6 +129,53 @@ def add_resize(command: ArgumentParser, remark: str) -> None:
     )
 
 
+def _bands(text: str) -> tuple[int, ...]:
+    return tuple(positive(number) for number in text.replace(",", " ").split())
+
+
+def _end_of_range(text: str) -> float | str:
+    return text if text in _NAMED_RANGES else float(text)
+
+
+def with_named_range_twice(argv: Sequence[str]) -> list[str]:
+    """``--value-range`` takes two numbers or one name, and argparse needs a fixed count."""
+    arguments: list[str] = []
+    for argument in argv:
+        is_named = argument in _NAMED_RANGES and arguments[-1:] == ["--value-range"]
+        arguments += [argument, argument] if is_named else [argument]
+    return arguments
+
+
+class _StoreRange(StoreOnce):
+    def __call__(
+        self,
+        parser: ArgumentParser,
+        namespace: Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        value_range = values[0] if values[0] in _NAMED_RANGES else tuple(values)
+        super().__call__(parser, namespace, value_range, option_string)
+
+
+def add_bands_and_range(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "--bands",
+        type=_bands,
+        metavar="N,N,N",
+        help="the bands or pages that make the colours, from 1",
+    )
+    add(
+        "--value-range",
+        action=_StoreRange,
+        type=_end_of_range,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="the counts that are black and white; or auto, the default, or as-stored",
+    )
+
+
 def add_training(command: ArgumentParser) -> None:
     add = command.add_argument
     add(
@@ -137,6 +187,7 @@ def add_training(command: ArgumentParser) -> None:
     add_width(command)
     add_encoder(command, f"default: {DEFAULT_ENCODER}")
     add_resize(command, "default: whole, but for the papers' methods")
+    add_bands_and_range(command)
     add(
         "--template",
         action="append",

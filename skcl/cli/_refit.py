@@ -12,7 +12,14 @@ import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
 from skcl.cli._figures import with_interval
 from skcl.cli._models import given_for_this_run, open_model, settings_for_this_run
-from skcl.cli._options import add_encoder, add_model, add_resize, add_width, positive
+from skcl.cli._options import (
+    add_bands_and_range,
+    add_encoder,
+    add_model,
+    add_resize,
+    add_width,
+    positive,
+)
 from skcl.cli._output import say
 
 if TYPE_CHECKING:
@@ -20,7 +27,18 @@ if TYPE_CHECKING:
     from skcl.classifier import ImageClassifier
 
 SUMMARY = "change the method or its settings without the images, or the encoder with them"
-_CHANGES = ("method", "alpha", "gamma", "balance", "width", "encoder", "layers", "resize")
+_CHANGES = (
+    "method",
+    "alpha",
+    "gamma",
+    "balance",
+    "width",
+    "encoder",
+    "layers",
+    "resize",
+    "bands",
+    "value_range",
+)
 
 
 def _layers(text: str) -> str | list[int]:
@@ -49,6 +67,7 @@ def add_options(command: ArgumentParser) -> None:
         help="the encoder's inner layers to use; embeds every image again",
     )
     add_resize(command, "embeds every image again")
+    add_bands_and_range(command)
     add(
         "--try",
         dest="candidates",
@@ -73,7 +92,7 @@ def _refit(model: ImageClassifier, args: Namespace) -> Outcome:
     if not changes and options["method"] in ("dual", "primal") and not options.get("tune"):
         raise ValueError(
             "Say what to change: --method, --alpha, --gamma, --balance, --width, --encoder, "
-            "--layers or --resize."
+            "--layers, --resize, --bands or --value-range."
         )
     with (
         settings_for_this_run(model, args, keep_cache=True)
@@ -116,6 +135,8 @@ def run(args: Namespace) -> None:
     if args.candidates is None:
         edit(args, _refit)
     elif _changes(args):
-        raise ValueError(f"--try changes nothing, so it takes no --{min(_changes(args))}.")
+        raise ValueError(
+            f"--try changes nothing, so it takes no --{min(_changes(args)).replace('_', '-')}."
+        )
     else:
         _try_encoders(args)

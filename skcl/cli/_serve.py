@@ -12,8 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import skcl
-from skcl.cli._models import given_for_this_run, reading_images
-from skcl.cli._options import DEFAULT_ENCODER, add_encoder, add_model, name, positive
+from skcl.cli._models import given_for_this_run, reading_images, refuse_other_options
+from skcl.cli._options import (
+    DEFAULT_ENCODER,
+    add_bands_and_range,
+    add_encoder,
+    add_model,
+    name,
+    positive,
+)
 from skcl.cli._output import say
 
 if TYPE_CHECKING:
@@ -42,6 +49,7 @@ def add_options(command: ArgumentParser) -> None:
     add("--max-upload", type=positive, default=32, metavar="MB", help="a request (default: 32)")
     add("--max-queue", type=positive, default=64, metavar="N", help="images waiting (default: 64)")
     add_encoder(command, f"for a new model, by default {DEFAULT_ENCODER}; or if its own has moved")
+    add_bands_and_range(command)
 
 
 def _create(path: Path, args: Namespace) -> None:
@@ -53,7 +61,10 @@ def _create(path: Path, args: Namespace) -> None:
     with skcl.persistence.locked(path):
         if not path.exists():
             encoder = args.encoder or DEFAULT_ENCODER
-            skcl.save(skcl.ImageClassifier(encoder, device=args.device), path)
+            model = skcl.ImageClassifier(
+                encoder, bands=args.bands, value_range=args.value_range, device=args.device
+            )
+            skcl.save(model, path)
             say(f"made {args.model}, a new model on {encoder}")
 
 
@@ -73,6 +84,7 @@ def make_server(args: Namespace) -> tuple[uvicorn.Server, socket.socket]:
     settings.pop("cache_dir", None)  # the model keeps it, so that forgetting can clear it
 
     def prepare(model: ImageClassifier) -> None:
+        refuse_other_options(model, args)
         with reading_images(model, args, keep_cache=True):
             pass  # it checks the options, and follows --encoder
 

@@ -8,8 +8,15 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import skcl
-from skcl.cli._models import open_model, read_source, reading_images
-from skcl.cli._options import add_encoder, add_json, add_model, add_reading, positive
+from skcl.cli._models import open_model, read_source, reading_images, refuse_other_options
+from skcl.cli._options import (
+    add_bands_and_range,
+    add_encoder,
+    add_json,
+    add_model,
+    add_reading,
+    positive,
+)
 from skcl.cli._output import counted, print_csv, say
 
 SUMMARY = "choose the images whose labels will help most, as a CSV to fill in"
@@ -23,14 +30,18 @@ def add_options(command: ArgumentParser) -> None:
     add("-n", type=positive, default=50, metavar="N", help="how many (default: 50)")
     add_json(command, "a JSON list instead")
     add_encoder(command, "if there is no model yet, or its own has moved")
+    add_bands_and_range(command)
     add_reading(command, labelled=False)
 
 
 def run(args: Namespace) -> None:
     if Path(args.model).expanduser().exists():
         model = open_model(args.model, args.device)
+        refuse_other_options(model, args)
     elif args.encoder is not None:
-        model = skcl.ImageClassifier(args.encoder, device=args.device)
+        model = skcl.ImageClassifier(
+            args.encoder, bands=args.bands, value_range=args.value_range, device=args.device
+        )
     else:
         raise FileNotFoundError(
             f"There is no model file {args.model}. To choose the first images for a new one, give "

@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from skcl._core import running_exactly, spans
+from skcl._images import Reading
 from skcl.duct._blocks import Back, Cut, Front, find_cut, last_blocks
 from skcl.duct._frozen import frozen_outputs_of
 from skcl.duct._inputs import ArraySource, ImageSource, Source
@@ -105,7 +106,7 @@ class Backbone:
         dtype = next((p.dtype for p in self.network.parameters()), torch.float32)
         if self.preprocess is None:
             return ArraySource(np.asarray(X), self.device, dtype)
-        return ImageSource(list(X), self.preprocess, self.device, dtype)
+        return ImageSource(list(X), self.preprocess, Reading.of(self.embedder), self.device, dtype)
 
     def outputs(
         self, network: nn.Module, source: Source, rows: np.ndarray | None = None

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from skcl._core import map_ahead, to_tensor
-from skcl._images import as_pictures
+from skcl._images import Reading, as_pictures
 
 
 class Source(Protocol):
@@ -44,10 +44,12 @@ class ImageSource:
         self,
         images: list[object],
         preprocess: Callable[[Image.Image], Tensor],
+        reading: Reading,
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
         self._images, self._preprocess = as_pictures(images), preprocess
+        self._reading = reading
         self._device, self._dtype = device, dtype
 
     def __len__(self) -> int:
@@ -56,8 +58,8 @@ class ImageSource:
     def _pixels(self, index: int) -> Tensor:
         picture = self._images[index]
         if picture.known_digest is None:
-            picture.read()  # a pipeline will ask for it
-        return self._preprocess(picture.pixels())
+            picture.read()  # its row will need the digest
+        return self._preprocess(picture.pixels(self._reading))
 
     def read(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
         lists = (index.tolist() for index in batches)

@@ -40,7 +40,7 @@ class Origin:
     def of(cls, params: Params) -> Self:
         backbone, kind = params["backbone"], type(params["backbone"]).__name__
         if isinstance(backbone, Embedder):
-            return cls(kind, Fingerprint.of(encoder_in(params)))
+            return cls(kind, Fingerprint.of(encoder_in(params), backbone))
         with torch.inference_mode(False):
             module = None if backbone is None else copy.deepcopy(backbone).cpu().eval()
         return cls(kind, None, module, params["preprocess"])
@@ -54,7 +54,7 @@ class Origin:
             SETTINGS_CHANGED,
         )
         if self.encoder is not None:
-            self.encoder.check(encoder_in(params), backbone)
+            self.encoder.check(encoder_in(params), backbone, backbone)
         module = self.module
         if updating and module is not None and _module_digest(backbone) != _module_digest(module):
             raise ValueError(OTHER_ENCODER.format(self.kind))

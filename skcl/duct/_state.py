@@ -64,7 +64,10 @@ class DUCTState(Frozen):
         if self.origin.encoder is None or self.origin.encoder.probes is not None:
             return self
         return replace(
-            self, origin=replace(self.origin, encoder=Fingerprint.of(encoder_in(params)))
+            self,
+            origin=replace(
+                self.origin, encoder=Fingerprint.of(encoder_in(params), params["backbone"])
+            ),
         )
 
     def params_in_use(self, params: Params) -> Params:

@@ -5,7 +5,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
@@ -31,7 +31,7 @@ from skcl._core import (
     run_tasks,
     spans,
 )
-from skcl._images import Picture, as_pictures
+from skcl._images import Bands, Picture, Reading, ValueRange, as_pictures
 from skcl.embedding._batches import FittingBatches
 from skcl.embedding._cache import EmbeddingCache, absolute_folder
 from skcl.embedding._conversion import is_converted
@@ -45,8 +45,18 @@ _SHARD_IMAGES = 256
 _FEW_IMAGES = 32  # for which the start matters more than the engine's rate
 _MANY_IMAGES = 1000
 _AS_LEARNED = "as learned"  # a precision: fast, even on a CPU where that gains nothing
-# The parameters that leave exact features as they are.
-_OF_ONE_RUN = {"backend", "precision", "batch_size", "cache_dir", "n_jobs", "device", "progress"}
+# The parameters that play no part in going from RGB pixels to exact features.
+_NOT_OF_THE_NETWORK = {
+    "backend",
+    "precision",
+    "batch_size",
+    "cache_dir",
+    "n_jobs",
+    "device",
+    "progress",
+    "bands",
+    "value_range",
+}
 
 
 @lru_cache(maxsize=4)
@@ -67,6 +77,8 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     revision: str | None = None
     layers: Layers = None
     resize: str | None = None
+    bands: Bands = None
+    value_range: ValueRange = "auto"
     backend: str = "auto"
     precision: str = "exact"
     batch_size: int | str = "auto"
@@ -106,7 +118,9 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     def _weights_key(self, **source: str | None) -> str:
         """Return a hash of what decides the features, and of the state of any local files."""
         params = {
-            name: value for name, value in self.get_params().items() if name not in _OF_ONE_RUN
+            name: value
+            for name, value in self.get_params().items()
+            if name not in _NOT_OF_THE_NETWORK
         }
         return identity_of([type(self).__name__, stamp_of(self._local_files())], params | source)
 
@@ -142,7 +156,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : sequence of paths, bytes, binary files, PIL images or uint8 arrays
+        X : sequence of paths, bytes, binary files, PIL images, arrays or tensors
             Images of any sizes. One that cannot be read raises an error that names it.
 
         Returns
@@ -224,16 +238,17 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
             rounded_by = engine.rounded_by
         if rounded_by:  # a JPEG may be decoded this small, leaving the encoder something to shrink
             enough = 3 * max(encoder.input_shape[1:]) // 2
-        cache = None
+        cache, reading = None, Reading.of(self)
         if self.cache_dir is not None:
-            cache = EmbeddingCache(self.cache_dir, encoder.cache_key, rounded_by)
+            key = identity_of([encoder.cache_key], asdict(reading))
+            cache = EmbeddingCache(self.cache_dir, key, rounded_by)
 
         def prepare(picture: Picture) -> np.ndarray | Tensor:
             """Return the image's cached vector, or else its pixels as a tensor."""
             picture.read()
             picture.rounded_by = rounded_by
             if cache is None or (vector := cache.get(picture.digest)) is None:
-                return encoder.preprocess(picture.pixels(enough))
+                return encoder.preprocess(picture.pixels(reading, enough))
             picture.release()
             return vector
 

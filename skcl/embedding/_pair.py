@@ -81,8 +81,10 @@ class PairEmbedder(Embedder):
         Two names as `make_embedder` takes them, with ``+`` between.
     revision : str, default=None
         A revision for each, with ``+`` between. A saved model keeps the commits that were used.
-    layers, resize, backend, precision, batch_size, cache_dir, n_jobs, device, progress
+    layers, resize, bands, value_range
         As in `ViTEmbedder`, for both.
+    backend, precision, batch_size, cache_dir, n_jobs, device, progress
+        Likewise.
     layer_offset : {0, 1}, default=0
         As in `ViTEmbedder`, for whichever of the two is one.
 

@@ -104,6 +104,13 @@ class ViTEmbedder(Embedder):
         ``"whole"`` stretches all of each image to the encoder's input. ``"published"`` is the
         encoder's own preprocessing, which often crops the middle. By default it is that, unless
         the embedder is given to an `ImageClassifier` with ``method="auto"``.
+    bands : sequence of int, default=None
+        One to three bands, channels or pages, counted from 1, that make the colours. By default an
+        image may have up to three.
+    value_range : (low, high), "auto" or "as-stored", default="auto"
+        The counts that are black and white. ``"auto"`` stretches measurements of over 8 bits to
+        their own contrast. ``"as-stored"`` takes their top 8 bits, a TIFF's first page, and no
+        colour profile.
     backend : {"auto", "torch", "openvino", "onnxruntime"}, default="auto"
         What runs the image tower. ``"auto"`` takes the fastest that is installed and fits the
         device, and stays on torch for a few images or a model that does not export.

@@ -67,6 +67,8 @@ class VisionLanguageEmbedder(TextEmbedder):
         ``"whole"`` stretches all of each image to the encoder's input. ``"published"`` is the
         encoder's own preprocessing, which often crops the middle. By default it is that, unless
         the embedder is given to an `ImageClassifier` with ``method="auto"``.
+    bands, value_range
+        As in `ViTEmbedder`.
     backend : {"auto", "torch", "openvino", "onnxruntime"}, default="auto"
         What runs the image tower. ``"auto"`` takes the fastest that is installed and fits the
         device, and stays on torch for a few images or a model that does not export.

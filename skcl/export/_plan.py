@@ -8,9 +8,9 @@ from PIL import Image, ImageOps
 from sklearn.base import BaseEstimator
 
 from skcl._core import Data, Record, to_numpy
-from skcl._images import read_rgb
+from skcl._images import Rendered, read_rgb
 from skcl._store import Stage
-from skcl.classifier import embedder_of, features_of, head_of, rows_of, transformers_of
+from skcl.classifier import embedder_of, features_of, head_of, reading_of, rows_of, transformers_of
 from skcl.embedding import (
     Embedder,
     black_and_white,
@@ -59,13 +59,13 @@ def _example_images(model: BaseEstimator) -> list[Image.Image]:
     images = probe_images()
     for path in some:
         with contextlib.suppress(OSError, ValueError):  # it is gone, or has been replaced
-            images.append(ImageOps.contain(read_rgb(path), _EXAMPLE_SIZE))
+            images.append(ImageOps.contain(read_rgb(path, reading_of(model)), _EXAMPLE_SIZE))
     return images
 
 
 def _from_pixels(model: BaseEstimator, embedder: Embedder) -> Plan:
     encoder, images = encoder_of(embedder, "cpu"), _example_images(model)
-    features, resizing = features_of(model, images), find_resizing(encoder)
+    features, resizing = features_of(model, list(map(Rendered.of, images))), find_resizing(encoder)
     if resizing is None:
         raise ValueError(
             "The encoder's preprocessing is more than a resize and a crop, as a pair's is. Export "
@@ -75,6 +75,7 @@ def _from_pixels(model: BaseEstimator, embedder: Embedder) -> Plan:
     if not _fine_tunes(model):  # or else the encoder is among the head's own stages
         stages += [encoder.network, *_stages_after_encoder(transformers_of(model))]
     metadata = {"resizing": asdict(resizing), "encoder": name_of(embedder)}
+    metadata |= asdict(reading_of(model))
     return Plan("pixels", stages, np.stack(list(map(resizing, images))), features, metadata)
 
 

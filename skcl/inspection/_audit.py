@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skcl._core import Label, Record, full_precision
+from skcl._images import Reading
 from skcl._similarity import SAME_COSINE, LearnedRows, close_pairs
-from skcl.classifier import head_of
+from skcl.classifier import head_of, reading_of
 from skcl.inspection._accuracy import LeaveOneOutResult, leave_one_out
 
 AUDIT_COLUMNS = ("finding", "id", "path", "label", "suggested", "margin", "other")
@@ -38,6 +39,7 @@ class LabelIssues:
     suggested: np.ndarray
     margin: np.ndarray
     paths: np.ndarray
+    reading: Reading  # for a display of the images
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -52,7 +54,9 @@ class LabelIssues:
         return f"<LabelIssues: {len(self)} suspect labels>"
 
 
-def _issues(result: LeaveOneOutResult, classes: np.ndarray, confirmed: set[str]) -> LabelIssues:
+def _issues(
+    result: LeaveOneOutResult, classes: np.ndarray, confirmed: set[str], reading: Reading
+) -> LabelIssues:
     own = classes == result.labels[:, None]
     rival = np.where(own, -1, result.scores).max(axis=1)
     support = result.scores[own] - _RIVAL_WEIGHT * rival
@@ -63,7 +67,8 @@ def _issues(result: LeaveOneOutResult, classes: np.ndarray, confirmed: set[str])
     rows = np.flatnonzero(judged & unchecked & (margin < 0) & (result.predicted != result.labels))
     rows = rows[np.argsort(margin[rows], kind="stable")]
     columns = result.ids, result.labels, result.predicted, margin, result.paths
-    return LabelIssues(*(column[rows] for column in columns))
+    ids, labels, suggested, margins, paths = (column[rows] for column in columns)
+    return LabelIssues(ids, labels, suggested, margins, paths, reading)
 
 
 def label_issues(model: BaseEstimator) -> LabelIssues:
@@ -98,7 +103,7 @@ def label_issues(model: BaseEstimator) -> LabelIssues:
     """
     learned = LearnedRows.of(head_of(model), "Finding wrong labels")
     auditor = learned.dual(**_AUDITOR, rough=True)
-    return _issues(leave_one_out(auditor), auditor.classes_, learned.confirmed)
+    return _issues(leave_one_out(auditor), auditor.classes_, learned.confirmed, reading_of(model))
 
 
 def _alike_classes(result: LeaveOneOutResult) -> list[tuple[Label, Label, float]]:
@@ -183,7 +188,7 @@ def audit(model: BaseEstimator) -> Audit:
     learned = LearnedRows.of(head_of(model), "An audit")
     auditor, labels = learned.dual(**_AUDITOR, rough=True), learned.labels.tolist()
     result = leave_one_out(auditor)
-    issues = _issues(result, auditor.classes_, learned.confirmed)
+    issues = _issues(result, auditor.classes_, learned.confirmed, reading_of(model))
     digests = learned.rows.column("digest")
     conflicts: list[tuple[str, str, float]] = []
     duplicates: list[tuple[str, str, float]] = []

@@ -12,7 +12,7 @@ from typing import Self
 from sklearn.base import clone
 
 from skcl._core import Label, Record, check_integer
-from skcl._images import Picture, digest_at
+from skcl._images import Picture, Rendered, digest_at
 from skcl._store import Row
 from skcl.classifier import (
     Examples,
@@ -21,6 +21,7 @@ from skcl.classifier import (
     features_of,
     holdout_rows,
     how_left_out,
+    reading_to_keep,
     rows_of,
     untrained_on,
 )
@@ -70,7 +71,7 @@ class _Trial:
         new = untrained_on(self.model, clone(embedder).set_params(cache_dir=None))
         pictures = [Picture(row.path) for row in self.learned]
         start_engine(embedder, may_convert=True)
-        features_of(new, probe_images())
+        features_of(new, list(map(Rendered.of, probe_images())))
         start = time.perf_counter()
         features = features_of(new, pictures)
         rate = len(pictures) / (time.perf_counter() - start)
@@ -118,6 +119,7 @@ def try_encoders(
     candidates = {(name_of(own), reads_as_auto): (name_of(own), own)}
     for name in encoders or _USUAL_ENCODERS:
         embedder = as_embedder(name, "auto", model.device, cache_dir=None)
+        embedder.set_params(**reading_to_keep(own))
         candidates.setdefault((name_of(embedder), True), (name, embedder))
 
     results: list[Record] = []

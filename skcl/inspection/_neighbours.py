@@ -1,11 +1,13 @@
 """How like a model's learned rows some others are."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from skcl._core import Data, check_features
 from skcl._similarity import Drift, LearnedRows, NearestExamples, drift_of, familiarity_in
-from skcl.classifier import features_of, head_of
+from skcl.classifier import features_of, head_of, reading_of
 
 
 def _features(model: BaseEstimator, X: Data) -> np.ndarray:
@@ -38,7 +40,7 @@ def nearest_examples(model: BaseEstimator, X: Data, k: int = 3) -> NearestExampl
     [['second', 'first']]
     """
     learned = LearnedRows.of(head_of(model), "Finding the nearest examples")
-    return learned.examples_like(_features(model, X), k)
+    return replace(learned.examples_like(_features(model, X), k), reading=reading_of(model))
 
 
 def familiarity(model: BaseEstimator, X: Data) -> np.ndarray:

@@ -1,19 +1,20 @@
 """From the record of format version 3 to that of version 4.
 
 An `ImageClassifier` was a pipeline then, and a pipeline knew of images. Embedders always kept the
-published crop, and some counted their inner layers from another start. A holdout's fit did not know
-which images are unlike it, so it is made again.
+published crop and the counts as stored, and some counted their inner layers from another start.
+A holdout's fit did not know which images are unlike it, so it is made again.
 """
 
 import os
 from collections import Counter
 
 from skcl._core import Record
+from skcl._images import AS_STORED
 from skcl.embedding import is_cache
 from skcl.persistence._new_arrays import Arrays
 
 _ADAPTER: Record = {"parts": None, "part_weights": None}
-_EMBEDDER: Record = {"layers": None, "resize": "published"}
+_EMBEDDER: Record = {"layers": None, "resize": "published", "bands": None, "value_range": AS_STORED}
 _ON_A_HUB: Record = {"revision": None, "backend": "auto", "precision": "exact"}
 # What older files meant by leaving a parameter out.
 _FORMER_DEFAULTS: dict[str, Record] = {
@@ -77,7 +78,7 @@ def _classifier_state(pipeline: Record, arrays: Arrays) -> Record:
 def _earlier_state(name: str, arrays: Arrays) -> str:
     """Migrate a model that `undo` can go back to, and return its new name."""
     pipeline = arrays.json(name)
-    _migrate(pipeline["params"], arrays)
+    _migrate([pipeline["params"], pipeline["state"]], arrays)
     _place_images(pipeline, arrays)
     return arrays.add_json(_classifier_state(pipeline, arrays))
 
@@ -136,6 +137,8 @@ def _migrate(node: object, arrays: Arrays) -> None:
             _migrate(item, arrays)
         if "kind" in node and "params" in node:
             _estimator(node, arrays)
+        elif node.keys() == {"identity", "probes"}:  # an encoder's fingerprint
+            node["reading"] = [None, AS_STORED]
 
 
 def from_version_3(record: Record, arrays: Arrays) -> None:

@@ -5,9 +5,10 @@ from skcl.embedding import Embedder, Fingerprint, encoder_of, shortcut_of
 
 def require_same_encoder(known: Fingerprint, embedder: Embedder) -> None:
     """Refuse another encoder than the `known` one. The weights are loaded only if they must be."""
+    known.check_reading(embedder)
     shortcut = shortcut_of(embedder)
     if shortcut is None or shortcut.identity != known.identity:
-        known.check(encoder_of(embedder), embedder)
+        known.check(encoder_of(embedder), embedder, embedder)
 
 
 def completed_fingerprint(known: Fingerprint | None, embedder: Embedder) -> Fingerprint:
@@ -16,4 +17,4 @@ def completed_fingerprint(known: Fingerprint | None, embedder: Embedder) -> Fing
         return known
     if known is not None:
         require_same_encoder(known, embedder)
-    return Fingerprint.of(encoder_of(embedder))
+    return Fingerprint.of(encoder_of(embedder), embedder)

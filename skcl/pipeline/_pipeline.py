@@ -30,8 +30,9 @@ from skcl.pipeline._steps import (
 from skcl.rail import has_learned
 
 DIFFERENT_FEATURES = (
-    "The models compute different features: they need the same encoder with the same inner layers "
-    "(see skcl info, and refit --layers), and other transformers fitted on the same rows."
+    "The models compute different features: they need the same encoder with the same --layers, "
+    "--resize, --bands and --value-range (see skcl info, and refit), and other transformers fitted "
+    "on the same rows."
 )
 
 

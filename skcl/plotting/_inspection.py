@@ -132,7 +132,7 @@ class LabelIssuesDisplay(_Gallery):
         issues = self.issues
         paths = issues.paths[: check_integer("limit", limit)]
         cells = [
-            (thumbnail(path, _SIDE), f"{label}\n-> {suggested}")
+            (thumbnail(path, _SIDE, issues.reading), f"{label}\n-> {suggested}")
             for path, label, suggested in zip(paths, issues.labels, issues.suggested, strict=False)
         ]
         return self._draw(ax, cells, columns=4)
@@ -165,12 +165,12 @@ class NearestExamplesDisplay(_Gallery):
         examples = self.examples
         cells: list[tuple[Image.Image | None, str]] = []
         for i, picture in enumerate(self.images[: check_integer("limit", limit)]):
-            cells.append((picture.pixels(_SIDE), "This image"))
+            cells.append((picture.pixels(examples.reading, _SIDE), "This image"))
             nearest = zip(
                 examples.paths[i], examples.labels[i], examples.similarity[i], strict=True
             )
             for path, label, cosine in nearest:
-                cells.append((thumbnail(path, _SIDE), f"{label}\n{cosine:.2f}"))
+                cells.append((thumbnail(path, _SIDE, examples.reading), f"{label}\n{cosine:.2f}"))
         return self._draw(ax, cells, columns=1 + examples.ids.shape[1])
 
 

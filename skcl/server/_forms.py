@@ -26,7 +26,8 @@ def _files_in_form(body: bytes, boundary: bytes | None, most_files: int) -> list
     def on_field(field: Field) -> None:
         name = _text_of(field.field_name)
         raise ValueError(
-            f"The part {name!r} is text. Send images as files, and options in the URL."
+            f"The part {name!r} is text. Send images as files, not in base64, and options in the "
+            "URL."
         )
 
     def on_file(file: File) -> None:

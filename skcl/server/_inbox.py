@@ -10,7 +10,13 @@ import numpy as np
 
 from skcl._core import Record, spans
 from skcl._images import Picture, digest_at, read_rgb
-from skcl.classifier import computes_alike, features_of, forgotten_digests, known_digests
+from skcl.classifier import (
+    computes_alike,
+    features_of,
+    forgotten_digests,
+    known_digests,
+    reading_of,
+)
 from skcl.datasets import load_images
 from skcl.persistence import stamp_of
 from skcl.server._served import ServedModel, Version, say
@@ -106,7 +112,8 @@ class Inbox:
             try:
                 picture.read()
                 if picture.digest not in known and picture.digest not in self._items:
-                    read_rgb(path)  # so that one bad file does not fail the others
+                    # So that one bad file does not fail the others.
+                    read_rgb(path, reading_of(version.model))
                     new[picture.digest] = picture
                 self._files[path] = stamp, picture.digest
             except (ValueError, OSError) as error:

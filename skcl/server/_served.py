@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from skcl._core import Record
+from skcl._images import Rendered
 from skcl.classifier import (
     Embedded,
     ImageClassifier,
@@ -95,7 +96,7 @@ class ServedModel:
         reader = version.for_uploads
         if reader.encoder_ is not None:
             start_engine(reader.encoder_, may_convert=first)
-        features = features_of(reader, probe_images()[:1])
+        features = features_of(reader, [Rendered.of(probe_images()[0])])
         if can_answer(reader):
             reader.answer(Embedded([None], features))
         self.current, self.problem = version, None

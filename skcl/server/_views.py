@@ -15,6 +15,7 @@ from skcl.classifier import (
     figures_on_new_images,
     head_of,
     how_left_out,
+    reading_of,
     rows_of,
     with_answers_joined,
 )
@@ -130,10 +131,11 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
 
     @routes.get("/images/{digest}")
     def image(digest: str, large: bool = False) -> Response:
-        rows = rows_of(served.current.model).having("digest", [digest])
+        model = served.current.model
+        rows = rows_of(model).having("digest", [digest])
         in_inbox = None if labelling is None else labelling.inbox.path_of(digest)
         for path in (in_inbox, *(row.path for row in rows)):
-            if jpeg := jpeg_of(path, _LARGE if large else _SMALL, digest):
+            if jpeg := jpeg_of(path, _LARGE if large else _SMALL, reading_of(model), digest):
                 return Response(jpeg, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
         raise HTTPException(404, "No image has that id, or its file is gone or replaced.")
 

@@ -14,6 +14,7 @@ import transformers as tf
 from safetensors.torch import load_file
 
 from skcl import RAILDual, load, save
+from skcl._images import Reading
 from skcl.duct._keys import keys_of, rearranged
 from skcl.embedding import (
     CLIPEmbedder,
@@ -47,8 +48,8 @@ def test_version_1_hash_of_a_checkpoint_that_the_library_now_rearranges(tmp_path
     folder = save_tiny(tf.Dinov2Model(tf.Dinov2Config(use_swiglu_ffn=True, **sizes)), tmp_path, 28)
     encoder, stored = encoder_of(ViTEmbedder(folder)), load_file(tmp_path / "model.safetensors")
     digests = [_encoder.tensor_digest(tensor) for tensor in stored.values()]
-    old = Fingerprint(_encoder.identity_of(digests, encoder.settings), None)
-    old.check(encoder, folder)
+    old = Fingerprint(_encoder.identity_of(digests, encoder.settings), None, Reading())
+    old.check(encoder, None, folder)
     with pytest.raises(ValueError, match="only by a hash"):
         replace(old, identity=_encoder.identity_of(digests[1:], encoder.settings)).check(
             encoder, ""
@@ -77,10 +78,12 @@ def test_version_1_hash_of_a_clip_whose_size_was_written_another_way(clip):
     encoder = encoder_of(CLIPEmbedder(clip))
     for size in (16, [16, 16]):
         settings = encoder.settings | {"size": size}
-        Fingerprint(_encoder.identity_of(encoder.digests(), settings), None).check(encoder, clip)
+        Fingerprint(_encoder.identity_of(encoder.digests(), settings), None, Reading()).check(
+            encoder, None, clip
+        )
     other = _encoder.identity_of(encoder.digests(), encoder.settings | {"size": 32})
     with pytest.raises(ValueError, match="only by a hash"):
-        Fingerprint(other, None).check(encoder, clip)
+        Fingerprint(other, None).check(encoder, None, clip)
 
 
 def test_ducts_offsets_follow_tensors_that_are_split_or_fused():

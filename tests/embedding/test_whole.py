@@ -68,8 +68,8 @@ def test_it_holds_in_each_engine_and_in_the_shortcut(cropping, libraries_not_imp
 def test_a_jpeg_at_a_smaller_scale_keeps_enough_of_its_short_side(clip, tmp_path, monkeypatch):
     sizes, pixels = [], Picture.pixels
 
-    def noting_size(picture, enough):
-        image = pixels(picture, enough)
+    def noting_size(picture, reading, enough):
+        image = pixels(picture, reading, enough)
         sizes.append(image.size)
         return image
 

@@ -1,5 +1,7 @@
 """The routes for programs, over real connections."""
 
+import base64
+import io
 import json
 import os
 import shutil
@@ -9,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from skcl import load
 from skcl.persistence import _files, version_of
@@ -141,3 +144,28 @@ def test_a_file_that_was_replaced_is_closed(skcl, learned, serve, inbox, monkeyp
     for change in ("/confirm", "/forget"):
         client.post(change, json={"images": [image]}).raise_for_status()
         eventually(lambda: not deleted_but_open(learned.parent))
+
+
+def test_an_image_in_a_wrapping_is_refused_with_that_cause(learned, serve, red):
+    client, text = serve(), base64.b64encode(red).decode()
+    form = {"files": {"image": ("red.png", red)}, "headers": {"Content-Type": "image/png"}}
+    requests = [
+        ("base64", {"content": text}),
+        ("base64", {"data": {"image": text}}),
+        ("base64", {"files": {"image": (None, text)}}),
+        ("JSON", {"json": {"image": text}}),
+        ("data URL", {"content": f"data:image/png;base64,{text}"}),
+        ("multipart/form-data", form),
+    ]
+    for cause, request in requests:
+        response = client.post("/predict", **request)
+        assert (response.is_client_error, cause in response.text) == (True, True), response.text
+
+
+def test_the_server_and_its_pictures_take_the_models_bands(skcl, model, serve, photos, vit, red):
+    skcl("learn", model, photos / "day", "--encoder", vit, "--bands", "3,2,1")
+    client = serve()
+    assert client.post("/predict", content=red).json()[0]["label"] == "red"
+    image = next(image for image in load(model).images() if image["label"] == "red")
+    shown = Image.open(io.BytesIO(client.get(f"/images/{image['id']}").content))
+    assert shown.resize((1, 1)).getpixel((0, 0))[::-1] == pytest.approx(COLOURS["red"], abs=5)

@@ -1,10 +1,12 @@
 import io
 
+import imagecodecs
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
-from skcl._images import Picture, as_images, read_rgb
+from skcl._images import Picture, Reading, as_images, read_rgb
 from skcl.datasets import load_images
 from tests.helpers import picture
 
@@ -29,18 +31,6 @@ def test_exif_orientation(tmp_path):
 
 def test_raw_tiff_with_an_orientation(tmp_path):
     read = through_file(Image.fromarray(np.rot90(GREY)), tmp_path / "a.tif", tiffinfo={274: 6})
-    np.testing.assert_array_equal(read, np.dstack([GREY] * 3))
-
-
-def test_sixteen_bit_tiff_whose_zero_is_white(tmp_path):
-    stored = Image.fromarray((255 - GREY).astype(np.uint16) * 257)
-    read = through_file(stored, tmp_path / "a.tif", tiffinfo={262: 0})
-    np.testing.assert_array_equal(read, np.dstack([GREY] * 3))
-
-
-@pytest.mark.parametrize("name", ["a.png", "a.tiff", "a.pgm"])
-def test_sixteen_bit_grey(tmp_path, name):
-    read = through_file(Image.fromarray(GREY.astype(np.uint16) * 257), tmp_path / name)
     np.testing.assert_array_equal(read, np.dstack([GREY] * 3))
 
 
@@ -95,22 +85,59 @@ def test_pixel_limit_comes_before_decoding(tmp_path, monkeypatch):
         read_rgb(tmp_path / "big.png")
 
 
-@pytest.mark.parametrize("X", ["a.png", PIXELS, picture("red", 0), []])
+@pytest.mark.parametrize(
+    "X", ["a.png", PIXELS, torch.tensor(PIXELS).permute(2, 0, 1), picture("red", 0), []]
+)
 def test_one_image_or_none_is_not_a_list_of_images(X):
     with pytest.raises(ValueError, match="images"):
         as_images(X)
 
 
-@pytest.mark.parametrize("array", [PIXELS / 255, PIXELS.transpose(2, 0, 1)])
-def test_other_arrays_are_refused(array):
-    with pytest.raises(ValueError, match="must be uint8"):
-        read_rgb(array)
+@pytest.mark.parametrize("scale", [np.uint8(1), 1 / 255, 1.0, np.uint16(257)])
+def test_arrays_and_tensors_with_the_channels_first_or_last(scale):
+    pixels = np.asarray(picture("red", 0)) * scale
+    for image in (pixels, pixels.transpose(2, 0, 1), torch.tensor(pixels).permute(2, 0, 1)):
+        np.testing.assert_array_equal(read_rgb(image), PIXELS)
 
 
-@pytest.mark.parametrize("bits", [10, 12])
-def test_fewer_bits_stored_in_sixteen(tmp_path, bits):
-    stored = Image.fromarray(GREY.astype(np.uint16) << (bits - 8))
-    np.testing.assert_array_equal(through_file(stored, tmp_path / "a.tif"), np.dstack([GREY] * 3))
+def test_a_normalised_tensor_is_refused():
+    with pytest.raises(ValueError, match=r"values run from -.*value_range"):
+        read_rgb((torch.tensor(PIXELS).permute(2, 0, 1) / 255 - 0.5) / 0.25)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("trailer", [b"", np.random.default_rng(0).bytes(5000)], ids=len)
+def test_a_jpeg_needs_its_pixels_and_not_its_end_marker(progressive, trailer):
+    picture("red", 0, (200, 150)).save(file := io.BytesIO(), "JPEG", progressive=progressive)
+    whole = file.getvalue()
+    np.testing.assert_array_equal(read_rgb(whole[:-2] + trailer), read_rgb(whole))
+    for n_lost in (30, 500):
+        with pytest.raises(ValueError, match="truncated"):
+            read_rgb(whole[:-n_lost])
+
+
+def linear_profile():
+    """sRGB's primaries with no gamma, so that half of white is 188 in sRGB."""
+    return imagecodecs.cms_profile(
+        "rgb",
+        whitepoint=[0.3127, 0.329, 1],
+        primaries=[0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1],
+        gamma=1.0,
+    )
+
+
+@pytest.mark.parametrize(("name", "mode"), [("a.jpg", "RGB"), ("a.png", "RGBA"), ("a.tif", "RGB")])
+def test_a_colour_profile_is_applied(tmp_path, name, mode):
+    half = Image.new("RGB", (8, 8), (128, 128, 128)).convert(mode)
+    read = through_file(half, tmp_path / name, icc_profile=linear_profile())
+    np.testing.assert_allclose(read, 188, atol=1)
+    assert read_rgb(tmp_path / name, Reading(None, "as-stored")).getpixel((0, 0)) == (128,) * 3
+
+
+def test_a_profile_of_srgb_changes_nothing(tmp_path):
+    profile = imagecodecs.cms_profile("srgb")
+    read = through_file(Image.fromarray(PIXELS), tmp_path / "a.png", icc_profile=profile)
+    np.testing.assert_array_equal(read, PIXELS)
 
 
 @pytest.mark.filterwarnings("ignore:.*EXIF")
@@ -161,7 +188,7 @@ def test_postscript_never_reaches_ghostscript(tmp_path, monkeypatch):
     for image in (tmp_path / "a.jpg", (tmp_path / "a.jpg").read_bytes()):
         with pytest.raises(ValueError, match="format that skcl does not read"):
             read_rgb(image)
-    with pytest.warns(UserWarning, match="not images: .*b'"):
+    with pytest.warns(UserWarning, match=r"not images: .*b'"):
         paths = load_images(tmp_path, labelled=False).paths
     assert paths.tolist() == [str(tmp_path / "a.jpg"), str(tmp_path / "c")]
 

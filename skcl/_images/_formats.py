@@ -1,0 +1,118 @@
+"""The everyday formats, which Pillow reads."""
+
+import contextlib
+import importlib
+import io
+import re
+import struct
+from typing import IO
+
+import numpy as np
+from PIL import Image, JpegImagePlugin, UnidentifiedImageError
+
+from skcl._images._limits import LARGE, alone_if_large, check_size
+from skcl._images._reading import Reading
+from skcl._images._rgb import finished, loaded_as_rgb, orientation_of
+from skcl._images._scaling import as_eight_bits, raster_of
+
+RAW = "it is a camera's RAW file; develop it, and save it as JPEG or TIFF"
+
+# Pillow goes by a file's content, and would hand PostScript under any name to Ghostscript. TGA has
+# no signature, so it is tried last.
+_FORMATS = (
+    *("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "HEIF", "JXL", "JPEG2000", "PPM", "PSD"),
+    *("DDS", "FITS", "ICO", "PCX", "QOI", "SGI", "SUN", "TGA"),
+)
+_JPEG_ALLOWANCE = 3  # times Pillow's limit, as a JPEG can be decoded at a reduced scale
+_END_OF_JPEG = b"\xff\xd9"
+# The markers that cannot stand among the pixels of a JPEG, and those of a progressive one.
+_AFTER_SCAN = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")
+_AFTER_SCANS = re.compile(rb"\xff[^\0\xd0-\xd7\xff\xc4\xda\xdd]")
+_GREY_PNG = 0  # its colour type
+
+
+def _open(file: IO[bytes]) -> Image.Image:
+    """Read the header of an image. Each further step imports more of Pillow's plugins."""
+
+    def add_heif() -> None:
+        importlib.import_module("pillow_heif").register_heif_opener()
+
+    for add_plugins in (Image.preinit, Image.init, add_heif):
+        with contextlib.suppress(UnidentifiedImageError, ImportError):
+            add_plugins()
+            return Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+    raise ValueError(
+        "it is empty, damaged or in a format that skcl does not read (HEIC needs pillow-heif)"
+    )
+
+
+def pillow_reads(file: IO[bytes]) -> bool:
+    try:
+        _open(file)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return False
+    return True
+
+
+def read_with_pillow(file: IO[bytes], reading: Reading) -> Image.Image:
+    # Never by name: Pillow would map a raw TIFF with the size it has once turned upright.
+    image = _open(file)
+    check_size(*image.size)
+    with alone_if_large(*image.size):
+        return loaded_as_rgb(image, reading)
+
+
+def _whole_jpeg(file: IO[bytes], reading: Reading, enough: int | None) -> Image.Image:
+    image = JpegImagePlugin.JpegImageFile(file)  # Image.open would refuse 200 megapixels
+    check_size(*image.size, allowance=_JPEG_ALLOWANCE)
+    with alone_if_large(*image.size):
+        if enough is not None:
+            image.draft(None, (enough, enough))
+        elif image.width * image.height > LARGE:
+            image.draft(None, (image.width // 4, image.height // 4))
+        check_size(*image.size)
+        return loaded_as_rgb(image, reading)
+
+
+def read_jpeg(file: IO[bytes], reading: Reading, enough: int | None) -> Image.Image:
+    """Also read one that lacks its end marker, as some phones' panoramas do.
+
+    The decoder makes up missing pixels from whatever follows. So if the file gives one image
+    whatever is put before the marker, it has all its pixels.
+    """
+    try:
+        return _whole_jpeg(file, reading, enough)
+    except OSError as error:
+        file.seek(0)
+        is_progressive = JpegImagePlugin.JpegImageFile(file).info.get("progressive")
+        scan_start = file.tell()
+        file.seek(0)
+        content = file.read()
+        end = (_AFTER_SCANS if is_progressive else _AFTER_SCAN).search(content, scan_start)
+        pixels = content[: end and end.start()]
+        one, other = (
+            _whole_jpeg(io.BytesIO(pixels + filler + _END_OF_JPEG), reading, enough)
+            for filler in (b"", b"\x55\xaa\x3c" * 4096)
+        )
+        if one.tobytes() != other.tobytes():
+            raise ValueError("it is truncated or damaged, and lacks some of its pixels") from error
+        return one
+
+
+def read_png(file: IO[bytes], reading: Reading) -> Image.Image:
+    """Pillow has only the top 8 bits of colours, and refuses a file with large notes in it."""
+    width, height, depth, colour_type = struct.unpack(">16xIIBB", file.read(26))
+    check_size(width, height)
+    has_deep_colours = depth == 16 and colour_type != _GREY_PNG
+    if not has_deep_colours or reading.takes_what_pillow_shows:
+        with contextlib.suppress(ValueError):
+            return read_with_pillow(file, reading)
+
+    from imagecodecs import png_decode
+
+    with alone_if_large(width, height):
+        file.seek(0)
+        raster = raster_of(np.atleast_3d(png_decode(file.read())), reading)
+        header = _open(file) if pillow_reads(file) else Image.Image()
+        profile = header.info.get("icc_profile") if raster.are_colours else None
+        return finished(as_eight_bits(raster, reading), reading, profile, orientation_of(header))
