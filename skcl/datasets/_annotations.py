@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 
 from skcl._core import Record, some_of
 from skcl.datasets._columns import LABEL_HEADERS, read_table
-from skcl.datasets._imageset import ImageSet, Item
+from skcl.datasets._imageset import Item
 from skcl.datasets._labels import SEVERAL, without_point
 from skcl.datasets._names import split_in
-from skcl.datasets._rows import LABEL_OPTION, NoLabels, Options, Row, collect_rows
+from skcl.datasets._rows import LABEL_OPTION, Listing, NoLabels, Options, Row
 from skcl.datasets._tables import Table, plain_header
 
 TOOLS = ("Label Studio's", "FiftyOne's", "COCO's", "CVAT's")  # how the kind of each export starts
@@ -48,7 +48,7 @@ def _counted_annotations(task: Record) -> list[Record]:
     return [annotation for annotation in made if annotation.get("ground_truth")] or made
 
 
-def read_label_studio(tasks: list[Record], path: Path, options: Options) -> ImageSet:
+def read_label_studio(path: Path, tasks: list[Record], options: Options) -> Listing:
     """Read the full JSON export. Each different answer of a task is a row; predictions are none."""
     made = [_counted_annotations(task) for task in tasks]
     answers = [list(map(_choices, annotations)) for annotations in made]
@@ -70,11 +70,11 @@ def read_label_studio(tasks: list[Record], path: Path, options: Options) -> Imag
         data = {k: v for k, v in task["data"].items() if plain_header(k) not in LABEL_HEADERS}
         objects += [(number, data | {"label": list(labels)}) for labels in chosen or [()]]
     table = Table.of_objects(path, objects, "task")
-    images = read_table(table, replace(options, label_column=options.label_column and "label"), "")
-    return replace(images, kind=f"Label Studio's JSON, with labels in {question!r}")
+    listing = read_table(table, replace(options, label_column=options.label_column and "label"), "")
+    return replace(listing, kind=f"Label Studio's JSON, with labels in {question!r}")
 
 
-def read_fiftyone(content: Record, path: Path, options: Options) -> ImageSet:
+def read_fiftyone(path: Path, content: Record, options: Options) -> Listing:
     """Read ``labels.json``, which maps the name of each image to a label or its number."""
     classes, rows = content.get("classes"), []
     for file, value in content["labels"].items():
@@ -87,10 +87,10 @@ def read_fiftyone(content: Record, path: Path, options: Options) -> ImageSet:
             numbered = {str(number): name for number, name in enumerate(classes)}
             labels = [str(v if v in classes and v in given else numbered[v]) for v in labels]
         rows.append(_row(path, f"image {file!r}", file, labels, options))
-    return collect_rows(rows, path, options, "FiftyOne's JSON")
+    return Listing(rows, "FiftyOne's JSON")
 
 
-def read_coco(content: Record, path: Path, options: Options) -> ImageSet:
+def read_coco(path: Path, content: Record, options: Options) -> Listing:
     """Read annotations that have a category and no region, as iNaturalist's have."""
     names, labels = {one["id"]: one["name"] for one in content["categories"]}, defaultdict(list)
     for annotation in content["annotations"] if options.labelled else ():
@@ -105,10 +105,10 @@ def read_coco(content: Record, path: Path, options: Options) -> ImageSet:
         _row(path, f"image {image['id']!r}", image["file_name"], labels[image["id"]], options)
         for image in content["images"]
     ]
-    return collect_rows(rows, path, options, "COCO's JSON")
+    return Listing(rows, "COCO's JSON")
 
 
-def read_cvat(path: Path, options: Options) -> ImageSet:
+def read_cvat(path: Path, _: None, options: Options) -> Listing:
     """Read the tags of "CVAT for images"."""
     try:
         top = ElementTree.parse(path).getroot()
@@ -128,4 +128,4 @@ def read_cvat(path: Path, options: Options) -> ImageSet:
         labels = [tag.get("label", "") for tag in image.findall("tag")]
         place, item = _row(path, f"image {file!r}", file, labels, options)
         rows.append((place, item._replace(split=split_in(subset))))
-    return collect_rows(rows, path, options, "CVAT's XML")
+    return Listing(rows, "CVAT's XML")

@@ -11,7 +11,7 @@ from skcl._core import some_of
 from skcl.datasets._imageset import plain_name
 from skcl.datasets._labels import without_point
 from skcl.datasets._tables import Table, find_header, plain_header
-from skcl.datasets._text import read_lines
+from skcl.datasets._text import TABLES, read_lines
 
 _LABEL = (
     *("label", "class", "classname", "name", "category", "labelname", "categoryname"),
@@ -97,7 +97,7 @@ def _table(path: Path, lines: list[str], content: object) -> Table | None:
         return _has_label(cells, below) and any(others)
 
     found = find_header(lines, has_two_fields)
-    if found is None and path.suffix.lower() in (".csv", ".tsv"):
+    if found is None and path.suffix.lower() in TABLES:
         first = next((i for i, line in enumerate(lines, 1) if line.strip()), 0)
         found = find_header(lines[: first + 1], _has_label)
         found = found if found and found[0] == first else None
@@ -125,7 +125,7 @@ def _is_heading(number: int, line: str, first: int) -> bool:
 
 def _listed(path: Path, lines: list[str]) -> list[Entry]:
     """Read a name on each line. A comma may be part of one, as in "tench, Tinca tinca"."""
-    if path.suffix.lower() in (".csv", ".tsv"):
+    if path.suffix.lower() in TABLES:
         return Table.without_header(path, lines).rows
     filled = (
         (n, line) for n, line in enumerate(lines, 1) if line.strip() and not _RULE.match(line)

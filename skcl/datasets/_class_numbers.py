@@ -15,7 +15,7 @@ from skcl.datasets._text import NotDecoded
 
 CLASS_FILE = re.compile(
     r"(classes|categories|synsets|class_?(names|ind|index|indices)|label_?names"
-    r"|(label|class)\w*map(ping)?)\.(csv|tsv|txt|json)",
+    r"|(label|class)\w*map(ping)?)\.(csv|tsv|xlsx|txt|json)",
     re.IGNORECASE,
 )
 

@@ -1,21 +1,33 @@
 """Which columns of a table have the paths, the labels and the rest, whatever its format."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 
 from skcl._core import some_of
-from skcl.datasets._imageset import ImageSet, Item
+from skcl.datasets._imageset import Item
 from skcl.datasets._labels import is_wrapped, one_label
+from skcl.datasets._locating import files_of
 from skcl.datasets._names import SPLITS, means_no_label, splits_among, words_of
 from skcl.datasets._one_hot import ROBOFLOW, flag, one_hot_labels
-from skcl.datasets._rows import LABEL_OPTION, PATH_OPTION, NoLabels, Options, collect_rows
+from skcl.datasets._rows import LABEL_OPTION, PATH_OPTION, Listing, NoLabels, Options
 from skcl.datasets._tables import Table, plain_header
 from skcl.datasets._walking import IMAGE_NAME
 
 # For each field, its headers from the most to the least preferred.
-PATH_HEADERS = ("path", "filepath", "imagepath", "file", "filename", "image", "imagename", "img")
+PATH_HEADERS = (
+    "path",
+    "filepath",
+    "imagepath",
+    "file",
+    "filename",
+    "image",
+    "imagename",
+    "img",
+    "imagefilename",
+    "imgfilename",
+)
 ID_HEADERS = ("imageid", "imgid", "idcode", "id")
 LABEL_HEADERS = ("label", "class", "classname", "category", "choice", "labels", "target")
 # Each of these counts only if it is the table's one candidate.
@@ -25,6 +37,7 @@ _CATEGORIES = ("categoryid", "categoryname", "categories")  # but not age_catego
 _SUBJECTS = ("species", "breed", "diagnosis", "tag", "tags")
 _FLAG = re.compile(f"is({'|'.join(SPLITS)})(?:img|image|set)?")
 _OTHER_SPLIT_HEADERS = ("set", "subset", "dataset", "partition", "phase", "tags")
+_NUMBERED_SPLITS = {"0": "train", "1": "val", "2": "test"}
 _NOT_LABELS = {
     *("predicted", "prediction", "pred", "guess", "confidence", "score", "probability", "prob"),
     *("caption", "text", "description", "prompt", "count", "date", "time", "at", "by", "source"),
@@ -90,18 +103,36 @@ def _with_label_words(table: Table, free: list[int]) -> list[int]:
     return [i for i in named if not means_no_label(table.titles[i])]
 
 
-def _only_candidate(table: Table, free: list[int], by_id: bool, guessing: bool) -> int | None:
+def _agreeing_with_folders(
+    table: Table, image: int, columns: list[int], options: Options
+) -> list[int]:
+    """Return those `columns` that have, in every row, the name of the image's folder."""
+    files = files_of([cells[image] for _, cells in table.rows], table.path, options)
+    folders = [os.path.basename(os.path.dirname(file)) for file in files]
+    return [i for i in columns if [cells[i] for _, cells in table.rows] == folders]
+
+
+def _only_candidate(table: Table, image: int, free: list[int], options: Options) -> int | None:
     """Return the column of labels under an unusual header, if there is no doubt."""
-    if named := _with_label_words(table, free):
+    guessing, by_id = options.guessing, table.names[image] in ID_HEADERS
+    named = _with_label_words(table, free)
+    if named:
         # Of "category_id" and "category_name", which say the same, the names are of more use.
         names = [i for i in named if not all(map(str.isdecimal, table.sample(i)))]
         pairs = {tuple(cells[i] for i in named) for _, cells in table.rows}
-        alike = all(len(set(values)) == len(pairs) for values in zip(*pairs, strict=True))
-        if not alike:
-            titles = some_of([table.titles[i] for i in named])
-            raise ValueError(f"{table.path} has labels in {titles}. Name one with {LABEL_OPTION}.")
-        return (names or named)[0]
-    if len(subjects := [i for i in free if table.names[i] in _SUBJECTS]) == 1:
+        if all(len(set(values)) == len(pairs) for values in zip(*pairs, strict=True)):
+            return (names or named)[0]
+        agreeing = _agreeing_with_folders(table, image, named, options) if options.found_in else []
+        if agreeing:
+            return agreeing[0]
+        titles = some_of([table.titles[i] for i in named])
+        raise ValueError(f"{table.path} has labels in {titles}. Name one with {LABEL_OPTION}.")
+    subjects = [
+        i
+        for i in free
+        if table.names[i] in _SUBJECTS or (table.names[i] == "y" and "x" not in table.names)
+    ]
+    if len(subjects) == 1:
         return subjects[0] if guessing or table.names[subjects[0]] != "tags" else None
     if len(free) == 1 and guessing:
         # As Kaggle's "id,breed". Beside paths, values that never come again may be ids.
@@ -125,7 +156,7 @@ def _label_reader(
         one_hot = options.guessing and len(_with_label_words(table, likely)) != 1
         if one_hot and (read := one_hot_labels(table, free)) is not None:
             return read, None
-        column = _only_candidate(table, likely, table.names[image] in ID_HEADERS, options.guessing)
+        column = _only_candidate(table, image, likely, options)
     if column is None:
         others = [i for i in others if table.names[i] not in ("guess", "guessconfidence")]
         titles = some_of([table.titles[i] for i in others], 10)
@@ -171,9 +202,10 @@ def label_at(table: Table, number: int, cell: str) -> str:
 
 
 def _split_column(table: Table) -> tuple[int | None, dict[str, str]]:
-    """Return the column, and the split that each of its cells stands for if it has only flags."""
+    """Return the column, and if it has flags or numbers the split that each stands for."""
     if (column := table.column(["split"])) is not None:
-        return column, {}
+        are_numbered = {cells[column] for _, cells in table.rows} == _NUMBERED_SPLITS.keys()
+        return column, _NUMBERED_SPLITS if are_numbered else {}
     for i, name in enumerate(table.names):
         cells = Counter(row[i] for _, row in table.rows)
         if name in LABEL_HEADERS or len(cells) > _MOST_SPLITS:
@@ -206,7 +238,7 @@ def _group_column(table: Table, options: Options) -> int | None:
     return column
 
 
-def read_table(table: Table, options: Options, form: str) -> ImageSet:
+def read_table(table: Table, options: Options, form: str) -> Listing:
     """Read a table that has a header. `form` says in words what kind of file it is from."""
     if not table.rows:
         raise NoLabels(f"There are no images in {table.path}.")
@@ -217,7 +249,7 @@ def read_table(table: Table, options: Options, form: str) -> ImageSet:
     if not options.labelled:
         found = zip(table.rows, splits, strict=True)
         rows = [(table.place(number), Item(cells[image], split=s)) for (number, cells), s in found]
-        return collect_rows(rows, table.path, options, f"{form} with {said[0]}")
+        return Listing(rows, f"{form} with {said[0]}")
     wanted = table.column([plain_header(options.group_by or "")]) if options.group_by else None
     label_of, title = _label_reader(table, image, {image, domain, split, wanted}, options)
     fields = {"domains": domain, "splits": split, "groups": _group_column(table, options)}
@@ -232,4 +264,4 @@ def read_table(table: Table, options: Options, form: str) -> ImageSet:
         rows.append((table.place(number), Item(cells[image], label, its_domain, its_split, group)))
     kind, tags = f"{form} with {', '.join(said)}", plain_header(title or "") == "tags"
     guessed = options.label_column is None and table.names[:3] == _PREDICTIONS
-    return replace(collect_rows(rows, table.path, options, kind, tags), guessed=guessed)
+    return Listing(rows, kind, has_tags=tags, guessed=guessed)

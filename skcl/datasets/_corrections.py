@@ -10,7 +10,7 @@ from skcl.datasets._columns import LABEL_HEADERS, PATH_HEADERS, label_at
 from skcl.datasets._imageset import listed_path, plain_name
 from skcl.datasets._rows import LABEL_OPTION
 from skcl.datasets._tables import Table, find_header, plain_header
-from skcl.datasets._text import read_lines
+from skcl.datasets._text import TABLES, read_lines
 
 _PATH = ("path", "filepath", "file", "filename", "image", *PATH_HEADERS)
 _NEW_LABEL = (
@@ -38,7 +38,7 @@ class Corrections(NamedTuple):
 
 
 def _lines(path: Path, encoding: str | None) -> list[str]:
-    if path.suffix.lower() in (".parquet", ".xlsx"):
+    if path.suffix.lower() == ".parquet":
         raise ValueError(f"{path} is not CSV or text. Save it as CSV, with a column path or id.")
     return read_lines(path, encoding)
 
@@ -132,7 +132,7 @@ def read_image_list(path: Path, encoding: str | None = None) -> dict[str, str]:
     if (table := _table_of_images(path, lines, 1)) is not None:
         columns = [i for i in (table.column(["id"]), table.column(_PATH)) if i is not None]
         written = [next((row[i] for i in columns if row[i]), "") for _, row in table.rows]
-    elif path.suffix.lower() in (".csv", ".tsv"):
+    elif path.suffix.lower() in TABLES:
         written = [cells[0] for _, cells in Table.without_header(path, lines).rows]
     else:  # a comma may be part of a name, and Windows copies a path in quotes
         written = [line.strip().strip('"') for line in lines]

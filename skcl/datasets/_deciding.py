@@ -10,15 +10,17 @@ from pathlib import Path
 
 from skcl._core import some_of
 from skcl.datasets._annotations import TOOLS
+from skcl.datasets._archives import refuse_packed_images
 from skcl.datasets._finding import Findings, find_label_files, ids_of, is_named_for_labels
 from skcl.datasets._folders import FOLDERS_OF, read_folder
+from skcl.datasets._formats import read_label_file
 from skcl.datasets._held_out import refuse_unread_splits, with_held_out
 from skcl.datasets._imageset import ImageSet, Item, image_set, items_of
 from skcl.datasets._joining import joined
 from skcl.datasets._labels import labelled_only, no_label_marks, with_whole_numbers
 from skcl.datasets._names import are_batches
-from skcl.datasets._parquet import read_parquet
 from skcl.datasets._rows import Options
+from skcl.datasets._shards import are_shards, read_shards
 from skcl.datasets._sidecars import contradiction, not_read
 from skcl.datasets._splitfiles import read_split_files
 from skcl.datasets._tables import plain_header
@@ -123,7 +125,10 @@ def _by_folders(folders: ImageSet, found: Findings, options: Options) -> ImageSe
     """Return the folders' reading, where no label file was found."""
     if found.sidecars:
         advice = not_read(found.sidecars[0])
-        if problem := contradiction(found.sidecars, _labelled(folders, options)):
+        problem = contradiction(found.sidecars, _labelled(folders, options))
+        if are_shards(folders, len(found.sidecars)):
+            problem = "The folders look like WebDataset shards, and have no labels in .cls files."
+        if problem:
             raise ValueError(f"{problem} {advice}{_way_to_folders(folders)}")
         warnings.warn(advice, stacklevel=2)
     return folders
@@ -162,25 +167,28 @@ def _decided(root: Path, files: list[Parts], notes: list[Parts], options: Option
     return images
 
 
-def _without_labels(root: Path, options: Options) -> ImageSet:
-    images, notes = find_files(root)
+def _without_labels(
+    root: Path, images: list[Parts], notes: list[Parts], options: Options
+) -> ImageSet:
     tables = [root.joinpath(*parts) for parts in notes if parts[-1].lower().endswith(".parquet")]
     if tables and not images:
-        return ImageSet.concatenate([read_parquet(file, options) for file in tables])
+        return ImageSet.concatenate([read_label_file(file, options) for file in tables])
     items = (Item(str(root.joinpath(*parts))) for parts in images)
     return replace(image_set(items, root), kind="a folder of images")
 
 
 def read_source_folder(root: Path, layout: str, options: Options) -> ImageSet:
     """Read a folder by its `layout` if one is given, else by its label files, else by its names."""
-    if not options.labelled:
-        return _without_labels(root, options)
-    if layout == "auto" and (images := read_split_files(root)) is not None:
+    images = read_split_files(root) if options.labelled and layout == "auto" else None
+    if images is not None:
         return images
     files, notes = find_files(root)
+    refuse_packed_images(root, files, notes, options.labelled)
+    if not options.labelled:
+        return _without_labels(root, files, notes, options)
     options = replace(options, found_in=root)
     if layout == "auto":
-        images = _decided(root, files, notes, options)
+        images = read_shards(root, files, notes, options) or _decided(root, files, notes, options)
     else:
         images = read_folder(root, files, layout)
         found = find_label_files(root, files, notes, options, splits_only=True)

@@ -8,11 +8,13 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from skcl.datasets._class_numbers import CLASS_FILE
+from skcl.datasets._formats import SUFFIXES, read_label_file
 from skcl.datasets._held_out import (
     CUB_IMAGES,
     CUB_SPLIT,
@@ -23,13 +25,12 @@ from skcl.datasets._held_out import (
     split_named_by,
 )
 from skcl.datasets._imageset import ImageSet
-from skcl.datasets._label_files import SUFFIXES, read_label_file
 from skcl.datasets._names import SPLITS, split_in, splits_among, words_of
 from skcl.datasets._rows import NoLabels, Options
-from skcl.datasets._text import NotDecoded, read_text
+from skcl.datasets._text import TABLES, NotDecoded, read_text
 from skcl.datasets._walking import IMAGE_SUFFIX, Parts
 
-_TEXT = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xml", ".yaml", ".yml")
+_TEXT = (*TABLES, ".txt", ".json", ".jsonl", ".ndjson", ".xml", ".yaml", ".yml")
 _ARRAYS = (".mat", ".npy", ".pkl", ".h5")  # as likely to be somebody's features
 _EXAMPLE = re.compile(r"submission|sample.?solution", re.IGNORECASE)  # of a competition's answer
 _GUESSES = {"prediction", "predictions", "pred", "preds", "predicted", "result", "results"}
@@ -70,7 +71,7 @@ def _signs(file: Path, ids: set[str], options: Options) -> _Signs:
         # A file in another encoding still shows its ASCII, in UTF-16 with NULs between.
         text = read_text(file, options.encoding, errors="replace").replace("\0", "")
     except (ValueError, OSError):
-        return _Signs(suffix in (".csv", ".tsv"), speaks_of_labels=True)
+        return _Signs(suffix in TABLES, speaks_of_labels=True)
     text, n_images = re.subn(rf"(?<=\S){IMAGE_SUFFIX}\b", "", text, flags=re.IGNORECASE)
     found = ids.intersection(re.findall(r"[\w.-]+", text))
     if suffix == ".txt":  # its small numbers may be anything
@@ -108,6 +109,13 @@ def _candidates(root: Path, ids: set[str], notes: Sequence[Parts]) -> tuple[list
     return files, sidecars
 
 
+def _without_other_label_sets(files: list[Path], options: Options) -> list[Path]:
+    """Lists have no header, so ``--label-column variant`` chooses among them by their names."""
+    lists = [file for file in files if file.suffix == ".txt"]
+    chosen = [file for file in lists if (options.label_column or "").lower() in words_of(file.stem)]
+    return [file for file in files if file not in lists or file in chosen] if chosen else files
+
+
 def _is_of_guesses(file: Path) -> bool:
     return not _GUESSES.isdisjoint(words_of(file.stem))
 
@@ -141,7 +149,7 @@ def _look_at(file: Path, ids: set[str], options: Options, found: Findings) -> No
         return
     if _is_about_splits(file, signs):
         found.about_splits.append(file)
-    if not (signs.lists_images or named or split or file.suffix.lower() in (".csv", ".tsv")):
+    if not (signs.lists_images or named or split or file.suffix.lower() in TABLES):
         return
     options = replace(options, guessing=named or bool(split))
     try:
@@ -169,15 +177,28 @@ def _look_at(file: Path, ids: set[str], options: Options, found: Findings) -> No
             found.needed.append(file)
 
 
-def _twin_lists(found: Findings, n_images: int, options: Options) -> dict[Path, ImageSet]:
+def _read_twin_lists(
+    files: list[Path], found: Findings, ids: set[str], n_images: int, options: Options
+) -> None:
     """Read ``x-test.txt`` beside ``x-train.txt``, unless they are short, like lists of errors."""
-    files = [file for file in found.unused if file.suffix == ".txt" and not _is_of_guesses(file)]
+    unread = (file for file in files if file not in found.read and file not in found.held_out)
+    files = [file for file in unread if file.suffix == ".txt" and not _is_of_guesses(file)]
     splits, lists = splits_among({file.stem for file in [*files, *found.held_out]}), {}
     for file in files:
-        if file.stem in splits and (listed := read_splits(file, splits[file.stem], options)):
+        listed = read_splits(file, splits[file.stem], options) if file.stem in splits else None
+        if listed:
             lists[file] = listed
     paths = {path for listed in (found.held_out | lists).values() for path in listed.paths}
-    return lists if 2 * len(paths) > n_images else {}
+    if 2 * len(paths) <= n_images:
+        return
+    has_labels = bool(found.read)
+    for file, listed in lists.items():
+        found.held_out[file] = listed
+        if not has_labels:
+            with suppress(ValueError):
+                found.read[file] = _labels_in(file, ids, options)
+                del found.held_out[file]
+                found.unused.pop(file, None)
 
 
 def _look_for_splits(file: Path, ids: set[str], options: Options, found: Findings) -> None:
@@ -202,7 +223,7 @@ def find_label_files(
     """Read each of the `notes` below `root` that is about its `images`, or holds its own."""
     ids = ids_of(images)
     files, sidecars = _candidates(root, ids, notes)
-    found = Findings(sidecars=sidecars)
+    files, found = _without_other_label_sets(files, options), Findings(sidecars=sidecars)
     for file in [f for f in files if f.name == CUB_SPLIT and f.with_name(CUB_IMAGES) in files]:
         if listed := read_cub_split(file, root, images, options):
             found.held_out[file] = listed
@@ -210,5 +231,8 @@ def find_label_files(
     look_at = _look_for_splits if splits_only else _look_at
     for file in sorted(files, key=lambda f: not is_named_for_labels(f)):
         look_at(file, ids, options, found)
-    found.held_out = first_fold(found.held_out | _twin_lists(found, len(images), options))
+    _read_twin_lists(files, found, ids, len(images), options)
+    counting = first_fold(found.held_out | found.read)
+    found.read = {file: listed for file, listed in found.read.items() if file in counting}
+    found.held_out = {file: listed for file, listed in found.held_out.items() if file in counting}
     return found

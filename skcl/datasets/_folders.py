@@ -2,8 +2,9 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, groupby, starmap
 from pathlib import Path
 
 from skcl._core import some_of
@@ -198,12 +199,14 @@ def read_folder(root: Path, files: Sequence[Parts], layout: str, marks: bool = T
         folders = [folder for folder in folders if folder not in masks]
         layouts = _guess_layouts(root, folders) if folders else {}
 
-    def item(parts: Parts) -> Item:
-        folder, path = parts[:-1], str(root.joinpath(*parts))
-        if folder not in layouts:
-            return Item(path, next(filter(means_no_label, folder), "") if marks else "")
-        names = dict(zip(layouts[folder], folder, strict=False))
-        return Item(path, names["class"], names.get("domain", ""), splits[folder])
+    def items_in(folder: Parts, inside: Iterable[Parts]) -> Iterator[Item]:
+        if folder in layouts:
+            names = dict(zip(layouts[folder], folder, strict=False))
+            facts = names["class"], names.get("domain", ""), splits[folder]
+        else:
+            facts = next(filter(means_no_label, folder), "") if marks else "", "", ""
+        start = str(root.joinpath(*folder, "_")).removesuffix("_")
+        return (Item(start + parts[-1], *facts) for parts in inside)
 
     if "..." in layout and "split" not in layout:  # what it skips may be a test split
         tree = Tree(folders)
@@ -217,4 +220,5 @@ def read_folder(root: Path, files: Sequence[Parts], layout: str, marks: bool = T
         _warn_of_shared_names(root, layouts)
     found = sorted({"/".join(levels) for levels in layouts.values()})
     kind = f"{FOLDERS_OF}{' and '.join(found) if layout == 'auto' else layout}"
-    return replace(image_set(map(item, files), root), kind=kind)
+    items = chain.from_iterable(starmap(items_in, groupby(files, lambda parts: parts[:-1])))
+    return replace(image_set(items, root), kind=kind)

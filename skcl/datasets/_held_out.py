@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from skcl._core import some_of
+from skcl.datasets._formats import read_label_file
 from skcl.datasets._imageset import ImageSet, Item, image_set, plain_name
-from skcl.datasets._label_files import read_label_file
 from skcl.datasets._names import SPLITS, split_in, splits_among, words_of
 from skcl.datasets._rows import Options
 from skcl.datasets._text import NotDecoded, read_lines
@@ -88,9 +88,15 @@ def first_fold(lists: dict[Path, ImageSet]) -> dict[Path, ImageSet]:
         numbered[tuple(map(int, numbers))].append(file)
     folds, train, held_out = [], set(), set()
     for _, files in sorted(numbered.items()):
-        images = ImageSet.concatenate([lists[file] for file in files])
+        parts = (
+            lists[file]
+            if any(lists[file].splits)
+            else lists[file].assign(split=split_in(file.stem))
+            for file in files
+        )
+        images = ImageSet.concatenate(list(parts))
         for_training = images.splits == "train"
-        if for_training.any() and not for_training.all():
+        if for_training.any() and not for_training.all() and all(images.splits):
             folds.append(files)
             train.update(images.paths[for_training])
             held_out.update(images.paths[~for_training])

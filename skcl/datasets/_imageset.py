@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -94,7 +95,7 @@ class ImageSet:
             )
         numbers = {name: n for part in parts for name, n in part.class_numbers.items()}
         kind = " and ".join(kinds)
-        source = " and ".join(part.source for part in parts)
+        source = " and ".join(part.source for part in parts if part.source)
         return cls(paths, labels, domains, splits, skipped, kind, guessed, groups, numbers, source)
 
     def assign(self, *, domain: str | None = None, split: str | None = None) -> "ImageSet":
@@ -113,12 +114,14 @@ def plain_name(name: str) -> str:
 
 def image_set(items: Iterable[Item], source: object) -> ImageSet:
     """Collect `items`, with their names in plain form."""
-    rows = [(path, *map(plain_name, names)) for path, *names in items]
+    rows = list(items)
     if not rows:
         raise ValueError(f"There are no images in {source}.")
-    columns = (text_array(column, str(source)) for column in zip(*rows, strict=True))
-    paths, labels, domains, splits, groups = columns
-    return ImageSet(paths, labels, domains, splits, groups=groups if any(groups) else None)
+    files, *names = zip(*rows, strict=True)
+    plain = cache(plain_name)
+    columns = [files, *(list(map(plain, column)) for column in names)]
+    paths, labels, domains, splits, groups = (text_array(cells, str(source)) for cells in columns)
+    return ImageSet(paths, labels, domains, splits, groups=groups if any(names[-1]) else None)
 
 
 def items_of(images: ImageSet) -> Iterator[Item]:

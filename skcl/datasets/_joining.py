@@ -11,7 +11,7 @@ from skcl.datasets._folders import Tree
 from skcl.datasets._imageset import ImageSet, Item, image_set, items_of
 from skcl.datasets._labels import no_label_marks
 from skcl.datasets._names import split_in, splits_among
-from skcl.datasets._rows import Options
+from skcl.datasets._rows import LABEL_OPTION, Options
 from skcl.datasets._walking import Parts
 
 
@@ -48,7 +48,8 @@ def joined(
             if len(set(labels)) > 1:
                 raise ValueError(
                     f"{other} and {file} give {item.path} the labels {some_of(labels)}. Give the "
-                    "one of them that is right."
+                    "one of them that is right, or for a set of lists a word of their names as "
+                    f"{LABEL_OPTION}."
                 )
             split = max(items[at].split, item.split, key=("", "train", "val", "test").index)
             items[at] = items[at]._replace(label=(labels or [""])[0], split=split)

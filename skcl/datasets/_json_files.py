@@ -1,17 +1,17 @@
-"""JSON: a list of objects, one object a line, or what a known tool writes."""
+"""JSON, and telling apart the shapes that label files have in it."""
 
+import io
 import json
+from itertools import chain
 from pathlib import Path
+from typing import Any, cast
 
 from skcl._core import Record
-from skcl.datasets._annotations import read_coco, read_fiftyone, read_label_studio
 from skcl.datasets._columns import read_table
-from skcl.datasets._imageset import ImageSet
 from skcl.datasets._names import SPLITS
-from skcl.datasets._rows import NoLabels, Options
-from skcl.datasets._splitfiles import load_coop_split
+from skcl.datasets._rows import Listing, Options
 from skcl.datasets._tables import Table
-from skcl.datasets._text import read_lines, read_text
+from skcl.datasets._text import read_text
 from skcl.datasets._walking import IMAGE_NAME
 
 
@@ -28,10 +28,13 @@ def _object(pairs: list[tuple[str, object]]) -> Record:
     return content
 
 
-def read_json_lines(path: Path, options: Options) -> ImageSet:
-    """Read objects that have the keys of a manifest's columns, as in ``metadata.jsonl``."""
-    objects = []
-    for number, line in enumerate(read_lines(path, options.encoding), 1):
+class _Lines(list[tuple[int, Record]]):
+    """The objects of a file that has one on each line, with the lines' numbers."""
+
+
+def _objects_by_line(path: Path, text: str) -> _Lines:
+    objects = _Lines()
+    for number, line in enumerate(io.StringIO(text, newline=""), 1):
         if not line.strip():
             continue
         try:
@@ -40,63 +43,90 @@ def read_json_lines(path: Path, options: Options) -> ImageSet:
             raise ValueError(f"{path}, line {number}: {error}.") from error
         except (ValueError, AttributeError, RecursionError) as error:
             raise ValueError(f"{path}, line {number}: expected one JSON object.") from error
-    return read_table(Table.of_objects(path, objects, "line"), options, "JSON lines")
+    return objects
 
 
-def _are_objects(value: object) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
-
-
-def _are_classes_with_paths(content: Record) -> bool:
-    """As in Food-101, where each class has the paths in its own folder."""
-    return len(content) > 1 and all(
-        isinstance(paths, list) and all(str(path).startswith(f"{name}/") for path in paths)
-        for name, paths in content.items()
-    )
-
-
-def _read_content(content: object, path: Path, options: Options) -> ImageSet | None:
-    if isinstance(content, dict):
-        if content and content.keys() <= SPLITS.keys():
-            listed = [(split, one) for split, some in content.items() for one in some]
-            if not all(isinstance(one, str) for _, one in listed):
-                return load_coop_split(path, root=options.root, encoding=options.encoding)
-            content = {"all": [{"path": file, "split": split} for split, file in listed]}
-        if {"images", "annotations", "categories"} <= content.keys():
-            return read_coco(content, path, options)
-        if isinstance(content.get("labels"), dict):
-            return read_fiftyone(content, path, options)
-        if content and options.guessing and all(map(IMAGE_NAME.fullmatch, content)):
-            content = [{"path": file, "label": label} for file, label in content.items()]
-        elif options.guessing and _are_classes_with_paths(content):
-            content = [{"path": f, "label": label} for label, some in content.items() for f in some]
-        elif len(content) == 1:  # as FiftyOne's {"samples": [...]}
-            (content,) = content.values()
-    if not isinstance(content, list) or not _are_objects(content):
-        return None
-    if all(isinstance(task.get("data"), dict) for task in content):
-        return read_label_studio(content, path, options)
-    return read_table(Table.of_objects(path, list(enumerate(content, 1)), "entry"), options, "JSON")
-
-
-def read_json(path: Path, options: Options) -> ImageSet:
-    text = read_text(path, options.encoding)
+def parse_json(path: Path, encoding: str | None) -> Any:
+    """Return the content, which for a lone list such as ``{"samples": [...]}`` is that list."""
+    text = read_text(path, encoding)
+    if path.suffix.lower() != ".json":
+        return _objects_by_line(path, text)
     try:
         content = json.loads(text, object_pairs_hook=_object)
     except _KeyTwice as error:
         raise ValueError(f"In {path}, {error}.") from error
     except (ValueError, RecursionError) as error:
         if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
-            return read_json_lines(path, options)
+            return _objects_by_line(path, text)
         raise ValueError(f"{path} is not valid JSON: {error}.") from error
-    try:
-        images = _read_content(content, path, options)
-    except (KeyError, IndexError, TypeError, AttributeError) as error:
-        problem = f"an entry has a form that its tool does not write ({error!r})"
-        raise ValueError(f"In {path}, {problem}.") from error
-    if images is None:
-        raise NoLabels(
-            f"{path} is not a list of objects with a path and a label, a CoOp split, or an export "
-            "of Label Studio, FiftyOne or COCO. Write the labels as a CSV file: path,label."
+    values = list(content.values()) if isinstance(content, dict) else []
+    return (
+        values[0]
+        if len(values) == 1 and are_objects(values[0]) and not is_by_split(content)
+        else content
+    )
+
+
+def are_objects(content: object) -> bool:
+    if isinstance(content, _Lines):
+        return True
+    return isinstance(content, list) and bool(content) and all(isinstance(v, dict) for v in content)
+
+
+def read_objects(path: Path, objects: list[Any], options: Options) -> Listing:
+    """Read objects that have the keys of a manifest's columns."""
+    if isinstance(objects, _Lines):
+        return read_table(Table.of_objects(path, objects, "line"), options, "JSON lines")
+    return read_table(Table.of_objects(path, list(enumerate(objects, 1)), "entry"), options, "JSON")
+
+
+def are_tasks(content: object) -> bool:
+    """As Label Studio exports them."""
+    is_list = type(content) is list and are_objects(content)
+    return is_list and all(isinstance(task.get("data"), dict) for task in cast(list, content))
+
+
+def is_coco(content: object) -> bool:
+    return isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys()
+
+
+def is_fiftyone(content: object) -> bool:
+    return isinstance(content, dict) and isinstance(content.get("labels"), dict)
+
+
+def is_by_split(content: object) -> bool:
+    return isinstance(content, dict) and bool(content) and content.keys() <= SPLITS.keys()
+
+
+def are_paths_by_split(content: Any) -> bool:
+    return is_by_split(content) and all(isinstance(one, str) for one in chain(*content.values()))
+
+
+def read_paths_by_split(path: Path, content: Record, options: Options) -> Listing:
+    objects = [{"path": file, "split": split} for split, files in content.items() for file in files]
+    return read_objects(path, objects, options)
+
+
+def are_labels_by_path(content: object) -> bool:
+    return isinstance(content, dict) and bool(content) and all(map(IMAGE_NAME.fullmatch, content))
+
+
+def read_labels_by_path(path: Path, content: Record, options: Options) -> Listing:
+    return read_objects(path, [{"path": k, "label": v} for k, v in content.items()], options)
+
+
+def are_paths_by_label(content: object) -> bool:
+    """As in Food-101, where each class has the paths in its own folder."""
+    return (
+        isinstance(content, dict)
+        and len(content) > 1
+        and all(
+            isinstance(paths, list) and all(str(path).startswith(f"{name}/") for path in paths)
+            for name, paths in content.items()
         )
-    return images
+    )
+
+
+def read_paths_by_label(path: Path, content: Record, options: Options) -> Listing:
+    objects = [{"path": file, "label": label} for label, files in content.items() for file in files]
+    return read_objects(path, objects, options)

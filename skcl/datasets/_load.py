@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from skcl._core import map_in_threads, some_of
-from skcl._images import read_rgb
+from skcl._images import starts_like_image, why_unreadable
 from skcl.datasets._class_numbers import with_class_names
 from skcl.datasets._deciding import read_source_folder
 from skcl.datasets._folders import Tree
+from skcl.datasets._formats import SUFFIXES, read_label_file
 from skcl.datasets._imageset import ImageSet, Item, image_set
-from skcl.datasets._label_files import read_label_file
 from skcl.datasets._labels import labelled_only, warn_of_disagreement
 from skcl.datasets._rows import Options
-from skcl.datasets._walking import IMAGE_NAME
+from skcl.datasets._walking import ARCHIVE_NAME, IMAGE_NAME
 
 
 def _is_model(path: Path) -> bool:
@@ -47,7 +47,11 @@ def _read_file(source: Path, options: Options) -> ImageSet:
             f"{source} is a model, not images. To test it, use skcl score MODEL [SOURCE]; to add "
             "it to another, skcl merge. Other commands take MODEL first, and then the images."
         )
-    if IMAGE_NAME.fullmatch(source.name):
+    if ARCHIVE_NAME.fullmatch(source.name):
+        raise ValueError(f"{source} is an archive. Unpack it, and give the folder.")
+    if IMAGE_NAME.fullmatch(source.name) or (
+        source.suffix.lower() not in SUFFIXES and starts_like_image(source)
+    ):
         if options.labelled:
             raise ValueError(
                 f"{source} has no label. Give a folder of class folders or a manifest, or for skcl "
@@ -76,16 +80,6 @@ def _with_groups(images: ImageSet, column: str, source: object) -> ImageSet:
     return replace(images, groups=groups)
 
 
-def _problem(path: str) -> str | None:
-    if not os.path.isfile(path):
-        return f"There is no file {path}."
-    try:
-        read_rgb(path)
-    except ValueError as error:
-        return str(error)
-    return None
-
-
 def load_images(
     source: str | os.PathLike[str],
     *,
@@ -107,10 +101,10 @@ def load_images(
     Parameters
     ----------
     source : path
-        A folder of class folders, which may be below domains and splits; a CSV, JSON or Parquet
-        file with a path and a label for each image; an export of Hugging Face, Kaggle, Roboflow,
-        Label Studio, FiftyOne or CVAT; what `load_coop_split` or `load_list_file` reads; or a
-        folder that has such files.
+        A folder of class folders, which may be below domains and splits; a CSV, Excel, JSON or
+        Parquet file with a path and a label for each image; an export of Hugging Face, Kaggle,
+        Roboflow, Label Studio, FiftyOne or CVAT; what `load_coop_split` or `load_list_file` reads;
+        or a folder that has such files.
     layout : str, default="auto"
         The meaning of each level of a folder, such as ``"domain/*/class"``, or ``".../class"`` for
         the last folder at any depth. With a layout, files give only splits, and no labels.
@@ -167,7 +161,7 @@ def load_images(
         if missing := [path for path in paths if not os.path.isfile(path)]:
             raise FileNotFoundError(f"{source} lists images that do not exist: {some_of(missing)}.")
         return images
-    problems = map_in_threads(_problem, paths)
+    problems = map_in_threads(why_unreadable, paths)
     if all(problems):
         raise ValueError(f"No image in {source} can be read. {problems[0]}")
     kept = images[np.array([problem is None for problem in problems])]

@@ -4,12 +4,14 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from urllib.parse import unquote
 
 from skcl._core import some_of
 from skcl.datasets._imageset import listed_path, plain_name
-from skcl.datasets._names import split_in
+from skcl.datasets._names import is_for_masks, split_in
+from skcl.datasets._rows import Options
 from skcl.datasets._walking import named_images
 
 _ADDRESS = re.compile(r".*/data/(?:upload/\d+/|local-files/\?d=)(.+)|\w\w+://[^/]*/([^?#]+).*")
@@ -31,10 +33,13 @@ def _spellings(written: str) -> list[str]:
 def _folders_by_name(root: Path) -> dict[str, dict[Path, list[str]]]:
     """Return, for each image's name with its suffix and without, the files in each folder."""
     found: dict[str, dict[Path, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for *folders, file in named_images(root):
-        folder, name = root.joinpath(*folders), plain_name(file)
-        for key in (name, os.path.splitext(name)[0]):
-            found[key][folder].append(file)
+    for folders, images in groupby(named_images(root), lambda parts: parts[:-1]):
+        folder = root.joinpath(*folders)
+        has_masks = is_for_masks(folder.name)  # which are named after their images
+        for *_, file in images:
+            name = plain_name(file)
+            for key in [name] if has_masks else [name, os.path.splitext(name)[0]]:
+                found[key][folder].append(file)
     return found
 
 
@@ -78,10 +83,13 @@ def _search(names: dict[str, str], root: Path, source: Path) -> dict[str, str]:
     return found
 
 
-def locate(written: Sequence[str], root: Path, source: Path) -> list[str]:
+def _locate(written: Sequence[str], root: Path, source: Path) -> list[str]:
     """Return the file for each cell. One that is not at `root` is searched for below it."""
     paths, lost = {}, {}
     for cell in written:
+        paths[cell] = os.path.join(root, cell)
+        if "\\" not in cell and os.path.isfile(paths[cell]):
+            continue
         names = _spellings(cell)
         tried = [listed_path(root, name) for name in names]
         if cell.startswith("/"):  # as Places365 writes a path from its own top
@@ -102,7 +110,7 @@ def locate(written: Sequence[str], root: Path, source: Path) -> list[str]:
     return [paths[cell] for cell in written]
 
 
-def without_prefix(written: Sequence[str], root: Path) -> list[str] | None:
+def _without_prefix(written: Sequence[str], root: Path) -> list[str] | None:
     """Return the files for paths from another place, such as ``/content/data/oak/1.jpg``.
 
     All lose the same start, and keep a folder: a bare name could be another image's.
@@ -113,3 +121,17 @@ def without_prefix(written: Sequence[str], root: Path) -> list[str] | None:
         if os.path.isfile(listed_path(root, paths[0].removeprefix(start))):
             return [listed_path(root, path.removeprefix(start)) for path in paths]
     return None
+
+
+def files_of(
+    written: Sequence[str], path: Path, options: Options, usual_folders: Sequence[Path] = ()
+) -> list[str]:
+    """Return the images that the label file `path` names, below the nearest folder that has any."""
+    usual = [folder for folder in usual_folders if os.path.isfile(listed_path(folder, written[0]))]
+    nearest: list[str] = []
+    for root in [options.root] if options.root else usual[:1] or options.folders_near(path):
+        files = _locate(written, root, path)
+        if any(map(os.path.isfile, files)):
+            return files
+        nearest = nearest or files
+    return _without_prefix(written, options.root or path.parent) or nearest

@@ -2,6 +2,8 @@
 
 import os
 import re
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from skcl.datasets._columns import (
@@ -16,15 +18,18 @@ from skcl.datasets._columns import (
     has_word,
     read_table,
 )
-from skcl.datasets._imageset import ImageSet, Item
+from skcl.datasets._imageset import Item
 from skcl.datasets._labels import SEVERAL
-from skcl.datasets._rows import PATH_OPTION, NoLabels, Options, collect_rows, files_of
+from skcl.datasets._locating import files_of
+from skcl.datasets._rows import PATH_OPTION, Listing, NoLabels, Options
 from skcl.datasets._tables import Table, find_header, plain_header
-from skcl.datasets._text import read_lines
 from skcl.datasets._walking import IMAGE_NAME, IMAGE_SUFFIX
 
 _ADD_HEADER = "add a header row such as path,label"
 _SPACE_AFTER_IMAGE = re.compile(rf"^([^,;|\t]*{IMAGE_SUFFIX}) +(?=[^\s,;|])", re.IGNORECASE)
+_SPACE_AFTER_ID = re.compile(r"^([^\s,;|]+) +")
+_NUMBERS = re.compile(r"-?\d+( +[-+.\deE]+)+")
+_FEW_ROWS = 20  # too few to tell whether numbers come again, as labels do
 
 
 def _has_image(cells: list[str]) -> bool:
@@ -81,13 +86,51 @@ def _label_column(table: Table, image: int, split: int | None) -> int:
     return label
 
 
-def _without_header(path: Path, lines: list[str], options: Options) -> ImageSet:
+def _is_an_image(name: str, path: Path, options: Options) -> bool:
+    return os.path.isfile(files_of([name], path, options)[0])
+
+
+def _list_as_table(path: Path, lines: list[str], options: Options) -> Table:
+    """Read lines in which a space, too, may stand between the image and the rest."""
+    if path.suffix.lower() == ".txt":
+        lines = [
+            "\n" if line.startswith("#") and not re.search(IMAGE_SUFFIX, line) else line
+            for line in lines
+        ]
+    first = next((line.strip() for line in lines if line.strip()), "")
+    starts_with_id = not re.search(IMAGE_SUFFIX, first, re.IGNORECASE) and _SPACE_AFTER_ID.match(
+        first
+    )
+    space = _SPACE_AFTER_IMAGE
+    if starts_with_id and not _is_an_image(first, path, options):  # whose name may have spaces
+        space = _SPACE_AFTER_ID
+    return Table.without_header(path, [space.sub("\\1\t", line) for line in lines])
+
+
+def _without_further_numbers(table: Table) -> Table:
+    """Keep the class number of rows such as ``oak_1 3 1 2``, if the others cannot be labels."""
+    written = [cells[-1] for _, cells in table.rows]
+    if table.width != 2 or not written or not all(map(_NUMBERS.fullmatch, written)):
+        return table
+    numbers = [cell.split() for cell in written]
+    are_ragged = len(set(map(len, numbers))) > 1
+    are_flags = set(chain(*numbers)) == {"0", "1"}
+    are_measures = len(numbers) > _FEW_ROWS and 2 * len({some[0] for some in numbers}) > len(
+        numbers
+    )
+    if are_ragged or are_flags or are_measures:
+        raise NoLabels(f"{table.path} has several numbers for each image; {_ADD_HEADER}.", True)
+    pairs = zip(table.rows, numbers, strict=True)
+    return replace(table, rows=[(line, [cells[0], some[0]]) for (line, cells), some in pairs])
+
+
+def _without_header(path: Path, lines: list[str], options: Options) -> Listing:
     if not options.guessing:
         raise NoLabels(f"{path} has no header row. If it has labels, give the file itself.")
-    table = Table.without_header(path, [_SPACE_AFTER_IMAGE.sub("\\1\t", line) for line in lines])
-    images, first = columns_of_images(table), table.sample(0)[:1]
-    if not images and first:
-        images = [0] * os.path.isfile(files_of(first, path, options)[0])
+    table = _list_as_table(path, lines, options)
+    images, first = columns_of_images(table), table.sample(0)
+    if not images and first and _is_an_image(first[0], path, options):
+        images = [0]
     if not images or options.path_column is not None:
         raise NoLabels(
             f"{path} has no header row with {'path and label' if options.labelled else 'path'} "
@@ -97,7 +140,8 @@ def _without_header(path: Path, lines: list[str], options: Options) -> ImageSet:
     image, kind = images[0], "a list without a header row"
     if not options.labelled:
         rows = [(table.place(number), Item(cells[image])) for number, cells in table.rows]
-        return collect_rows(rows, path, options, kind)
+        return Listing(rows, kind)
+    table = _without_further_numbers(table)
     splits = (i for i in range(table.width) if table.width > 2 and has_splits(table, i))
     split = next(splits, None)
     label = _label_column(table, image, split)
@@ -108,12 +152,11 @@ def _without_header(path: Path, lines: list[str], options: Options) -> ImageSet:
             (table.place(number), item if split is None else item._replace(split=cells[split]))
         )
     kind += f", with labels in column {label + 1} of {table.width}"
-    return collect_rows(rows, path, options, kind)
+    return Listing(rows, kind)
 
 
-def read_manifest(path: Path, options: Options) -> ImageSet:
+def read_manifest(path: Path, lines: list[str], options: Options) -> Listing:
     """Read a manifest. Every cell stays text."""
-    lines = read_lines(path, options.encoding)
     if (table := _with_header(path, lines, options)) is None:
         return _without_header(path, lines, options)
     if options.found_in is not None and "suggested" in table.names:

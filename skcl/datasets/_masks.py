@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from skcl._core import some_of
-from skcl.datasets._names import split_in, words_of
+from skcl.datasets._names import is_for_masks, split_in
 from skcl.datasets._walking import Parts
 
-_MASKS = {"masks", "segmentations", "segmentationclass", "segmentationobject", "groundtruth"}
 _IMAGES = {"images", "image", "imgs", "img", "jpegimages"}
 
 
@@ -21,7 +20,7 @@ def mask_folders(files: Sequence[Parts]) -> set[Parts]:
     """
     below, others = defaultdict[Parts, list[Parts]](list), list[Parts]()
     for folder in dict.fromkeys(parts[:-1] for parts in files):
-        at = next((i for i, name in enumerate(folder) if "".join(words_of(name)) in _MASKS), None)
+        at = next((i for i, name in enumerate(folder) if is_for_masks(name)), None)
         (others if at is None else below[folder[: at + 1]]).append(folder)
     if not below:
         return set()

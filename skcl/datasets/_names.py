@@ -25,6 +25,14 @@ _FILLERS = _CONTAINERS | {
     *("public", "private", "full", "final", "v", "x", "a", "b"),
     *("labels", "label", "list", "annotations", "instances", "metadata"),
 }
+_MASKS = {
+    "masks",
+    "trimaps",
+    "segmentations",
+    "segmentationclass",
+    "segmentationobject",
+    "groundtruth",
+}
 _NO_LABEL = re.compile(
     r"_?((un|not[ _-]?)labell?ed|no[ _-]?labels?)([ _-](images|data))?|#?n/a|nan|null",
     re.IGNORECASE,
@@ -57,6 +65,10 @@ def split_in(name: str) -> str:
 def is_container(name: str) -> bool:
     """Say whether a name tells what a folder holds, and not which class that is."""
     return name.lower() in _CONTAINERS
+
+
+def is_for_masks(name: str) -> bool:
+    return "".join(words_of(name)) in _MASKS
 
 
 def splits_among(names: Collection[str], may_be_classes: bool = True) -> dict[str, str]:

@@ -11,9 +11,8 @@ from typing import Any
 from skcl._core import Record, some_of
 from skcl._images import Picture
 from skcl.datasets._columns import PATH_HEADERS, read_table
-from skcl.datasets._imageset import ImageSet
 from skcl.datasets._names import split_in
-from skcl.datasets._rows import PATH_OPTION, Options
+from skcl.datasets._rows import PATH_OPTION, Listing, Options
 from skcl.datasets._tables import Table, plain_header
 from skcl.datasets._unpacked import folder_for, note_contents, write_copy
 
@@ -88,7 +87,7 @@ def _named(value: Any, names: list[str]) -> Any:
     return None if value < 0 else names[value]
 
 
-def read_parquet(path: Path, options: Options) -> ImageSet:
+def read_parquet(path: Path, _: None, options: Options) -> Listing:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError as error:
@@ -113,9 +112,11 @@ def read_parquet(path: Path, options: Options) -> ImageSet:
         if column in columns:
             columns[column] = [_named(value, names) for value in columns[column]]
     objects = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    shard = re.match(r"(.+)-\d{5}-of-\d{5}", path.name)  # the hub's name for a part of a split
     table = Table.of_objects(path, list(enumerate(objects, 1)), "row")
-    images = read_table(
+    listing = read_table(
         table, replace(options, path_column=image or options.path_column), "Parquet"
     )
-    shard = re.match(r"(.+)-\d{5}-of-\d{5}", path.name)  # the hub's name for a part of a split
-    return images.assign(split=split_in(shard[1])) if shard and not any(images.splits) else images
+    split = split_in(shard[1]) if shard else ""
+    rows = [(place, item._replace(split=item.split or split)) for place, item in listing.rows]
+    return replace(listing, rows=rows)

@@ -1,18 +1,20 @@
 """The split files that research data sets come with."""
 
-import json
 import os
 import re
-from collections.abc import Iterable
+from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from skcl._core import FilePath
-from skcl.datasets._imageset import ImageSet, Item, image_set, listed_path
-from skcl.datasets._locating import locate
+from skcl.datasets._collecting import collected
+from skcl.datasets._imageset import ImageSet, Item, listed_path
+from skcl.datasets._json_files import parse_json
 from skcl.datasets._names import SPLITS
-from skcl.datasets._text import read_lines, read_text
+from skcl.datasets._rows import Listing, Options
+from skcl.datasets._text import read_lines
 from skcl.datasets._walking import IMAGE_SUFFIX
 
 LIST_FILES = "lists of paths and class numbers"
@@ -30,8 +32,26 @@ _COOP_IMAGE_FOLDERS = (
 _SECOND_NUMBER = re.compile(rf"({IMAGE_SUFFIX}\s+-?\d+)\s+-?\d+\s*$", re.IGNORECASE)
 
 
-def _folder_with(file: str, folders: Iterable[Path]) -> Path | None:
-    return next((f for f in folders if os.path.isfile(listed_path(f, file))), None)
+def read_coop_split(path: Path, content: Any, options: Options) -> Listing:
+    entries: list[Any] = []
+    with suppress(KeyError, TypeError, AttributeError):
+        entries = [(*entry, SPLITS[split]) for split, some in content.items() for entry in some]
+    if not entries or any(tuple(map(type, entry)) != (str, int, str, str) for entry in entries):
+        raise ValueError(
+            f"{path} is not a CoOp split, which maps train, val and test to lists of "
+            "[path, number, class name]."
+        )
+    folders = [path.parent / name for name in _COOP_IMAGE_FOLDERS]
+    if options.root is None and not any(
+        os.path.isfile(listed_path(f, entries[0][0])) for f in folders
+    ):
+        raise FileNotFoundError(f"{entries[0][0]} is not beside {path}. Pass its folder as root.")
+    n_classes_named = Counter(name for _, name in {entry[1:3] for entry in entries})
+    domain, rows = path.absolute().parent.name, []
+    for file, number, name, split in entries:
+        label = name if n_classes_named[name] == 1 else f"{name} ({number})"
+        rows.append((f"image {file!r}", Item(file, label, domain, split)))
+    return Listing(rows, "a CoOp split", folders, may_join_labels=False)
 
 
 def load_coop_split(
@@ -57,85 +77,50 @@ def load_coop_split(
         Labelled by class name; two classes of one name get their numbers added. The domain is the
         name of the file's folder.
     """
-    path = Path(path)
-    try:
-        content = json.loads(read_text(path, encoding))
-        rows: list[Any] = [
-            (*row, SPLITS[split]) for split, listed in content.items() for row in listed
-        ]
-        if not rows or any(tuple(map(type, row)) != (str, int, str, str) for row in rows):
-            raise ValueError("an entry is missing or has another form")
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise ValueError(
-            f"{path} is not a CoOp split, which maps train, val and test to lists of "
-            f"[path, number, class name]: {error}."
-        ) from error
-    if root is None:
-        root = _folder_with(rows[0][0], (path.parent / name for name in _COOP_IMAGE_FOLDERS))
-        if root is None:
-            raise FileNotFoundError(f"{rows[0][0]} is not beside {path}. Pass its folder as root.")
-    numbers: dict[str, set[int]] = {}
-    for _, number, name, _ in rows:
-        numbers.setdefault(name, set()).add(number)
-    folder, domain = Path(root), path.absolute().parent.name
-    items = (
-        Item(
-            listed_path(folder, file),
-            name if len(numbers[name]) == 1 else f"{name} ({n})",
-            domain,
-            split,
-        )
-        for file, n, name, split in rows
-    )
-    return replace(image_set(items, path), kind="a CoOp split")
+    path, options = Path(path), Options(root=None if root is None else Path(root))
+    return collected(read_coop_split(path, parse_json(path, encoding), options), path, options)
 
 
 def _path_and_number(line: str) -> list[str]:
     return _SECOND_NUMBER.sub(r"\1", line).strip().rsplit(maxsplit=1)
 
 
-def is_list_file(path: Path, encoding: str | None) -> bool:
+def is_list_file(lines: list[str]) -> bool:
     """Say whether a text file starts with a path, a space and a number."""
-    first = next((line for line in read_lines(path, encoding) if line.strip()), "")
+    first = next((line for line in lines if line.strip()), "")
     *_, file, number = ["", "", *_path_and_number(first)]
+    if re.search(rf"{IMAGE_SUFFIX}\s", file, re.IGNORECASE):  # more than a number follows it
+        return False
     # A manifest's title may end in a number too, but has nothing of a path before it.
     return number.lstrip("-").isdecimal() and bool(re.search(r"[/\\.]\S*[^\s,;|]$", file[-300:]))
 
 
-def _label(file: str, number: str, domain: str) -> str:
-    """Return the label of one line, which no other line may change."""
-    parts = file.replace("\\", "/").split("/")
-    return parts[1] if len(parts) == 3 and parts[0] == domain else number
-
-
-def _listed(path: Path, root: Path | None, encoding: str | None) -> list[Item]:
-    lines, second_numbers = [], set()
-    for count, line in enumerate(read_lines(path, encoding), 1):
-        cells = _path_and_number(line)
-        if cells and not (len(cells) == 2 and re.fullmatch(r"-?[0-9]{1,18}", cells[1])):
-            raise ValueError(f"{path}, line {count}: expected a path and a class number.")
-        if cells:
-            lines.append(cells)
-            second_numbers.add(bool(_SECOND_NUMBER.search(line)))
-        if len(second_numbers) > 1:
-            raise ValueError(f"{path}, line {count}: some images have several labels, some one.")
-    if root is None:  # the lists lie beside the images, or in a folder such as splits/
-        folders = (path.parent, path.absolute().parent.parent)
-        root = (_folder_with(lines[0][0], folders) if lines else None) or path.parent
+def read_list_file(path: Path, lines: list[str], options: Options) -> Listing:
     domain, _, ending = path.stem.rpartition("_")
     split = SPLITS.get(ending.lower(), "")
     domain = domain if split else path.stem
-    items, numbers = [], dict[str, int]()
-    files = locate([file for file, _ in lines], root, path)
-    for (file, number), found in zip(lines, files, strict=True):
-        label = _label(file, str(int(number)), domain)
-        if numbers.setdefault(label, int(number)) != int(number):
+    rows, number_of_label, has_second_number = [], dict[str, int](), set()
+    for count, line in enumerate(lines, 1):
+        cells = _path_and_number(line)
+        if not cells:
+            continue
+        if len(cells) != 2 or not re.fullmatch(r"-?[0-9]{1,18}", cells[1]):
+            raise ValueError(f"{path}, line {count}: expected a path and a class number.")
+        has_second_number.add(bool(_SECOND_NUMBER.search(line)))
+        if len(has_second_number) > 1:
+            raise ValueError(f"{path}, line {count}: some images have several labels, some one.")
+        file, number = cells[0], int(cells[1])
+        parts = file.replace("\\", "/").split("/")
+        label = parts[1] if len(parts) == 3 and parts[0] == domain else str(number)
+        if number_of_label.setdefault(label, number) != number:
             raise ValueError(
                 f"In {path}, the folder {domain}/{label} has several class numbers. If folders are "
                 "not classes, rename the file, so that its name is not that of the top folder."
             )
-        items.append(Item(found, label, domain, split))
-    return items
+        rows.append((f"line {count}", Item(file, label, domain, split)))
+    # The lists lie beside the images, or in a folder such as splits/.
+    folders = path.parent, path.absolute().parent.parent
+    return Listing(rows, LIST_FILES, folders, may_join_labels=False)
 
 
 def load_list_file(
@@ -158,10 +143,14 @@ def load_list_file(
         Labelled by the number, as text. A path ``<domain>/<class>/<image>`` in that domain's file
         is labelled by its class's name.
     """
-    folder = None if root is None else Path(root)
-    items = [item for path in paths for item in _listed(Path(path), folder, encoding)]
-    images = image_set(items, ", ".join(map(str, paths)))
-    return replace(images, kind=LIST_FILES)
+    options, parts = Options(root=None if root is None else Path(root)), []
+    for path in map(Path, paths):
+        listing = read_list_file(path, read_lines(path, encoding), options)
+        if listing.rows:
+            parts.append(collected(listing, path, options))
+    if not parts:
+        raise ValueError(f"There are no images in {', '.join(map(str, paths))}.")
+    return ImageSet.concatenate(parts)
 
 
 def read_split_files(root: Path) -> ImageSet | None:

@@ -6,6 +6,10 @@ from pathlib import Path
 
 import webencodings
 
+from skcl.datasets._workbooks import read_workbook
+
+TABLES = (".csv", ".tsv", ".xlsx")
+
 _LARGEST_FILE = 1 << 30  # bytes
 _ADVICE = "Save it in UTF-8, or name its encoding with --encoding (encoding= in Python)."
 _USUAL = (
@@ -34,11 +38,16 @@ def _encoding_named(name: str) -> webencodings.Encoding:
 
 
 def read_text(path: Path, encoding: str | None = None, errors: str = "strict") -> str:
-    """Decode a file as its byte-order mark says, or else in `encoding`, or else as UTF-8."""
+    """Decode a file as its byte-order mark says, or else in `encoding`, or else as UTF-8.
+
+    A workbook gives its table as CSV.
+    """
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     if path.stat().st_size > _LARGEST_FILE:
         raise ValueError(f"{path} is past the limit of 1 GiB for a text file. Split it.")
+    if path.suffix.lower() == ".xlsx":
+        return read_workbook(path)
     encoding = encoding or "UTF-8"
     try:
         text, _ = webencodings.decode(path.read_bytes(), _encoding_named(encoding), errors)

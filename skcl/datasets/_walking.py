@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 from skcl._core import some_of
@@ -18,14 +19,18 @@ _LITTER = {
     *("#recycle", "#snapshot", "@eadir", "@recycle", "@recently-snapshot", "lost+found"),
     *("$recycle.bin", "recycler", "system volume information"),
 }
+_ARCHIVE = r".*\.(zip|tar|tar\.\w+|tgz|tbz2|txz|7z|rar)"
+ARCHIVE_NAME = re.compile(_ARCHIVE, re.IGNORECASE | re.DOTALL)
 _NOT_IMAGE = re.compile(
-    r"(readme|licen[cs]e)|.*\.(aae|arrow|csv|gz|h5|html|ini|ipynb|jsonl?|lock|log|mat|md|ndjson|np[yz]"
-    r"|numbers|ods|onnx|parquet|pkl|py|rst|skcl|tar|toml|tsv|txt|xlsx?|xml|xmp|ya?ml|zip)",
+    rf"readme|licen[cs]e|dicomdir|{_ARCHIVE}|.*\.(aae|arrow|cls|csv|h5|html|ini|ipynb|jsonl?|lock|log"
+    r"|mat|md|ndjson|np[yz]|numbers|ods|onnx|parquet|pkl|py|rst|skcl|toml|tsv|txt|xlsx?|xml|xmp|ya?ml)",
     re.IGNORECASE | re.DOTALL,
 )
+_ARRAY = re.compile(r".*\.(np[yz]|h5|mat)", re.IGNORECASE | re.DOTALL)
+_FEW_ARRAYS = 5  # in one folder are somebody's features or labels, and more may be images
 # Formats that may be unreadable are listed too, so that reading them fails by name.
 IMAGE_SUFFIX = (
-    r"\.(?:arw|avif|bmp|cr[23]|dng|gif|hei[cf]|jfif|jp2|jpe|jpe?g|jxl|nef|orf|p[bgp]m|png|psd|raf"
+    r"\.(?:arw|avif|bmp|cr[23]|dcm|dicom|dng|gif|hei[cf]|jfif|jp2|jpe|jpe?g|jxl|nef|orf|p[bgp]m|png|psd|raf"
     r"|rw2|svg|tga|tiff?|webp)"
 )
 IMAGE_NAME = re.compile(f".*{IMAGE_SUFFIX}", re.IGNORECASE | re.DOTALL)
@@ -84,12 +89,18 @@ def find_files(root: Path) -> tuple[list[Parts], list[Parts]]:
     """Return the images and the notes below `root`, and warn of files that are neither."""
     images, notes, others = [], [], []
     for parts in _files(root):
-        if _NOT_IMAGE.fullmatch(parts[-1]):
+        if IMAGE_NAME.fullmatch(parts[-1]):
+            images.append(parts)
+        elif _NOT_IMAGE.fullmatch(parts[-1]):
             notes.append(parts)
-        elif IMAGE_NAME.fullmatch(parts[-1]) or _looks_like_image(root.joinpath(*parts)):
+        elif _looks_like_image(root.joinpath(*parts)):
             images.append(parts)
         else:
             others.append(str(root.joinpath(*parts)))
+    arrays = [parts for parts in notes if _ARRAY.fullmatch(parts[-1])]
+    for _, in_folder in groupby(arrays, lambda parts: parts[:-1]):
+        paths = [str(root.joinpath(*parts)) for parts in in_folder]
+        others += paths if len(paths) > _FEW_ARRAYS else []
     if others:
         warnings.warn(f"Left out, as not images: {some_of(others)}.", stacklevel=4)
     return images, notes

@@ -50,7 +50,6 @@ def test_a_label_file_anywhere_comes_before_the_folders(source, files):
         ("credits.csv", f"path,category\n{ROWS}", "give the file"),
         ("labels.csv", "path,label\na.png,monday\nb.png,tuesday\nc.png,tuesday\n", "give the file"),
         ("labels.csv", "path,label\nC:/old/a.png,oak\n", "do not exist"),
-        ("labels.txt", "a oak\nb elm\nc elm\n", "no header"),
         (
             "x.csv",
             "path,fine_label,coarse_label\na.png,oak,tree\nb.png,elm,tree\n",

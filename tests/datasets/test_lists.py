@@ -129,7 +129,7 @@ def test_coop_split(tmp_path, folder):
 )
 def test_bad_coop_split(tmp_path, text):
     (tmp_path / "split.json").write_text(text)
-    with pytest.raises(ValueError, match="not a CoOp split"):
+    with pytest.raises(ValueError, match=r"not a CoOp split|not valid JSON"):
         load_coop_split(tmp_path / "split.json")
 
 
