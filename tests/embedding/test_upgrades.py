@@ -52,7 +52,7 @@ def test_version_1_hash_of_a_checkpoint_that_the_library_now_rearranges(tmp_path
     old.check(encoder, None, folder)
     with pytest.raises(ValueError, match="only by a hash"):
         replace(old, identity=_encoder.identity_of(digests[1:], encoder.settings)).check(
-            encoder, ""
+            encoder, None, ""
         )
 
 
@@ -79,11 +79,11 @@ def test_version_1_hash_of_a_clip_whose_size_was_written_another_way(clip):
     for size in (16, [16, 16]):
         settings = encoder.settings | {"size": size}
         Fingerprint(_encoder.identity_of(encoder.digests(), settings), None, Reading()).check(
-            encoder, None, clip
+            encoder, None, None, clip
         )
     other = _encoder.identity_of(encoder.digests(), encoder.settings | {"size": 32})
     with pytest.raises(ValueError, match="only by a hash"):
-        Fingerprint(other, None).check(encoder, None, clip)
+        Fingerprint(other, None, Reading()).check(encoder, None, clip)
 
 
 def test_ducts_offsets_follow_tensors_that_are_split_or_fused():
