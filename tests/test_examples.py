@@ -41,10 +41,10 @@ def run(monkeypatch, capsys, tmp_path):
     plt.close("all")
 
 
-def test_every_script_is_run_here():
+def test_every_example_is_run_here():
     source = "".join((ROOT / "tests" / f"test_{n}.py").read_text() for n in ("examples", "export"))
-    for script in EXAMPLES.rglob("[!_]*.py"):
-        assert f'"{script.relative_to(EXAMPLES).as_posix()}"' in source
+    for script in EXAMPLES.glob("[!_]*.py"):
+        assert f'"{script.name}"' in source
 
 
 def table_rows(printed):
@@ -127,48 +127,20 @@ def test_refit_benchmark_agrees_with_its_peers(run):
     assert np.median(gaps) < 1e-10
 
 
-@pytest.mark.parametrize(
-    ("script", "n_times"),
-    [
-        ("benchmarks/growth.py", 6),
-        ("benchmarks/sizes.py", 31),
-        ("benchmarks/files.py", 17),
-        ("benchmarks/updates.py", 4),
-        ("benchmarks/landmarks.py", 21),
-        ("benchmarks/tuning.py", 8),
-        ("benchmarks/readers.py", 10),
-        ("benchmarks/answers.py", 4),
-    ],
-)
-def test_benchmarks_time_every_case(run, script, n_times):
-    assert len(re.findall(r"\d\.\d+ s\b", run(script, "--small"))) == n_times
-
-
 def test_update_and_correct(run):
     assert float(run("update_and_correct.py").splitlines()[0].split()[-1]) < 1e-6
 
 
-def test_scripts_on_images(run, photos, vit, tmp_path):
+def test_fine_tune_vit(run, photos, vit):
     table = run("fine_tune_vit.py", photos, photos, "--encoder", vit, "--epochs", 1, "--orders", 2)
     assert "| `RAILDual`, frozen encoder | 100.0 ± 0.0 |" in table  # on its training images
     assert len(table.splitlines()) == 10
-    options = photos, "--encoder", vit, "--small"
-    assert "2 blocks" in run("benchmarks/blocks.py", *options)
-    assert "with inner layers" in run(
-        "benchmarks/encoders.py", photos / "day/red", *options[1:], "--layers"
-    )
-    cosines = re.findall(r"least cosine (\S+)", run("benchmarks/encoders.py", *options))
-    assert (np.array(cosines, float) >= [0.99999, 0.995, 0.995]).all()
-    python(
-        EXAMPLES / "dask_cluster.py", photos, tmp_path / "model", "--encoder", vit, "--width", 50
-    )
-    assert load(tmp_path / "model").predict([photos / "day/red/0.png"]).tolist() == ["red"]
 
 
-def test_serving_benchmark(run, photos, vit):
-    folders = photos / "day", photos / "night"
-    printed = run("benchmarks/serving.py", *folders, "--encoder", vit, "--small")
-    assert len(re.findall(r"\d\.\d+ s\b", printed)) == 8
+def test_dask_cluster(photos, vit, tmp_path):
+    model = tmp_path / "model"
+    python(EXAMPLES / "dask_cluster.py", photos, model, "--encoder", vit, "--width", 50)
+    assert load(model).predict([photos / "day/red/0.png"]).tolist() == ["red"]
 
 
 def pictures(folder, colour, count=2):

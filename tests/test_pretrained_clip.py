@@ -83,7 +83,9 @@ def test_both_towers_and_the_command(data, sample, reference, capsys, subtests):
         right = np.where(gated[:, None], zero_shot, fused).argmax(axis=1) == y
         tests = [(images.splits == "test") & (images.domains == d) for d in ("dtd", "eurosat")]
         expected.append([right[rows].mean() for rows in tests])
-    np.testing.assert_allclose(evaluate(data, sample, capsys)["scores"], expected)
+    np.testing.assert_allclose(
+        evaluate(data, sample, capsys, "--method", "dual")["scores"], expected
+    )
 
 
 @pytest.mark.skipif(
@@ -95,7 +97,7 @@ def test_the_figures_on_all_the_images(data, capsys):
     options = data, data / "xtail_mini", capsys, "--cache-dir", os.environ["SKCL_TEST_CACHE"]
     plain, auto = (
         100 * np.array([result[name] for name in ("transfer", "average", "last")])
-        for result in (evaluate(*options), evaluate(*options, "--method", "auto"))
+        for result in (evaluate(*options, "--method", "dual"), evaluate(*options))
     )
     assert plain == pytest.approx([56.01, 73.68, 88.17], abs=0.1)
     assert (auto - plain >= [2, 2.5, 3]).all()

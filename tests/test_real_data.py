@@ -10,24 +10,28 @@ from skcl.embedding import ViTEmbedder
 from skcl.inspection import drift
 from skcl.metrics import expected_calibration_error
 from skcl.model_selection import SequentialDomainSplit, evaluate_orders, evaluate_sequential
+from tests.helpers import ridge_scores
 
-SEVEN = ("aircraft", "caltech101", "dtd", "flowers", "pets", "cars", "sun397")
+DOMAINS = ("aircraft", "dtd", "pets")
 
 
 def calibration_error(model, X, y):
     return expected_calibration_error(y, model.predict_proba(X), model.classes_)
 
 
-def test_seven_domains_one_at_a_time(data):
-    model, tests = RAILDual(), []
-    for i, name in enumerate(SEVEN):
+def test_domains_one_at_a_time_equal_kernel_ridge_on_all(data):
+    model, parts = RAILDual(), {"train": [], "test": []}
+    for number, name in enumerate(DOMAINS):
         domain = np.load(data / "clip_b32" / f"{name}.npz")
-        model.partial_fit(domain["X_train"], domain["y_train"].astype(int) + 1000 * i)
-        tests.append((domain["X_test"], domain["y_test"].astype(int) + 1000 * i))
-    found, truth = [model.predict_proba(X) for X, _ in tests], [y for _, y in tests]
-    right = [model.classes_[p.argmax(axis=1)] == y for p, y in zip(found, truth, strict=True)]
-    assert np.mean([some.mean() for some in right]) == pytest.approx(0.7529, abs=1e-3)
-    assert expected_calibration_error(np.hstack(truth), np.vstack(found), model.classes_) <= 0.05
+        for split, pairs in parts.items():
+            X, y = domain[f"X_{split}"].astype(float), domain[f"y_{split}"].astype(int)
+            pairs.append((normalize(X), y + 1000 * number))
+        model.partial_fit(*parts["train"][-1])
+    (X, y), test = (map(np.concatenate, zip(*pairs, strict=True)) for pairs in parts.values())
+    X_test, y_test = test
+    expected = ridge_scores(model, X, y, X_test)
+    np.testing.assert_allclose(model.decision_function(X_test), expected, atol=1e-6)
+    assert calibration_error(model, X_test, y_test) <= 0.05
 
 
 @pytest.mark.parametrize("model", [RAILDualCV(), RAILPrimalCV(n_components=5000)], ids=repr)
