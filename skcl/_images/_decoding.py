@@ -7,13 +7,22 @@ from typing import IO
 from PIL import Image
 
 from skcl._images._dicom import read_dicom
-from skcl._images._formats import RAW, pillow_reads, read_jpeg, read_png, read_with_pillow
+from skcl._images._formats import (
+    RAW,
+    pillow_reads,
+    read_fits,
+    read_jpeg,
+    read_jpeg_2000,
+    read_png,
+    read_with_pillow,
+)
 from skcl._images._reading import Reading
 
 DECODING_VERSION = 3  # part of a cache's key: raise it when the same file gives other pixels
 
 _START = 132  # bytes
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG"
+_JPEG_2000 = b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"
 _TIFF = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _RAW = re.compile(rb"II\*\0.{4}CR\x02|IIR[OS]|MMOR|IIU\0|FUJIFILMCCD|.{4}ftypcrx ", re.DOTALL)
 _SEND_BYTES = "; give the bytes of the image's own file"
@@ -62,6 +71,10 @@ def from_file(file: IO[bytes], reading: Reading, enough: int | None = None) -> I
         return read_jpeg(file, reading, enough)
     if start.startswith(_PNG):
         return read_png(file, reading)
+    if start.startswith(_JPEG_2000):
+        return read_jpeg_2000(file, reading)
+    if start.startswith(b"SIMPLE  ="):
+        return read_fits(file, reading)
     if _RAW.match(start):
         raise ValueError(RAW)
     if start.startswith(_TIFF):

@@ -45,7 +45,7 @@ def read_dicom(file: IO[bytes], reading: Reading) -> Image.Image:
     is_grey = header.PhotometricInterpretation.startswith("MONOCHROME")
     if not is_grey and n_frames > 1:
         raise ValueError(f"it is a DICOM film of {n_frames} frames; save one of them as a file")
-    places = reading.chosen(n_frames, "DICOM frames") if is_grey else [0]
+    places = reading.chosen(n_frames, "DICOM frames", most_unasked=1) if is_grey else [0]
     with alone_if_large(*size):
         frames = [pixel_array(file, index=place) for place in places]
         if is_grey:

@@ -41,7 +41,8 @@ def _identity_of(image: object) -> bytes:
         pixels = from_image(image, as_stored)
     else:
         array = np.asarray(to_numpy(image))
-        if array.dtype != np.uint8 or array.shape[2:] not in ((), (1,), (3,), (4,)):
+        is_opaque = array.shape[2:] == (4,) and (array[..., 3] == 255).all()
+        if array.dtype != np.uint8 or not (array.shape[2:] in ((), (1,), (3,)) or is_opaque):
             return f"{array.dtype} {array.shape}".encode() + array.tobytes()
         pixels = from_array(array, as_stored)
     return f"{pixels.size}".encode() + pixels.tobytes()
@@ -154,10 +155,10 @@ def read_rgb(image: object, reading: Reading = USUAL_READING) -> Image.Image:
     return (image if isinstance(image, Picture) else Picture(image)).pixels(reading)
 
 
-def why_unreadable(path: str) -> str | None:
-    """Return what is wrong with a file, unless it can be read or only needs a choice of bands."""
+def why_unreadable(path: str, reading: Reading) -> str | None:
+    """Return what is wrong with a file, unless it can be read or only needs a choice."""
     try:
-        read_rgb(path)
+        read_rgb(path, reading)
     except FileNotFoundError:
         return f"There is no file {path}."
     except ValueError as error:

@@ -63,15 +63,15 @@ class Reading:
         """Whether that is the first page, the top 8 bits of colours, and no colour profile."""
         return self == Reading(None, AS_STORED)
 
-    def chosen(self, n_bands: int, kind: str = "bands") -> list[int]:
-        """Return the places of the bands to read. Only bands and channels make colours unasked."""
-        if self.bands is None and n_bands > (3 if kind in ("bands", "channels") else 1):
+    def chosen(self, n_bands: int, kind: str = "bands", most_unasked: int = 3) -> list[int]:
+        """Return the places of the bands to read. `kind` is what a refusal calls them."""
+        if self.bands is None and n_bands > most_unasked:
             raise NeedsChoice(f"it has {n_bands} {kind}; choose one to three with {BANDS_OPTION}")
         if self.bands is None:
             return list(range(n_bands))
         if max(self.bands) > n_bands:
-            raise NeedsChoice(
-                f"it has {n_bands} of the {max(self.bands)} bands that {BANDS_OPTION} needs"
+            raise ValueError(
+                f"{BANDS_OPTION} asks for band {max(self.bands)}, and it has {n_bands}"
             )
         return [number - 1 for number in self.bands]
 

@@ -15,6 +15,7 @@ ORIENTATION = 274  # the number of its tag, in EXIF and in TIFF
 
 _PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 _LONGEST_STRIP = 100  # an encoder enlarges the short side, so a longer strip would fill the memory
+MOST_BANDS = 16  # of an array; a longer axis is taken for a side
 _SAME_COLOUR = 2  # levels, by which the many profiles of sRGB differ
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -97,8 +98,7 @@ def loaded_as_rgb(image: Image.Image, reading: Reading) -> Image.Image:
     if is_deep(image):
         counts, hidden = np.asarray(image), image.info.get("transparency")
         alpha = None if hidden is None else counts != hidden
-        raster = Raster([counts], alpha=alpha, is_inverted=is_inverted)
-        reading.chosen(1)
+        raster = Raster([counts for _ in reading.chosen(1)], alpha=alpha, is_inverted=is_inverted)
         return finished(as_eight_bits(raster, reading), reading, None, orientation)
     pixels = finished(image, reading, profile, orientation)
     if reading.bands is None and not scales_bytes(reading):
@@ -114,6 +114,17 @@ def from_image(image: Image.Image, reading: Reading) -> Image.Image:
     return pixels.copy() if pixels is image else pixels
 
 
+def _with_bands_last(array: np.ndarray) -> np.ndarray:
+    first, _, last = array.shape
+    if last <= 4 or last <= MOST_BANDS < first:
+        return array
+    if first <= 4 or first <= MOST_BANDS < last:
+        return np.moveaxis(array, 0, -1)
+    raise ValueError(
+        f"in the shape {array.shape} the bands could be first or last; index the three to use"
+    )
+
+
 def from_array(array: np.ndarray, reading: Reading) -> Image.Image:
     """Return an array with one band, or with its bands first or last, as an image in RGB."""
     if array.ndim not in (2, 3) or array.dtype.kind not in "uif":
@@ -121,17 +132,11 @@ def from_array(array: np.ndarray, reading: Reading) -> Image.Image:
             "an array must have numbers, and the shape (height, width), (height, width, bands) or "
             f"(bands, height, width); got {array.dtype} of shape {array.shape}"
         )
-    samples = np.atleast_3d(array)
-    if len(samples) < samples.shape[2] > 4:
-        samples = np.moveaxis(samples, 0, -1)
+    samples = _with_bands_last(np.atleast_3d(array))
     height, width, n_samples = samples.shape
     check_size(width, height)
     with alone_if_large(width, height):
         if samples.dtype == np.uint8 and n_samples == 3:
             return loaded_as_rgb(Image.fromarray(samples), reading)
-        raster = (
-            Raster([samples[..., at] for at in reading.chosen(2)])
-            if n_samples == 2
-            else raster_of(samples, reading)
-        )
+        raster = raster_of(samples, reading, has_alpha=samples.dtype == np.uint8 and n_samples == 4)
         return finished(as_eight_bits(raster, reading), reading)

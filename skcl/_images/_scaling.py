@@ -1,5 +1,6 @@
 """From counts of any depth to 8 bits. docs/input.md states the rule."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,8 @@ _OF_BYTES: Range = (0, 256)
 # Half a level beyond each end, so that a float goes to the nearest level.
 _OF_FLOATS_TO_1: Range = (-0.5 / 255, 255.5 / 255)
 _OF_FLOATS_TO_255: Range = (-0.5, 255.5)
-_OVERSHOOT = 0.25  # of white, by which resampling and highlights take floats out of their range
+_OVERSHOOT = 0.25  # of white, by which resampling can take floats below black
+_BRIGHTEST_HIGHLIGHT = 16  # of floats whose usual white is 1
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,9 @@ def _colour_range(raster: Raster) -> Range:
     (low, high), dtype = np.percentile(counts, _PERCENTILES), raster.bands[0].dtype
     if low < -_OVERSHOOT * high:  # as in a tensor that was normalised for a network
         raise _refuse_range(low, high)
-    brightest = high / (1 + _OVERSHOOT) if dtype.kind == "f" else high
-    return _depth_range(brightest, dtype, (8, 10, 12, 14, 16))
+    if dtype.kind == "f" and 1 < high < _BRIGHTEST_HIGHLIGHT:
+        return 0, high
+    return _depth_range(high, dtype, (8, 10, 12, 14, 16))
 
 
 def _stored_range(band: np.ndarray) -> Range:
@@ -81,11 +84,23 @@ def scales_bytes(reading: Reading) -> bool:
     return isinstance(given, tuple) and given[0] >= 0 and 1 < given[1] <= 255
 
 
+def _warn_if_all_outside(raster: Raster, given: Range) -> None:
+    counts = np.concatenate([_sample(band, raster.alpha) for band in raster.bands])
+    if counts.min() > given[1] or counts.max() < given[0]:
+        roughly = float(f"{np.median(counts):.1g}")  # so that like images give one warning
+        warnings.warn(
+            f"An image with counts of about {roughly:g} lies wholly outside the value range, "
+            f"{given[0]:g} to {given[1]:g}, and is seen as blank.",
+            stacklevel=1,
+        )
+
+
 def _ranges(raster: Raster, reading: Reading) -> list[Range]:
     """Return the counts that are black and white in each band."""
     bands = raster.bands
     is_eight_bit = bands[0].dtype == np.uint8
     if isinstance(reading.value_range, tuple) and (scales_bytes(reading) or not is_eight_bit):
+        _warn_if_all_outside(raster, reading.value_range)
         return [reading.value_range] * len(bands)
     if raster.own_range is not None or is_eight_bit:
         return [raster.own_range or _OF_BYTES] * len(bands)
@@ -121,9 +136,9 @@ def as_eight_bits(raster: Raster, reading: Reading) -> Image.Image:
     return Image.fromarray(levels[0] if len(levels) == 1 else np.dstack(levels))
 
 
-def raster_of(samples: np.ndarray, reading: Reading) -> Raster:
-    """Take (height, width, n_samples). Of two or four samples the last is the opacity."""
+def raster_of(samples: np.ndarray, reading: Reading, has_alpha: bool = False) -> Raster:
+    """Take (height, width, n_samples), of which the last may be the opacity."""
     bands = list(np.moveaxis(samples, -1, 0))
-    alpha = bands.pop() if len(bands) in (2, 4) and reading.bands is None else None
+    alpha = bands.pop() if has_alpha and reading.bands is None else None
     chosen = [bands[at] for at in reading.chosen(len(bands))]
     return Raster(chosen, len(bands) == 3 and reading.bands is None, alpha)

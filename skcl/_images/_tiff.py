@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import IO, Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from skcl._images._formats import RAW, pillow_reads, read_with_pillow
 from skcl._images._limits import alone_if_large, check_size
-from skcl._images._reading import Reading
-from skcl._images._rgb import ORIENTATION, finished
+from skcl._images._reading import BANDS_OPTION, NeedsChoice, Reading
+from skcl._images._rgb import MOST_BANDS, ORIENTATION, finished
 from skcl._images._scaling import Raster, as_eight_bits
 
 _MOST_PAGES = 10_000
@@ -37,14 +37,31 @@ def _is_raw(pages: list[Page]) -> bool:
     )
 
 
-def _full_pages(pages: list[Page]) -> list[Page]:
+def _full_pages(pages: list[Page], reading: Reading) -> list[Page]:
     """Leave out masks, thumbnails and the upper levels of a pyramid."""
     pages = [page for page in pages if not page.is_reduced and not page.is_mask] or pages[:1]
     largest = max(page.imagewidth * page.imagelength for page in pages)
     full = [page for page in pages if 2 * page.imagewidth * page.imagelength >= largest]
-    if len({(page.shaped, page.dtype) for page in full}) > 1:
-        raise ValueError(f"its {len(full)} pages differ in size or depth; save each as a file")
-    return full
+    alike = list(
+        takewhile(lambda page: (page.shaped, page.dtype) == (full[0].shaped, full[0].dtype), full)
+    )
+    if len(alike) < len(full) and reading.bands is None:
+        raise NeedsChoice(
+            f"its {len(full)} pages differ in size or depth; choose the first with {BANDS_OPTION}"
+        )
+    return alike
+
+
+def _lacks_pages(tiff: Any, pages: list[Page]) -> bool:
+    """Say whether the list of pages leads past the file's end, or has only a stack's first."""
+    file, layout = tiff.filehandle, tiff.tiff
+    file.seek(tiff.pages.next_page_offset)
+    next_page = int.from_bytes(
+        file.read(layout.offsetsize), "little" if tiff.byteorder == "<" else "big"
+    )
+    n_said = (tiff.imagej_metadata or {}).get("images", 1)
+    is_short = n_said > len(pages) * pages[0].samplesperpixel
+    return next_page >= file.size or is_short or '"truncated": true' in pages[0].description
 
 
 def _planes_of(page: Page) -> np.ndarray:
@@ -62,49 +79,64 @@ def _chosen_planes(pages: list[Page], places: list[int]) -> Iterator[np.ndarray]
         yield decoded[number][plane].copy()
 
 
+def _has_data(page: Page, bands: list[np.ndarray]) -> np.ndarray | None:
+    """Return where a map has been measured, if the file has a count for elsewhere."""
+    if _NO_DATA not in page.tags:
+        return None
+    no_data = float(page.tags[_NO_DATA].value.replace(",", "."))
+    return ~np.all([np.isclose(band, no_data, rtol=1e-6, atol=0) for band in bands], axis=0)
+
+
 def _raster(pages: list[Page], reading: Reading) -> Raster:
+    """Take the colours and the opacity that the file has, or else the chosen planes."""
     page = pages[0]
+    if page.samplesperpixel == 1 and page.imagewidth <= MOST_BANDS < len(pages):
+        # Each page is a row, as tifffile writes an array of (height, width, bands) unless told.
+        check_size(page.imagelength, len(pages), len(pages) * page.nbytes)
+        rows = np.concatenate([_planes_of(row) for row in pages])
+        return Raster([rows[..., at] for at in reading.chosen(page.imagewidth)])
     n_planes = len(pages) * page.imagedepth * page.samplesperpixel
-    is_rgb = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
-    is_one_image = n_planes == page.samplesperpixel
-    is_picture = (
-        is_one_image and reading.bands is None and n_planes - (3 if is_rgb else 1) in (0, 1)
-    )
-    has_alpha = is_picture and any(extra in _OPACITY for extra in page.extrasamples)
-    if has_alpha or (is_picture and is_rgb):
-        places = list(range(n_planes if has_alpha else 3))
-    elif is_one_image:
+    n_colours = 3 if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) else 1
+    has_one_page = n_planes == page.samplesperpixel
+    are_colours = has_alpha = False
+    if has_one_page and reading.bands is None and n_planes <= n_colours + 1:
+        are_colours = n_colours == 3
+        has_alpha = any(extra in _OPACITY for extra in page.extrasamples)
+
+    if are_colours or has_alpha:
+        places = list(range(n_colours + has_alpha))
+    elif has_one_page:
         places = reading.chosen(n_planes)
+    elif (
+        n_colours == 3
+        or page.dtype == bool
+        or page.imagedepth > 1
+        or _STACK.search(page.description)
+    ):
+        places = reading.chosen(n_planes, "planes, of several images", most_unasked=1)
     else:
-        is_scan = is_rgb or page.dtype == bool
-        is_stack = is_scan or page.imagedepth > 1 or _STACK.search(page.description)
-        places = reading.chosen(n_planes, "planes, of several images" if is_stack else "channels")
+        places = reading.chosen(n_planes, "channels")
 
     bands = [
-        band * np.uint8(255) if band.dtype == bool else band
+        band.view(np.uint8) if band.dtype == bool else band
         for band in _chosen_planes(pages, places)
     ]
-    alpha = bands.pop() if has_alpha else None
-    if alpha is None and _NO_DATA in page.tags and bands[0].dtype != np.uint8:
-        alpha = bands[0] != page.nodata
-    is_packed = page.bitspersample in range(2, 8)  # so its counts do not fill their bytes
+    alpha = bands.pop() if has_alpha else _has_data(page, bands)
+    is_packed = page.bitspersample in range(1, 8)  # so its counts do not fill their bytes
     own_range = (0, 2**page.bitspersample - 1) if is_packed else None
     is_inverted = page.photometric == PHOTOMETRIC.MINISWHITE
-    return Raster(bands, is_picture and is_rgb, alpha, is_inverted, own_range)
+    return Raster(bands, are_colours, alpha, is_inverted, own_range)
 
 
-def _is_for_pillow(pages: list[Page], first: Page, reading: Reading) -> bool:
-    """Pillow knows palettes, inks and other colour spaces, and has 8 bits of one page."""
-    page = pages[0]
-    if len(pages) > 1 or page is not first or page.imagedepth > 1:
-        return False
+def _is_for_pillow(page: Page, reading: Reading) -> bool:
+    """Pillow knows palettes, inks and other colour spaces, and has 8 bits of grey or RGB(A)."""
     if page.photometric not in _OF_COUNTS:
         return True
-    is_plain = page.samplesperpixel == (3 if page.photometric == PHOTOMETRIC.RGB else 1)
-    is_plain |= (
-        reading.bands is None and page.samplesperpixel == 4 and page.photometric == PHOTOMETRIC.RGB
-    )
-    return is_plain and page.dtype in (np.uint8, bool)
+    if page.dtype not in (np.uint8, bool) or page.imagedepth > 1 or _NO_DATA in page.tags:
+        return False
+    if page.photometric != PHOTOMETRIC.RGB:
+        return page.samplesperpixel == 1
+    return page.samplesperpixel == 3 or (page.samplesperpixel == 4 and reading.bands is None)
 
 
 def read_tiff(file: IO[bytes], reading: Reading) -> Image.Image:
@@ -118,11 +150,11 @@ def read_tiff(file: IO[bytes], reading: Reading) -> Image.Image:
             raise ValueError(RAW)
         if reading.takes_what_pillow_shows and pillow_reads(file):
             return read_with_pillow(file, reading)
-        pages = _full_pages(every_page)
+        if _lacks_pages(tiff, every_page):
+            raise ValueError("it is truncated, or lists only some of its pages; save it again")
+        pages = _full_pages(every_page, reading)
         page = pages[0]
-        if (tiff.imagej_metadata or {}).get("images", 1) > len(every_page) * page.samplesperpixel:
-            raise ValueError("it lists only some of its pages; save it again from ImageJ")
-        if _is_for_pillow(pages, every_page[0], reading) and pillow_reads(file):
+        if pages == every_page[:1] and _is_for_pillow(page, reading) and pillow_reads(file):
             return read_with_pillow(file, reading)
         if (
             page.dtype is None

@@ -21,6 +21,12 @@ if TYPE_CHECKING:
     from skcl.embedding import Embedder
 
 
+def _bands_to_read(args: Namespace) -> Sequence[int] | None:
+    if _has_model(args):
+        return skcl.persistence.read_summary(args.model).get("bands")
+    return getattr(args, "bands", None)
+
+
 def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet:
     images = skcl.datasets.load_images(
         source,
@@ -33,6 +39,7 @@ def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet
         group_by=getattr(args, "group_by", None),
         path_column=args.path_column,
         no_label=getattr(args, "no_label", None),
+        bands=_bands_to_read(args) if args.skip_unreadable else None,
     )
     args.paths_read += images.paths.tolist()
     if labelled:
@@ -111,6 +118,11 @@ def new_model(args: Namespace, **params: Any) -> ImageClassifier:
     )
 
 
+def _as_typed(option: str, value: object) -> object:
+    separator = "," if option == "bands" else " "
+    return separator.join(f"{number:g}" for number in value) if isinstance(value, tuple) else value
+
+
 def refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
     """The options that make a model may be given again, but cannot change it."""
     given, in_use = vars(args), skcl.classifier.options_of(model)
@@ -130,7 +142,7 @@ def refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
         if given.get(option) not in (None, in_use.get(option)):
             flag = f"--{option.replace('_', '-')}"
             value = in_use.get(option)
-            how = f"without {flag}" if value is None else f"with {flag} {value}"
+            how = f"without {flag}" if value is None else f"with {flag} {_as_typed(option, value)}"
             other_way = (
                 "use a new file"
                 if option in ("epochs", "trainable_blocks")

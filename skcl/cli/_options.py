@@ -172,7 +172,8 @@ def add_bands_and_range(command: ArgumentParser) -> None:
         type=_end_of_range,
         nargs=2,
         metavar=("LOW", "HIGH"),
-        help="the counts that are black and white; or auto, the default, or as-stored",
+        help="the pixel values that are black and white. The default, auto, stretches each image "
+        "of over 8 bits, and so hides its brightness; as-stored takes its top 8 bits",
     )
 
 

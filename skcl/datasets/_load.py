@@ -4,12 +4,13 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from skcl._core import map_in_threads, some_of
-from skcl._images import starts_like_image, why_unreadable
+from skcl._images import Reading, starts_like_image, why_unreadable
 from skcl.datasets._class_numbers import with_class_names
 from skcl.datasets._deciding import read_source_folder
 from skcl.datasets._folders import Tree
@@ -92,6 +93,7 @@ def load_images(
     group_by: str | None = None,
     path_column: str | None = None,
     no_label: str | Sequence[str] | None = None,
+    bands: Sequence[int] | None = None,
 ) -> ImageSet:
     """List the images of a folder or of a label file.
 
@@ -127,6 +129,8 @@ def load_images(
     no_label : str or sequence of str, default=None
         The labels that stand for none. By default they are such as ``"unlabeled"``, and ``"-1"``
         unless the others show it to be a class.
+    bands : sequence of int, default=None
+        For `skip_unreadable`: the bands that an image must have.
 
     Returns
     -------
@@ -161,7 +165,7 @@ def load_images(
         if missing := [path for path in paths if not os.path.isfile(path)]:
             raise FileNotFoundError(f"{source} lists images that do not exist: {some_of(missing)}.")
         return images
-    problems = map_in_threads(why_unreadable, paths)
+    problems = map_in_threads(partial(why_unreadable, reading=Reading.checked(bands, None)), paths)
     if all(problems):
         raise ValueError(f"No image in {source} can be read. {problems[0]}")
     kept = images[np.array([problem is None for problem in problems])]

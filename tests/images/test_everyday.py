@@ -111,8 +111,8 @@ def test_a_jpeg_needs_its_pixels_and_not_its_end_marker(progressive, trailer):
     picture("red", 0, (200, 150)).save(file := io.BytesIO(), "JPEG", progressive=progressive)
     whole = file.getvalue()
     np.testing.assert_array_equal(read_rgb(whole[:-2] + trailer), read_rgb(whole))
-    for n_lost in (30, 500):
-        with pytest.raises(ValueError, match="truncated"):
+    for n_lost in (30, 500, len(whole) - whole.rindex(b"\xff\xda")):
+        with pytest.raises(ValueError, match="Cannot read" if n_lost > 500 else "truncated"):
             read_rgb(whole[:-n_lost])
 
 

@@ -94,3 +94,9 @@ def test_a_saved_model_keeps_the_scaling_that_it_learned_with(siglip, tmp_path):
     np.testing.assert_array_equal(
         model.predict_proba([Image.fromarray(dull * np.uint16(257))]), model.predict_proba([dull])
     )
+
+
+def test_an_image_that_lacks_the_models_bands_can_be_skipped(skcl, model, vit, scans):
+    skcl("learn", model, scans / "deep", *OPTIONS, "--encoder", vit)
+    answers = skcl("predict", model, scans, "--skip-unreadable", "--json")
+    assert (len(json.loads(answers)), skcl.err.count("band 5, and it has 3")) == (18, 12)

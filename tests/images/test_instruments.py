@@ -38,6 +38,7 @@ def test_deep_colours_are_the_picture_that_was_taken(bits):
     counts = COLOURS.astype(np.uint16) << (bits - 8)
     for file in (
         imagecodecs.png_encode(counts),
+        imagecodecs.jpeg2k_encode(counts, reversible=True),
         tiff(counts, photometric="rgb", compression="lzw"),
         tiff(counts, photometric="rgb", byteorder=">", bigtiff=True, tile=(16, 16)),
         tiff(counts.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"),
@@ -71,13 +72,18 @@ def test_what_was_not_measured_plays_no_part():
     counts, expected = 20 + GREY.astype(np.float32) / 10, GREY.copy()
     counts[:5], expected[:5] = np.nan, 0
     assert_grey(read(tiff(counts)), expected, atol=1)
-    counts[:5], expected[:5] = -9999, 255
-    assert_grey(read(tiff(counts, extratags=[(42113, "s", 0, "-9999")])), expected, atol=1)
+    for no_data in ("-9999", "-3.4028234663852886e+38"):
+        counts[:5], expected[:5] = float(no_data), 255
+        assert_grey(read(tiff(counts, extratags=[(42113, "s", 0, no_data)])), expected, atol=1)
+    no_red = (COLOURS | 1) * np.uint16([0, 257, 257])
+    np.testing.assert_array_equal(read(tiff(no_red, extratags=[(42113, "s", 0, "0")])), no_red >> 8)
 
 
 def test_a_given_range_keeps_brightness():
     file = tiff(np.array([[900, 1000, 1500, 2000, 2100]], np.uint16))
     assert_grey(read(file, value_range=(1000, 2000)), [[0, 0, 128, 255, 255]])
+    with pytest.warns(UserWarning, match="about 2000 lies wholly outside"):
+        read(file, value_range=(20, 120))
     np.testing.assert_array_equal(read(COLOURS, value_range=(1000, 2000)), COLOURS)
     np.testing.assert_array_equal(read(COLOURS // 2, value_range=(0, 128)), COLOURS // 2 * 2)
 
@@ -102,6 +108,7 @@ def layouts(bands):
         tiff(counts, metadata=None, **grey),
         tiff(counts, planarconfig="separate", **grey),
         tiff(counts.transpose(1, 2, 0), planarconfig="contig", **grey),
+        tiff(counts.transpose(1, 2, 0), **grey),
     ]
 
 
@@ -119,7 +126,7 @@ def test_more_bands_need_a_choice(n_bands):
             read(file)
         np.testing.assert_array_equal(read(file, (4, 1, 2)), np.dstack(BANDS[[3, 0, 1]]))
         assert_grey(read(file, 3), BANDS[2])
-        with pytest.raises(ValueError, match=f"{n_bands} of the 9 bands"):
+        with pytest.raises(ValueError, match=f"band 9, and it has {n_bands}"):
             read(file, 9)
 
 
@@ -206,3 +213,36 @@ def test_dicom_is_found_without_a_suffix_and_named_without_pydicom(tmp_path, mon
     assert len(load_images(tmp_path, labelled=False)) == 2
     with pytest.raises(ValueError, match=r"DICOM.*skcl\[dicom]"):
         read(tmp_path / "IM0001")
+
+
+def test_a_file_that_has_lost_channels_is_not_its_first():
+    whole = tiff(BANDS[:3], photometric="minisblack")
+    for file in (
+        whole[: len(whole) // 2],
+        tiff(BANDS[:3], photometric="minisblack", truncate=True),
+    ):
+        with pytest.raises(ValueError, match="truncated"):
+            read(file)
+
+
+def test_pages_of_two_sizes_need_a_choice():
+    with tifffile.TiffWriter(file := io.BytesIO()) as writer:
+        writer.write(GREY)
+        writer.write(GREY[5:])
+    with pytest.raises(ValueError, match="--bands"):
+        read(file.getvalue())
+    assert_grey(read(file.getvalue(), 1), GREY)
+
+
+def test_arrays_of_many_bands():
+    for array in (BANDS, BANDS.transpose(1, 2, 0), BANDS[:4].astype(np.uint16)):
+        assert_grey(read(array, 4), BANDS[3])
+        with pytest.raises(ValueError, match="--bands"):
+            read(array)
+    with pytest.raises(ValueError, match="first or last"):
+        read(np.zeros((48, 64, 100)), (1, 2, 3))
+    assert len({Picture(np.dstack([band, band, band, 0 * band])).digest for band in BANDS}) == 5
+
+
+def test_highlights_do_not_make_float_colours_black():
+    np.testing.assert_allclose(read(COLOURS / 100), COLOURS.astype(int), atol=1)
