@@ -92,6 +92,7 @@ class Writer(Protocol):
 class Reader(Protocol):
     """Hands out the parts that a record names, checked against the form that it implies."""
 
+    arrived: set[str]  # the folders of images that are known to have moved with the file
     for_use: bool  # False if the model is read only to see that its record is whole
 
     def tensor(self, name: str, dtype: str, shape: Shape | None = None) -> Tensor: ...

@@ -160,7 +160,11 @@ class Block:
 
             def read_paths(values: list[Any]) -> list[Any]:
                 paths = _checked_column("path", size, values)
-                return followed(paths, parts["digest"].value, new_folders) if new_folders else paths
+                return (
+                    followed(paths, parts["digest"].value, new_folders, file.arrived)
+                    if new_folders
+                    else paths
+                )
 
             readers: Record = {key: partial(_checked_column, key, size) for key in Row._fields}
             readers |= {"features": read_features, "path": read_paths}

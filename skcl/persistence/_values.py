@@ -121,6 +121,7 @@ class ValueReader:
         self, read: Callable[[str], np.ndarray], name: str, device: str, source: object = None
     ) -> None:
         self._read, self.name, self.device, self._source = read, name, device, source
+        self.arrived: set[str] = set()  # the folders of images that came with the file
 
     def checked(self, read: Callable[[], T]) -> T:
         """Call `read`, and turn whatever a wrong record makes it raise into one kind of error."""

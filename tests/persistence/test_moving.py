@@ -61,3 +61,25 @@ def test_a_model_that_moves_alone_finds_its_images_where_they_are(project, tmp_p
     assert paths_of(model) == files_in(project)
     model.forget_images([project / "day/red/1.png"])
     assert n_cached(project) == 47
+
+
+def test_an_image_that_is_deleted_after_the_move_can_be_forgotten(project, skcl, tmp_path):
+    write_picture(project / "day/teal/new.png", seed=99)
+    skcl("learn", project / "model.skcl", project / "day")
+    there = shutil.move(project, tmp_path / "there")
+    shutil.rmtree(there / "day/teal")
+    forgot = skcl("forget", there / "model.skcl", "--image", there / "day/teal/new.png")
+    assert "Forgot 1 image" in forgot
+
+
+def test_a_model_beside_a_sample_of_its_images_keeps_the_rest(project, tmp_path):
+    demo = shutil.copytree(project, tmp_path / "demo", ignore=shutil.ignore_patterns("[1-7].png"))
+    model = load(demo / "model.skcl").forget_missing()
+    assert sum(path.startswith(str(demo)) for path in paths_of(model)) == 3
+    assert len(model.images()) == 24
+
+
+def test_fit_goes_on_with_the_cache_where_it_is_now(project, tmp_path):
+    there = shutil.move(project, tmp_path / "there")
+    load(there / "model.skcl").fit(there / "day")
+    assert not project.exists()
