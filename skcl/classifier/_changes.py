@@ -82,7 +82,8 @@ def _require_way_back(history: History) -> None:
     if action == "forget":
         raise ValueError(
             "The last change was a forget, which cannot be undone: the model keeps nothing of "
-            "a forgotten image. To have it back, learn it again with --relearn."
+            "a forgotten image. To have it back, learn it again with --relearn (relearn=True in "
+            "Python)."
         )
     if not history.ways_back:
         raise ValueError(

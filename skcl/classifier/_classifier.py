@@ -36,6 +36,7 @@ Templates = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 Classes = FilePath | Sequence[Label] | ByLabel[str | Sequence[str]]
 
 _HOW_IT_RUNS = ("device", "cache_dir")  # the other parameters say how a model starts
+_HOW_THE_ENCODER_RUNS = ("cache_dir", "backend", "precision", "batch_size", "n_jobs", "progress")
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):
@@ -141,8 +142,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
 
     def _current(self) -> ModelState:
-        self._state = with_direct_changes(self._state or starting_state(**self.get_params(False)))
-        return self._state
+        state = with_direct_changes(self._state or starting_state(**self.get_params(False)))
+        if state.caches != state.former_caches:  # so that forgetting clears it, whatever comes next
+            state = state.with_caches(())
+        self._state = state
+        return state
 
     def _change(self, make_change: Callable[..., Change], *arguments: Any) -> Self:
         """Compute the next state, and commit it in one assignment."""
@@ -245,9 +249,12 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             The model.
         """
         new = type(self)(**self.get_params(deep=False))
-        new._is_dry_run = self._is_dry_run
+        encoder = None if self._state is None else self._state.encoder
+        if encoder is not None and "encoder" not in self._started_with:
+            settings = {name: getattr(encoder, name) for name in _HOW_THE_ENCODER_RUNS}
+            new._state = new._current().with_settings(**settings)
         if self._is_dry_run:
-            new.cache_dir = None
+            new = new.dry_run()
         if is_source(X) and sample_weight is None:
             new.learn(X, y, groups=groups)
         else:
@@ -613,7 +620,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _is_same(a: object, b: object) -> bool:
-    return a is b or (isinstance(a, str | int) and isinstance(b, str | int) and a == b)
+    """Estimators and arrays are compared by identity, and plain values by equality."""
+    return a is b or (
+        isinstance(a, str | int | list | tuple | dict | Path) and type(a) is type(b) and a == b
+    )
 
 
 def state_of(model: BaseEstimator) -> ModelState:

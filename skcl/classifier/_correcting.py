@@ -29,7 +29,10 @@ def require_correctable(state: ModelState) -> None:
 def require_found(names: Sequence[str], rows_of_names: Sequence[Sequence[Row]]) -> None:
     lost = [name for name, rows in zip(names, rows_of_names, strict=True) if not rows]
     if lost:
-        raise ValueError(f"The model has no image {some_of(lost)}. skcl list shows those it has.")
+        raise ValueError(
+            f"The model has no image {some_of(lost)}. skcl list (images() in Python) shows "
+            "those it has."
+        )
 
 
 def warn_of_lost(names: Sequence[str], file: Path) -> None:

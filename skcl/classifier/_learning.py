@@ -96,10 +96,16 @@ def learn_all(
     pictures = as_pictures(X)
     labels = check_row_labels(y, len(pictures)).tolist()
     weights = check_weights(sample_weight, len(pictures)).tolist()
-    group_names = check_groups(groups, len(pictures))
+    # Cross-validation passes groups to any method, also to one that cannot leave them out.
+    group_names = check_groups(groups, len(pictures)) if corrects_rows(state.head) else None
     has_only_names = state.has_vocabulary and not state.rows
     are_numbered = set(labels) == set(range(len(state.classes)))  # as cross_val_predict does
     if has_only_names and are_numbered and isinstance(state.classes[0], str):
+        if list(state.head.class_embeddings) != state.classes:
+            raise ValueError(
+                "The labels are numbers, which could count the classes as they were given or as "
+                "they sort. Give the classes' names as labels, or the classes in sorted order."
+            )
         labels = [state.classes[int(number)] for number in labels]
 
     state = _ready_for(state, pictures, labels)

@@ -125,12 +125,16 @@ def _embedder_for(
         if "layers" in wanted and hasattr(new, "layer_offset"):
             new.layer_offset = 0
         return None if _way_of_seeing(new) == _way_of_seeing(old) else new
-    method = method or method_of(state.head)
-    new = as_embedder(encoder, str(method), adapter_of(state.head).device, cache_dir=None)
-    if isinstance(encoder, str):
-        new.set_params(
-            **{name: getattr(old, name) for name in _HOW_IT_RUNS}, **reading_to_keep(old)
-        )
+    new = as_embedder(
+        encoder, str(method or method_of(state.head)), adapter_of(state.head).device, None
+    )
+    # The model's settings stay, but for those that a given embedder states.
+    kept = {name: getattr(old, name) for name in _HOW_IT_RUNS} | reading_to_keep(old)
+    if method is None:
+        kept["resize"] = old.resize
+    for name, value in kept.items():
+        if isinstance(encoder, str) or str(getattr(encoder, name)) in ("None", "auto"):
+            setattr(new, name, value)
     if not embeds_classes(new) and not len(learned_labels(state.head)):
         raise ValueError(f"The model has only names, and {encoder} cannot embed those.")
     return new.set_params(**asked)

@@ -91,7 +91,8 @@ class ScoreReport:
         """
         below = f"is below the minimum of {minimum}"
         if self.accuracy < minimum:
-            return f"the accuracy, {self.accuracy:.4f}, {below}"
+            kind = "leave-one-out " if self.is_leave_one_out else ""
+            return f"the {kind}accuracy, {self.accuracy:.4f}, {below}"
         holdout = next((figure for figure in self.figures if figure["name"] == "holdout"), None)
         if self.is_leave_one_out and holdout is not None:
             accuracy = holdout["accuracy"]

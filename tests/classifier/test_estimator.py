@@ -141,3 +141,34 @@ def test_ids_may_be_integers():
     model = RAILDual().fit(np.eye(3), list("abc"), ids=np.array([7, 8, 9]))
     assert model.forget_ids([7]).relabel(["8"], ["c"]).ids_.tolist() == ["8", "9"]
     assert model.classes_.tolist() == ["c"]
+
+
+def test_a_cache_that_was_used_only_to_predict_is_cleared(learned, photos, tmp_path):
+    learned.encoder_.set_params(cache_dir=tmp_path)
+    learned.predict(photos / "day")
+    learned.encoder_.set_params(cache_dir=None)
+    learned.forget_classes(["red"])
+    assert len(list(tmp_path.glob("*/*/*"))) == 16
+
+
+def test_a_dry_run_of_fit_writes_to_no_cache(vit, photos, tmp_path):
+    ImageClassifier(ViTEmbedder(vit, cache_dir=tmp_path)).dry_run().fit(photos / "day")
+    assert not list(tmp_path.iterdir())
+
+
+def test_numbers_that_could_count_the_classes_in_two_ways_are_refused(siglip, images):
+    model = ImageClassifier(f"vlm:{siglip}", classes=["red", "green", "blue"])
+    with pytest.raises(ValueError, match="as they sort"):
+        model.fit(images.paths[:3], [0, 1, 2])
+
+
+def test_duct_takes_the_groups_of_a_cross_validation(vit, images):
+    model = ImageClassifier(vit, "duct", epochs=1)
+    assert len(model.fit(images.paths, images.labels, groups=images.domains).images()) == 48
+
+
+@pytest.mark.parametrize("wrap", [str, ViTEmbedder])
+def test_another_encoder_sees_the_images_in_the_same_way(wrap, vit, other_vit, photos):
+    params = {"resize": "whole", "bands": (3, 2, 1), "value_range": (0, 99)}
+    model = ImageClassifier(vit, "dual", **params).fit(photos / "day").set_params(bands=(3, 2, 1))
+    assert model.refit(encoder=wrap(other_vit)).encoder_.get_params().items() >= params.items()
