@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from skcl._core import running_exactly, spans
-from skcl._images import Reading
+from skcl._images import Reading, as_pictures
 from skcl.duct._blocks import Back, Cut, Front, find_cut, last_blocks
 from skcl.duct._frozen import frozen_outputs_of
 from skcl.duct._inputs import ArraySource, ImageSource, Source
@@ -90,8 +90,7 @@ class Backbone:
             id(p): nn.Parameter(p.detach(), requires_grad=False) for p in self.network.parameters()
         }
         for key, p in start.items():
-            value = p.detach() + offset[key] if offset else p.detach().clone()
-            replacements[id(p)] = nn.Parameter(value)
+            replacements[id(p)] = nn.Parameter(p.detach() + offset.get(key, 0))
         return copy.deepcopy(self.network, replacements).eval()
 
     @property
@@ -106,7 +105,8 @@ class Backbone:
         dtype = next((p.dtype for p in self.network.parameters()), torch.float32)
         if self.preprocess is None:
             return ArraySource(np.asarray(X), self.device, dtype)
-        return ImageSource(list(X), self.preprocess, Reading.of(self.embedder), self.device, dtype)
+        pictures, reading = as_pictures(list(X)), Reading.of(self.embedder)
+        return ImageSource(pictures, self.preprocess, reading, self.device, dtype)
 
     def outputs(
         self, network: nn.Module, source: Source, rows: np.ndarray | None = None
@@ -129,7 +129,8 @@ class Backbone:
 
     def features(self, network: nn.Module, X: Inputs) -> Iterator[Tensor]:
         """Yield the output of phi_0 or of a copy, by way of an embedder's engine if that helps."""
-        if self.embedder is None or (frozen := self.frozen_outputs(X)) is None:
+        frozen = None if self.embedder is None else self.frozen_outputs(X)
+        if frozen is None:
             return self.outputs(network, self.source(X))
         cut, hidden = frozen
         return map(partial(_output, Back(network, cut)), hidden)

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from torch import Tensor, nn
 
 from skcl._core import (
-    CPU,
     NO_LABELS,
     SETTINGS_CHANGED,
     Answers,
@@ -243,13 +242,15 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
 
     def _start(self, X: Data) -> tuple[DUCTState, Inputs]:
         params = self.get_params(deep=False)
-        settings, seed = lasting_settings(params), check_random_state(self.random_state)
-        inputs, columns = (
-            first_features(X) if self.backbone is None else (self._check_input(X), None)
-        )
+        settings, random = lasting_settings(params), check_random_state(self.random_state)
+        inputs: Inputs
+        if self.backbone is None:
+            inputs, columns = first_features(X)
+        else:
+            inputs, columns = self._check_input(X), None
         nothing = Learned(to_tensor(np.empty((0, 3)), resolve_device(self.device)))
-        start = settings, Origin.of(params), int(seed.randint(2**31)), columns
-        return DUCTState(*start, NO_LABELS, np.empty(0), nothing), inputs
+        origin, seed = Origin.of(params), int(random.randint(2**31))
+        return DUCTState(settings, origin, seed, columns, NO_LABELS, np.empty(0), nothing), inputs
 
     def _placed_state(self) -> DUCTState:
         check_is_fitted(self)
@@ -279,10 +280,8 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
         state, inputs = self._start(X)
         labels = check_row_labels(y, len(inputs))
         groups = np.zeros(len(inputs)) if groups is None else groups
-        domains, params = (
-            check_row_labels(groups, len(inputs), "groups"),
-            self.get_params(deep=False),
-        )
+        domains = check_row_labels(groups, len(inputs), "groups")
+        params = self.get_params(deep=False)
         for domain in Labels.of(domains).values:
             rows = np.flatnonzero(domains == domain)
             state = learn_domain(state, params, take(inputs, rows), labels[rows], labels[:0])
@@ -354,16 +353,20 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
 
     def export_stages(self) -> list[Stage]:
         """Return the consolidated backbone and the heads, for an export."""
-        state, params = self._placed_state(), self.get_params(deep=False)
-        order = to_tensor(state.labels.order, CPU).long()
-        calibration = self._own_calibration()
+        _, merged = self._placed_state().networks(self.get_params(deep=False))
+        return [merged, self._heads_stage(self._own_calibration())]
+
+    def _heads_stage(self, calibration: Calibration | None = None) -> Stage:
+        """Return the way from the backbone's output to the scores, which torch can trace."""
+        state = self._placed_state()
+        order = to_tensor(state.labels.order, state.learned.outcomes.device, torch.int64)
 
         def answers(output: Tensor) -> Answers:
             features = output.flatten(1).double()
             scores = best_over_heads(features, state.learned.heads, len(order))[:, order]
             return Answers(scores, calibration, features=features)
 
-        return [state.networks(params)[1], answers]
+        return answers
 
     def _feature_chunks(self, inputs: Inputs, pretrained: bool = False) -> Iterator[Tensor]:
         backbone, merged = self._placed_state().networks(self.get_params(deep=False))
@@ -391,14 +394,8 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
     def _n_features_out(self) -> int:
         return self.state_.learned.heads[0].weights.shape[1]
 
-    def _answers_of(self, features: Tensor) -> Answers:
-        labels = self.state_.labels
-        scores = best_over_heads(features, self.state_.learned.heads, len(labels))
-        in_class_order = scores[:, to_tensor(labels.order, scores.device, torch.int64)]
-        return Answers(in_class_order, features=features)
-
     def _answer_chunks(self, inputs: Inputs) -> Iterator[Answers]:
-        return map(self._answers_of, self._feature_chunks(inputs))
+        return map(self._heads_stage(), self._feature_chunks(inputs))
 
     def _own_calibration(self) -> Calibration:
         state = self._placed_state()
@@ -456,5 +453,6 @@ def pretrained_features(model: DUCTClassifier, X: Data) -> np.ndarray:
 
 def backbone_fingerprint(head: object) -> Fingerprint | None:
     """Return what a fitted `DUCTClassifier` knows of the encoder that is its backbone."""
-    is_fitted_duct = isinstance(head, DUCTClassifier) and hasattr(head, "state_")
-    return head.state_.origin.encoder if is_fitted_duct else None  # type: ignore[attr-defined]
+    if isinstance(head, DUCTClassifier) and hasattr(head, "state_"):
+        return head.state_.origin.encoder
+    return None

@@ -49,7 +49,8 @@ class Update:
         self.labels = to_tensor(labels, backbone.device, torch.int64)
         self.source: Source = backbone.source(X)
         self.cut: Cut | None = None
-        if not recipe.augment and (frozen := backbone.frozen_outputs(X)) is not None:
+        frozen = None if recipe.augment else backbone.frozen_outputs(X)
+        if frozen is not None:
             self.cut, hidden = frozen
             self.source = SpilledSource(ticking(hidden, tick))
         if recipe.patch_dropout and self.cut is None:

@@ -38,9 +38,10 @@ def frozen_outputs_of(
         known = _FRONTS.setdefault(whole, {})
         if count not in known:
             known[count] = _cut_and_front(whole, count)
-    if (parts := known[count]) is None:
+    cut_and_front = known[count]
+    if cut_and_front is None:
         return None
-    cut, front = parts
+    cut, front = cut_and_front
     return cut, (to_tensor(part, device, torch.float32) for part in outputs_of(front, embedder, X))
 
 

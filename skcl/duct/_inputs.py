@@ -3,7 +3,8 @@
 import contextlib
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import IO, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from skcl._core import map_ahead, to_tensor
-from skcl._images import Reading, as_pictures
+from skcl._images import Picture, Reading
 
 
 class Source(Protocol):
@@ -24,47 +25,44 @@ class Source(Protocol):
     def read(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]: ...
 
 
+@dataclass
 class ArraySource:
     """The rows of an array."""
 
-    def __init__(self, X: np.ndarray, device: torch.device, dtype: torch.dtype) -> None:
-        self._X, self._device, self._dtype = X, device, dtype
+    X: np.ndarray
+    device: torch.device
+    dtype: torch.dtype
 
     def __len__(self) -> int:
-        return len(self._X)
+        return len(self.X)
 
     def read(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
-        return (to_tensor(self._X[index], self._device, self._dtype) for index in batches)
+        return (to_tensor(self.X[index], self.device, self.dtype) for index in batches)
 
 
+@dataclass
 class ImageSource:
     """Images, decoded when their batch is due."""
 
-    def __init__(
-        self,
-        images: list[object],
-        preprocess: Callable[[Image.Image], Tensor],
-        reading: Reading,
-        device: torch.device,
-        dtype: torch.dtype,
-    ) -> None:
-        self._images, self._preprocess = as_pictures(images), preprocess
-        self._reading = reading
-        self._device, self._dtype = device, dtype
+    pictures: Sequence[Picture]
+    preprocess: Callable[[Image.Image], Tensor]
+    reading: Reading
+    device: torch.device
+    dtype: torch.dtype
 
     def __len__(self) -> int:
-        return len(self._images)
+        return len(self.pictures)
 
     def _pixels(self, index: int) -> Tensor:
-        picture = self._images[index]
+        picture = self.pictures[index]
         if picture.known_digest is None:
             picture.read()  # its row will need the digest
-        return self._preprocess(picture.pixels(self._reading))
+        return self.preprocess(picture.pixels(self.reading))
 
     def read(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
         lists = (index.tolist() for index in batches)
         for pixels in map_ahead(self._pixels, lists):
-            yield torch.stack(pixels).to(self._device, self._dtype)
+            yield torch.stack(pixels).to(self.device, self.dtype)
 
 
 def _discard(file: IO[bytes]) -> None:

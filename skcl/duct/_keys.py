@@ -31,22 +31,28 @@ def rearranged(offset: Mapping[str, Tensor], start: Mapping[str, Tensor]) -> dic
         pool[key.partition("-")[0]].append(offset[key])
 
     def take(pieces: Iterable[Tensor]) -> list[Tensor]:
+        """Remove and return the offsets of these pretrained tensors: of all, or of none."""
         digests = [_digest(piece) for piece in pieces]
         enough = all(len(pool[digest]) >= count for digest, count in Counter(digests).items())
         return [pool[digest].popleft() for digest in digests] if enough else []
 
-    found = {key: taken[0] for key, value in start.items() if (taken := take([value]))}
+    placed = {}
     for key, value in start.items():
-        alike = [k for k, v in start.items() if k not in found and v.shape == value.shape]
+        unchanged = take([value])
+        if unchanged:
+            placed[key] = unchanged[0]
+
+    for key, value in start.items():
+        alike = [k for k, v in start.items() if k not in placed and v.shape == value.shape]
         for count in _PIECES:
-            if key in found or value.ndim == 0:
+            if key in placed or value.ndim == 0:
                 break
-            if taken := take(value.chunk(count)):
-                found[key] = torch.cat(taken)
-            elif len(alike) >= count and (
-                taken := take([torch.cat([start[k] for k in alike[:count]])])
-            ):
-                found.update(zip(alike, taken[0].chunk(count), strict=False))
-    if found.keys() != start.keys() or any(pool.values()):
+            once_separate = take(value.chunk(count))
+            if once_separate:
+                placed[key] = torch.cat(once_separate)
+            elif len(alike) >= count:
+                for once_fused in take([torch.cat([start[k] for k in alike[:count]])]):
+                    placed.update(zip(alike, once_fused.chunk(count), strict=False))
+    if placed.keys() != start.keys() or any(pool.values()):
         raise ValueError("The backbone does not have the parameters that were trained.")
-    return found
+    return placed

@@ -18,4 +18,4 @@ def similarity(pretrained_centres: Tensor, tuned_centres: Tensor) -> float:
 
 def merged(offset: Weights, delta: Weights, weight: float) -> dict[str, Tensor]:
     """Add ``weight * delta`` to the running sum ``phi - phi_0``, which is empty at first."""
-    return {key: weight * d + offset[key] if offset else weight * d for key, d in delta.items()}
+    return {key: weight * change + offset.get(key, 0) for key, change in delta.items()}

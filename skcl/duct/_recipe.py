@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 from torch import nn
 
-from skcl._core import Params, Record, check_choice, check_integer, check_number
+from skcl._core import Params, Record, check_choice, check_flag, check_integer, check_number
 from skcl.embedding import Embedder
 
 _SWITCHES = ("use_merging", "use_similarity", "use_retraining", "use_transport")
@@ -26,12 +26,12 @@ class Plan:
     def of(cls, params: Params) -> "Plan":
         """Read the parameters of a `DUCTClassifier`."""
         method = check_choice("method", params["method"], ("duct", "finetune", "class_means"))
-        on = [check_choice(name, params[name], (True, False)) for name in _SWITCHES]
+        on = [check_flag(name, params[name]) for name in _SWITCHES]
         return cls(
             method,
             check_number("alpha_phi", params["alpha_phi"]),
             check_number("alpha_w", params["alpha_w"], 0, 1),
-            *(bool(switch) and method == "duct" for switch in on),
+            *(switch and method == "duct" for switch in on),
         )
 
 
@@ -86,6 +86,6 @@ class Recipe:
             check_number(*chosen("head_learning_rate", 0.01 if on_features else 0.1)),
             check_number("weight_decay", params["weight_decay"]),
             check_number("logit_scale", params["logit_scale"], strict=True),
-            bool(check_choice(*chosen("augment", augment), (True, False))),
+            check_flag(*chosen("augment", augment)),
             check_number("patch_dropout", params["patch_dropout"], 0, 1),
         )

@@ -63,12 +63,8 @@ class DUCTState(Frozen):
         """Take the backbone's fingerprint, if the state knows its encoder by a hash alone."""
         if self.origin.encoder is None or self.origin.encoder.probes is not None:
             return self
-        return replace(
-            self,
-            origin=replace(
-                self.origin, encoder=Fingerprint.of(encoder_in(params), params["backbone"])
-            ),
-        )
+        fingerprint = Fingerprint.of(encoder_in(params), params["backbone"])
+        return replace(self, origin=replace(self.origin, encoder=fingerprint))
 
     def params_in_use(self, params: Params) -> Params:
         now = lasting_settings(params)
@@ -113,8 +109,6 @@ class DUCTState(Frozen):
             tuple(map(float, record["similarities"])),
         )
         counts = file.tensor(record["counts"], "float64", [len(labels)]).numpy()
-        origin, rows = (
-            Origin(settings["backbone"], encoder),
-            Store.from_record(record["rows"], file),
-        )
+        origin = Origin(settings["backbone"], encoder)
+        rows = Store.from_record(record["rows"], file)
         return cls(settings, origin, int(record["seed"]), columns, labels, counts, learned, rows)

@@ -1,14 +1,16 @@
 """Stochastic gradient descent on a cosine head, with or without its backbone (steps 1 and 4)."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from skcl._core import half_type, running_network, spans, to_tensor
+from skcl._core import half_type, running_network, spans
 from skcl.duct._backbone import as_features
 from skcl.duct._heads import cosines
 from skcl.duct._inputs import Source
@@ -50,19 +52,18 @@ class Trainer:
         ]
         return torch.optim.SGD(groups, momentum=_MOMENTUM, weight_decay=self.recipe.weight_decay)
 
-    def _epochs(self, count: int) -> Iterator[tuple[np.ndarray, Tensor, list[slice]]]:
-        """Yield each epoch's order of rows, on the host and on the device, and its batches."""
+    def _epochs(self, count: int) -> Iterator[list[np.ndarray]]:
+        """Yield each epoch's batches, as row numbers."""
         size = len(self.targets)
         # Batches of nearly equal size: a last one of a row or two would take a noisy full step.
-        edges = np.linspace(0, size, -(-size // self.recipe.batch_size) + 1).round().astype(int)
-        batches = [slice(*edges[i : i + 2].tolist()) for i in range(len(edges) - 1)]
+        n_batches = math.ceil(size / self.recipe.batch_size)
+        edges = np.linspace(0, size, n_batches + 1).round().astype(int)
         for _ in range(count):
-            order = self.random.permutation(size)
-            yield order, to_tensor(order, self.targets.device, torch.int64), batches
+            yield np.split(self.random.permutation(size), edges[1:-1])
 
-    def _loss(self, features: Tensor, head: Tensor, index: Tensor) -> Tensor:
+    def _loss(self, features: Tensor, head: Tensor, rows: np.ndarray) -> Tensor:
         logits = self.recipe.logit_scale * cosines(features, head)
-        return cross_entropy(logits, self.targets[index], reduction="sum")
+        return cross_entropy(logits, self.targets[rows], reduction="sum")
 
     def fine_tune(
         self,
@@ -82,41 +83,39 @@ class Trainer:
         optimiser, half = self._optimiser(head, parameters), _mixed_precision(parameters)
         scaler = torch.amp.GradScaler(enabled=half == torch.float16)
 
-        def step(inputs: list[Tensor], rows: Tensor, parts: list[slice]) -> bool:
+        def step(inputs: list[Tensor], passes: list[np.ndarray], n_rows: int) -> bool:
             """Take one step, unless float16 overflows. The scaler then lowers its scale."""
-            for x, part in zip(inputs, parts, strict=True):
+            for x, rows in zip(inputs, passes, strict=True):
                 # A cache of cast weights would outlive the step, inside a caller's own autocast.
                 cast = torch.autocast(head.device.type, half, half is not None, cache_enabled=False)
                 with running_network(), cast:
                     features = as_features(network(x))
-                scaler.scale(self._loss(features, head, rows[part]) / len(rows)).backward()
+                scaler.scale(self._loss(features, head, rows) / n_rows).backward()
             scale = scaler.get_scale()
             scaler.step(optimiser)
             scaler.update()
             optimiser.zero_grad()
             return scaler.get_scale() >= scale
 
-        for order, index, batches in self._epochs(self.recipe.epochs):
-            passes = [list(spans(b.stop - b.start, pass_rows)) for b in batches]
-            inputs = source.read(
-                order[b][p] for b, ps in zip(batches, passes, strict=True) for p in ps
-            )
-            for batch, parts in zip(batches, passes, strict=True):
-                xs = [vary(next(inputs)) for _ in parts]
+        for batches in self._epochs(self.recipe.epochs):
+            passes_of_each = [
+                [batch[span] for span in spans(len(batch), pass_rows)] for batch in batches
+            ]
+            all_inputs = source.read(chain.from_iterable(passes_of_each))
+            for batch, passes in zip(batches, passes_of_each, strict=True):
+                inputs = [vary(next(all_inputs)) for _ in passes]
                 # A small domain has few steps, so one that is skipped is taken again.
-                if not any(step(xs, index[batch], parts) for _ in range(_ATTEMPTS)):
+                if not any(step(inputs, passes, len(batch)) for _ in range(_ATTEMPTS)):
                     raise ValueError(_DIVERGED)
-                self.tick(len(index[batch]))
+                self.tick(len(batch))
         return _finite(head)
 
     def retrain_head(self, features: Tensor, start: Tensor) -> Tensor:
         """Train a head that begins at `start` on fixed features, and return it."""
         head = nn.Parameter(start.clone())
         optimiser = self._optimiser(head, [])
-        for _, index, batches in self._epochs(self.recipe.retrain_epochs):
-            for batch in batches:
-                rows = index[batch]
-                (self._loss(features[rows], head, rows) / len(rows)).backward()
-                optimiser.step()
-                optimiser.zero_grad()
+        for rows in chain.from_iterable(self._epochs(self.recipe.retrain_epochs)):
+            (self._loss(features[rows], head, rows) / len(rows)).backward()
+            optimiser.step()
+            optimiser.zero_grad()
         return _finite(head)
