@@ -32,6 +32,7 @@ from skcl._core._labels import (
     Labels,
     check_classes,
     check_labels,
+    check_renames,
     check_row_labels,
     learned_labels,
     text_array,
@@ -46,7 +47,7 @@ from skcl._core._parallel import (
     run_tasks,
     spans,
 )
-from skcl._core._precision import cpu_has, full_precision, half_type
+from skcl._core._precision import cpu_capabilities, cpu_has, full_precision, half_type
 from skcl._core._progress import progress_bar
 from skcl._core._records import Part, PartGone, Reader, SavedState, Shape, Writer, require
 from skcl._core._tensors import (
@@ -57,4 +58,4 @@ from skcl._core._tensors import (
     to_tensor,
 )
 from skcl._core._types import ByLabel, Data, FilePath, Label, Params, Record, Seed
-from skcl._core._wrapper import Correctable, Wrapper, inner_has
+from skcl._core._wrapper import Wrapper, inner_has, restored_on_failure

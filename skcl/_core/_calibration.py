@@ -115,9 +115,6 @@ class Calibration:
         slope, root = (float(v) for v in np.exp(theta[[0, 2]]) * (prior.slope, prior.root))
         return cls(slope, float(theta[1]), root, (round(correct.sum()), len(correct)))
 
-    def to_record(self) -> Record:
-        return {"slope": self.slope, "offset": self.offset, "root": self.root, "tally": self.tally}
-
     @classmethod
     def from_record(cls, record: Record) -> "Calibration":
         slope = check_number("slope", record["slope"], strict=True)

@@ -3,6 +3,7 @@
 import math
 import pickle
 from collections.abc import Collection
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -89,7 +90,7 @@ def refuse_differences(before: Params, now: Params, message: str) -> None:
 
 def some_of(items: Collection[object], limit: int = 5) -> str:
     """List the first few of `items` for a message."""
-    shown = ", ".join(repr(item) for item, _ in zip(items, range(limit), strict=False))
+    shown = ", ".join(map(repr, islice(items, limit)))
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
 
 

@@ -26,8 +26,7 @@ class Columns:
         return self.count == other.count and (unnamed or self.names == other.names)
 
     def to_record(self) -> Record:
-        names = None if self.names is None else list(self.names)
-        return {"n_features": self.count, "feature_names": names}
+        return {"n_features": self.count, "feature_names": self.names}
 
     @classmethod
     def from_record(cls, record: Record) -> "Columns":

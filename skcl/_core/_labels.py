@@ -82,6 +82,13 @@ def check_classes(classes: Data | None) -> np.ndarray:
     return check_labels([] if classes is None else classes, "classes")
 
 
+def check_renames(mapping: ByLabel[Label]) -> dict[Label, Label]:
+    """Return a mapping of old label to new label, with both as plain values."""
+    old_labels = check_labels(list(mapping)).tolist()
+    new_labels = check_labels(list(mapping.values())).tolist()
+    return dict(zip(old_labels, new_labels, strict=True))
+
+
 def check_row_labels(y: Data | None, n_rows: int, name: str = "y") -> np.ndarray:
     """Return `y` as one label for each of `n_rows` rows."""
     y = check_labels(y, name)
@@ -131,33 +138,33 @@ class Labels:
 
     def extended(self, y: np.ndarray) -> "Labels":
         """Return these labels followed by the new ones in `y`."""
-        found = Labels.of(y)
-        if len(self) == 0 or len(found) == 0:
-            return self if len(self) else found
+        given = Labels.of(y)
+        if len(self) == 0 or len(given) == 0:
+            return self if len(self) else given
         if _kind(y) != _kind(self.values):
             raise ValueError(
                 f"The model's labels are {_kind(self.values)}, and these are {_kind(y)} "
-                f"({some_of(found.values.tolist())}). Convert them to the same type."
+                f"({some_of(given.values.tolist())}). Convert them to the same type."
             )
-        new = found.values[[label not in self for label in found.values.tolist()]]
+        new = given.values[[label not in self for label in given.values.tolist()]]
         if len(new) == 0:
             return self
-        if new.dtype.kind == "f" and self.values.dtype.kind in "iu":  # 3.0 after integers
-            return Labels(check_labels(self.values.tolist() + [int(v) for v in new.tolist()]))
-        if {new.dtype.kind, self.values.dtype.kind} == {"i", "u"}:  # NumPy might choose floats
-            return Labels(check_labels(self.values.tolist() + new.tolist()))
+        own_kind = self.values.dtype.kind
+        if own_kind in "iu" and new.dtype.kind != own_kind:
+            # Integers stay so. NumPy makes floats of them beside 3.0, or if only some have a sign.
+            return Labels(check_labels([*self.values.tolist(), *map(int, new)]))
         return Labels(np.concatenate([self.values, new]))
 
     def encode(self, y: np.ndarray, unknown: str = "The model has no label {}.") -> np.ndarray:
         """Return the index of each label in `y`; `unknown` is the error for those without one."""
-        found, inverse = np.unique(y, return_inverse=True)
-        missing = [label for label in found.tolist() if label not in self]
+        distinct, inverse = np.unique(y, return_inverse=True)
+        missing = [label for label in distinct.tolist() if label not in self]
         if missing:
             names = self.values.tolist() if self.values.dtype.kind == "U" else []
             close = get_close_matches(str(missing[0]), names, n=1)
             hint = f" The nearest that it has is {close[0]!r}." if close else ""
             raise ValueError(unknown.format(some_of(missing)) + hint)
-        return np.array([self._index[label] for label in found.tolist()], np.int64)[inverse]
+        return np.array([self._index[label] for label in distinct.tolist()], np.int64)[inverse]
 
     def renamed(self, mapping: ByLabel[Label]) -> tuple["Labels", np.ndarray]:
         """Rename all at once. Returns the new labels, and the new index of each old one."""

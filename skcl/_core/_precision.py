@@ -1,7 +1,7 @@
 """Keeping reduced-precision modes away from the solvers and the encoders."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -44,8 +44,17 @@ def _restore(switch: Any, value: str) -> None:
         switch.fp32_precision = value
 
 
+def _make_exact(undo: ExitStack, switch: Any) -> None:
+    undo.callback(_restore, switch, switch.fp32_precision)
+    switch.fp32_precision = "ieee"
+
+
 @_Suspension
 def _exact_products(undo: ExitStack) -> None:
+    """Cover oneDNN's convolutions, and the matrix products of every back end."""
+    if _BACKENDS.mkldnn.conv.fp32_precision not in _EXACT:
+        _make_exact(undo, _BACKENDS.mkldnn.conv)
+
     switches = (_BACKENDS.cuda.matmul, _BACKENDS.mkldnn.matmul)
     if all(switch.fp32_precision in _EXACT for switch in switches):
         return
@@ -59,17 +68,6 @@ def _exact_products(undo: ExitStack) -> None:
     else:
         undo.callback(torch.set_float32_matmul_precision, overall)
         torch.set_float32_matmul_precision("highest")
-
-
-def _make_exact(undo: ExitStack, switch: Any) -> None:
-    undo.callback(_restore, switch, switch.fp32_precision)
-    switch.fp32_precision = "ieee"
-
-
-@_Suspension
-def _exact_onednn_convolutions(undo: ExitStack) -> None:
-    if _BACKENDS.mkldnn.conv.fp32_precision not in _EXACT:
-        _make_exact(undo, _BACKENDS.mkldnn.conv)
 
 
 @_Suspension
@@ -93,7 +91,6 @@ def full_precision(cudnn: bool = False) -> Iterator[None]:
     """
     with ExitStack() as stack:
         stack.enter_context(_exact_products)
-        stack.enter_context(_exact_onednn_convolutions)
         if cudnn:
             stack.enter_context(_exact_cudnn_convolutions)
         for device in ("cpu", "cuda"):
@@ -102,10 +99,14 @@ def full_precision(cudnn: bool = False) -> Iterator[None]:
         yield
 
 
+def cpu_capabilities() -> Mapping[str, Any]:
+    """Return the CPU's name and extensions. Older releases of torch do not say."""
+    return torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+
+
 def cpu_has(*extensions: str) -> bool:
-    """Say whether the CPU has any of these extensions. Older releases of torch do not say."""
-    found = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-    return any(found.get(extension) for extension in extensions)
+    """Say whether the CPU is known to have any of these extensions."""
+    return any(map(cpu_capabilities().get, extensions))
 
 
 def half_type(device: torch.device) -> torch.dtype | None:

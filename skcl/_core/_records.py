@@ -46,7 +46,8 @@ class Part(Generic[T]):
 
     @property
     def value(self) -> T:
-        if (read := self._read) is not None:
+        read = self._read  # once, as another thread may clear it
+        if read is not None:
             self._value, self._read = read(), None
         return self._value
 

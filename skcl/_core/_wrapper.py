@@ -1,27 +1,25 @@
-"""The corrections that fusion and the pipeline pass on to the classifier inside them."""
+"""Updates that are all or nothing, and those that a wrapper passes on to its classifier."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
-from typing import Protocol, Self
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 
 from skcl._core._types import Data
 
 
-class Correctable(Protocol):
-    """A classifier whose rows can be corrected."""
-
-    def forget_classes(self, labels: Data) -> object: ...
-
-    def forget_ids(self, ids: Data) -> object: ...
-
-    def relabel(self, ids: Data, labels: Data) -> object: ...
-
-    def rename_ids(self, mapping: Mapping[str, str]) -> object: ...
-
-    def retune(self) -> object: ...
+@contextmanager
+def restored_on_failure(*estimators: object) -> Iterator[None]:
+    """Put back the attributes of `estimators` if the block fails or is interrupted."""
+    before = [(estimator, dict(vars(estimator))) for estimator in estimators]
+    try:
+        yield
+    except BaseException:
+        for estimator, attributes in before:
+            estimator.__dict__ = attributes
+        raise
 
 
 def inner_has(name: str) -> Callable[["Wrapper"], bool]:
@@ -37,7 +35,7 @@ class Wrapper(ABC):
         """Return the wrapped classifier, to see what it offers."""
 
     @abstractmethod
-    def _updating(self) -> AbstractContextManager[Correctable]:
+    def _updating(self) -> AbstractContextManager[Any]:
         """Yield the classifier to update, and keep the result only if all goes well."""
 
     @available_if(inner_has("forget_classes"))

@@ -25,6 +25,7 @@ from skcl._core import (
     check_row_labels,
     collect,
     full_precision,
+    restored_on_failure,
     some_of,
     to_tensor,
 )
@@ -202,7 +203,7 @@ def last_stage(model: CalibratedClassifier) -> Callable[[Answers], Tensor]:
     """Return the way from the model's answers to its probabilities."""
     if model._holdout is None:
         return Answers.probabilities
-    return model._fit_of(model._holdout).confidence.probabilities
+    return model._fit_of(model._holdout).probabilities
 
 
 def promise_of(model: Any) -> Fit | None:
@@ -214,31 +215,28 @@ def promise_of(model: Any) -> Fit | None:
 
 
 def probabilities_and_sure(
-    model: CalibratedClassifier, X: Data
+    model: CalibratedClassifier, X: Data, slack: float = 0
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return `predict_proba`, and `is_sure` if there is an error rate, from one pass over `X`."""
+    """Return `predict_proba`, and `is_sure` if there is an error rate, from one pass over `X`.
+
+    A positive `slack` loosens what counts as sure, and a negative one tightens it.
+    """
     promise = promise_of(model)
     if promise is None:
         return model.predict_proba(X), None
     probabilities, sure = [], []
     with full_precision(), torch.no_grad():
         for answers, features in model._answers_and_features(model._checked_input(X)):
-            probabilities.append(promise.confidence.probabilities(answers).cpu())
-            sure.append(promise.is_sure(probabilities[-1].amax(dim=1), answers, features))
+            probabilities.append(promise.probabilities(answers).cpu())
+            sure.append(promise.is_sure(probabilities[-1].amax(dim=1), answers, features, slack))
     return collect(probabilities), collect(sure)
 
 
 def nearly_sure(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarray:
     """Say for which of `X` a change of `margin` in a value could change `is_sure`."""
-    promise = promise_of(model)
-    assert promise is not None
-    near = []
-    for answers, features in model._answers_and_features(model._checked_input(X)):
-        confidence = promise.confidence.probabilities(answers).amax(dim=1).cpu()
-        loosely = promise.is_sure(confidence, answers, features, margin)
-        strictly = promise.is_sure(confidence, answers, features, -margin)
-        near.append(loosely != strictly)
-    return collect(near)
+    _, loosely = probabilities_and_sure(model, X, margin)
+    _, strictly = probabilities_and_sure(model, X, -margin)
+    return np.asarray(loosely != strictly)
 
 
 def _without_learned(
@@ -270,21 +268,17 @@ def _without_learned(
 
 @contextmanager
 def keeping_apart(model: Any, X: Data | None = None, rows: Store = NO_ROWS) -> Iterator[None]:
-    """After a block in which `model` learns `X` or `rows`, take those out of its holdout."""
-    holdout = holdout_of(model)
-    if holdout is None:
+    """After a block in which `model` learns `X` or `rows`, take those out of its holdout.
+
+    If either step fails, the model is as it was before the block.
+    """
+    with restored_on_failure(model):
         yield
-        return
-    before = dict(vars(model))
-    try:
-        yield
-        inputs = None if X is None else model._checked_input(X)
-        model._holdout, message = _without_learned(model, holdout, inputs, rows)
-        if message:
-            warnings.warn(message, stacklevel=4)
-    except BaseException:
-        model.__dict__ = before
-        raise
+        if model._holdout is not None:
+            inputs = None if X is None else model._checked_input(X)
+            model._holdout, message = _without_learned(model, model._holdout, inputs, rows)
+            if message:
+                warnings.warn(message, stacklevel=4)
 
 
 def calibrate(

@@ -8,16 +8,13 @@ An offset for each class answers more of a holdout's own photos, but learns its 
 other visits to a shop, 12 to 15% of the sure answers were then wrong where 10% had been promised.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 import torch
 from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor
 
-from skcl._core import Answers, Record, require, tempered
+from skcl._core import Answers
 
 _N_SCORES = 3
 N_SIGNS = 4 + _N_SCORES
@@ -64,32 +61,10 @@ def _fitted(signs: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return own + basis @ theta, odds + reach * (chance - right) / (1 - reach * curvature)
 
 
-@dataclass(frozen=True, eq=False)
-class Confidence:
-    coefficients: Tensor  # (2, N_SIGNS), on the CPU
-
-    @classmethod
-    def fit(cls, signs: np.ndarray, right: np.ndarray) -> tuple[Self, np.ndarray]:
-        """Also return the log odds that each row would have if it were not in the holdout."""
-        coefficients, odds = np.empty((2, N_SIGNS)), np.empty(len(right))
-        for kind in range(2):
-            rows = signs[:, kind, 0] > 0
-            coefficients[kind], odds[rows] = _fitted(signs[rows, kind], right[rows].astype(float))
-        return cls(torch.from_numpy(coefficients)), odds
-
-    def probabilities(self, answers: Answers) -> Tensor:
-        """Return rows that sum to one and are ordered like the scores."""
-        signs = signs_of(answers).flatten(1)
-        return tempered(answers.logits(), signs @ self.coefficients.to(signs.device).reshape(-1, 1))
-
-    def to_record(self) -> Record:
-        return {"coefficients": self.coefficients.tolist()}
-
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        coefficients = np.array(record["coefficients"], float)
-        require(
-            coefficients.shape == (2, N_SIGNS) and np.isfinite(coefficients).all(),
-            "odd coefficients",
-        )
-        return cls(torch.from_numpy(coefficients))
+def fit_confidence(signs: np.ndarray, right: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    """Return the coefficients, (2, N_SIGNS), and each row's log odds from a fit without it."""
+    coefficients, odds = np.empty((2, N_SIGNS)), np.empty(len(right))
+    for kind in range(2):
+        rows = signs[:, kind, 0] > 0
+        coefficients[kind], odds[rows] = _fitted(signs[rows, kind], right[rows].astype(float))
+    return torch.from_numpy(coefficients), odds

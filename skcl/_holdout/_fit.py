@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from skcl._core import (
+    CPU,
     Answers,
     Label,
     Reader,
@@ -17,12 +18,13 @@ from skcl._core import (
     Writer,
     accuracy_interval,
     collect,
+    require,
     tempered,
     to_numpy,
     to_tensor,
 )
 from skcl._holdout._bound import images_needed, threshold_for
-from skcl._holdout._confidence import N_SIGNS, Confidence, signs_of
+from skcl._holdout._confidence import N_SIGNS, fit_confidence, signs_of
 from skcl._holdout._likeness import Geometry, Likeness
 
 Chunks: TypeAlias = list[tuple[Answers, Tensor]]  # of consecutive rows, with their features
@@ -117,7 +119,7 @@ def _promise(
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    confidence: Confidence
+    coefficients: Tensor  # of `fit_confidence`, on the CPU
     report: CalibrationReport
     likeness: Likeness | None  # if there is a threshold
 
@@ -139,7 +141,7 @@ class Fit:
             best = collect(answers.scores.argmax(dim=1) for answers, _ in chunks)
             signs = collect(signs_of(answers) for answers, _ in chunks)
         right = best == targets
-        confidence, log_odds = Confidence.fit(signs, right)
+        coefficients, log_odds = fit_confidence(signs, right)
         threshold, answered, n_needed = None, None, None
         likeness, alike = None, np.zeros(len(right), bool)
         if max_error is not None:
@@ -158,7 +160,12 @@ class Fit:
             n_needed=n_needed,
             unchecked_classes=[label for label in classes if label not in seen],
         )
-        return cls(confidence, report, None if threshold is None else likeness)
+        return cls(coefficients, report, None if threshold is None else likeness)
+
+    def probabilities(self, answers: Answers) -> Tensor:
+        """Return rows that sum to one and are ordered like the scores."""
+        signs = signs_of(answers).flatten(1)
+        return tempered(answers.logits(), signs @ self.coefficients.to(signs.device).reshape(-1, 1))
 
     def is_sure(
         self, confidence: Tensor, answers: Answers, features: Tensor, slack: float = 0
@@ -171,10 +178,16 @@ class Fit:
         return is_alike & (confidence >= self.report.threshold - slack)
 
     def to_record(self, out: Writer) -> Record:
-        likeness = None if self.likeness is None else self.likeness.to_record(out)
-        return self.confidence.to_record() | {"report": asdict(self.report), "likeness": likeness}
+        return {
+            "coefficients": self.coefficients.tolist(),
+            "report": asdict(self.report),
+            "likeness": self.likeness and self.likeness.to_record(out),
+        }
 
     @classmethod
     def from_record(cls, record: Record, file: Reader) -> Self:
+        coefficients = to_tensor(record["coefficients"], CPU)
+        is_valid = coefficients.shape == (2, N_SIGNS) and coefficients.isfinite().all()
+        require(is_valid, "odd coefficients")
         likeness = record["likeness"] and Likeness.from_record(record["likeness"], file)
-        return cls(Confidence.from_record(record), CalibrationReport(**record["report"]), likeness)
+        return cls(coefficients, CalibrationReport(**record["report"]), likeness)

@@ -17,8 +17,8 @@ from skcl._core import (
     Reader,
     Record,
     Writer,
-    check_labels,
     check_number,
+    check_renames,
     map_in_threads,
     require,
     take,
@@ -139,6 +139,4 @@ class Holdout(Frozen):
 def with_labels_renamed(holdout: Holdout | None, mapping: ByLabel[Label]) -> Holdout | None:
     if holdout is None:
         return None
-    old = check_labels(list(mapping)).tolist()
-    new = check_labels(list(mapping.values())).tolist()
-    return replace(holdout, rows=holdout.rows.with_labels_renamed(dict(zip(old, new, strict=True))))
+    return replace(holdout, rows=holdout.rows.with_labels_renamed(check_renames(mapping)))

@@ -1,7 +1,6 @@
 """The dual solver: kernel ridge regression on every row."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 from torch import Tensor
@@ -11,7 +10,7 @@ from skcl._linalg import cholesky
 from skcl._linalg.advice import Narrower
 from skcl._linalg.kernel_ridge import KernelRidge, block_rows
 from skcl._linalg.kernels import Kernel
-from skcl._linalg.memory import padded_copy, require_memory, stack_rows
+from skcl._linalg.memory import require_memory, stack_rows
 from skcl._linalg.rows import Rows
 from skcl._linalg.solution import DualSolution
 from skcl._linalg.solver import Solver
@@ -24,9 +23,9 @@ class DualSolver(Solver):
     no_x: Tensor  # a matrix without rows, which gives their width and dtype
 
     @classmethod
-    def start(cls, alpha: float, kernel: Kernel, none: Rows) -> Self:
-        """Return a solver for rows like `none`, which is empty."""
-        return cls(alpha, 0, KernelRidge(kernel), none.targets, none.weights, none.x)
+    def start(cls, alpha: float, kernel: Kernel, no_rows: Rows) -> Self:
+        """Return a solver for rows like `no_rows`, which is empty."""
+        return cls(alpha, 0, KernelRidge(kernel), no_rows.targets, no_rows.weights, no_rows.x)
 
     @property
     def held(self) -> Rows:
@@ -70,9 +69,6 @@ class DualSolver(Solver):
     def directions(self, index: int) -> Tensor:
         return self.system.inverse_factor_rows(index)
 
-    @cached_property
-    def solution(self) -> DualSolution:
-        a = self.coefficients_up_to(len(self.system.panels))
-        if len(a) < self.n_targets:
-            a = padded_copy(a, self.n_targets, a.shape[1])
-        return DualSolution(self.system.kernel, tuple(p.x for p in self.system.panels), a)
+    def solution_of(self, coefficients: Tensor) -> DualSolution:
+        rows = tuple(panel.x for panel in self.system.panels)
+        return DualSolution(self.system.kernel, rows, coefficients)

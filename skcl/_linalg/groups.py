@@ -80,17 +80,21 @@ class GroupSample:
     def of(cls, rows: Rows, packs: Sequence[Pack]) -> Self:
         device = rows.x.device
         members = [rows[to_tensor(pack.index.ravel(), device, torch.int64)] for pack in packs]
-        pairs = zip(members, packs, strict=True)
-        return cls(packs, members, Rows.joined([m[p.scored_places(device)] for m, p in pairs]))
+        pairs = zip(packs, members, strict=True)
+        scored = [own_rows[pack.scored_places(device)] for pack, own_rows in pairs]
+        return cls(packs, members, Rows.joined(scored))
 
     def counts_without(self, counts: Tensor) -> Tensor:
         pairs = zip(self.packs, self.members, strict=True)
         return torch.cat([pack.counts_without(rows, counts) for pack, rows in pairs])
 
     def scores_under(self, gram: Tensor, rows: Rows, alpha: float) -> Tensor | None:
-        if (found := ridge_factor(gram, rows, alpha)) is None:
+        factorised = ridge_factor(gram, rows, alpha)
+        if factorised is None:
             return None
-        inverse, coefficients, scores = torch.cholesky_inverse(found[0]), found[1], []
+        factor, coefficients = factorised
+        inverse = torch.cholesky_inverse(factor)
+        scores = []
         for pack, members in zip(self.packs, self.members, strict=True):
             index = to_tensor(pack.index, gram.device, torch.int64)
             blocks = inverse[index[:, :, None], index[:, None, :]]

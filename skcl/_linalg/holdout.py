@@ -32,9 +32,11 @@ class Sample:
         ``Y_i - A_i / G_ii``. `gram` is K of the `rows` that the sample was drawn from, and the
         result is (n_sample, n_targets).
         """
-        if (found := ridge_factor(gram, rows, alpha)) is None:
+        factorised = ridge_factor(gram, rows, alpha)
+        if factorised is None:
             return None
-        (factor, coefficients), ridge = found, finite_ridge(alpha / rows.weights, gram)
+        factor, coefficients = factorised
+        ridge = finite_ridge(alpha / rows.weights, gram)
         residuals, slack = ridge[:, None] * coefficients, ridge * _inverse_diagonal(factor)
         return left_out_scores(self, residuals[self.index], slack[self.index])
 

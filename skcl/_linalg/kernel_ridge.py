@@ -212,5 +212,6 @@ class KernelRidge(Frozen):
             some = order[span]
             v, coefficients[some] = self.inverse_rows(index[some], firsts[span.start], n_targets)
             diagonal[index[some]] = torch.linalg.vector_norm(v, dim=1).square()
-        self._known.diagonal, ridge = diagonal, finite_ridge(ridge, like)
+        self._known.diagonal = diagonal
+        ridge = finite_ridge(ridge, like)
         return ridge[:, None] * coefficients, ridge * diagonal[index]

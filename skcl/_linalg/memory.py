@@ -65,7 +65,8 @@ def _room_under_ulimit() -> Iterator[int]:
     if hasattr(process, "rlimit"):  # Linux and FreeBSD
         used = process.memory_info()
         for kind, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            limit, _ = process.rlimit(kind)
+            if limit != psutil.RLIM_INFINITY:
                 yield limit - size
 
 

@@ -36,10 +36,12 @@ class LandmarkSolver(PrimalSolver):
     probe: Rows = field(kw_only=True)
 
     @classmethod
-    def on(cls, alpha: float, landmarks: Landmarks, none: Rows) -> Self:
-        """Return a solver for rows like `none`, which is empty."""
+    def on(cls, alpha: float, landmarks: Landmarks, no_rows: Rows) -> Self:
+        """Return a solver for rows like `no_rows`, which is empty."""
         system = KernelRidge(Kernel())
-        return cls(alpha, 0, system, none.targets, none.weights, none.x, landmarks, probe=none)
+        return cls(
+            alpha, 0, system, no_rows.targets, no_rows.weights, no_rows.x, landmarks, probe=no_rows
+        )
 
     @property
     def landmarks(self) -> Landmarks:

@@ -11,7 +11,6 @@ so a buffered row costs a triangular solve, not a factorisation. Before the firs
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
@@ -63,9 +62,11 @@ class PrimalSolver(Solver):
     folded: Folded | None = None
 
     @classmethod
-    def start(cls, alpha: float, layer: Tensor | None, none: Rows) -> Self:
-        """Return a solver for rows like `none`, which is empty."""
-        return cls(alpha, 0, KernelRidge(Kernel()), none.targets, none.weights, none.x, layer)
+    def start(cls, alpha: float, layer: Tensor | None, no_rows: Rows) -> Self:
+        """Return a solver for rows like `no_rows`, which is empty."""
+        return cls(
+            alpha, 0, KernelRidge(Kernel()), no_rows.targets, no_rows.weights, no_rows.x, layer
+        )
 
     @property
     def width(self) -> int:
@@ -201,8 +202,8 @@ class PrimalSolver(Solver):
         folded = Folded.of(moments, self.alpha, self.layer, past)
         solver = replace(self.head(0), folded=folded)
         sample = solver.left_out_among(leaving, _OUTCOMES_PER_FOLD)
-        found = outcomes(sample.scores, sample.rows.targets, sample.rows.weights)
-        return solver.with_outcomes(torch.cat([past, found]))
+        new_outcomes = outcomes(sample.scores, sample.rows.targets, sample.rows.weights)
+        return solver.with_outcomes(torch.cat([past, new_outcomes]))
 
     def left_out_among(self, rows: Rows, size: int, lone_rows: bool = False) -> LeftOut:
         """As `left_out`, for any `rows` that were learned, folded or not.
@@ -242,7 +243,6 @@ class PrimalSolver(Solver):
         )
 
     def solution_of(self, coefficients: Tensor) -> Solution:
-        """Return the scoring rule for the transpose of W, (n_targets, width)."""
         return PrimalSolution(cast(Tensor | None, self.layer), coefficients)
 
     def _add_held_rows_(self, a: Tensor, out: Tensor) -> Tensor:
@@ -269,13 +269,6 @@ class PrimalSolver(Solver):
         rows = self.system.inverse_factor_rows(index)
         w = empty(self.x, len(rows), self.width).zero_()
         return self._for_features_(self._add_held_rows_(rows, w))
-
-    @cached_property
-    def solution(self) -> Solution:
-        w = self.coefficients_up_to(len(self.system.panels))
-        if len(w) < self.n_targets:
-            w = padded_copy(w, self.n_targets, self.width)
-        return self.solution_of(w)
 
     def scores_by_solve(self, x: Tensor) -> Tensor:
         return self.system.add_scores_by_solve_(*self.whitened(x))

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skcl._core import cpu_capabilities
+
 _LONG_PRODUCT = 1 << 31  # multiplications: enough to outlast the waking of another thread pool
 _LARGE_MATRIX, _BLOCKS = 1 << 18, 16
 
@@ -13,8 +15,7 @@ _LARGE_MATRIX, _BLOCKS = 1 << 18, 16
 @cache
 def _is_intel() -> bool:
     """Say whether the CPU is Intel's, on which torch is the faster. An older torch cannot tell."""
-    facts = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-    return "Intel" in facts.get("cpu_name", "")
+    return "Intel" in cpu_capabilities().get("cpu_name", "")
 
 
 def products_into(a: Tensor, b: Tensor, out: Tensor) -> Tensor:

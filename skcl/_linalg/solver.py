@@ -16,7 +16,7 @@ from skcl._linalg.groups import blocks_of_products, scores_from_blocks
 from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge
 from skcl._linalg.landmarks import Landmarks
-from skcl._linalg.memory import require_memory
+from skcl._linalg.memory import padded_copy, require_memory
 from skcl._linalg.rows import NotHeld, Rows
 from skcl._linalg.solution import Solution
 
@@ -50,10 +50,17 @@ class Solver(Frozen, ABC):
     def held(self) -> Rows:
         """The rows that are held, in the order of `system`."""
 
-    @property
-    @abstractmethod
+    @cached_property
     def solution(self) -> Solution:
         """The coefficients, which cost as much as `scores_by_solve` for `n_targets` rows."""
+        coefficients = self.coefficients_up_to(len(self.system.panels))
+        if len(coefficients) < self.n_targets:
+            coefficients = padded_copy(coefficients, self.n_targets, coefficients.shape[1])
+        return self.solution_of(coefficients)
+
+    @abstractmethod
+    def solution_of(self, coefficients: Tensor) -> Solution:
+        """Return the scoring rule for `coefficients`, which have a row for each target."""
 
     @property
     @abstractmethod

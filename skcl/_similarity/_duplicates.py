@@ -56,17 +56,18 @@ def _neighbours(learned: LearnedRows) -> tuple[np.ndarray, np.ndarray, np.ndarra
     nearest, earlier, best = np.empty(size), np.empty(size, int), np.empty(size)
     with progress_bar("auto", "Comparing", size, "row") as bar:
         for own, others in _cells(learned):
-            matrix, numbers = (
-                learned.unit_rows(others),
-                to_tensor(others, learned.device, torch.int64),
-            )
+            matrix = learned.unit_rows(others)
+            numbers = to_tensor(others, learned.device, torch.int64)
             for span in spans(len(own), max(1, PAIRS_AT_ONCE // len(others))):
                 rows = own[span]
                 cosines = torch.mm(learned.unit_rows(rows), matrix.T).clamp_(-1, 1)
                 nearest[rows] = to_numpy(cosines.masked_fill(cosines >= SAME_COSINE, -1).amax(1))
                 later = numbers >= to_tensor(rows, learned.device, torch.int64)[:, None]
-                found = cosines.masked_fill_(later, -1).max(dim=1)
-                best[rows], earlier[rows] = to_numpy(found.values), others[to_numpy(found.indices)]
+                closest = cosines.masked_fill_(later, -1).max(dim=1)
+                best[rows], earlier[rows] = (
+                    to_numpy(closest.values),
+                    others[to_numpy(closest.indices)],
+                )
                 bar.update(len(rows))
     return nearest, earlier, best
 
@@ -78,16 +79,14 @@ def _least_cosine(usual_distance: np.ndarray) -> np.ndarray:
 def near_copies(learned: LearnedRows, features: np.ndarray) -> np.ndarray:
     """Say for each of `features` whether it is far nearer to a row than the rows are to others."""
     sample = evenly(np.arange(len(learned.ids)), _ROWS_FOR_USUAL)
+    sampled_rows = to_tensor(learned.X[sample], learned.device)
     with full_precision():
-        own, neighbours = learned.nearest(
-            to_tensor(learned.X[sample], learned.device), 1, others_only=True
-        )
-        cosines = to_numpy(learned.nearest(to_tensor(features, learned.device), 1)[0][:, 0])
+        own, neighbours = learned.nearest(sampled_rows, 1, others_only=True)
     own, neighbours = to_numpy(own[:, 0]), to_numpy(neighbours[:, 0])
     # The only image of a class says nothing of how near two that are no copies can be.
     within_class = own[(learned.labels[neighbours] == learned.labels[sample]) & (own > -1)]
     usual = np.median(np.sqrt(2 - 2 * within_class)) if len(within_class) else np.zeros(())
-    return cosines >= min(_least_cosine(usual), SAME_COSINE)
+    return learned.best_cosines(features).numpy() >= min(_least_cosine(usual), SAME_COSINE)
 
 
 def close_pairs(learned: LearnedRows) -> list[tuple[int, int, float]]:

@@ -1,6 +1,7 @@
 """Telling an image of a learned class from any other."""
 
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -14,7 +15,6 @@ from skcl._core import (
     class_scores,
     collect,
     full_precision,
-    spans,
     to_tensor,
 )
 from skcl._linalg import unit_rows
@@ -76,24 +76,17 @@ class Judge:
         totals, counts = (np.bincount(columns, w, len(dual.classes_)) for w in (own, None))
         means = (totals + _PRIOR_ROWS * own.mean()) / (counts + _PRIOR_ROWS)
         usual = to_tensor(np.maximum(means, 0.01), CPU)
-        rows = LearnedRows(
-            dual, dual.learned_rows(), learned.device
-        )  # with the groups that it used
-        best, cosines = _best(to_tensor(scores, CPU), usual), rows.nearest(x, 1, True, numbers)[0]
+        regrouped = LearnedRows(dual, dual.learned_rows(), learned.device)  # as the dual has them
+        best = _best(to_tensor(scores, CPU), usual)
+        cosines, _ = regrouped.nearest(x, 1, others_only=True, apart_from=numbers)
         cosines = cosines[:, 0].cpu()
         known = best.sort().values, cosines.sort().values
         return cls(dual, usual, *known, _combined(best, cosines, *known).sort().values)
 
-    def _from_signs(self, scores: Tensor, cosines: Tensor) -> Tensor:
+    def from_signs(self, scores: Tensor, cosines: Tensor) -> Tensor:
+        """Return the familiarity of rows, from the dual's scores and their best cosines."""
         combined = _combined(_best(scores, self.usual), cosines, self.best, self.cosines)
         return _share_below(combined, self.combined)
-
-    def familiarity(self, learned: LearnedRows, features: np.ndarray) -> np.ndarray:
-        with full_precision():
-            cosines = learned.nearest(to_tensor(features, learned.device), 1)[0][:, 0].cpu()
-        scores = torch.from_numpy(class_scores(self.dual, features))
-        parts = spans(len(features), PREDICT_ROWS)
-        return collect(self._from_signs(scores[span], cosines[span]) for span in parts)
 
     def stage(self, learned: LearnedRows) -> Stage:
         """Return the way from features to familiarity. The model must be on the CPU."""
@@ -102,7 +95,7 @@ class Judge:
 
         def familiarity(x: Tensor) -> Tensor:
             cosines = unit_rows(x[:, final_columns(learned.head)]) @ rows
-            return self._from_signs(scores(x), cosines.amax(dim=1).clamp(max=1))
+            return self.from_signs(scores(x), cosines.amax(dim=1).clamp(max=1))
 
         return familiarity
 
@@ -120,4 +113,8 @@ def judge_of(learned: LearnedRows) -> Judge:
 
 
 def familiarity_in(learned: LearnedRows, features: np.ndarray) -> np.ndarray:
-    return judge_of(learned).familiarity(learned, features)
+    judge = judge_of(learned)
+    cosines = learned.best_cosines(features)
+    scores = torch.from_numpy(class_scores(judge.dual, features))
+    chunks = zip(scores.split(PREDICT_ROWS), cosines.split(PREDICT_ROWS), strict=True)
+    return collect(starmap(judge.from_signs, chunks))

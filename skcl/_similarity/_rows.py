@@ -106,8 +106,9 @@ class LearnedRows:
 
     def dual(self, alpha: float, gamma: float, balance: float = 0, *, rough: bool) -> RAILDual:
         """Fit a dual of other settings on the same rows, each counting once."""
-        model = RAILDual(alpha=alpha, gamma=gamma, balance=balance, n_landmarks="auto")
-        model.set_params(device=str(self.device))
+        model = RAILDual(
+            alpha=alpha, gamma=gamma, balance=balance, n_landmarks="auto", device=str(self.device)
+        )
         return dual_on_rows_of(self.head, self.rows, model, rough)
 
     @cached_property
@@ -146,6 +147,12 @@ class LearnedRows:
             all_cosines.append(best)
             all_numbers.append(numbers)
         return torch.cat(all_cosines), torch.cat(all_numbers)
+
+    @full_precision()
+    def best_cosines(self, features: np.ndarray) -> Tensor:
+        """Return the cosine between each of `features` and its nearest row, on the CPU."""
+        cosines, _ = self.nearest(to_tensor(features, self.device), 1)
+        return cosines[:, 0].cpu()
 
     def examples_like(self, features: np.ndarray, k: int) -> NearestExamples:
         """Return the `k` rows that are most like each of `features`."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skcl._core import Label, Part, Reader, Record, Writer, require
+from skcl._core import Frozen, Label, Part, Reader, Record, Writer, require
 from skcl._store._paths import folders_of, followed
 
 BLOCK_ROWS = 4096
@@ -61,7 +61,7 @@ def _checked_column(name: str, size: int, values: list[Any]) -> list[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class Block(Frozen):
     """Never changed once it is made. A column that it lacks has the default of `Row`."""
 
     size: int
@@ -75,9 +75,6 @@ class Block:
         if features is not None:
             parts["features"] = Part(features)
         return cls(len(columns["id"]), features is not None, Part(parts))
-
-    def __getstate__(self) -> Record:
-        return {name: value for name, value in vars(self).items() if name != "_distinct"}
 
     @property
     def features(self) -> np.ndarray:
@@ -96,12 +93,15 @@ class Block:
         columns = {name: self.column(name) for name in self.names}
         return (Row(**{name: values[i] for name, values in columns.items()}) for i in index)
 
+    @cached_property
+    def _distinct(self) -> dict[str, frozenset[Any]]:
+        return {}
+
     def distinct(self, name: str) -> frozenset[Any]:
         """Return the values in a column."""
-        known = vars(self).setdefault("_distinct", {})
-        if name not in known:
-            known[name] = frozenset(self.column(name))
-        return known[name]
+        if name not in self._distinct:
+            self._distinct[name] = frozenset(self.column(name))
+        return self._distinct[name]
 
     def find(self, name: str, wanted: frozenset[Any]) -> list[int]:
         """Return the rows whose value in a column is one of `wanted`."""

@@ -78,7 +78,8 @@ class Store:
         """The rows that do not."""
         return Store(tuple(block for block in self.blocks if not block.has_features))
 
-    def _found(self, name: str, values: Iterable[Any]) -> Iterator[tuple[Block, list[int]]]:
+    def _matches(self, name: str, values: Iterable[Any]) -> Iterator[tuple[Block, list[int]]]:
+        """Yield each block, with its rows that have one of `values` in the column `name`."""
         wanted = frozenset(values)
         return ((block, block.find(name, wanted) if wanted else []) for block in self.blocks)
 
@@ -92,31 +93,38 @@ class Store:
 
     def having(self, name: str, values: Iterable[Any]) -> list[Row]:
         """Return the rows that have one of `values` in the column `name`."""
-        found = self._found(name, values)
-        return [row for block, index in found if index for row in block.rows(index)]
+        matches = self._matches(name, values)
+        return [row for block, index in matches if index for row in block.rows(index)]
 
     def only(self, name: str, values: Iterable[Any]) -> "Store":
         """As `having`, as a store with their features."""
-        found = self._found(name, values)
-        return Store(tuple(b if len(i) == b.size else b.take(i) for b, i in found if i))
+        matches = self._matches(name, values)
+        blocks = (
+            block if len(index) == block.size else block.take(index)
+            for block, index in matches
+            if index
+        )
+        return Store(tuple(blocks))
 
     def without(self, name: str, values: Iterable[Any]) -> "Store":
         """Return the rows that `only` leaves out."""
-        found = list(self._found(name, values))
-        if not any(index for _, index in found):
+        matches = list(self._matches(name, values))
+        if not any(index for _, index in matches):
             return self
         return _packed(
             block.take(sorted(set(range(block.size)).difference(index))) if index else block
-            for block, index in found
+            for block, index in matches
             if len(index) < block.size
         )
 
     def updated(self, changes: Mapping[str, Mapping[str, Any]]) -> "Store":
         """Give the rows with some ids other values in some columns."""
         blocks = []
-        for block, index in self._found("id", changes):
-            ids = block.column("id") if index else []
-            blocks.append(block.updated({i: changes[ids[i]] for i in index}) if index else block)
+        for block, index in self._matches("id", changes):
+            if index:
+                ids = block.column("id")
+                block = block.updated({i: changes[ids[i]] for i in index})
+            blocks.append(block)
         return Store(tuple(blocks)) if changes else self
 
     def with_labels_renamed(self, names: Mapping[Label, Label]) -> "Store":
@@ -129,7 +137,8 @@ class Store:
         earlier, last = list(self.blocks), list[Block]()
         while n_last:
             block = earlier.pop()
-            if (first := block.size - n_last) > 0:
+            first = block.size - n_last
+            if first > 0:
                 earlier.append(block.take(range(first)))
                 block = block.take(range(first, block.size))
             last.append(block)
@@ -138,14 +147,13 @@ class Store:
 
     def without_features(self) -> "Store":
         """Drop the features, and the rows whose ids were made up, since nobody can name those."""
-
-        def named_rows(block: Block) -> Iterator[Block]:
+        blocks = []
+        for block in self.blocks:
             if not block.has_features:
-                yield block
-            elif index := block.find("named", frozenset([True])):
-                yield block.take(index, features=False)
-
-        return _packed(chain.from_iterable(map(named_rows, self.blocks)))
+                blocks.append(block)
+            elif named := block.find("named", frozenset([True])):
+                blocks.append(block.take(named, features=False))
+        return _packed(blocks)
 
     def read_all(self) -> None:
         """Read now whatever a file still has to give."""

@@ -13,15 +13,15 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
-from skcl._core import ByLabel, Data, Label, Wrapper, inner_has, to_numpy
+from skcl._core import ByLabel, Data, Label, Wrapper, inner_has, restored_on_failure, to_numpy
 from skcl._holdout import CalibrationReport
 from skcl.embedding import Fingerprint
 from skcl.pipeline._state import PipelineState, renames_after
 from skcl.pipeline._steps import (
     Step,
     embedders_in,
+    estimators_in,
     for_last_step,
-    restored_on_failure,
     same_transformers,
     tell_parts,
     transformed,
@@ -95,7 +95,7 @@ class IncrementalPipeline(Wrapper, Pipeline):
 
     @contextmanager
     def _updating(self) -> Iterator[Step]:
-        with restored_on_failure(self, self.steps):
+        with restored_on_failure(self, *estimators_in(self.steps)):
             yield self._inner()
 
     def _check_encoders(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from skcl._core import ByLabel, Label, Params, Reader, Record, Writer, check_labels, require
+from skcl._core import ByLabel, Label, Params, Reader, Record, Writer, check_renames, require
 from skcl.embedding import OTHER_ENCODER, Embedder, Fingerprint
 from skcl.pipeline._encoders import completed_fingerprint, require_same_encoder
 from skcl.pipeline._steps import embedders_in
@@ -12,9 +12,8 @@ from skcl.pipeline._steps import embedders_in
 
 def renames_after(renames: Mapping[Label, Label], mapping: ByLabel[Label]) -> dict[Label, Label]:
     """Return what each former label stands for, once `mapping` has followed the `renames`."""
-    old_labels = check_labels(list(mapping)).tolist()
-    new_labels = check_labels(list(mapping.values())).tolist()
-    latest = dict(zip(old_labels, new_labels, strict=True))
+    latest = check_renames(mapping)
+    new_labels = set(latest.values())
     combined = {old: latest.get(now, now) for old, now in renames.items()} | latest
     return {old: now for old, now in combined.items() if old not in new_labels}
 

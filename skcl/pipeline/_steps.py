@@ -1,7 +1,6 @@
 """Questions about the steps of a pipeline, which may be any scikit-learn estimators."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import joblib
@@ -34,14 +33,14 @@ def steps_of(model: BaseEstimator) -> list[Step]:
     return _in_use(model.steps) if isinstance(model, Pipeline) else [model]
 
 
-def _with_parts(steps: list[Step]) -> list[Step]:
+def _with_nested(steps: list[Step]) -> list[Step]:
     """Return `steps`, and the estimators inside those that are pipelines, unions or wrappers."""
     inner = (step.get_params().values() for step in steps if isinstance(step, BaseEstimator))
     return [*steps, *(v for values in inner for v in values if isinstance(v, BaseEstimator))]
 
 
 def embedders_in(steps: Steps) -> list[Embedder]:
-    return [step for step in _with_parts(transformers_in(steps)) if isinstance(step, Embedder)]
+    return [step for step in _with_nested(transformers_in(steps)) if isinstance(step, Embedder)]
 
 
 def tell_parts(transformers: Sequence[Step], head: Step) -> None:
@@ -75,17 +74,9 @@ def transformed(
     return X
 
 
-@contextmanager
-def restored_on_failure(pipeline: object, steps: Steps) -> Iterator[None]:
-    """Put back the attributes of a pipeline and its steps if the block fails or is interrupted."""
-    parts = [pipeline, *_with_parts([step for _, step in steps])]
-    before = [(part, dict(vars(part))) for part in parts if hasattr(part, "__dict__")]
-    try:
-        yield
-    except BaseException:
-        for part, attributes in before:
-            part.__dict__ = attributes
-        raise
+def estimators_in(steps: Steps) -> list[Step]:
+    """Return every object that an update of the pipeline may change."""
+    return [step for step in _with_nested(_in_use(steps)) if hasattr(step, "__dict__")]
 
 
 def for_last_step(steps: Steps, method: str, params: Params) -> Record:

@@ -33,6 +33,7 @@ from skcl._core import (
     refuse_differences,
     resolve_device,
     take,
+    to_numpy,
 )
 from skcl._holdout import keeping_apart, with_labels_renamed
 from skcl._store import NO_GROUPS, Row, Stage, columns_of
@@ -43,7 +44,7 @@ from skcl.rail._head import RAILHead
 from skcl.rail._ids import check_ids, check_new, with_ids_renamed
 from skcl.rail._left_out import every_row_left_out
 from skcl.rail._merging import merged
-from skcl.rail._settings import Settings, refuse_summaries
+from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import Details
 
@@ -59,8 +60,8 @@ def _weighted_rows(
     """Return the rows that have any weight, and their details."""
     details = dict(details)
     groups = details.pop("group", None)
-    if groups is not None:
-        refuse_summaries(state.settings, "leaving out groups")
+    if groups is not None and state.settings.summarises:
+        raise ValueError(NO_GROUPS)
     targets = state.labels.encode(y)
     batch = Batch(X, targets, weights, state.row_format, check_groups(groups, len(X)))
     if details:
@@ -75,7 +76,6 @@ class RAILAdapter(RAILHead):
     """Checks what the caller gives, and leaves the work to `_updates` and `_corrections`."""
 
     _state_type: ClassVar[type[AdapterState]]
-    _method: ClassVar[str]
 
     device: str
     balance: float
@@ -97,6 +97,12 @@ class RAILAdapter(RAILHead):
     def ids_(self) -> np.ndarray:
         """The id of each row that the model holds."""
         return np.array(self.state_.rows.kept.column("id"), dtype=object)
+
+    @full_precision()
+    def _coefficients(self) -> np.ndarray:
+        """Return a copy of the coefficients, with a row for each of ``classes_``."""
+        check_is_fitted(self)
+        return to_numpy(self.state_.solver.solution.coefficients)[self.state_.labels.order]
 
     def _columns(self) -> Columns:
         return self.state_.columns
@@ -232,8 +238,6 @@ class RAILAdapter(RAILHead):
         """As `partial_fit`, with all that is known of each row."""
         details = columns_of(rows)
         labels, weights = details.pop("label"), details.pop("weight", None)
-        if "group" in details and self._settings().summarises:
-            raise ValueError(NO_GROUPS)
         with keeping_apart(self, X):
             self.state_ = self._after_learning(X, labels, classes, weights, details)
         return self

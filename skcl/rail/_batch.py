@@ -86,11 +86,12 @@ class Batch:
     def numbers(self, of_rows: Callable[[Tensor], Tensor], width: int | None = None) -> np.ndarray:
         """Return the number that a function gives for each row, or the `width` numbers."""
         # Results that were kept part by part would pin the parts' memory in the allocator.
-        found, start = np.empty(len(self) if width is None else (len(self), width)), 0
+        numbers = np.empty(len(self) if width is None else (len(self), width))
+        start = 0
         for part in self.parts():
-            found[start : start + len(part)] = to_numpy(of_rows(part.x))
+            numbers[start : start + len(part)] = to_numpy(of_rows(part.x))
             start += len(part)
-        return found
+        return numbers
 
     def marks(self) -> np.ndarray:
         """Return a number for each row that depends on its content alone."""

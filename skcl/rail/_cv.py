@@ -130,12 +130,17 @@ class SelfTuning(RAILAdapter):
         balances = _candidates("balances", self.balances, 1) or [_TYPICAL.balance]
         return Grid(_candidates("alphas", self.alphas), gammas, balances)
 
-    def _search(self, state: AdapterState, batch: Batch | None, afresh: bool) -> Tuning:
+    def _search(
+        self, state: AdapterState, batch: Batch | None, n_rows: int, afresh: bool
+    ) -> Tuning:
+        """Choose settings on a sample of the kept rows and `batch`, which are `n_rows` in all."""
         given, settings = self._given_grid(), self._settings_at(_TYPICAL)
         sample = _sample(state, batch, settings.row_format(state.solver.device))
         rows, solver = sample.rows(), state.solver.emptied()
-        free = settings.parts is not None and self.part_weights is None and hasattr(self, "gammas")
-        parts = rows.x.split(list(settings.parts or ()), dim=1) if free else (rows.x,)
+        chooses_weights = (
+            settings.parts is not None and self.part_weights is None and hasattr(self, "gammas")
+        )
+        parts = rows.x.split(list(settings.parts or ()), dim=1) if chooses_weights else (rows.x,)
 
         @lru_cache(3)
         def gram_at(gamma: float, weights: Weights | None) -> Tensor:
@@ -143,7 +148,8 @@ class SelfTuning(RAILAdapter):
             return settings.gram(solver, x, gamma, rough=True)
 
         length = _scale(parts[0].double().square().sum(dim=1), rows.weights)
-        gamma, gammas = _TYPICAL.gamma / length, given.gammas or [g / length for g in _GAMMAS]
+        gamma = _TYPICAL.gamma / length
+        gammas = given.gammas or [g / length for g in _GAMMAS]
         if not settings.uses_gamma:
             gammas = [gamma]
         rbf = getattr(self, "kernel", None) == "rbf"
@@ -152,8 +158,7 @@ class SelfTuning(RAILAdapter):
         start = Candidate(_TYPICAL.alpha * size, gamma, _TYPICAL.balance)
         if not afresh and state.tuning is not None and state.tuning.tried:
             start = state.tuning.chosen
-        n_rows = len(state.rows.kept) + (0 if batch is None else len(batch))
-        weighing = PartSearch(parts) if free else None
+        weighing = PartSearch(parts) if chooses_weights else None
         return grid.search(rows, _groups_in(sample), gram_at, start, n_rows, weighing)
 
     def _with_less_penalty(self, state: AdapterState) -> AdapterState:
@@ -167,7 +172,8 @@ class SelfTuning(RAILAdapter):
         best, merits = tuning.chosen, {tuning.chosen: _merit(state)}
         for wanted in (best.alpha / 10, best.alpha / 100):
             alpha = given[nearest(given, wanted)] if given else float(f"{wanted:.6g}")
-            if (candidate := best._replace(alpha=alpha)) in merits:
+            candidate = best._replace(alpha=alpha)
+            if candidate in merits:
                 continue
             try:
                 lower = _updates.refitted(state, self._settings_at(candidate))
@@ -186,7 +192,7 @@ class SelfTuning(RAILAdapter):
         n_rows = len(state.rows.kept) + (0 if batch is None else len(batch))
         tuning = state.tuning or Tuning(_TYPICAL)
         if n_rows and (afresh or n_rows >= 2 * tuning.n_rows):
-            tuning = self._search(state, batch, afresh)
+            tuning = self._search(state, batch, n_rows, afresh)
             settings = self._settings_at(tuning.chosen)
             if settings.wants_landmarks(n_rows, len(state.labels)):  # choose those again too
                 state = replace(_updates.unsolved(state, settings), tuning=tuning)
@@ -200,7 +206,7 @@ class SelfTuning(RAILAdapter):
         if not state.has_rows:  # what it chose for rows that are gone says nothing of these
             state = replace(state, tuning=None)
         # Solving again drops the labels that have no rows, and the batch's have none yet.
-        waiting = replace(state, declared=frozenset(state.labels.values.tolist()))
+        waiting = state.with_every_label_declared()
         tuned = replace(self._tuned(waiting, batch), declared=state.declared)
         learned = super()._learned(tuned, replace(batch, format=tuned.row_format), details)
         return learned if tuned.tuning is state.tuning else self._with_less_penalty(learned)
@@ -285,8 +291,6 @@ class RAILDualCV(SelfTuning, DualAdapter):
     >>> model.score(X[900:], y[900:]) > 0.96
     True
     """
-
-    _method = "auto"
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skcl._core import full_precision, to_numpy
+from skcl._core import to_numpy
 from skcl._linalg import KernelFunction
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._state import DualState
@@ -15,7 +15,6 @@ class DualAdapter(RAILAdapter):
     """The fitted attributes of the dual."""
 
     _state_type = DualState
-    _method = "dual"
 
     @property
     def X_fit_(self) -> np.ndarray:
@@ -33,9 +32,7 @@ class DualAdapter(RAILAdapter):
     @property
     def dual_coef_(self) -> np.ndarray:
         """A, of shape (n_landmarks, n_classes), before `balance`; computed on request."""
-        check_is_fitted(self)
-        with full_precision():
-            return to_numpy(self.state_.solver.solution.coefficients)[self.state_.labels.order].T
+        return self._coefficients().T
 
 
 class RAILDual(DualAdapter):

@@ -377,15 +377,15 @@ class RAILFusion(Wrapper, RAILHead):
             raise ValueError(f"Cannot merge a {type(other).__name__} into a RAILFusion.")
         refuse_differences(self._settings().mixing(), other._settings().mixing(), MERGE_SETTINGS)
         labels, theirs = read_vocabulary(other.class_embeddings)
-        both = copy.copy(self).add_classes({**other.class_embeddings, **self.class_embeddings})
-        vocabulary, ours = read_vocabulary(both.class_embeddings)
-        ours = ours[vocabulary.encode(labels.values)]
-        if ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-4):
-            raise ValueError("The models have different embeddings for a label they share.")
-        if hasattr(other, "state_"):
-            with keeping_apart(both, rows=other.learned_rows()), both._updating() as adapter:
-                adapter.merge(other.estimator_)
-        self.__dict__ = vars(both) | {"estimator": self.estimator}
+        with keeping_apart(self, rows=other.learned_rows()):
+            self.add_classes({**other.class_embeddings, **self.class_embeddings})
+            joint_labels, joint_vectors = read_vocabulary(self.class_embeddings)
+            ours = joint_vectors[joint_labels.encode(labels.values)]
+            if ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-4):
+                raise ValueError("The models have different embeddings for a label they share.")
+            if hasattr(other, "state_"):
+                with self._updating() as adapter:
+                    adapter.merge(other.estimator_)
         return self
 
     def _fuser_and_state(self) -> tuple[Fuser, AdapterState | None]:

@@ -137,9 +137,11 @@ def _landmarks_for(
     if quotas is None:
         quotas = _quotas(sizes, _most_landmarks(state, len(rows_of_class)), state.labels.order)
 
-    no = batch[:0].rows()
+    empty = batch[:0].rows()
     kernel = cast(DualSettings, state.settings).function
-    none = Landmarks(kernel, no.x, no.targets, no.weights, no.weights, no.targets, n_rows)
+    no_landmarks = Landmarks(
+        kernel, empty.x, empty.targets, empty.weights, empty.weights, empty.targets, n_rows
+    )
     chosen = []
     for target in state.labels.order:
         if not sizes[target]:
@@ -149,12 +151,14 @@ def _landmarks_for(
         aside, others = distinct[in_spared_group[distinct]], distinct[~in_spared_group[distinct]]
         singles = evenly(aside, quota * len(aside) // len(distinct))
         if len(singles):
-            chosen.append(_centres(none, batch[singles], len(singles), weights[aside].sum()))
+            chosen.append(
+                _centres(no_landmarks, batch[singles], len(singles), weights[aside].sum())
+            )
         quota -= len(singles)
         members = _members(others, spared, quota)
         if len(members):
-            chosen.append(_centres(none, batch[members], quota, weights[others].sum()))
-    return none.joined(*chosen)
+            chosen.append(_centres(no_landmarks, batch[members], quota, weights[others].sum()))
+    return no_landmarks.joined(*chosen)
 
 
 def _in_spared_groups(state: AdapterState, rows: Store) -> np.ndarray:
@@ -170,7 +174,7 @@ def _members(rows: np.ndarray, spared: np.ndarray, quota: int) -> np.ndarray:
     return np.concatenate([free, evenly(rows[spared[rows]], max(0, quota - len(free)))])
 
 
-def _centres(none: Landmarks, batch: Batch, quota: int, mass: float) -> Landmarks:
+def _centres(no_landmarks: Landmarks, batch: Batch, quota: int, mass: float) -> Landmarks:
     """Return up to `quota` k-means centres of different rows of one class, which weighs `mass`."""
     rows, clusters = batch.rows(), np.arange(len(batch))
     if len(batch) > quota:
@@ -183,7 +187,7 @@ def _centres(none: Landmarks, batch: Batch, quota: int, mass: float) -> Landmark
     weights = rows.weights.new_zeros(size).index_add_(0, owners, rows.weights)
     shares = (rows.weights / weights[owners])[:, None]
     return replace(
-        none,
+        no_landmarks,
         centres=rows.x.new_zeros((size, rows.x.shape[1])).index_add_(0, owners, shares * rows.x),
         targets=rows.targets[:1].repeat(size),
         masses=weights * (mass / weights.sum()),

@@ -72,7 +72,7 @@ class PartSearch:
         ratios = self._typical
         for at in range(1, len(ratios)):
             others = [[*ratios[:at], ratio, *ratios[at + 1 :]] for ratio in _RATIOS]
-            found = max(others, key=lambda some: merit(self._weights(some)))
-            if merit(self._weights(found)) > merit(self._weights(ratios)) + noise:
-                ratios = found
+            best_other = max(others, key=lambda some: merit(self._weights(some)))
+            if merit(self._weights(best_other)) > merit(self._weights(ratios)) + noise:
+                ratios = best_other
         return self._weights(ratios)

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skcl._core import Seed, full_precision, to_numpy
+from skcl._core import Seed, to_numpy
 from skcl._linalg import PrimalSolver
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._state import PrimalState
@@ -16,7 +16,6 @@ class PrimalAdapter(RAILAdapter):
     """The fitted attributes of the primal."""
 
     _state_type = PrimalState
-    _method = "primal"
 
     @property
     def components_(self) -> np.ndarray | None:
@@ -28,9 +27,7 @@ class PrimalAdapter(RAILAdapter):
     @property
     def coef_(self) -> np.ndarray:
         """W', of shape (n_classes, n_components), before `balance`; computed on request."""
-        check_is_fitted(self)
-        with full_precision():
-            return to_numpy(self.state_.solver.solution.coefficients)[self.state_.labels.order]
+        return self._coefficients()
 
 
 class RAILPrimal(PrimalAdapter):

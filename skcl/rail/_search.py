@@ -109,7 +109,8 @@ def merit_of(scores: Tensor, rows: Rows, counts: Tensor) -> float:
 def _merits(
     gram: Tensor, rows: Rows, sample: Sample | GroupSample, alpha: float, balances: Sequence[float]
 ) -> list[float]:
-    if (scores := sample.scores_under(gram, rows, alpha)) is None:
+    scores = sample.scores_under(gram, rows, alpha)
+    if scores is None:
         return [-1.0] * len(balances)
     counts = rows.counts(scores.shape[1])
     left = sample.counts_without(counts)
@@ -156,11 +157,11 @@ class Grid:
 
         def best_at(place: Place, weights: Weights | None) -> Candidate:
             alpha, gamma = self.alphas[place[0]], self.gammas[place[1]]
-            some = [Candidate(alpha, gamma, balance, weights) for balance in balances]
-            if some[0] not in merits:
-                found = _merits(gram_at(gamma, weights), rows, sample, alpha, balances)
-                merits.update(zip(some, found, strict=True))
-            return max(some, key=merits.__getitem__)
+            candidates = [Candidate(alpha, gamma, balance, weights) for balance in balances]
+            if candidates[0] not in merits:
+                new_merits = _merits(gram_at(gamma, weights), rows, sample, alpha, balances)
+                merits.update(zip(candidates, new_merits, strict=True))
+            return max(candidates, key=merits.__getitem__)
 
         here = self._climb(here, lambda place: merits[best_at(place, weights)], noise)
         if parts is not None:
@@ -174,6 +175,7 @@ class Grid:
             steps = ((here[0] + down, here[1] + across) for down, across in _STEPS)
             near = sorted((place for place in steps if place in places), key=lambda p: p[::-1])
             floor = merit(here) + noise
-            if merit(there := max(near, key=merit, default=here)) <= floor:
+            there = max(near, key=merit, default=here)
+            if merit(there) <= floor:
                 return here
             here = there

@@ -1,7 +1,7 @@
 """All that a RAIL adapter has learned, how it scores rows, and its record."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -108,8 +108,8 @@ class AdapterState(Frozen):
     @classmethod
     def start(cls, settings: Settings, columns: Columns, device: torch.device) -> Self:
         """Return the state of a model without rows."""
-        none = settings.row_format(device).no_rows(columns.count)
-        return cls(settings, columns, settings.start(none))
+        no_rows = settings.row_format(device).no_rows(columns.count)
+        return cls(settings, columns, settings.start(no_rows))
 
     def __getstate__(self) -> dict[str, object]:
         return super().__getstate__() | {"solver": self.whole_solver}
@@ -306,7 +306,7 @@ class AdapterState(Frozen):
             "asleep": self.asleep and [self.asleep.n_held, out.array(self.asleep.past_outcomes)],
             "origins": sorted(self.origins),
             "tuning": None if self.tuning is None else self.tuning.to_record(),
-            "calibrations": {rule: calibrations[rule].to_record() for rule in calibrations},
+            "calibrations": {rule: asdict(fitted) for rule, fitted in calibrations.items()},
         }
 
     @classmethod

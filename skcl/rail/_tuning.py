@@ -45,7 +45,8 @@ class TuningResult:
 
 
 def _error(gram: Tensor, rows: Rows, sample: Sample, alpha: float) -> float:
-    if (scores := sample.scores_under(gram, rows, alpha)) is None:
+    scores = sample.scores_under(gram, rows, alpha)
+    if scores is None:
         return np.inf
     return float((scores - sample.rows.one_hot(scores.shape[1])).square().sum(dim=1).mean())
 
