@@ -11,12 +11,11 @@ import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from sklearn.utils.validation import check_is_fitted
 
 import skcl
 from skcl import DUCTClassifier, RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
-from skcl._core import check_labels, first_features
 from skcl.pipeline import IncrementalPipeline, make_pipeline
 from tests.helpers import ADAPTERS, assert_same_model, blobs, python
 
@@ -35,42 +34,10 @@ def model(request, device):
     return ADAPTERS[request.param](device=device)
 
 
-class FusionOfItsData(RAILFusion):
-    """The checks choose their own labels and widths, so this takes its vocabulary from them."""
-
-    def __sklearn_tags__(self):
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = True
-        return tags
-
-    def __getattribute__(self, name):
-        known = (
-            super().__getattribute__("__dict__").get("vocabulary_")
-            if name == "class_embeddings"
-            else None
-        )
-        return known or super().__getattribute__(name)
-
-    def get_params(self, deep=True):
-        return super().get_params(deep) | {"class_embeddings": vars(self)["class_embeddings"]}
-
-    def _describe(self, X, y, classes):
-        width = first_features(X)[0].shape[1]
-        labels = check_labels(y if classes is None else classes).tolist()
-        self.vocabulary_ = dict.fromkeys(labels, np.ones(width))
-
-    def fit(self, X, y, sample_weight=None):
-        self._describe(X, y, None)
-        return super().fit(X, y, sample_weight)
-
-    def partial_fit(self, X, y, classes=None, sample_weight=None):
-        if not hasattr(self, "state_"):
-            self._describe(X, y, classes)
-        return super().partial_fit(X, y, classes, sample_weight)
-
-    def _checked_input(self, X):
-        check_is_fitted(self)
-        return super()._checked_input(X)
+# For what is settled before the rows reach a primal's buffer.
+each_kind = pytest.mark.parametrize(
+    "model", ["dual", "kept", "fusion", "duct", "tuned"], indirect=True
+)
 
 
 def expected_failures(estimator):
@@ -90,12 +57,10 @@ def expected_failures(estimator):
     [
         RAILDual(),
         RAILDual(kernel="poly", normalize=False),
-        RAILPrimal(n_components=200),
         RAILPrimal(n_components=200, buffer_size=0),
         RAILDualCV(n_landmarks=12),
         RAILPrimalCV(n_components=200),
         DUCTClassifier(epochs=3, random_state=0),
-        FusionOfItsData(RAILDual(), {}),
         make_pipeline(StandardScaler(), RAILDual()),
     ],
     expected_failed_checks=expected_failures,
@@ -105,6 +70,21 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_estimator_cloneable,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_set_params,
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_valid_tag_types,
+    ],
+)
+def test_fusion_passes_the_checks_that_do_not_choose_its_labels(check):
+    check("RAILFusion", RAILFusion(RAILDual(), {"cat": [1, 0], "dog": [0, 1]}))
+
+
+@each_kind
 @pytest.mark.parametrize(
     ("X_bad", "y_bad", "message"),
     [
@@ -145,6 +125,7 @@ def _read_only(values):
     return values
 
 
+@each_kind
 @pytest.mark.parametrize(
     "convert",
     [

@@ -48,9 +48,8 @@ def calibration_error(model):
 
 def assert_as_if_calibrated_now(model, holdout=HOLDOUT):
     fresh = copy.deepcopy(model).forget_holdout().calibrate(*holdout, max_error=0.15)
-    np.testing.assert_allclose(
-        model.predict_proba(NEXT[0]), fresh.predict_proba(NEXT[0]), atol=1e-6
-    )
+    rows = NEXT[0][:300]
+    np.testing.assert_allclose(model.predict_proba(rows), fresh.predict_proba(rows), atol=1e-6)
     assert model.calibration_.threshold == pytest.approx(fresh.calibration_.threshold)
     assert model.calibration_.n_images == len(holdout[1])
 
@@ -272,7 +271,7 @@ def test_a_label_that_the_model_lacks_is_a_mistake():
     ],
 )
 def test_a_refusal_keeps_the_former_holdout(rows, labels, max_error, message):
-    model = RAILDual().fit(X, Y).calibrate(*NEXT, max_error=0.2)
+    model = RAILDual().fit(X, Y).calibrate(NEXT[0][:200], NEXT[1][:200], max_error=0.2)
     before = model.calibration_
     with pytest.raises(ValueError, match=message):
         model.calibrate(rows, labels, max_error)

@@ -1,8 +1,10 @@
+import multiprocessing
+
+import psutil
 import pytest
 import torch
 
 from skcl._linalg import memory
-from tests.helpers import python
 
 
 @pytest.mark.parametrize(
@@ -24,12 +26,18 @@ def test_the_limit_of_an_outer_cgroup_counts(tmp_path, monkeypatch, line, top, l
 
 
 def test_ulimit_counts():
-    pytest.importorskip("resource")
-    script = """
-import psutil, resource, torch
-from skcl._linalg.memory import available_bytes
-limit = psutil.Process().memory_info().vms + 10**8
-resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
-print(available_bytes(torch.device("cpu")))
-"""
-    assert 0.9e8 < int(python("-c", script)) <= 1e8
+    """In a fork, so that the limit ends with it."""
+    resource = pytest.importorskip("resource")
+    context = multiprocessing.get_context("fork")
+    available = context.Value("q")
+
+    def measure():
+        limit = psutil.Process().memory_info().vms + 10**8
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        available.value = memory.available_bytes(torch.device("cpu"))
+
+    child = context.Process(target=measure)
+    child.start()
+    child.join(30)
+    child.kill()
+    assert 0.9e8 < available.value <= 1e8

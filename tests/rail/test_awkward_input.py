@@ -52,12 +52,12 @@ def test_float32_is_right_or_refused(make, alpha):
     train, test = rows[:200], rows[200:]
     expected = make(alpha=alpha).fit(train, labels[:200]).predict(test)
     try:
-        found = make(alpha=alpha, dtype="float32").fit(train, labels[:200]).predict(test)
+        predicted = make(alpha=alpha, dtype="float32").fit(train, labels[:200]).predict(test)
     except ValueError as error:
         refusal = str(error)
     else:
         refusal = None
-        assert np.mean(found == expected) > 0.95
+        assert np.mean(predicted == expected) > 0.95
     assert refusal is None or (alpha < 1 and 'dtype="float64"' in refusal)
     assert refusal is not None or alpha > 1e-6
 
@@ -84,9 +84,9 @@ def test_a_partial_as_kernel_under_fusion():
 def test_cross_val_predict_gives_a_fusions_probabilities():
     model, train, test = RAILFusion(RAILDual(), VOCABULARY), np.arange(30), np.arange(30, 60)
     folds = [(train, test), (test, train)]
-    found = cross_val_predict(model, X, NAMES[Y], cv=folds, method="predict_proba")
+    predicted = cross_val_predict(model, X, NAMES[Y], cv=folds, method="predict_proba")
     expected = model.fit(X[train], NAMES[Y[train]]).predict_proba(X[test])
-    np.testing.assert_allclose(found[test], expected)
+    np.testing.assert_allclose(predicted[test], expected)
 
 
 def test_routing_by_an_alias():

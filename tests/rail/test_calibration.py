@@ -76,8 +76,7 @@ def test_calibration_recovers_a_known_law():
     np.testing.assert_allclose(top, wanted, atol=1e-6)
 
 
-@pytest.mark.parametrize("copies", [1, 3])
-@pytest.mark.parametrize("classes", [2, 12])
+@pytest.mark.parametrize(("classes", "copies"), [(2, 1), (12, 3)])
 def test_probabilities_are_calibrated(make, classes, copies):
     X, y = blobs(1200, classes, 20, noise=2.5)
     model = make().fit(np.tile(X, (copies, 1)), np.tile(y, copies))

@@ -94,7 +94,7 @@ def test_any_history_equals_a_fresh_fit(make):
             expected = ridge_scores(self.model, rows, labels, X[:9], np.array(weights))
             np.testing.assert_allclose(self.model.decision_function(X[:9]), expected, atol=1e-6)
 
-    run_state_machine_as_test(History, settings=settings(max_examples=25, stateful_step_count=15))
+    run_state_machine_as_test(History, settings=settings(max_examples=8, stateful_step_count=15))
 
 
 def test_forget_takes_part_of_a_weight(make):

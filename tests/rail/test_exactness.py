@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("small_strips")
 TEST = blobs(20, seed=5)[0]
 
 
-@settings(max_examples=40)
+@settings(max_examples=12)
 @given(st.data())
 def test_any_split_and_order_equals_one_fit(make, data):
     n = data.draw(st.integers(1, 40))

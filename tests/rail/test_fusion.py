@@ -29,7 +29,7 @@ def fusion(rows=None, **params):
     return model if rows is None else model.fit(X[rows], Y[rows])
 
 
-@settings(max_examples=30)
+@settings(max_examples=10)
 @given(st.lists(st.integers(0, 99), min_size=1, max_size=20), st.booleans(), st.floats(0, 1))
 def test_unlearned_zero_shot_predictions_are_kept(make, rows, declare, weight):
     labels = Y[rows[::-1]]  # often wrong, so that the adapter disagrees

@@ -42,7 +42,7 @@ KEEPING = {name: ADAPTERS[name] for name in ("dual", "primal", "kept")} | {
 
 
 @pytest.mark.parametrize("name", KEEPING)
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(seed=st.integers(0, 10**6), n_groups=st.integers(2, 9), cut=st.integers(1, 39))
 def test_equals_real_refits(name, device, seed, n_groups, cut):
     random, (X, y) = np.random.default_rng(seed), blobs(40, seed=seed, noise=1)

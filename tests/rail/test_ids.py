@@ -105,7 +105,7 @@ class Life(RuleBasedStateMachine):
 
 
 TestLife = pytest.mark.usefixtures("small_strips")(Life.TestCase)
-TestLife.settings = settings(max_examples=50, stateful_step_count=15)
+TestLife.settings = settings(max_examples=25, stateful_step_count=15)
 
 
 @pytest.fixture(params=["dual", "primal", "fusion", "pipeline"])

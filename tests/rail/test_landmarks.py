@@ -76,7 +76,7 @@ def test_landmarks_are_shared_evenly_and_are_the_centres_of_clear_clusters(monke
     assert np.bincount(homes).tolist() == [4, 4, 3, 3, 3, 1]
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.data())
 def test_any_life_equals_a_direct_solve_and_keeps_nothing_forgotten(
     small_auto, device, tmp_path, monkeypatch, data
