@@ -26,6 +26,7 @@ from tests.helpers import ADAPTERS, COLOURS, blobs, picture
 # The rows to come are noisier than those that are learned, so a model flatters itself.
 X, Y = blobs(120, 4, noise=0.3)
 HOLDOUT, NEXT = (blobs(n, 4, seed=seed, noise=0.8) for n, seed in ((600, 1), (3000, 2)))
+SOME_NEXT = NEXT[0][:300]  # enough to compare two models
 NAMES = dict(enumerate(blobs(4, 4, noise=0.3)[0]))
 MODELS = {
     "dual": ADAPTERS["dual"],
@@ -48,8 +49,9 @@ def calibration_error(model):
 
 def assert_as_if_calibrated_now(model, holdout=HOLDOUT):
     fresh = copy.deepcopy(model).forget_holdout().calibrate(*holdout, max_error=0.15)
-    rows = NEXT[0][:300]
-    np.testing.assert_allclose(model.predict_proba(rows), fresh.predict_proba(rows), atol=1e-6)
+    np.testing.assert_allclose(
+        model.predict_proba(SOME_NEXT), fresh.predict_proba(SOME_NEXT), atol=1e-6
+    )
     assert model.calibration_.threshold == pytest.approx(fresh.calibration_.threshold)
     assert model.calibration_.n_images == len(holdout[1])
 
@@ -157,12 +159,12 @@ def test_it_follows_corrections_and_parameters():
 
 
 def test_it_is_saved_whole_and_not_fitted_again(model, tmp_path, monkeypatch):
-    expected = model.calibrate(*HOLDOUT, max_error=0.15).predict_proba(NEXT[0])
+    expected = model.calibrate(*HOLDOUT, max_error=0.15).predict_proba(SOME_NEXT)
     save(model, tmp_path / "m.skcl")
     with monkeypatch.context() as patch:
         patch.setattr("skcl._holdout._fit.Fit.of", None)
         loaded = load(tmp_path / "m.skcl", "cpu")
-        np.testing.assert_allclose(loaded.predict_proba(NEXT[0]), expected, atol=1e-6)
+        np.testing.assert_allclose(loaded.predict_proba(SOME_NEXT), expected, atol=1e-6)
         assert loaded.calibration_ == model.calibration_
     for again in (loaded, pickle.loads(pickle.dumps(model))):
         assert_as_if_calibrated_now(again.partial_fit(*blobs(40, 4, seed=3)))
@@ -230,8 +232,10 @@ def test_few_classes_and_named_columns(n_classes):
     frames = [pd.DataFrame(rows, columns=list("abcdef")) for rows in (X, HOLDOUT[0])]
     model = RAILDual().fit(frames[0], Y % n_classes)
     with warnings.catch_warnings(action="error"):
-        found = model.calibrate(frames[1], HOLDOUT[1] % n_classes, 0.3).predict_proba(frames[1])
-    assert found.max(axis=1).mean() == pytest.approx(model.calibration_.accuracy, abs=0.02)
+        probabilities = model.calibrate(frames[1], HOLDOUT[1] % n_classes, 0.3).predict_proba(
+            frames[1]
+        )
+    assert probabilities.max(axis=1).mean() == pytest.approx(model.calibration_.accuracy, abs=0.02)
 
 
 @pytest.mark.filterwarnings("ignore:The model has no label")

@@ -132,7 +132,9 @@ def test_refusals():
         duct(learning_rate=1e300).fit(X, Y)
 
 
-@pytest.mark.parametrize("blocks", [None, 2])
+@pytest.mark.parametrize(
+    ("embedder", "blocks"), [("vit", None), ("vit", 2), ("clip", None)], indirect=["embedder"]
+)
 def test_fine_tunes_a_copy_of_an_embedder(embedder, images, blocks, device):
     before = embedder.transform(images.paths)
     model = duct(embedder, trainable_blocks=blocks, device=device)
@@ -214,8 +216,8 @@ def test_patch_dropout_is_refused_where_it_cannot_work(vit, images):
 def test_frozen_part_on_another_engine(vit, images):
     model = duct(ViTEmbedder(vit, backend="torch"), trainable_blocks=1, device="cpu")
     expected = model.fit(images.paths, images.labels).transform(images.paths)
-    found = model.set_params(backbone__backend="openvino").transform(images.paths)
-    np.testing.assert_allclose(found, expected, atol=1e-4)
+    converted = model.set_params(backbone__backend="openvino").transform(images.paths)
+    np.testing.assert_allclose(converted, expected, atol=1e-4)
     rounded = model.set_params(backbone__precision="fast").transform(images.paths)
     assert 1e-4 < np.abs(rounded - expected).max() < 0.3
 

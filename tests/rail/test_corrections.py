@@ -34,7 +34,9 @@ def columns(rows):
     return POOL[list(index)], list(labels), list(weights)
 
 
+@pytest.mark.parametrize("make", ["dual", "mixed", "kept"], indirect=True)
 def test_any_history_equals_a_fresh_fit(make):
+    """The small buffer of these primals is by turns unfolded, empty, and beside the sums."""
     keeps_rows = make().get_params().get("keep_rows", True)
 
     class History(RuleBasedStateMachine):

@@ -93,7 +93,7 @@ def test_a_class_with_one_group_is_reported_and_not_counted():
 @pytest.mark.parametrize(
     "model",
     [
-        RAILDualCV(),
+        RAILDualCV(alphas=[0.1, 1], gammas=[0.5]),
         RAILDualCV(n_landmarks=40),
         RAILPrimal(n_components=300, buffer_size=0),
         RAILPrimal(n_components=300, buffer_size=0, keep_rows=True),

@@ -138,8 +138,8 @@ def test_any_life_equals_a_direct_solve_and_keeps_nothing_forgotten(
         assert not model.landmarks_[:, gone].any()
         if probe := getattr(model.state_.solver.opened(), "probe", None):
             numbers = probe.x[:, 6:].argmax(dim=1).tolist()
-            found = model.state_.labels.values[probe.targets.tolist()].tolist()
-            assert found == [rows[i][0] for i in numbers]
+            probe_labels = model.state_.labels.values[probe.targets.tolist()].tolist()
+            assert probe_labels == [rows[i][0] for i in numbers]
 
 
 def test_a_new_class_gets_landmarks_within_the_limit_and_small_updates_keep_them():

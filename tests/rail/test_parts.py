@@ -69,8 +69,8 @@ def test_names_and_neighbours_go_by_the_first_part_alone():
     np.testing.assert_allclose(leave_one_out(model).scores, leave_one_out(plain).scores, atol=1e-8)
     np.testing.assert_allclose(familiarity(model, X[:9]), familiarity(plain, X[:9, :6]), atol=1e-6)
     model.refit(part_weights=(1, 9))
-    found, expected = nearest_examples(model, X[:9]), nearest_examples(plain, X[:9, :6])
-    np.testing.assert_allclose(found.similarity, expected.similarity)
+    nearest, expected = nearest_examples(model, X[:9]), nearest_examples(plain, X[:9, :6])
+    np.testing.assert_allclose(nearest.similarity, expected.similarity)
     assert model.score(X[:9], y[:9]) > plain.score(X[:9, :6], y[:9])
 
 

@@ -76,7 +76,16 @@ def test_bad_parameter_is_named(model):
 
 
 @pytest.mark.usefixtures("small_strips")
-@pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError])
+@pytest.mark.parametrize(
+    ("make", "failure"),
+    [
+        ("dual", KeyboardInterrupt),
+        ("primal", MemoryError),
+        ("folded", KeyboardInterrupt),
+        ("kept", MemoryError),
+    ],
+    indirect=["make"],
+)
 def test_interruption_at_any_solve_changes_nothing(make, monkeypatch, failure):
     model, expected = make().fit(X[:20], Y[:20]), make().fit(X[:20], Y[:20])
     solve, budget = torch.linalg.solve_triangular, [np.inf]
