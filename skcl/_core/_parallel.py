@@ -64,8 +64,8 @@ def _in_a_fork(task: Callable[[], T], parent: int) -> T:
 def _run_in_rounds(tasks: Iterable[Callable[[], T]], n_jobs: int | None) -> Iterator[T]:
     waiting = iter(tasks)
     with Parallel(n_jobs=n_jobs) as parallel:
-        while some := list(islice(waiting, effective_n_jobs(n_jobs))):
-            yield from parallel(delayed(_in_a_fork)(task, os.getpid()) for task in some)
+        while next_round := list(islice(waiting, effective_n_jobs(n_jobs))):
+            yield from parallel(delayed(_in_a_fork)(task, os.getpid()) for task in next_round)
 
 
 def _dask_client(n_jobs: int | None) -> Any:
