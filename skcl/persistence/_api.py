@@ -59,10 +59,11 @@ def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> 
         record = as_json(out.estimator(model) | places)
 
         def read(name: str) -> Any:
-            return (out.arrays[name] if name in out.arrays else target[name]).values
+            return target.array(out.arrays, name).values
 
+        reader = ModelReader(read, str(path), "auto")
+        reader.for_use = False
         try:  # a model that would not load again must not replace one that does
-            (reader := ModelReader(read, str(path), "auto")).for_use = False
             again = reader.estimator(json.loads(record))
             accuracies = {"figures": figures_of(model), "holdout": holdout_facts(model)}
             summary = as_json(summary_of(again) | accuracies | {"compact": compact})
@@ -187,6 +188,7 @@ def editing(path: str | os.PathLike[str], device: str = "auto") -> Iterator[Any]
     ['b']
     """
     with locked(path) as target:
-        model, compact = load(target, device), is_compact(target)
+        model = load(target, device)
+        compact = is_compact(target)
         yield model
         save(model, target, compact=compact)

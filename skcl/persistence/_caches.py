@@ -54,7 +54,8 @@ def _place_to_use(folder: str, moved: str) -> str | None:
 
 def find_caches(model: BaseEstimator, path: Path, ways: Mapping[str, str]) -> None:
     """Point a model that was just read from `path` at its caches, wherever they are now."""
-    embedder, moved = embedder_of(model), ends_of(ways, home_of(path))
+    embedder = embedder_of(model)
+    moved = ends_of(ways, home_of(path))
     if embedder is None:
         return
     add_caches(model, [*_noted(path), *filter(is_cache, moved.values())])

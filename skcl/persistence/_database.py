@@ -22,8 +22,9 @@ import numpy as np
 
 from skcl.persistence import _files
 from skcl.persistence._claims import claim_to_read, claim_to_write
-from skcl.persistence._files import FORMAT_VERSION, ModelFile, as_json, checksum
+from skcl.persistence._files import FORMAT_VERSION, Damaged, ModelFile, as_json, checksum
 
+_SIGNATURE = b"SQLite format 3\0"  # the first bytes of every database
 _APPLICATION = int.from_bytes(b"skcl")
 _HEADER = "CREATE TABLE header (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID"
 _ARRAYS = (
@@ -43,10 +44,6 @@ _PAGE_BYTES = 4096
 _TRIES_TO_OPEN = 10  # on some mounts, a path and its open file never have the same inode number
 
 _IN_MEMORY = weakref.WeakValueDictionary[int, "Database"]()
-
-
-class NotADatabase(Exception):
-    """The file may be of an older format."""
 
 
 class Array(NamedTuple):
@@ -85,6 +82,12 @@ def journal_of(path: Path) -> Path:
     return path.with_name(f"{path.name}-journal")
 
 
+def is_database(path: Path) -> bool:
+    """Say whether the file starts as a database does. If not, it may be of an older format."""
+    with path.open("rb") as file:
+        return file.read(len(_SIGNATURE)) == _SIGNATURE
+
+
 def roll_back(path: Path) -> None:
     """Have SQLite apply the journal of `path`, as it does before any query."""
     try:
@@ -93,7 +96,7 @@ def roll_back(path: Path) -> None:
     except sqlite3.OperationalError as error:  # of the disk
         raise OSError(f"{error}.") from error
     except sqlite3.Error as error:
-        raise NotADatabase from error
+        raise Damaged from error
 
 
 def _close(db: sqlite3.Connection, claim: BinaryIO) -> None:
@@ -106,17 +109,11 @@ class Database(ModelFile):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._arrays: dict[str, Array] | None = None  # all of them, once the file is closed
         self._one_thread = threading.Lock()
         with self._reading(), ExitStack() as on_failure:
-            try:
-                self.stamp = self._open(path)
-                on_failure.callback(self.close)  # Windows cannot replace a file that is open
-                self._check_form()
-            except sqlite3.DatabaseError as error:
-                if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB:
-                    raise NotADatabase from error
-                raise
+            self.stamp = self._open(path)
+            on_failure.callback(self.close)  # Windows cannot replace a file that is open
+            self._check_form()
             self.header = dict(self._db.execute("SELECT key, value FROM header"))
             expected = _header_checksum(self.version, self.header)
             self._require_whole(self.header["sha256"] == expected)
@@ -128,38 +125,40 @@ class Database(ModelFile):
         for tries_left in reversed(range(_TRIES_TO_OPEN)):
             claim = claim_to_read(path)
             self._db = _connect(path, to_write=False)
-            self.close = weakref.finalize(self, _close, self._db, claim)
-            stamp, claimed = _files.stamp_of(path), os.fstat(claim.fileno())
-            same = stamp is not None and stamp[0] == (claimed.st_dev, claimed.st_ino)
-            if same or tries_left == 0:
+            self.closer = weakref.finalize(self, _close, self._db, claim)
+            stamp = _files.stamp_of(path)
+            claimed = os.fstat(claim.fileno())
+            is_same = stamp is not None and stamp.inode == (claimed.st_dev, claimed.st_ino)
+            if is_same or tries_left == 0:
                 break
             self.close()
         self._db.execute("PRAGMA trusted_schema = OFF")
         self._db.execute("PRAGMA cell_size_check = ON")
         return stamp
 
+    def close(self) -> None:
+        self.closer()
+
     def _setting(self, name: str) -> int:
         return self._db.execute(f"PRAGMA {name}").fetchone()[0]
 
     def _check_form(self) -> None:
-        ours, version = (
-            self._setting("application_id") == _APPLICATION,
-            self._setting("user_version"),
-        )
-        self.version = self._checked_version(ours, version, tuple(_TABLES))
+        is_ours = self._setting("application_id") == _APPLICATION
+        self.version = self._checked_version(is_ours, self._setting("user_version"), _TABLES)
         # So no view or trigger of somebody else's is ever run.
         tables = self._db.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL")
         if sorted(sql for (sql,) in tables) != sorted(_TABLES[self.version]):
             raise ValueError("it has other tables")
-        self._size = self._setting("page_count") * self._setting("page_size")
-        if self.stamp is None or self.stamp[1] != self._size:
+        self.size = self._setting("page_count") * self._setting("page_size")
+        if self.stamp is None or self.stamp.size != self.size:
             raise ValueError("its size is wrong")
+        self.inode = self.stamp.inode
 
     @contextmanager
     def _letting_go(self, path: Path) -> Iterator[None]:
         """Give up the claim for a while. The file is at `path` now."""
         with self._one_thread:
-            was_open = self.close.alive
+            was_open = self.closer.alive
             self.close()
             try:
                 yield
@@ -168,13 +167,12 @@ class Database(ModelFile):
                     self._open(path)
 
     def array(self, name: str) -> Array:
-        if self._arrays is not None:
-            return self._arrays[name]
         with self._reading(), self._one_thread:
             query = "SELECT dtype, shape, uses FROM arrays WHERE name = ?"
             dtype, shape, uses = self._db.execute(query, [name]).fetchone()
-            kind, shape = np.dtype(dtype), json.loads(shape)
-            self._require_whole(kind.kind in "biuf" and _bytes_of(dtype, shape) <= self._size)
+            kind = np.dtype(dtype)
+            shape = json.loads(shape)
+            self._require_whole(kind.kind in "biuf" and _bytes_of(dtype, shape) <= self.size)
             array = Array(np.zeros(shape, kind), json.loads(uses))
             content = array.values.reshape(-1).view(np.uint8)
             query = "SELECT start, bytes FROM pieces WHERE name = ?"
@@ -183,8 +181,11 @@ class Database(ModelFile):
         self._require_whole(array.name == name)
         return array
 
-    def __getitem__(self, name: str) -> np.ndarray:
+    def _read(self, name: str) -> np.ndarray:
         return self.array(name).values
+
+    def _names(self) -> Iterable[str]:
+        return self.contents()
 
     def contents(self) -> dict[str, Stored]:
         """Describe each array, under its name."""
@@ -204,11 +205,6 @@ class Database(ModelFile):
             for name in names:
                 used.update(self.array(name).uses)
             self._require_whole(used <= names)
-
-    def read_whole_if_due(self) -> None:
-        if os.name == "nt" or self._size <= _files.READ_WHOLE:  # Windows cannot replace it if open
-            self._arrays = {name: self.array(name) for name in self.contents()}
-            self.close()
 
     def update(
         self,
@@ -240,9 +236,9 @@ class Database(ModelFile):
 def has_replaced_file_open(path: Path) -> bool:
     """Say whether this process keeps a file on the disk that is no longer the one at `path`."""
     now = _files.stamp_of(path)
-    files = (reference() for reference in _IN_MEMORY.valuerefs())
-    stamps = [file.stamp for file in files if file and file.path == path and file.close.alive]
-    return any(stamp and now and stamp[0] != now[0] for stamp in stamps)
+    files = filter(None, (reference() for reference in _IN_MEMORY.valuerefs()))
+    open_inodes = {file.inode for file in files if file.path == path and file.closer.alive}
+    return now is not None and bool(open_inodes - {now.inode})
 
 
 def _bytes_of(dtype: str, shape: Sequence[int]) -> int:

@@ -2,17 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 FORMAT_VERSION = 4
 READ_WHOLE = 1 << 23  # bytes; a file up to this size is read at once, and closed
 
-Stamp = tuple[tuple[int, int], int, int]
+
+class Stamp(NamedTuple):
+    """What changes when a file is replaced or written."""
+
+    inode: tuple[int, int]  # with its device first
+    size: int
+    written_at: int
+
 
 # The files that this process has loaded or saved. Only what one of those holds is taken on trust.
 KNOWN: dict[Path, Stamp | None] = {}
@@ -48,12 +56,12 @@ def checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def stamp_of(path: Path) -> Stamp | None:
-    """Return which file is at `path`, its size, and when it was last written."""
+    """Return None if there is no file at `path`."""
     try:
         status = path.stat()
     except OSError:
         return None
-    return (status.st_dev, status.st_ino), status.st_size, status.st_mtime_ns
+    return Stamp((status.st_dev, status.st_ino), status.st_size, status.st_mtime_ns)
 
 
 class ModelFile:
@@ -67,16 +75,30 @@ class ModelFile:
     )
     version: int
     header: dict[str, str]  # with the JSON texts "model" and, from version 2, "summary"
+    size: int  # in bytes
 
     def __init__(self, path: Path) -> None:
-        self.path, self.stamp = path.absolute(), stamp_of(path)
+        self.path = path.absolute()
+        self.stamp = stamp_of(path)
+        self._arrays: dict[str, np.ndarray] | None = None  # all of them, once the file is closed
+
+    def _read(self, name: str) -> np.ndarray:
+        raise NotImplementedError
+
+    def _names(self) -> Iterable[str]:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
 
     def __getitem__(self, name: str) -> np.ndarray:
-        raise NotImplementedError
+        return self._read(name) if self._arrays is None else self._arrays[name]
 
     def read_whole_if_due(self) -> None:
         """Read every array and close the file, unless there is time to be saved by waiting."""
-        raise NotImplementedError
+        if os.name == "nt" or self.size <= READ_WHOLE:  # Windows cannot replace an open file
+            self._arrays = {name: self[name] for name in self._names()}
+            self.close()
 
     def _refusal(self, problem: str) -> ModelFileError:
         if stamp_of(self.path) != self.stamp:
@@ -97,8 +119,8 @@ class ModelFile:
         if not whole:
             raise self._refusal("damaged: a checksum is wrong")
 
-    def _checked_version(self, ours: bool, version: object, known: tuple[int, ...]) -> int:
-        if not ours:
+    def _checked_version(self, is_ours: bool, version: object, known: Iterable[int]) -> int:
+        if not is_ours:
             raise ModelFileError(f"{self.path} is not a skcl model.")
         if str(version) not in map(str, known):
             raise ModelFileError(

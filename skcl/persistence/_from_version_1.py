@@ -5,7 +5,7 @@ import os
 from collections import Counter
 
 from skcl._core import Record
-from skcl.persistence._new_arrays import Arrays
+from skcl.persistence._new_arrays import Arrays, objects_in
 
 
 def _settings_as_params(params: Record, settings: Record) -> None:
@@ -20,7 +20,9 @@ def _settings_as_params(params: Record, settings: Record) -> None:
 def _adapter(params: Record, state: Record, arrays: Arrays, origin: str) -> None:
     _settings_as_params(params, state.pop("settings"))
     # From the content, so that two copies of one model give a row the same id.
-    labels, seen, ids = state["labels"]["values"], Counter[str](), list[object]()
+    labels = state["labels"]["values"]
+    seen: Counter[str] = Counter()
+    ids = []
     for row, target in zip(arrays[state["rows"]], arrays[state["targets"]].tolist(), strict=True):
         digest = hashlib.sha256(row.tobytes() + repr(labels[target]).encode()).hexdigest()[:16]
         ids.append(f"row-{digest}-{seen[digest]}")
@@ -44,7 +46,8 @@ def _duct(params: Record, state: Record) -> None:
 def _pipeline(params: Record, state: Record, arrays: Arrays) -> None:
     last = params["steps"]["steps"][-1][1]
     tied = isinstance(last, dict) and last["kind"] == "DUCTClassifier"  # it has no rows to tie
-    images, copies = list[object](), Counter[str]()
+    images = []
+    copies: Counter[str] = Counter()
     for label, digests, weights in state["images"]:
         for row, weight in zip(arrays[digests], arrays[weights].tolist(), strict=True):
             digest = row.tobytes().hex()
@@ -56,14 +59,10 @@ def _pipeline(params: Record, state: Record, arrays: Arrays) -> None:
     state.update(encoders=encoders, prompts=None)
 
 
-def from_version_1(node: object, arrays: Arrays, origin: str) -> None:
-    """Change a description in place. `origin` is the same for every copy of the file."""
-    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-    for child in list(children):
-        from_version_1(child, arrays, origin)
-    if not isinstance(node, dict) or "kind" not in node:
-        return
-    kind, params, state = node["kind"], node["params"], node["state"]
+def _estimator(node: Record, arrays: Arrays, origin: str) -> None:
+    kind = node["kind"]
+    params = node["params"]
+    state = node["state"]
     if kind == "ViTEmbedder":
         params["pooling"] = "first"
     elif kind == "CLIPEmbedder" and os.path.isabs(params["pretrained"] or ""):
@@ -78,3 +77,10 @@ def from_version_1(node: object, arrays: Arrays, origin: str) -> None:
         _duct(params, state)
     elif kind == "IncrementalPipeline":
         _pipeline(params, state, arrays)
+
+
+def from_version_1(record: Record, arrays: Arrays, origin: str) -> None:
+    """Change a whole record in place. `origin` is the same for every copy of the file."""
+    for node in objects_in(record):
+        if "kind" in node:
+            _estimator(node, arrays, origin)

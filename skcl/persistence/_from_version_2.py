@@ -22,7 +22,8 @@ def _adapter(state: Record, arrays: Arrays, images: Mapping[str, Record]) -> Non
         image = images.get(row_id, _NO_IMAGE if images else {})
         return image | own | {"named": not row_id.startswith("row-")}
 
-    ids, labels = state.pop("ids"), state["labels"]["values"]
+    ids = state.pop("ids")
+    labels = state["labels"]["values"]
     targets, weights = (arrays[state.pop(name)] for name in ("targets", "weights"))
     columns = arrays.json(ids["held"]), [labels[t] for t in targets.tolist()], weights.tolist()
     held = [row(*cells) for cells in zip(*columns, strict=True)]
@@ -54,7 +55,10 @@ def _allow_landmarks(node: Record) -> None:
 
 
 def _pipeline(node: Record, arrays: Arrays) -> None:
-    state, steps, images, unplaced = node["state"], node["params"]["steps"]["steps"], {}, []
+    state = node["state"]
+    steps = node["params"]["steps"]["steps"]
+    images = {}
+    unplaced = []
     for row_id, label, weight, folder, path, date, tied, *rest in arrays.json(state.pop("images")):
         image = {"id": row_id, "label": label, "weight": weight, "filed_under": [folder]}
         image |= {"digest": row_id.partition("~")[0], "path": path, "date": date}
@@ -75,8 +79,9 @@ def _pipeline(node: Record, arrays: Arrays) -> None:
 
 def from_version_2(node: object, arrays: Arrays, images: Mapping[str, Record] = {}) -> None:
     """Change a record in place. `images` are those of the pipeline that it is the last step of."""
-    if not isinstance(node, dict) or (state := node.get("state")) is None:
+    if not isinstance(node, dict) or node.get("state") is None:
         return
+    state = node["state"]
     if node["kind"] == "IncrementalPipeline":
         _pipeline(node, arrays)
     elif node["kind"] == "RAILFusion":

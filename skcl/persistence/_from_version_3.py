@@ -11,7 +11,7 @@ from collections import Counter
 from skcl._core import Record
 from skcl._images import AS_STORED
 from skcl.embedding import is_cache
-from skcl.persistence._new_arrays import Arrays
+from skcl.persistence._new_arrays import Arrays, objects_in
 
 _ADAPTER: Record = {"parts": None, "part_weights": None}
 _EMBEDDER: Record = {"layers": None, "resize": "published", "bands": None, "value_range": AS_STORED}
@@ -85,10 +85,12 @@ def _earlier_state(name: str, arrays: Arrays) -> str:
 
 def _place_images(pipeline: Record, arrays: Arrays) -> None:
     images = _rows_in(pipeline["state"]["unplaced"], arrays)
-    head = pipeline["params"]["steps"]["steps"][-1][1]
-    if images and head["kind"] == "RAILFusion" and head["state"] is not None:
+    if not images:
+        return
+    _, head = pipeline["params"]["steps"]["steps"][-1]
+    if head["kind"] == "RAILFusion" and head["state"] is not None:
         head = head["state"]["estimator"]
-    if images and head["kind"].startswith("RAIL") and head["state"] is not None:
+    if head["kind"].startswith("RAIL") and head["state"] is not None:
         _list_summed_images(head, images, arrays)
 
 
@@ -105,7 +107,8 @@ def _pipeline(record: Record, arrays: Arrays) -> None:
 
 
 def _estimator(record: Record, arrays: Arrays) -> None:
-    kind, params = record["kind"], record["params"]
+    kind = record["kind"]
+    params = record["params"]
     if kind in ("ViTEmbedder", "PairEmbedder") and params.get("layers") is not None:
         params["layer_offset"] = 1
     record["params"] = _FORMER_DEFAULTS.get(kind, {}) | params
@@ -127,14 +130,9 @@ def _cache_now(folder: str, home: str) -> str:
     return next(filter(is_cache, places), places[0])
 
 
-def _migrate(node: object, arrays: Arrays) -> None:
-    """Change every estimator inside a record, the innermost first."""
-    if isinstance(node, list):
-        for item in node:
-            _migrate(item, arrays)
-    elif isinstance(node, dict):
-        for item in node.values():
-            _migrate(item, arrays)
+def _migrate(records: object, arrays: Arrays) -> None:
+    """Change every estimator inside `records`, the innermost first."""
+    for node in objects_in(records):
         if "kind" in node and "params" in node:
             _estimator(node, arrays)
         elif node.keys() == {"identity", "probes"}:  # an encoder's fingerprint

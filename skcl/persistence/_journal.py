@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from skcl.persistence._atomic import replace_file, writing
-from skcl.persistence._database import Database, NotADatabase, journal_of, roll_back
+from skcl.persistence._database import Database, is_database, journal_of, roll_back
 from skcl.persistence._files import Damaged, ModelFileError
 
 
@@ -21,17 +21,16 @@ def _check(path: Path) -> None:
 
 
 def _is_damaged(path: Path) -> bool:
+    """A file of another format does not count, as the journal cannot be its own."""
     try:
         _check(path)
-    except Damaged:
-        return True
-    except (ModelFileError, NotADatabase):  # it is of another format, so not the journal's
-        return False
+    except ModelFileError as error:
+        return isinstance(error, Damaged) and is_database(path)
     return False
 
 
 def _mend(path: Path) -> None:
-    """Raise `ModelFileError` or `NotADatabase` if the journal does not make `path` whole."""
+    """Raise `ModelFileError` if the journal does not make `path` whole."""
 
     def write_mended(copy: Path) -> None:
         shutil.copyfile(path, copy)
@@ -46,7 +45,7 @@ def settle_journal(path: Path) -> None:
     """Make `path` whole and delete its journal. If that is another file's, change neither."""
     journal = journal_of(path)
     try:
-        with writing(path), suppress(ModelFileError, NotADatabase):
+        with writing(path), suppress(ModelFileError):
             if journal.exists() and _is_damaged(path):
                 _mend(path)
             journal.unlink(missing_ok=True)

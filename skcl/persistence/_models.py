@@ -24,7 +24,6 @@ from skcl.persistence._caches import find_caches
 from skcl.persistence._files import ModelFile
 from skcl.persistence._migrations import migrated
 from skcl.persistence._new_arrays import Arrays
-from skcl.persistence._places import home_of
 from skcl.persistence._values import ValueReader, ValueWriter
 from skcl.pipeline import IncrementalPipeline, PipelineState
 from skcl.rail import (
@@ -68,9 +67,10 @@ _VECTORS_A_BLOCK = 64  # of a vocabulary, so that a new class changes only the l
 
 
 def _class_named(kind: str) -> type[BaseEstimator]:
-    if (subpackage := _BORROWED.get(kind)) is None:
-        return _KINDS[kind]
-    return getattr(getattr(sklearn, subpackage), kind)
+    if kind in _BORROWED:
+        subpackage = getattr(sklearn, _BORROWED[kind])
+        return getattr(subpackage, kind)
+    return _KINDS[kind]
 
 
 def _is_fitted_name(name: str) -> bool:
@@ -156,7 +156,8 @@ class ModelReader(ValueReader):
         require(is_whole, f"a parameter of {kind} is missing")
         if record.get("output") is not None:
             model.set_output(transform=record["output"])
-        state, state_type = record["state"], _STATES.get(type(model))
+        state = record["state"]
+        state_type = _STATES.get(type(model))
         if state is not None and state_type is not None:
             model.state_ = state_type.from_record(state, self, model.get_params(deep=False))
         elif state is not None:
@@ -175,9 +176,9 @@ def read_model(file: ModelFile, device: str) -> BaseEstimator:
 
     def read() -> BaseEstimator:
         file.read_whole_if_due()
-        record, home = migrated(file, arrays), home_of(file.path)
+        record = migrated(file, arrays)
         reader.home = record["home"]
-        reader.new_home = None if reader.home == home else home
+        reader.new_home = None if reader.home == arrays.home else arrays.home
         model = reader.estimator(record)
         find_caches(model, file.path.resolve(), record["nearby_caches"])
         return model

@@ -1,7 +1,7 @@
-"""The arrays of a file, with those that its migrations add."""
+"""What the migrations share: a walk through a record, and a file's arrays with those they add."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,20 @@ from skcl.persistence._places import home_of
 _BLOCK_ROWS = 4096
 
 
+def objects_in(node: object) -> Iterator[Record]:
+    """Yield every JSON object within `node`, each after those that it holds."""
+    if isinstance(node, list):
+        for item in node:
+            yield from objects_in(item)
+    elif isinstance(node, dict):
+        yield from objects_in(list(node.values()))
+        yield node
+
+
 class Arrays:
     def __init__(self, file: ModelFile) -> None:
-        self._file, self.home = file, home_of(file.path)
+        self._file = file
+        self.home = home_of(file.path)
         self._added: dict[str, np.ndarray] = {}
 
     def __getitem__(self, name: str) -> np.ndarray:

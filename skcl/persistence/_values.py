@@ -31,10 +31,11 @@ class ValueWriter:
 
     def __init__(self, compact: bool, stored: Mapping[str, Stored], home: str) -> None:
         self.home = home  # the folder of the file
-        self.compact, self._stored = compact, stored  # the arrays that the file has already
+        self.compact = compact
+        self._stored = stored  # the arrays that the file has already
         self.arrays: dict[str, Array] = {}
         self.used: list[str] = []  # by the record or the part that is being described
-        self.sources: list[object] = []  # the open files that the model reads from
+        self.sources: set[object] = set()  # the open files that the model reads from
 
     def _add(self, array: Array) -> str:
         name = array.name
@@ -46,7 +47,8 @@ class ValueWriter:
         return self._add(Array(np.ascontiguousarray(to_numpy(value))))
 
     def lasting(self, tensor: Tensor) -> str:
-        if (name := _NAMES.get(id(tensor))) is None:
+        name = _NAMES.get(id(tensor))
+        if name is None:
             weakref.finalize(tensor, _NAMES.pop, id(tensor), None)
         elif name in self._stored:
             self.used.append(name)
@@ -68,18 +70,19 @@ class ValueWriter:
         return self.array(as_array(rows))
 
     def part(self, part: Part[T], describe: Callable[[T], object], has_paths: bool = False) -> str:
-        if part.source is not None and part.source not in self.sources:
-            self.sources.append(part.source)
+        self.sources.add(part.source)
         is_stored = part.name in self._stored or part.name in self.arrays
         if part.name is not None and is_stored and (part.home == self.home or not has_paths):
             self.used.append(part.name)
             return part.name
-        outer, self.used = self.used, []
+        used_outside = self.used
+        self.used = []
         try:
             described = Array(as_array(describe(part.value)), sorted(set(self.used)))
         finally:
-            self.used = outer
-        part.name, part.home = self._add(described), self.home
+            self.used = used_outside
+        part.name = self._add(described)
+        part.home = self.home
         return part.name
 
     def ways_to(self, folders: Iterable[str]) -> dict[str, str]:
@@ -120,7 +123,10 @@ class ValueReader:
     def __init__(
         self, read: Callable[[str], np.ndarray], name: str, device: str, source: object = None
     ) -> None:
-        self._read, self.name, self.device, self._source = read, name, device, source
+        self._read = read
+        self.name = name
+        self.device = device
+        self._source = source
         self.arrived: set[str] = set()  # the folders of images that came with the file
 
     def checked(self, read: Callable[[], T]) -> T:
@@ -139,7 +145,8 @@ class ValueReader:
     def part(self, name: str, read: Callable[[Any], T]) -> Part[T]:
         require(isinstance(name, str), "a part has no name")
         part = self.later(lambda file: read(file.json(name)))
-        part.name, part.home = name, self.home
+        part.name = name
+        part.home = self.home
         return part
 
     def moved_folders(self, ways: Mapping[str, str]) -> dict[str, str]:

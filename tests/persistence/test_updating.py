@@ -6,9 +6,7 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import PureWindowsPath
 
@@ -20,7 +18,8 @@ from skcl import RAILPrimal, load, save
 from skcl.persistence import ModelFileError, _files, editing
 from skcl.persistence._database import Array, uri_of
 from skcl.persistence._saving import Target
-from tests.helpers import ROOT, assert_same_model, blobs, python
+from tests.helpers import ROOT, assert_same_model, blobs
+from tests.persistence.processes import exit_status_of, start
 
 X, Y = blobs(20_000, width=64)
 X = X.astype(np.float32)
@@ -32,11 +31,17 @@ def fitted(rows=slice(None)):
     return model.fit(X[rows], Y[rows], ids=IDS[rows])
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    path = tmp_path_factory.mktemp("original") / "model.skcl"
+    save(fitted(), path)
+    return path
+
+
 @pytest.fixture
-def path(tmp_path, monkeypatch):
+def path(original, tmp_path, monkeypatch):
     monkeypatch.setattr(_files, "READ_WHOLE", 0)
-    save(fitted(), tmp_path / "model.skcl")
-    return tmp_path / "model.skcl"
+    return shutil.copy(original, tmp_path / "model.skcl")
 
 
 def files_beside(path):
@@ -114,20 +119,20 @@ def test_saving_again_mends_a_damaged_file(path):
 
 
 @pytest.fixture(scope="module")
-def killed(tmp_path_factory):
+def killed(original, tmp_path_factory):
     """A file and its journal, after the kernel ended a writer that was making the file longer."""
-    save(fitted(), path := tmp_path_factory.mktemp("killed") / "model.skcl")
+    path = shutil.copy(original, tmp_path_factory.mktemp("killed") / "model.skcl")
     code = """
-import os, resource, signal, sys, numpy
+import os, resource, signal, numpy
 from skcl.persistence import editing
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-with editing(sys.argv[1]) as model:
+with editing(path) as model:
     model.partial_fit(numpy.random.default_rng(0).random((3000, 64)), [9] * 3000)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(sys.argv[1]) + 500_000,) * 2)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(path) + 500_000,) * 2)
 """
     before = path.read_bytes()
-    assert subprocess.run([sys.executable, "-c", code, path]).returncode == -signal.SIGXFSZ
+    assert exit_status_of(code, path=path) == -signal.SIGXFSZ
     assert path.read_bytes() != before
     return path.parent
 
@@ -162,10 +167,11 @@ def test_a_journal_is_not_applied_to_another_model_that_is_damaged(killed, tmp_p
     """One that is still being copied there, for example."""
     path = shutil.copytree(killed, tmp_path / "copy") / "model.skcl"
     save(fitted(slice(5000)), tmp_path / "other")
-    path.write_bytes(start := (tmp_path / "other").read_bytes()[:500_000])
+    beginning = (tmp_path / "other").read_bytes()[:500_000]
+    path.write_bytes(beginning)
     with pytest.raises(ModelFileError, match="truncated"):
         load(path)
-    assert path.read_bytes() == start
+    assert path.read_bytes() == beginning
 
 
 def test_a_reader_that_waited_for_a_killed_writer_mends_the_file(killed, path, monkeypatch):
@@ -181,7 +187,7 @@ def test_a_reader_that_waited_for_a_killed_writer_mends_the_file(killed, path, m
 
 
 def test_a_mount_without_steady_inode_numbers_is_read(path, monkeypatch):
-    stamp = (0, 0), path.stat().st_size, 0
+    stamp = _files.Stamp((0, 0), path.stat().st_size, 0)
     monkeypatch.setattr(_files, "stamp_of", lambda path: stamp)
     assert load(path).ids_.tolist() == IDS
 
@@ -198,10 +204,8 @@ def test_a_half_written_file_that_cannot_be_mended_says_why(killed, tmp_path):
 def test_a_backup_made_by_the_same_process_leaves_a_loaded_model_whole(path):
     reader = load(path)
     shutil.copy(path, path.with_name("backup"))
-    code = (
-        "import sys, skcl; skcl.save(skcl.load(sys.argv[1]).forget_ids(['image 0']), sys.argv[1])"
-    )
-    python("-c", code, path)
+    code = "import skcl; skcl.save(skcl.load(path).forget_ids(['image 0']), path)"
+    assert exit_status_of(code, path=path) == 0
     assert (reader.ids_.tolist(), load(path).ids_.tolist()) == (IDS, IDS[1:])
 
 
@@ -297,9 +301,8 @@ def test_a_full_disk_keeps_the_old_model(path):
 
 def test_two_processes_lose_no_update_under_a_reader(path):
     code = """
-import pathlib, sys, time
+import time
 from skcl.persistence import editing
-path, label = pathlib.Path(sys.argv[1]), int(sys.argv[2])
 path.with_name(f"ready{label}").touch()
 while len(list(path.parent.glob("ready*"))) < 2:
     time.sleep(0.01)
@@ -308,12 +311,12 @@ for i in range(8):
         model.partial_fit([[i] * 63 + [1]], [label])
         time.sleep(0.02)
 """
-    with ThreadPoolExecutor() as pool:
-        writers = [pool.submit(python, "-c", code, path, label) for label in (7, 8)]
-        while not all(writer.done() for writer in writers):
+    writers = [start(code, path=path, label=label) for label in (7, 8)]
+    for writer in writers:
+        while writer.is_alive():
             model = load(path)
             assert len(model.ids_) == model.class_count_.sum()
             del model
-            wait(writers, timeout=0.1)
-        assert [writer.result() for writer in writers] == ["", ""]
+            writer.join(0.1)
+        assert writer.exitcode == 0
     assert load(path).class_count_.tolist()[3:] == [8, 8]
