@@ -38,12 +38,15 @@ class Answers:
     """Remembers the latest answers in the order in which they were learned."""
 
     def __init__(self, served: ServedModel, inbox: Inbox, batch: str) -> None:
-        self._served, self._inbox, self._batch = served, inbox, batch
+        self._served = served
+        self._inbox = inbox
+        self._batch = batch
         self._latest: list[Answer] = []  # replaced and never changed, so it is read without a lock
         self._one_at_a_time = threading.Lock()
 
     def _learn(self, model: ImageClassifier, answer: Answer) -> None:
-        picture, features = answer.item.picture(), answer.item.features
+        picture = answer.item.picture()
+        features = answer.item.features
         learn_answer(model, picture, features, answer.label, self._batch, answer.at_random)
 
     def give(self, tab: str, digest: str, name: str, may_be_new: bool, at_random: bool) -> None:

@@ -8,7 +8,6 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from skcl._core import Record
-from skcl._images import Picture
 from skcl.server._batching import Batcher
 from skcl.server._forms import uploads_in
 from skcl.server._responses import JSON, refusal
@@ -96,22 +95,15 @@ def api_routes(served: ServedModel, batcher: Batcher) -> APIRouter:
         ] = None,
     ) -> Response:
         """Label one image that is the body, or several files in a form, in their order."""
-        if odd := set(request.query_params).difference(["top_k", "explain", "unknown"]):
-            raise ValueError(f"There is no option {min(odd)!r}. Use top_k, explain or unknown.")
+        options = {"top_k": top_k, "explain": explain, "unknown": unknown}
+        for name in request.query_params:
+            if name not in options:
+                raise ValueError(f"There is no option {name!r}. Use top_k, explain or unknown.")
         content_type = request.headers.get("content-type", "")
         uploads = uploads_in(await request.body(), content_type, batcher.most_images)
         if not uploads:
             raise ValueError("There is no image. Send one as the body, or files in a form.")
-        names = [upload.name for upload in uploads]
-        pictures = [
-            Picture(
-                upload.content, f"image {number}, {upload.name}" if upload.name else "the image"
-            )
-            for number, upload in enumerate(uploads, 1)
-        ]
-        options = {"top_k": top_k, "explain": explain, "unknown": unknown}
-        answering = batcher.answer(names, pictures, options)
-        return await _unless_aborted(request, answering)
+        return await _unless_aborted(request, batcher.answer(uploads, options))
 
     @routes.get("/health", response_model=Health)
     async def health() -> JSON:

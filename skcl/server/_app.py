@@ -51,11 +51,13 @@ def listening(host: str, port: int, token: str | None) -> socket.socket:
 
 def make_server(served: ServedModel, options: Options, port: int) -> uvicorn.Server:
     followers: list[Follower] = [served.follow_file, served.close_replaced_files]
+    changing_routes = [editing_routes(served)]
     labelling = None
     if options.inbox is not None:
         check_can_label(served.current.model)
         labelling = Labelling(served, Inbox(served, options.inbox), options.batch)
         followers.append(labelling.inbox.follow_folder)
+        changing_routes.append(labelling_routes(labelling))
 
     async def require_edit() -> None:
         if not options.edit:
@@ -78,8 +80,7 @@ def make_server(served: ServedModel, options: Options, port: int) -> uvicorn.Ser
     app.add_middleware(Guard, options.token, port)
     app.include_router(api_routes(served, Batcher(served, options.most_images)))
     app.include_router(view_routes(served, labelling, options.edit), include_in_schema=False)
-    changes = [editing_routes(served), *([labelling_routes(labelling)] if labelling else [])]
-    for routes in changes:
+    for routes in changing_routes:
         app.include_router(routes, dependencies=[Depends(require_edit)], include_in_schema=False)
     config = uvicorn.Config(
         app,

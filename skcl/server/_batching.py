@@ -2,67 +2,58 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from fastapi import HTTPException, Response
 
 from skcl._core import Record
-from skcl._images import Picture
 from skcl.classifier import Embedded, can_answer, features_of
+from skcl.server._forms import Upload
 from skcl.server._responses import EXPLAINED_ERRORS, JSON, OUT_OF_MEMORY, busy, refusal_for
 from skcl.server._served import ServedModel, Version
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Job:
     """The images of one request, or some of them."""
 
-    names: list[str | None]
-    pictures: list[Picture]
+    uploads: list[Upload]
     options: Record  # of `answer`
-
-    def __getitem__(self, span: slice) -> "_Part":
-        return _Part(self.names[span], self.pictures[span], self.options)
+    response: Future[Response]
 
 
-@dataclass(frozen=True)
-class _Job:
-    images: _Part
-    response: Future[Response] = field(default_factory=Future)
-
-
-def _answer_together(version: Version, parts: list[_Part]) -> list[list[Record]]:
+def _answer_together(version: Version, jobs: list[_Job]) -> list[list[Record]]:
     model = version.for_uploads
     if not can_answer(model):
         raise HTTPException(503, "The model has learned nothing yet.")
-    features = features_of(model, [picture for part in parts for picture in part.pictures])
-    answers_by_part = []
-    for part in parts:
-        own, features = features[: len(part.names)], features[len(part.names) :]
-        answers = model.answer(Embedded(part.names, own), **part.options)
-        answers_by_part.append([answer | {"version": version.name} for answer in answers])
-    return answers_by_part
+    features = features_of(model, [upload.picture for job in jobs for upload in job.uploads])
+    answers_by_job = []
+    for job in jobs:
+        names = [upload.name for upload in job.uploads]
+        answers = model.answer(Embedded(names, features[: len(names)]), **job.options)
+        answers_by_job.append([answer | {"version": version.name} for answer in answers])
+        features = features[len(names) :]
+    return answers_by_job
 
 
-def _answer_within_memory(version: Version, part: _Part) -> list[Record]:
+def _answer_within_memory(version: Version, job: _Job) -> list[Record]:
     try:
-        return _answer_together(version, [part])[0]
+        return _answer_together(version, [job])[0]
     except OUT_OF_MEMORY:
-        if len(part.pictures) == 1:
+        if len(job.uploads) == 1:
             raise
     # Only now has the error let go of the memory that the attempt took.
-    middle = len(part.pictures) // 2
-    first_half = _answer_within_memory(version, part[:middle])
-    return first_half + _answer_within_memory(version, part[middle:])
+    middle = len(job.uploads) // 2
+    first_half = _answer_within_memory(version, replace(job, uploads=job.uploads[:middle]))
+    return first_half + _answer_within_memory(version, replace(job, uploads=job.uploads[middle:]))
 
 
 def _finish_alone(version: Version, job: _Job) -> None:
     """A refusal goes back as a response, since its error would keep tensors and the model alive."""
     try:
-        job.response.set_result(JSON(_answer_within_memory(version, job.images)))
+        job.response.set_result(JSON(_answer_within_memory(version, job)))
     except EXPLAINED_ERRORS as error:
         job.response.set_result(refusal_for(error))
     except Exception as error:
@@ -75,7 +66,7 @@ def _finish(version: Version, jobs: list[_Job]) -> None:
         _finish_alone(version, jobs[0])
         return
     with suppress(Exception):
-        answers_by_job = _answer_together(version, [job.images for job in jobs])
+        answers_by_job = _answer_together(version, jobs)
         for job, answers in zip(jobs, answers_by_job, strict=True):
             job.response.set_result(JSON(answers))
         return
@@ -88,31 +79,26 @@ class Batcher:
     """Has one thread for the work. Its methods are for the event loop."""
 
     def __init__(self, served: ServedModel, most_images: int) -> None:
-        self._served, self.most_images, self._n_images = served, most_images, 0
+        self._served = served
+        self.most_images = most_images
+        self._n_images = 0  # that are waiting or being answered
         self._waiting: deque[_Job] = deque()
         self._worker = ThreadPoolExecutor(1)
 
-    @contextmanager
-    def _room_for(self, n_images: int) -> Iterator[None]:
-        """Count images as waiting, or refuse them if too many are."""
-        if self._n_images + n_images > self.most_images:
+    async def answer(self, uploads: list[Upload], options: Record) -> Response:
+        if self._n_images + len(uploads) > self.most_images:
             raise busy(f"it lets at most {self.most_images} images wait")
-        self._n_images += n_images
+        job = _Job(uploads, options, Future())
+        self._waiting.append(job)
+        self._worker.submit(self._work)
+        self._n_images += len(uploads)
         try:
-            yield
-        finally:
-            self._n_images -= n_images
-
-    async def answer(
-        self, names: list[str | None], pictures: list[Picture], options: Record
-    ) -> Response:
-        with self._room_for(len(pictures)):
-            job = _Job(_Part(names, pictures, options))
-            self._waiting.append(job)
-            self._worker.submit(self._work)
             return await asyncio.wrap_future(job.response)
+        finally:
+            self._n_images -= len(uploads)
 
     def _work(self) -> None:
         jobs = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        if jobs := [job for job in jobs if job.response.set_running_or_notify_cancel()]:
-            _finish(self._served.current, jobs)
+        wanted = [job for job in jobs if job.response.set_running_or_notify_cancel()]
+        if wanted:
+            _finish(self._served.current, wanted)

@@ -31,8 +31,9 @@ Images = Annotated[list[Shown], Body(embed=True)]
 
 def label_called(model: ImageClassifier, name: str, may_be_new: bool) -> Label:
     """Return the label for a name. It makes a class only if the person knew that it would."""
-    if (label := {str(label): label for label in classes_of(model)}.get(name)) is not None:
-        return label
+    for label in classes_of(model):
+        if str(label) == name:
+            return label
     kinds = {unicodedata.category(character) for character in name.strip()}
     if kinds <= {"Cf", "Zs"} or kinds & {"Cc", "Cs"}:
         raise ValueError(f"A label must be visible text on one line; got {name!r}.")
@@ -53,12 +54,14 @@ def _ids_of(model: ImageClassifier, images: list[Shown]) -> list[str]:
 
 def class_states(version: Version) -> list[Record]:
     """Return each class's label and count, and a stamp that changes when its images do."""
-    rows, ids = rows_of(version.model), defaultdict[Label, list[str]](list)
+    rows = rows_of(version.model)
+    ids: dict[Label, list[str]] = defaultdict(list)
     for label, row_id in zip(rows.column("label"), rows.column("id"), strict=True):
         ids[label].append(row_id)
     states = []
     for entry in version.summary["classes"]:
-        label, count = entry["label"], round(entry["count"])
+        label = entry["label"]
+        count = round(entry["count"])
         stamp = hashlib.sha256(ascii([count, sorted(ids[label])]).encode()).hexdigest()[:16]
         states.append({"label": label, "count": count, "stamp": stamp})
     return states

@@ -8,11 +8,13 @@ from python_multipart import FormParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
 
+from skcl._images import Picture
+
 
 @dataclass(frozen=True)
 class Upload:
     name: str | None
-    content: bytes
+    picture: Picture
 
 
 def _text_of(raw: bytes | None) -> str:
@@ -33,9 +35,11 @@ def _files_in_form(body: bytes, boundary: bytes | None, most_files: int) -> list
     def on_file(file: File) -> None:
         if len(uploads) == most_files:
             raise HTTPException(413, f"Send at most {most_files} images at a time.")
+        name = _text_of(file.file_name)
+        called = f"image {len(uploads) + 1}, {name}" if name else "the image"
         with file.file_object as content:
             content.seek(0)
-            uploads.append(Upload(_text_of(file.file_name), content.read()))
+            uploads.append(Upload(name, Picture(content.read(), called)))
 
     def on_end() -> None:
         nonlocal is_whole
@@ -61,4 +65,4 @@ def uploads_in(body: bytes, content_type: str, most_files: int) -> list[Upload]:
         return []
     if kind == b"multipart/form-data":
         return _files_in_form(body, options.get(b"boundary"), most_files)
-    return [Upload(None, body)]
+    return [Upload(None, Picture(body, "the image"))]

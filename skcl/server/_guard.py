@@ -81,9 +81,8 @@ class Guard:
 
     def _check_token(self, request: Request) -> Response | None:
         # Starlette reads a header's bytes as Latin-1.
-        scheme, _, token = (
-            request.headers.get("authorization", "").encode("latin-1").partition(b" ")
-        )
+        authorization = request.headers.get("authorization", "").encode("latin-1")
+        scheme, _, token = authorization.partition(b" ")
         is_bearer = scheme.lower() == b"bearer" and self._is_secret(_hashed(token.strip()))
         if is_bearer and request.scope["path"] == "/sign-in":
             response = Response(status_code=204)
@@ -99,7 +98,8 @@ class Guard:
 
     def _check(self, request: Request) -> Response | None:
         if self._secret is not None:
-            if (response := self._check_token(request)) is not None:
+            response = self._check_token(request)
+            if response is not None:
                 return response
         elif not _from_this_machine(request):
             return refusal(

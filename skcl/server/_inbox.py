@@ -41,18 +41,24 @@ class Inbox:
     """Knows each image by its digest, so copies of a file are one image."""
 
     def __init__(self, served: ServedModel, folder: Path) -> None:
-        self._served, self._version, self.folder = served, served.current, folder
+        self._served = served
+        self._version = served.current
+        self.folder = folder
         self._items: dict[str, Item] = {}
         self._files: dict[str, tuple[object, str | None]] = {}  # its stamp, and any digest
         self._lock = threading.Lock()
-        self._n_files, self._n_to_read = 0, 0
-        self._listed, self._problem = False, ""
+        self._n_files = 0
+        self._n_to_read = 0
+        self._listed = False
+        self._problem = ""
 
     def _follow_model(self) -> Version:
         """Drop the features if the model now makes others. The caller has the lock."""
-        if (now := self._served.current) is not self._version:
+        now = self._served.current
+        if now is not self._version:
             if not computes_alike(self._version.model, now.model):
-                self._items, self._listed = {}, False
+                self._items = {}
+                self._listed = False
             for digest in forgotten_digests(now.model).intersection(self._items):
                 del self._items[digest]
             self._version = now
@@ -61,14 +67,16 @@ class Inbox:
     def waiting(self) -> tuple[Version, dict[str, Item]]:
         """Return the model, and the embedded images that are new to it."""
         with self._lock:
-            version, items = self._follow_model(), dict(self._items)
+            version = self._follow_model()
+            items = dict(self._items)
         known = known_digests(version.model)
         return version, {digest: item for digest, item in items.items() if digest not in known}
 
     def path_of(self, digest: str) -> str | None:
         with self._lock:
             self._follow_model()
-            return item.path if (item := self._items.get(digest)) else None
+            item = self._items.get(digest)
+        return None if item is None else item.path
 
     def still_has(self, digest: str) -> bool:
         """Say whether an image's file is as it was. If not, the image is dropped."""
@@ -90,7 +98,8 @@ class Inbox:
     def _changed_files(self, known: set[str]) -> list[str]:
         """Return the files to be read, in a random order, so that any first part is a sample."""
         try:
-            paths, self._problem = load_images(self.folder, labelled=False).paths.tolist(), ""
+            paths = load_images(self.folder, labelled=False).paths.tolist()
+            self._problem = ""
         except (ValueError, OSError) as error:  # such as a folder that is empty or gone
             paths, self._problem = [], str(error)
         stamps = {path: stamp_of(Path(path)) for path in paths}
@@ -106,9 +115,11 @@ class Inbox:
         return random.Random(0).sample(todo, len(todo))
 
     def _read(self, paths: list[str], known: set[str]) -> None:
-        version, new = self._served.current, {}
+        version = self._served.current
+        new = {}
         for path in paths:
-            stamp, picture = stamp_of(Path(path)), Picture(path)
+            stamp = stamp_of(Path(path))
+            picture = Picture(path)
             try:
                 picture.read()
                 if picture.digest not in known and picture.digest not in self._items:
@@ -121,7 +132,8 @@ class Inbox:
                 say(f"skipped: {error}")
         features = features_of(version.for_inbox, list(new.values())) if new else []
         with self._lock:
-            if (now := self._follow_model()) is version or computes_alike(version.model, now.model):
+            now = self._follow_model()
+            if now is version or computes_alike(version.model, now.model):
                 for (digest, picture), row in zip(new.items(), features, strict=True):
                     self._items[digest] = Item(str(picture.path), row, picture.rounded_by)
 
@@ -129,7 +141,8 @@ class Inbox:
         """Until `stop`, embed the images that are in the folder, and those that arrive."""
         pause = 0.0
         while not stop.wait(pause):
-            start, pause = time.monotonic(), _SECONDS_BETWEEN_LOOKS
+            start = time.monotonic()
+            pause = _SECONDS_BETWEEN_LOOKS
             try:
                 with self._lock:
                     known = known_digests(self._follow_model().model)

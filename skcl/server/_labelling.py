@@ -34,13 +34,16 @@ class Labelling:
     """Shares out the inbox among the open pages. Each of these is a `tab`, and names itself."""
 
     def __init__(self, served: ServedModel, inbox: Inbox, batch: str) -> None:
-        self._served, self.inbox, self._batch = served, inbox, batch
+        self._served = served
+        self.inbox = inbox
+        self._batch = batch
         self._answers = Answers(served, inbox, batch)
         self._tabs = Tabs()
         self._likely_next: list[str] = []
         self._drawn: list[str] = []  # at random, the latest last
         self._n_since_drawn = 0
-        self._random, self._lock = random.Random(0), threading.Lock()
+        self._random = random.Random(0)
+        self._lock = threading.Lock()
 
     def _free(self, waiting: dict[str, Item]) -> dict[str, Item]:
         taken = self._tabs.held() | self._tabs.skipped()
@@ -92,7 +95,8 @@ class Labelling:
         checks = random_checks(model, self._batch)
         if checks is None:
             return None
-        n_skipped, n_others = 0, 0
+        n_skipped = 0
+        n_others = 0
         for digest in reversed(self._drawn):
             n_skipped += digest in skipped
             n_others += digest not in skipped

@@ -68,7 +68,9 @@ class ServedModel:
     def __init__(
         self, path: Path, device: str, prepare: Callable[[ImageClassifier], None], settings: Record
     ) -> None:
-        self.path, self._device, self._prepare = path, device, prepare
+        self.path = path
+        self._device = device
+        self._prepare = prepare
         self._settings = settings | {"progress": False}
         self._swapping = threading.Lock()
         self.problem: str | None = None
@@ -99,7 +101,8 @@ class ServedModel:
         features = features_of(reader, [Rendered.of(probe_images()[0])])
         if can_answer(reader):
             reader.answer(Embedded([None], features))
-        self.current, self.problem = version, None
+        self.current = version
+        self.problem = None
 
     def follow_file(self, stop: threading.Event) -> None:
         """Until `stop`, move to each new model in the file, if it can be used."""

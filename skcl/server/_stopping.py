@@ -62,9 +62,6 @@ def run_until_signal(server: uvicorn.Server, listener: socket.socket) -> None:
     Once it has stopped, uvicorn raises the signal again. As a KeyboardInterrupt it would make
     Python wait for every thread. A save that is cut off leaves the file whole.
     """
-    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
-        server.run([listener])
-        return
     handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         server.run([listener])

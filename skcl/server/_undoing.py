@@ -27,7 +27,7 @@ def _first_few(sentences: list[str]) -> list[str]:
 
 
 def _only_in(rows: Store, others: Store, verb: str) -> list[str]:
-    by_label = defaultdict[Label, list[Row]](list)
+    by_label: dict[Label, list[Row]] = defaultdict(list)
     other_ids = set(others.column("id"))
     for row in rows:
         if row.id not in other_ids:
@@ -37,7 +37,8 @@ def _only_in(rows: Store, others: Store, verb: str) -> list[str]:
 
 def _changed(now: Store, before: Store) -> list[str]:
     earlier = {row.id: row for row in before}
-    moves, confirmed = defaultdict[tuple[Label, Label], list[Row]](list), []
+    moves: dict[tuple[Label, Label], list[Row]] = defaultdict(list)
+    confirmed = []
     for row in now.having("id", earlier):
         if row.label != earlier[row.id].label:
             moves[row.label, earlier[row.id].label].append(row)
@@ -57,17 +58,21 @@ def _changed(now: Store, before: Store) -> list[str]:
 def effects_of_undo(model: ImageClassifier) -> list[str]:
     """Return a sentence for each effect. Raises ValueError if there is no way back."""
     before = model.dry_run().undo()
-    rows, earlier_rows = rows_of(model), rows_of(before)
+    rows = rows_of(model)
+    earlier_rows = rows_of(before)
     effects = [
         *_only_in(rows, earlier_rows, "Unlearns"),
         *_only_in(earlier_rows, rows, "Brings back"),
         *_changed(rows, earlier_rows),
     ]
-    classes, earlier_classes = set(classes_of(model)), set(classes_of(before))
-    if classes - earlier_classes:
-        effects.append(f"Removes from the classes: {some_of(sorted(classes - earlier_classes))}.")
-    if earlier_classes - classes:
-        effects.append(f"Adds to the classes: {some_of(sorted(earlier_classes - classes))}.")
+    classes = set(classes_of(model))
+    earlier_classes = set(classes_of(before))
+    removed = sorted(classes - earlier_classes)
+    added = sorted(earlier_classes - classes)
+    if removed:
+        effects.append(f"Removes from the classes: {some_of(removed)}.")
+    if added:
+        effects.append(f"Adds to the classes: {some_of(added)}.")
     if before.report_.action in _BESIDES_IMAGES:
         effects.append(_BESIDES_IMAGES[before.report_.action])
     return effects

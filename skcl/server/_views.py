@@ -49,7 +49,8 @@ def _findings(model: ImageClassifier) -> Record:
 
 
 def _classes(model: ImageClassifier) -> Record:
-    pictures, figures = defaultdict[Label, list[Record]](list), figures_on_new_images(model)
+    figures = figures_on_new_images(model)
+    pictures: dict[Label, list[Record]] = defaultdict(list)
     for row in rows_of(model):
         if len(pictures[row.label]) < _OF_EACH_CLASS:
             pictures[row.label].append(_image(row))
@@ -135,7 +136,8 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
         rows = rows_of(model).having("digest", [digest])
         in_inbox = None if labelling is None else labelling.inbox.path_of(digest)
         for path in (in_inbox, *(row.path for row in rows)):
-            if jpeg := jpeg_of(path, _LARGE if large else _SMALL, reading_of(model), digest):
+            jpeg = jpeg_of(path, _LARGE if large else _SMALL, reading_of(model), digest)
+            if jpeg:
                 return Response(jpeg, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
         raise HTTPException(404, "No image has that id, or its file is gone or replaced.")
 
