@@ -40,6 +40,7 @@ from skcl.embedding._engines import BACKENDS, engine_for
 from skcl.embedding._layers import Layers, check_layers, with_layers
 from skcl.embedding._resizing import RESIZES, seeing_whole
 from skcl.embedding._shortcut import Shortcut, find_shortcut, note_shortcut
+from skcl.embedding._transformers import definite_source
 
 _SHARD_IMAGES = 256
 _FEW_IMAGES = 32  # for which the start matters more than the engine's rate
@@ -98,9 +99,9 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         tags.input_tags.string = True
         return tags
 
-    @abstractmethod
     def _source(self) -> dict[str, str | None]:
         """Return the parameters that name the weights, with paths and revisions made definite."""
+        return definite_source(vars(self)["model"], self.revision)
 
     @abstractmethod
     def _encoder(self) -> Encoder: ...
@@ -238,7 +239,8 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
             rounded_by = engine.rounded_by
         if rounded_by:  # a JPEG may be decoded this small, leaving the encoder something to shrink
             enough = 3 * max(encoder.input_shape[1:]) // 2
-        cache, reading = None, Reading.of(self)
+        reading = Reading.of(self)
+        cache = None
         if self.cache_dir is not None:
             key = identity_of([encoder.cache_key], asdict(reading))
             cache = EmbeddingCache(self.cache_dir, key, rounded_by)
@@ -247,7 +249,8 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
             """Return the image's cached vector, or else its pixels as a tensor."""
             picture.read()
             picture.rounded_by = rounded_by
-            if cache is None or (vector := cache.get(picture.digest)) is None:
+            vector = None if cache is None else cache.get(picture.digest)
+            if vector is None:
                 return encoder.preprocess(picture.pixels(reading, enough))
             picture.release()
             return vector

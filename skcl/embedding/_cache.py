@@ -35,7 +35,8 @@ class EmbeddingCache:
             entry = _entry(self._folder, digest).read_bytes()
         except OSError:
             return None
-        checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+        checksum = entry[:_CHECKSUM_BYTES]
+        payload = entry[_CHECKSUM_BYTES:]
         return (
             np.frombuffer(payload, "<f4") if checksum == self._checksum(digest, payload) else None
         )

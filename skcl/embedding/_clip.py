@@ -36,7 +36,8 @@ def _load(weights: Weights) -> Encoder:
     import open_clip
 
     model, preprocess = weights.load()
-    steps, modules = open_clip.get_model_preprocess_cfg(model), list(model.modules())
+    steps = open_clip.get_model_preprocess_cfg(model)
+    modules = list(model.modules())
     settings = {key: steps.get(key) for key in _PREPROCESSING_SETTINGS} | {
         "quick_gelu": any(type(module).__name__ == "QuickGELU" for module in modules),
         "heads": sorted({getattr(module, "num_heads", 0) for module in modules}),
@@ -109,7 +110,8 @@ class CLIPEmbedder(TextEmbedder):
 
     def _weights(self) -> Weights:
         """Return the weights by their absolute path, if they have one."""
-        name, pretrained = self.model, self.pretrained
+        name = self.model
+        pretrained = self.pretrained
         if name.startswith(LOCAL_DIR):
             name = LOCAL_DIR + os.path.abspath(os.path.expanduser(name.removeprefix(LOCAL_DIR)))
         if name.startswith(SCHEMES):

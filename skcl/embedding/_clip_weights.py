@@ -109,7 +109,8 @@ class Weights:
         """Return the whole model and its preprocessing."""
         import open_clip
 
-        name, pretrained = self.name, self.pretrained
+        name = self.name
+        pretrained = self.pretrained
         config = _tag_config(name, pretrained)
         if not config and pretrained and self.local_files():
             config = _file_config(name, pretrained, self.trained_as)

@@ -118,7 +118,8 @@ def has_failed(encoder: Encoder, package: str) -> bool:
 
 def _convert(encoder: Encoder, graph: Path) -> None:
     """Write the graph. What a killed process leaves of it fails the check of whoever loads it."""
-    network, example = view_of(encoder.network), encoder.probe_pixels[:1]
+    network = view_of(encoder.network)
+    example = encoder.probe_pixels[:1]
     program = to_onnx(network, example, ("pixels", "features"), any_batch=False)
     shutil.rmtree(graph.parent, ignore_errors=True)  # another process may have the old files open
     graph.parent.mkdir()

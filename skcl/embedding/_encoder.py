@@ -58,7 +58,8 @@ def probe_images() -> list[Image.Image]:
     They are smooth, so that another resampling moves them little, and not square, so that another
     crop moves them much.
     """
-    random, images = np.random.RandomState(0), []
+    random = np.random.RandomState(0)
+    images = []
     for height, width in ((240, 320), (360, 256), (288, 288)):
         y, x = np.mgrid[:height, :width] / 256
         waves = random.uniform(-1, 1, (3, 4, 3)) * (9, 9, np.pi)
@@ -126,7 +127,8 @@ class Encoder:
 
     def least_cosine(self, features: np.ndarray) -> float:
         """Compare another engine's `features` of `probe_images` with ours, part by part."""
-        expected, actual = torch.tensor(self.probes), torch.tensor(features)
+        expected = torch.tensor(self.probes)
+        actual = torch.tensor(features)
         widths = self.parts or expected.shape[1]
         pairs = zip(expected.split(widths, dim=1), actual.split(widths, dim=1), strict=True)
         cosines = [torch.cosine_similarity(ours.double(), theirs) for ours, theirs in pairs]

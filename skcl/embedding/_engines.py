@@ -56,7 +56,9 @@ def _check(run: Run, encoder: Encoder, fast: bool) -> None:
 
 
 def _start_autocast(encoder: Encoder) -> Run:
-    network, device, half = encoder.network, encoder.device, half_type(encoder.device)
+    network = encoder.network
+    device = encoder.device
+    half = half_type(device)
 
     def run(pixels: Tensor) -> np.ndarray:
         cast = torch.autocast(device.type, half, enabled=half is not None)
@@ -105,8 +107,9 @@ def _started_to_gain(encoder: Encoder, backend: str, fast: bool) -> Engine:
 
 
 def _is_available(backend: str) -> bool:
-    usable = backend != "openvino" or not started_before_fork()
-    return usable and is_installed(backend, "onnxscript")
+    if backend == "openvino" and started_before_fork():
+        return False
+    return is_installed(backend, "onnxscript")
 
 
 def _is_worth_it(encoder: Encoder, backend: str, fast: bool, n_images: int) -> bool:

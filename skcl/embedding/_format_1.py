@@ -13,7 +13,8 @@ from skcl.embedding._encoder import Encoder, identity_of, tensor_digest
 
 def _under_open_clip(encoder: Any) -> Iterator[str]:
     """Releases give a square's size as one number or as two."""
-    size, digests = encoder.settings["size"], encoder.digests()
+    size = encoder.settings["size"]
+    digests = encoder.digests()
     side = size[0] if isinstance(size, list | tuple) else size
     for written in (side, [side, side]):
         yield identity_of(digests, encoder.settings | {"size": written})
@@ -21,7 +22,8 @@ def _under_open_clip(encoder: Any) -> Iterator[str]:
 
 def _under_transformers(encoder: Any) -> Iterator[str]:
     """Releases split or fuse tensors, and differ on whether tables of indices are state."""
-    stored_weights, stored_tables = {}, []
+    stored_weights = {}
+    stored_tables = []
     for path in encoder.folder.glob("model*.safetensors"):
         for key, tensor in load_file(path).items():
             if not tensor.is_floating_point():

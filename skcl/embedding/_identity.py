@@ -41,7 +41,8 @@ class Fingerprint:
             return False
         if self.identity == other.identity:
             return True
-        ours, theirs = self.probes, other.probes
+        ours = self.probes
+        theirs = other.probes
         if ours is None or theirs is None or ours.shape != theirs.shape:
             return False
         distances = np.linalg.norm(ours - theirs, axis=1)

@@ -55,7 +55,9 @@ class _WithLayers(nn.Module):
 
     def __init__(self, tower: Tower, chosen: Sequence[int], n_columns: int) -> None:
         super().__init__()
-        self.tower, self.chosen, self.width = tower, chosen, min(n_columns, _MOST_COLUMNS)
+        self.tower = tower
+        self.chosen = chosen
+        self.width = min(n_columns, _MOST_COLUMNS)
         signs = np.random.RandomState(0).choice([-1.0, 1.0], n_columns)
         self.register_buffer("signs", torch.tensor(signs).float(), persistent=False)
 

@@ -19,7 +19,8 @@ def onnx_session(graph: Path, n_threads: int, quick_start: bool = False) -> Any:
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = n_threads, 3
+    options.intra_op_num_threads = n_threads
+    options.log_severity_level = 3
     if quick_start:
         options.add_session_config_entry("session.disable_prepacking", "1")
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
@@ -29,7 +30,8 @@ class ONNXRuntime:
     """Gives each thread an image of its own. It computes in float32, even if `fast`."""
 
     def __init__(self, graph: Path, fast: bool, n_threads: int) -> None:
-        self._session, self._n_threads = onnx_session(graph, 1), n_threads
+        self._session = onnx_session(graph, 1)
+        self._n_threads = n_threads
 
     def _features(self, image: np.ndarray) -> np.ndarray:
         return self._session.run(None, {"pixels": image[None]})[0][0]

@@ -51,7 +51,8 @@ def _with_8_bit_weights(model: Any) -> None:
             continue
         weights = constant.data if node.get_transpose_b() else constant.data.T
         scale = np.maximum(np.abs(weights).max(axis=1, keepdims=True), 1e-30) / 127
-        stored, zero = as_bytes(np.rint(weights / scale) + 128), as_bytes(np.full(scale.shape, 128))
+        stored = as_bytes(np.rint(weights / scale) + 128)
+        zero = as_bytes(np.full(scale.shape, 128))
         restored = ops.multiply(ops.subtract(stored, zero), ops.constant(scale))
         node.input(1).replace_source_output(restored.output(0))
         node.set_transpose_b(True)

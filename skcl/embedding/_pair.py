@@ -100,7 +100,8 @@ class PairEmbedder(Embedder):
     layer_offset: int = 0
 
     def _both(self) -> list[Embedder]:
-        names, revisions = self.model.split("+"), (self.revision or "+").split("+")
+        names = self.model.split("+")
+        revisions = (self.revision or "+").split("+")
         if len(names) != 2 or len(revisions) != 2 or not all(map(str.strip, names)):
             raise ValueError(
                 "A pair of encoders is two names with + between, such as "

@@ -130,7 +130,8 @@ def find_resizing(encoder: Encoder) -> Resizing | None:
 
 def is_exact(resizing: Resizing, encoder: Encoder) -> bool:
     """Say whether every pixel is the encoder's own, for small, large, wide and tall images."""
-    w, h = resizing.width, resizing.height
+    w = resizing.width
+    h = resizing.height
     sizes = (w, h), (w // 3 + 1, h // 2), (3 * w + 1, 2 * h), (w + 5, 3 * h + 2), (w, 2 * h + 1)
     return all(error.max() < 0.01 for error in _errors(resizing, _examples(encoder, sizes)))
 

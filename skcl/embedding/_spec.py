@@ -30,7 +30,8 @@ def single_embedder(name: str, **params: Any) -> Embedder:
         )
     file, _, tag = pretrained.rpartition("@")
     if os.path.isfile(file):
-        pretrained, params = file, {"trained_as": tag} | params
+        pretrained = file
+        params = {"trained_as": tag} | params
     return CLIPEmbedder(architecture, pretrained, **params)
 
 

@@ -103,7 +103,8 @@ class TextEmbedder(Embedder):
 
         row_of = {prompt: row for row, prompt in enumerate(dict.fromkeys(chain(*prompts.values())))}
         tokens, vectors = self._embed_prompts(list(row_of))
-        embeddings, labels_by_tokens = {}, defaultdict(list)
+        embeddings = {}
+        labels_by_tokens = defaultdict(list)
         for label, own in prompts.items():
             rows = [row_of[prompt] for prompt in own]
             embeddings[label] = to_numpy(unit_rows(vectors[rows].mean(0)))

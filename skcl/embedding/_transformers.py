@@ -27,7 +27,7 @@ _PREPROCESSING_SETTINGS = {
 }
 
 
-def source(model: FilePath, revision: str | None) -> dict[str, str | None]:
+def definite_source(model: FilePath, revision: str | None) -> dict[str, str | None]:
     """Return the parameters that name a folder or a hub repository definitely."""
     name = os.path.expanduser(model)
     if os.path.isdir(name):
@@ -40,7 +40,8 @@ def _loading(name: str) -> Iterator[None]:
     """Explain a failure, and hide the report on weights: those that matter are refused later."""
     from transformers import logging as library
 
-    verbosity, bars = library.get_verbosity(), library.is_progress_bar_enabled()
+    verbosity = library.get_verbosity()
+    bars = library.is_progress_bar_enabled()
     library.set_verbosity(logging.ERROR)
     library.disable_progress_bar()
     try:
@@ -65,7 +66,7 @@ class Checkpoint:
 
     @classmethod
     def find(cls, model: FilePath, revision: str | None) -> "Checkpoint":
-        name = str(source(model, revision)["model"])
+        name = str(definite_source(model, revision)["model"])
         if os.path.isdir(name):
             return cls(name, Pin())
         with _loading(name):

@@ -11,7 +11,7 @@ from skcl._core import FilePath, check_choice, view_of
 from skcl.embedding._base import Embedder
 from skcl.embedding._encoder import Encoder
 from skcl.embedding._layers import Tower
-from skcl.embedding._transformers import Checkpoint, source
+from skcl.embedding._transformers import Checkpoint
 
 
 def _starts_with_embedding(model: nn.Module, pixels: Tensor) -> bool:
@@ -37,7 +37,8 @@ class _Features(Tower):
 
     def __init__(self, model: nn.Module, mean: bool) -> None:
         super().__init__()
-        self.model, self.mean = model, mean
+        self.model = model
+        self.mean = mean
         self.assumed_first_block = 0 if hasattr(model, "timm_model") else 1
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -142,9 +143,6 @@ class ViTEmbedder(Embedder):
     _: KW_ONLY
     pooling: str = "auto"
     layer_offset: int = 0
-
-    def _source(self) -> dict[str, str | None]:
-        return source(self.model, self.revision)
 
     def _encoder(self) -> Encoder:
         pooling = check_choice("pooling", self.pooling, ("auto", "first", "mean"))

@@ -11,7 +11,7 @@ from skcl._core import FilePath
 from skcl.embedding._encoder import Encoder
 from skcl.embedding._layers import Tower
 from skcl.embedding._text import TextEmbedder, TextTower
-from skcl.embedding._transformers import Checkpoint, source
+from skcl.embedding._transformers import Checkpoint
 
 SIGLIP2 = "google/siglip2-base-patch16-224"
 
@@ -95,15 +95,13 @@ class VisionLanguageEmbedder(TextEmbedder):
 
     model: FilePath = SIGLIP2
 
-    def _source(self) -> dict[str, str | None]:
-        return source(self.model, self.revision)
-
     def _encoder(self) -> Encoder:
         return self._shared(_load, Checkpoint.find(self.model, self.revision))
 
     def _text_tower(self, device: torch.device) -> TextTower:
         checkpoint = Checkpoint.find(self.model, self.revision)
-        model, tokenizer = _two_towers(checkpoint), checkpoint.load("AutoTokenizer")
+        model = _two_towers(checkpoint)
+        tokenizer = checkpoint.load("AutoTokenizer")
         if len(tokenizer) <= len(tokenizer.all_special_ids):  # what a missing vocabulary loads as
             raise OSError(f"The encoder {checkpoint.name!r} lacks its tokenizer's files.")
         model.vision_model = None
