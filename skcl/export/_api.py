@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skcl._core import FilePath, Record, check_choice, full_precision
-from skcl._holdout import Fit, holdout_of, last_stage, nearly_sure, promise_of
+from skcl._holdout import holdout_of, last_stage, nearly_sure, promise_of
 from skcl._similarity import LearnedRows, TooFewRows, familiarity_in, has_rows, judge_of
 from skcl._version import VERSION
 from skcl.classifier import exactly_on_cpu, head_of, method_of
@@ -63,22 +63,6 @@ def _ways_to_weights_alone(head: Any, sure: bool, familiarity: bool | None) -> l
     return ways
 
 
-def _graph(
-    head: Any, plan: Plan, promise: Fit | None, learned: LearnedRows | None
-) -> tuple[Graph, Record]:
-    """Return the graph, and what the model itself gives for the examples under each output."""
-    familiarity = None
-    expected = {"probabilities": head.predict_proba(plan.features)}
-    if promise is not None:
-        expected["sure"] = head.is_sure(plan.features)
-    if learned is not None:
-        expected["familiarity"] = familiarity_in(learned, np.asarray(plan.features))
-        familiarity = judge_of(learned).stage(learned)
-    return Graph(
-        plan.stages, head.export_stages(), last_stage(head), promise, familiarity
-    ), expected
-
-
 def _checked_difference(outputs: Record, expected: Record, at_the_edge: np.ndarray | None) -> float:
     """Refuse outputs that are not the model's. Returns the largest difference of a probability."""
     differences = {name: np.abs(1.0 * outputs[name] - expected[name]) for name in expected}
@@ -103,7 +87,8 @@ def _require_same_ratios(outputs: np.ndarray, expected: np.ndarray) -> None:
 
 def _traced(network: Graph, plan: Plan, outputs: Iterable[str], metadata: Record) -> Any:
     """Return the graph as an `onnx_ir.Model`."""
-    example, names = torch.from_numpy(plan.examples[:2]), (plan.inputs, *outputs)
+    example = torch.from_numpy(plan.examples[:2])
+    names = (plan.inputs, *outputs)
     try:
         traced = to_onnx(network, example, names, any_batch=True, opset=OPSET).model
     except NotConverted as error:
@@ -111,7 +96,8 @@ def _traced(network: Graph, plan: Plan, outputs: Iterable[str], metadata: Record
     for node in traced.graph:  # these hold the paths and lines of the code that was traced
         node.metadata_props.clear()
     traced.metadata_props.update({key: json.dumps(value) for key, value in metadata.items()})
-    traced.producer_name, traced.producer_version = "skcl", VERSION
+    traced.producer_name = "skcl"
+    traced.producer_version = VERSION
     return traced
 
 
@@ -145,15 +131,26 @@ def exported(
             "file could read. To allow that, give --with-features (with_features=True). For a "
             f"graph of weights alone, {', and '.join(ways)}."
         )
-    promise, at_the_edge = promise_of(head) if sure else None, None
+    promise = promise_of(head) if sure else None
+    at_the_edge = None
+    familiarity_stage = None
     # Checking rows have no column names, which is no fault here.
     with warnings.catch_warnings(action="ignore", category=UserWarning), full_precision():
-        plan, learned = plan_for(model, inputs), _rows_for_familiarity(head, familiarity)
-        network, expected = _graph(head, plan, promise, learned)
+        plan = plan_for(model, inputs)
+        learned = _rows_for_familiarity(head, familiarity)
         metadata = {"labels": head.classes_.tolist(), **plan.metadata}
+        # What the model itself gives for the examples, under the name of each output.
+        expected = {"probabilities": head.predict_proba(plan.features)}
         if promise is not None:
+            expected["sure"] = head.is_sure(plan.features)
             at_the_edge = nearly_sure(head, plan.features, _TOLERANCE)
-            metadata |= {key: getattr(promise.report, key) for key in ("max_error", "threshold")}
+            metadata.update(max_error=promise.report.max_error, threshold=promise.report.threshold)
+        if learned is not None:
+            expected["familiarity"] = familiarity_in(learned, np.asarray(plan.features))
+            familiarity_stage = judge_of(learned).stage(learned)
+        network = Graph(
+            plan.stages, head.export_stages(), last_stage(head), promise, familiarity_stage
+        )
     traced = _traced(network, plan, expected, metadata)
 
     def check(file: Path, strictly: bool) -> float:

@@ -68,7 +68,8 @@ def write_graph(model: Any, path: Path, check: Callable[[Path], T]) -> tuple[T, 
             undo.callback(data.unlink)
 
     with writing(path) as target, ExitStack() as undo:
-        data, old_data = Path(f"{target}.data"), target.with_name(f".{target.name}.old.data")
+        data = Path(f"{target}.data")
+        old_data = target.with_name(f".{target.name}.old.data")
         replace_file(target, write)
         undo.pop_all()
         old_data.unlink(missing_ok=True)

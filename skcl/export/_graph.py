@@ -46,7 +46,8 @@ class Graph(nn.Module):
             for stages in (to_features, to_answers)
         )
         self.to_probabilities = to_probabilities
-        self.promise, self.familiarity = promise, familiarity
+        self.promise = promise
+        self.familiarity = familiarity
         stages = *self.to_features, *self.to_answers
         self.networks = nn.ModuleList(stage for stage in stages if isinstance(stage, nn.Module))
         self.training = False
@@ -71,7 +72,8 @@ def as_float64(x: Tensor) -> Tensor:
 
 def pixel_stage(black: np.ndarray, white: np.ndarray) -> Stage:
     """From uint8 with the channels last to what the encoder takes."""
-    offset, scale = torch.tensor(black), torch.tensor((white - black) / 255)
+    offset = torch.tensor(black)
+    scale = torch.tensor((white - black) / 255)
     return lambda pixels: (pixels.float() * scale + offset).permute(0, 3, 1, 2)
 
 
@@ -92,5 +94,6 @@ def transformer_stage(step: BaseEstimator, dtype: np.dtype) -> Stage:
         )
     width = step.n_features_in_
     offset, *images = np.asarray(step.transform(np.eye(width + 1, width, -1)))
-    matrix, shift = torch.tensor(np.array(images) - offset), torch.tensor(offset)
+    matrix = torch.tensor(np.array(images) - offset)
+    shift = torch.tensor(offset)
     return lambda x: x @ matrix + shift

@@ -64,8 +64,10 @@ def _example_images(model: BaseEstimator) -> list[Image.Image]:
 
 
 def _from_pixels(model: BaseEstimator, embedder: Embedder) -> Plan:
-    encoder, images = encoder_of(embedder, "cpu"), _example_images(model)
-    features, resizing = features_of(model, list(map(Rendered.of, images))), find_resizing(encoder)
+    encoder = encoder_of(embedder, "cpu")
+    images = _example_images(model)
+    features = features_of(model, list(map(Rendered.of, images)))
+    resizing = find_resizing(encoder)
     if resizing is None:
         raise ValueError(
             "The encoder's preprocessing is more than a resize and a crop, as a pair's is. Export "
@@ -82,13 +84,15 @@ def _from_pixels(model: BaseEstimator, embedder: Embedder) -> Plan:
 def _example_features(classifier: BaseEstimator) -> np.ndarray:
     """Return random rows, and mixtures of what the model knows, about which it is in doubt."""
     known = [*getattr(classifier, "class_embeddings", {}).values()][:8]
-    parts, kept = getattr(adapter_of(classifier), "parts", None), rows_of(classifier).kept
+    parts = getattr(adapter_of(classifier), "parts", None)
+    kept = rows_of(classifier).kept
     if parts is not None:
         known = [np.pad(to_numpy(name), (0, sum(parts[1:]))) for name in known]
     if len(kept):
         ids = kept.column("id")[:: max(1, len(kept) // _LEARNED_ROWS)]
         known += [*kept.only("id", ids).features(classifier.n_features_in_)]
-    rows, random = np.array([to_numpy(row) for row in known], float), np.random.default_rng(0)
+    rows = np.array([to_numpy(row) for row in known], float)
+    random = np.random.default_rng(0)
     width = rows.shape[1] if known else classifier.n_features_in_
     mixed = ((rows + random.permutation(rows)) / 2).reshape(-1, width)
     return np.concatenate([mixed, random.normal(size=(8, width))])
@@ -100,7 +104,8 @@ def _from_features(model: BaseEstimator, embedder: Embedder | None) -> Plan:
             "A DUCTClassifier with a backbone exports from pixels, and only if that is an embedder."
         )
     transformers = transformers_of(model)
-    stages, examples = _stages_after_encoder(transformers), _example_features(head_of(model))
+    stages = _stages_after_encoder(transformers)
+    examples = _example_features(head_of(model))
     for step in reversed(transformers):  # rounding shows only on rows like the model's own
         examples = getattr(step, "inverse_transform", np.asarray)(examples)
     examples = np.vstack([examples, np.zeros_like(examples[:1])]).astype(np.float32)

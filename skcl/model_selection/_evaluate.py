@@ -51,7 +51,8 @@ class Experiment:
         if not isinstance(cv, SequentialDomainSplit):
             raise ValueError(f"cv must be a SequentialDomainSplit or None; got {cv!r}.")
         if isinstance(estimator, ImageClassifier):  # fusion needs every name before the first step
-            labels, names = check_labels(y).tolist(), check_labels(groups, "groups").tolist()
+            labels = check_labels(y).tolist()
+            names = check_labels(groups, "groups").tolist()
             estimator = untrained_pipeline(estimator, labels, names, labels_apart)
         *transformers, classifier = steps_of(estimator)
         if not hasattr(classifier, "partial_fit"):
@@ -79,7 +80,8 @@ class Experiment:
 
     def transformed(self) -> "Experiment":
         """Fit the remaining transformers on the first domain, and apply them to every row."""
-        X, first = self.X, self.domains[0].train
+        X = self.X
+        first = self.domains[0].train
         for step in self.transformers:
             X = clone(step).fit(take(X, first), self.y[first]).transform(X)
         return replace(self, transformers=[], X=X)
@@ -107,14 +109,17 @@ class Experiment:
             return [replace(self, classifier=classifier, domains=o)._run() for o in orders]
 
     def _run(self) -> SequentialResult:
-        ready, model, classes = self.transformed(), clone(self.classifier), np.unique(self.y)
+        ready = self.transformed()
+        model = clone(self.classifier)
+        classes = np.unique(self.y)
         test = np.concatenate([domain.test for domain in self.domains])
         edges = np.cumsum([len(domain.test) for domain in self.domains])[:-1]
 
         def accuracies() -> np.ndarray:
             return np.array([part.mean() for part in np.split(ready.hits(model, test), edges)])
 
-        zero_shot, scores = accuracies() if isinstance(model, RAILFusion) else None, []
+        zero_shot = accuracies() if isinstance(model, RAILFusion) else None
+        scores = []
         for domain in self.domains:
             ready.learn(model, domain.train, classes)
             scores.append(accuracies())

@@ -167,7 +167,8 @@ def evaluate_mtil(
     untrained = RAILDual(parts=getattr(adapter_of(experiment.classifier), "parts", None))
     for j, domain in enumerate(experiment.domains):
         labels = np.unique(experiment.y[domain.rows])
-        own, routed = None, np.ones(len(domain.test), bool)
+        own = None
+        routed = np.ones(len(domain.test), bool)
         if embeddings is not None:
             own = {label: embeddings[label] for label in labels.tolist()}
             if hint == "zero-shot":

@@ -25,7 +25,8 @@ _MARKERS = "o^sDvP*X<>"
 
 
 def _name_steps(ax: Axes, names: Sequence[Label]) -> None:
-    places, labels = range(len(names)), map(str, names)
+    places = range(len(names))
+    labels = map(str, names)
     ax.set_xticks(places, labels, rotation=35, ha="right", rotation_mode="anchor", parse_math=False)
 
 
