@@ -2,6 +2,7 @@ import os
 import signal
 import time
 
+import dask
 import joblib
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import ViTEmbedder
 from tests.helpers import assert_same_model, blobs, picture
+from tests.persistence.processes import START_METHOD, exit_status_of
 
 X, Y = blobs(4000, 5, 40, noise=2)
 
@@ -26,7 +28,9 @@ LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_addre
 
 @pytest.fixture(scope="module")
 def client():
+    assert exit_status_of("") == 0  # so that the workers, too, are forked with the imports done
     with (
+        dask.config.set({"distributed.worker.multiprocessing-method": START_METHOD}),
         LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as cluster,
         Client(cluster) as client,
     ):

@@ -1,8 +1,6 @@
 import os
 import resource
 import signal
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -14,6 +12,7 @@ from filelock import FileLock
 from skcl import RAILDual, load, save
 from skcl.persistence import _atomic, editing
 from tests.helpers import assert_same_model, blobs
+from tests.persistence.processes import exit_status_of
 
 X, Y = blobs()
 
@@ -42,14 +41,14 @@ def visible(path):
 )
 def test_kill_during_a_save(path, trap, killer):
     code = f"""
-import os, resource, signal, sys
-from skcl.persistence import _atomic, editing
+import os, resource, signal
+from skcl.persistence import editing
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-with editing(sys.argv[1]) as model:
+with editing(path) as model:
     model.partial_fit([[1] * 6], [9])
     {trap}
 """
-    assert subprocess.run([sys.executable, "-c", code, path]).returncode == -killer
+    assert exit_status_of(code, path=path) == -killer
     assert len(visible(path)) == 2
     with editing(path) as model:
         assert_same_model(model, RAILDual().fit(X, Y), X)
@@ -132,7 +131,8 @@ def test_a_lock_file_that_cannot_be_opened_is_named(tmp_path, monkeypatch):
         save(RAILDual(), tmp_path / "m.skcl")
 
 
-def test_waiting_for_another_writer_is_said(tmp_path, capsys):
+def test_waiting_for_another_writer_is_said(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(_atomic, "_PATIENCE", 0.05)
     other = FileLock(tmp_path / ".m.skcl.lock", thread_local=False)
     other.acquire()
     writer = threading.Thread(target=save, args=(RAILDual(), tmp_path / "m.skcl"))

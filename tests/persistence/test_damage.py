@@ -3,6 +3,7 @@ import os
 import pickle
 import sqlite3
 from contextlib import closing
+from functools import cache
 
 import numpy as np
 import pytest
@@ -20,6 +21,8 @@ from tests.persistence.test_round_trip import V1, V2
 NAMES = ["dual", "folded", "fusion", "duct"]
 KINDS = st.sampled_from(NAMES)
 
+whole_model = cache(load)
+
 
 @settings(max_examples=400)
 @given(KINDS, st.sampled_from([V1, V2, None]), st.data())
@@ -33,7 +36,7 @@ def test_damaged_bytes_give_the_model_or_a_refusal(saved, tmp_path, kind, old, d
         model = load(tmp_path / "model")
     except ModelFileError:
         return
-    assert_same_model(model, load(folder / f"{kind}.skcl"), ROWS, atol=0)
+    assert_same_model(model, whole_model(folder / f"{kind}.skcl"), ROWS, atol=0)
 
 
 def rewrite(file, path, record):
@@ -88,7 +91,7 @@ def test_wrong_record_with_a_right_checksum_is_refused_or_harmless(
         model = load(tmp_path / "model")
     except ModelFileError:
         return
-    assert_same_model(model, load(saved / f"{kind}.skcl"), ROWS, atol=1e-9)
+    assert_same_model(model, whole_model(saved / f"{kind}.skcl"), ROWS, atol=1e-9)
 
 
 def test_foreign_files_are_refused_and_never_run(tmp_path):

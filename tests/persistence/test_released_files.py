@@ -7,6 +7,7 @@ photos.py, or if their name starts with v1_vit, v1_clip or v1_duct, the IMAGES o
 import json
 import shutil
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.base import clone
 
 from skcl import ImageClassifier, load, save
 from skcl.inspection import label_issues, leave_one_out
+from skcl.persistence import read_summary
 from skcl.pipeline import make_pipeline
 from tests.helpers import assert_same_model, format_of, pointed_at
 from tests.persistence.models import IMAGES, LABELS
@@ -71,23 +73,34 @@ def encoders(vit, siglip, clip):
     return {"vit": vit, "siglip": siglip, "clip": clip}
 
 
+@pytest.fixture(scope="module")
+def saved_again(tmp_path_factory):
+    """Gives what loading and saving a released file makes of it."""
+
+    @cache
+    def saved_again(name):
+        path = Path(shutil.copy(FILES[name], tmp_path_factory.mktemp("saved_again")))
+        assert format_of(path) == (1 if name in FORMAT_1 else 3)
+        save(load(path), path)
+        assert format_of(path) == 4
+        return path
+
+    return saved_again
+
+
 @pytest.fixture(params=["as released", "saved again"])
-def file_of(request, tmp_path):
-    """Gives a copy of a released file, or what loading and saving it makes of it."""
+def file_of(request, saved_again, tmp_path):
+    """Gives a copy of a released file, before or after it was saved again."""
 
     def file_of(name):
-        path = Path(shutil.copy(FILES[name], tmp_path))
-        assert format_of(path) == (1 if name in FORMAT_1 else 3)
-        if request.param == "saved again":
-            save(load(path), path)
-            assert format_of(path) == 4
-        return path
+        original = FILES[name] if request.param == "as released" else saved_again(name)
+        return Path(shutil.copy(original, tmp_path))
 
     return file_of
 
 
 @pytest.fixture
-def assert_as_recorded(skcl, photos, encoders, tmp_path):
+def assert_as_recorded(photos, encoders, tmp_path):
     """Checks a model's probabilities and the count of each class."""
 
     def check(model, recorded):
@@ -97,7 +110,7 @@ def assert_as_recorded(skcl, photos, encoders, tmp_path):
         # Most are near 0 or 1, where a change shows only in the ratio.
         np.testing.assert_allclose(probabilities, recorded["probabilities"], rtol=0.02, atol=1e-9)
         save(model, tmp_path / "checked.skcl")
-        classes = json.loads(skcl("info", tmp_path / "checked.skcl", "--json"))["classes"]
+        classes = read_summary(tmp_path / "checked.skcl")["classes"]
         assert {entry["label"]: entry["count"] for entry in classes} == recorded["counts"]
 
     return check
