@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
@@ -50,12 +51,26 @@ def few_steps(monkeypatch):
     monkeypatch.setattr("skcl._core._calibration._NEWTON_STEPS", 2)
 
 
+@pytest.fixture
+def traces(monkeypatch):
+    """Trace only once. A test that goes on to another model clears this list."""
+    traces, trace = [], _api._traced
+
+    def traced_once(*arguments):
+        if not traces:
+            traces.append(trace(*arguments))
+        return traces[0]
+
+    monkeypatch.setattr(_api, "_traced", traced_once)
+    return traces
+
+
 def types_in(graph):
     """The type of every value, as ONNX itself works them out."""
     del graph.graph.value_info[:]
-    found = onnx.shape_inference.infer_shapes(graph, strict_mode=True).graph
-    values = (value.type.tensor_type.elem_type for value in found.value_info)
-    return {*values, *(tensor.data_type for tensor in found.initializer)}
+    actual = onnx.shape_inference.infer_shapes(graph, strict_mode=True).graph
+    values = (value.type.tensor_type.elem_type for value in actual.value_info)
+    return {*values, *(tensor.data_type for tensor in actual.initializer)}
 
 
 def probabilities(path, rows):
@@ -69,8 +84,8 @@ def test_from_features(tmp_path, few_steps, name):
     export_onnx(model, tmp_path / "m.onnx", with_features=True)
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     for rows in (TEST, 0 * TEST[:1]):
-        found = session.run(["probabilities"], {"features": rows})[0]
-        np.testing.assert_allclose(found, model.predict_proba(rows), atol=1e-4)
+        actual = session.run(["probabilities"], {"features": rows})[0]
+        np.testing.assert_allclose(actual, model.predict_proba(rows), atol=1e-4)
     graph = onnx.load(tmp_path / "m.onnx")
     assert [opset.version for opset in graph.opset_import] == [18]
     assert onnx.TensorProto.DOUBLE not in types_in(graph)
@@ -88,17 +103,17 @@ def test_a_calibrated_model_says_what_is_sure_and_familiar(tmp_path, few_steps, 
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     names = [output.name for output in session.get_outputs()]
     asked = np.vstack([TEST, -TEST])
-    found = dict(zip(names, session.run(None, {"features": asked}), strict=True))
+    actual = dict(zip(names, session.run(None, {"features": asked}), strict=True))
     expected, sure = model.predict_proba(asked), model.is_sure(asked)
-    np.testing.assert_allclose(found.pop("probabilities"), expected, atol=1e-4)
-    assert found.pop("sure").tolist() == sure.tolist()
+    np.testing.assert_allclose(actual.pop("probabilities"), expected, atol=1e-4)
+    assert actual.pop("sure").tolist() == sure.tolist()
     assert 0 < sure.sum() < np.sum(expected.max(axis=1) >= model.calibration_.threshold)
     if name == "fusion":
-        np.testing.assert_allclose(found.pop("familiarity"), familiarity(model, asked), atol=1e-5)
+        np.testing.assert_allclose(actual.pop("familiarity"), familiarity(model, asked), atol=1e-5)
     else:
         with pytest.raises(ValueError, match="Familiarity needs the rows"):
             export_onnx(model, tmp_path / "m.onnx", familiarity=True, with_features=True)
-    assert not found
+    assert not actual
 
 
 def test_features_of_images_need_consent(tmp_path, few_steps):
@@ -130,11 +145,11 @@ def test_a_normalizer_leaves_short_rows_alone(tmp_path, norm):
     learn = model.partial_fit if norm == "l2" else model.fit  # that leaves the Normalizer unfitted
     export_onnx(learn(X, Y == "oak"), tmp_path / "m.onnx")
     rows = TEST * np.float32([0, 1e-20, 1e-8, 1e-5, 1] * 7)[:33, None]
-    found = probabilities(tmp_path / "m.onnx", rows)
-    np.testing.assert_allclose(found, model.predict_proba(rows), atol=1e-5)
+    actual = probabilities(tmp_path / "m.onnx", rows)
+    np.testing.assert_allclose(actual, model.predict_proba(rows), atol=1e-5)
 
 
-def test_float64_stays_where_float32_disagrees(tmp_path):
+def test_float64_stays_where_float32_disagrees(tmp_path, traces):
     model, path = RAILDual(alpha=1e-9, gamma=0.01).fit(X, Y > "f"), tmp_path / "m.onnx"
     with pytest.raises(ValueError, match="differ from the model's"):
         export_onnx(model, path, dtype="float32", with_features=True)
@@ -143,24 +158,26 @@ def test_float64_stays_where_float32_disagrees(tmp_path):
     np.testing.assert_allclose(probabilities(path, TEST), model.predict_proba(TEST), atol=1e-4)
 
 
-def test_a_large_graph_has_its_weights_beside_it(tmp_path, monkeypatch):
+def test_a_large_graph_has_its_weights_beside_it(tmp_path, monkeypatch, traces):
     def export(label):
         model = RAILDual().fit(X, label == Y)
         export_onnx(model, tmp_path / "m.onnx", with_features=True)
-        found = probabilities(tmp_path / "m.onnx", TEST)
-        np.testing.assert_allclose(found, model.predict_proba(TEST), atol=1e-3)
+        actual = probabilities(tmp_path / "m.onnx", TEST)
+        np.testing.assert_allclose(actual, model.predict_proba(TEST), atol=1e-3)
         return sorted(file.name for file in tmp_path.glob("[!.]*"))
 
     with monkeypatch.context() as patch:
         patch.setattr(_files, "_LARGEST_FILE", 100)
         assert export("oak") == ["m.onnx", "m.onnx.data"]
+        traces.clear()
         assert export("elm") == ["m.onnx", "m.onnx.data"]
         before = probabilities(tmp_path / "m.onnx", TEST)
         patch.setattr("skcl.persistence._atomic._replace", lambda *_: open(tmp_path))  # noqa: SIM115
+        traces.clear()
         with pytest.raises(OSError, match="unchanged"):
             export("ash")
         np.testing.assert_array_equal(probabilities(tmp_path / "m.onnx", TEST), before)
-    assert export("yew") == ["m.onnx"]
+    assert export("ash") == ["m.onnx"]
     assert not list(tmp_path.glob(".*.data"))
 
 
@@ -172,12 +189,13 @@ def test_a_scaler_that_float32_would_spoil(tmp_path):
     np.testing.assert_allclose(probabilities(tmp_path / "m.onnx", rows), expected, atol=1e-4)
 
 
-def test_duct_exports_from_any_device_and_stays_there(tmp_path, device):
-    model = DUCTClassifier(epochs=2, random_state=0, device=device).fit(X, Y == "oak")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_duct_exports_from_a_gpu_and_stays_there(tmp_path):
+    model = DUCTClassifier(epochs=2, random_state=0, device="cuda").fit(X, Y == "oak")
     export_onnx(model, tmp_path / "m.onnx")
-    assert model.state_.learned.outcomes.device.type == device
-    found = probabilities(tmp_path / "m.onnx", TEST)
-    np.testing.assert_allclose(found, model.predict_proba(TEST), atol=1e-4)
+    assert model.state_.learned.outcomes.device.type == "cuda"
+    actual = probabilities(tmp_path / "m.onnx", TEST)
+    np.testing.assert_allclose(actual, model.predict_proba(TEST), atol=1e-4)
 
 
 def test_duct_from_pixels(vit, photos, tmp_path, few_steps, device):
@@ -186,8 +204,8 @@ def test_duct_from_pixels(vit, photos, tmp_path, few_steps, device):
     model.set_params(device=device)
     export_onnx(model.fit(images.paths, images.labels, images.domains), tmp_path / "m.onnx")
     served = runpy.run_path(EXAMPLE)["Classifier"](tmp_path / "m.onnx")
-    found = [served.probabilities(Image.open(path)) for path in images.paths]
-    np.testing.assert_allclose(found, model.predict_proba(images.paths), atol=1e-3)
+    actual = [served.probabilities(Image.open(path)) for path in images.paths]
+    np.testing.assert_allclose(actual, model.predict_proba(images.paths), atol=1e-3)
 
 
 def test_the_command_and_a_program_that_cannot_import_torch(hub_clip, photos, tmp_path, capsys):

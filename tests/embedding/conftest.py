@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from skcl.embedding import _conversion, _shortcut, tensor_digest, to_onnx
 
@@ -17,7 +18,8 @@ def exports(exported, monkeypatch):
 
     def export(network, example, *arguments, **options):
         networks.append(network)
-        key = tuple(map(tensor_digest, [network(example), *network.parameters()]))
+        ramp = torch.linspace(-1, 1, example.numel()).reshape(example.shape)
+        key = tuple(map(tensor_digest, [network(ramp), *network.parameters()]))
         if key not in exported:
             exported[key] = to_onnx(network, example, *arguments, **options)
         return exported[key]

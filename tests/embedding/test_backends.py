@@ -79,9 +79,9 @@ def vnni(monkeypatch):
 
 def least_cosine(name, images, **params):
     expected = make_embedder(name, backend="torch", device="cpu").transform(images)
-    found = make_embedder(name, **params).transform(images)
-    assert found.dtype == np.float32
-    return (normalize(found) * normalize(expected)).sum(axis=1).min()
+    actual = make_embedder(name, **params).transform(images)
+    assert actual.dtype == np.float32
+    return (normalize(actual) * normalize(expected)).sum(axis=1).min()
 
 
 @pytest.mark.parametrize("backend", RUNTIMES)
@@ -112,11 +112,11 @@ def test_fast_keeps_its_bits_where_fewer_are_no_faster(
 ):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu, raising=False)
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: "neon" not in cpu)
-    found = ViTEmbedder(vit, backend=backend, precision="fast", device="cpu").transform(
+    actual = ViTEmbedder(vit, backend=backend, precision="fast", device="cpu").transform(
         images.paths
     )
     exact = ViTEmbedder(vit, backend="torch", device="cpu").transform(images.paths)
-    np.testing.assert_allclose(found, exact, atol=1e-5)
+    np.testing.assert_allclose(actual, exact, atol=1e-5)
 
 
 def test_an_image_that_was_rounded_is_forgotten_where_none_is_rounded_now(vit, images, vnni):
@@ -292,8 +292,8 @@ print(used, "openvino_telemetry" in sys.modules, os.environ["ORT_DISABLE_TELEMET
 def test_workers_after_the_engine_has_started(vit, images, started, workers):
     expected = ViTEmbedder(vit, device="cpu").transform(images.paths)
     with joblib.parallel_config(backend=workers):
-        found = ViTEmbedder(vit, device="cpu", n_jobs=2).transform(images.paths)
-    np.testing.assert_allclose(found, expected, atol=1e-4)
+        actual = ViTEmbedder(vit, device="cpu", n_jobs=2).transform(images.paths)
+    np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -331,7 +331,8 @@ def test_fast_decodes_a_large_jpeg_at_a_smaller_scale(vit, tmp_path, monkeypatch
 
 def test_options_are_for_one_run(vit, photos, tmp_path, started):
     path, options = tmp_path / "m.skcl", ["--backend", "onnxruntime", "--precision", "fast"]
-    assert main(["learn", str(path), str(photos / "day"), "--encoder", vit, *options]) == 0
+    command = ["learn", str(path), str(photos / "day"), "--encoder", vit, "--method", "dual"]
+    assert main([*command, *options]) == 0
     assert started == [("onnxruntime", True)]
     assert (load(path).encoder_.backend, load(path).encoder_.precision) == ("auto", "exact")
 

@@ -79,7 +79,7 @@ def test_version_1_hash_of_a_clip_whose_size_was_written_another_way(clip):
     for size in (16, [16, 16]):
         settings = encoder.settings | {"size": size}
         Fingerprint(_encoder.identity_of(encoder.digests(), settings), None, Reading()).check(
-            encoder, None, None, clip
+            encoder, None, clip
         )
     other = _encoder.identity_of(encoder.digests(), encoder.settings | {"size": 32})
     with pytest.raises(ValueError, match="only by a hash"):
@@ -92,8 +92,8 @@ def test_ducts_offsets_follow_tensors_that_are_split_or_fused():
     for before, now in ((fused, split), (split, fused)):
         offset = dict(zip(keys_of(before), (-tensor for tensor in before), strict=True))
         start = dict(zip(keys_of(now), now, strict=True))
-        found = rearranged(offset, start)
-        assert all(torch.equal(found[key], -tensor) for key, tensor in start.items())
+        actual = rearranged(offset, start)
+        assert all(torch.equal(actual[key], -tensor) for key, tensor in start.items())
     with pytest.raises(ValueError, match="parameters that were trained"):
         rearranged(offset, dict(zip(keys_of([whole + 1]), [whole + 1], strict=True)))
 
@@ -142,9 +142,9 @@ def test_an_open_clip_tokenizer_comes_from_the_commit(hub_cache, hub_clip, tmp_p
                 shutil.copy(file, folder)
         (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
         publish(hub_cache, folder, commit * 40)
-    found = CLIPEmbedder("hf-hub:shop/encoder", revision="a" * 40).embed_classes(["oak"])
+    actual = CLIPEmbedder("hf-hub:shop/encoder", revision="a" * 40).embed_classes(["oak"])
     expected = CLIPEmbedder(f"local-dir:{tmp_path / 'a'}").embed_classes(["oak"])
-    np.testing.assert_array_equal(found["oak"], expected["oak"])
+    np.testing.assert_array_equal(actual["oak"], expected["oak"])
 
 
 def test_a_slow_hub_gets_the_time_that_its_library_allows(hub_cache, vit, monkeypatch):

@@ -24,7 +24,9 @@ def serve(model, monkeypatch, caplog):
         stack.callback(thread.join)
         stack.callback(setattr, server, "should_exit", True)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        return stack.enter_context(httpx.Client(base_url=url, timeout=60, trust_env=False))
+        # It is plain HTTP, so the certificates, which are slow to load, are not needed.
+        client = httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False)
+        return stack.enter_context(client)
 
     with ExitStack() as stack:
         yield start
