@@ -68,8 +68,8 @@ _VECTORS_A_BLOCK = 64  # of a vocabulary, so that a new class changes only the l
 
 def _class_named(kind: str) -> type[BaseEstimator]:
     if kind in _BORROWED:
-        subpackage = getattr(sklearn, _BORROWED[kind])
-        return getattr(subpackage, kind)
+        subpackage = _BORROWED[kind]
+        return getattr(getattr(sklearn, subpackage), kind)
     return _KINDS[kind]
 
 
