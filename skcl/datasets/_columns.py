@@ -11,7 +11,7 @@ from skcl.datasets._labels import is_wrapped, one_label
 from skcl.datasets._locating import files_of
 from skcl.datasets._names import SPLITS, means_no_label, splits_among, words_of
 from skcl.datasets._one_hot import ROBOFLOW, flag, one_hot_labels
-from skcl.datasets._rows import LABEL_OPTION, PATH_OPTION, Listing, NoLabels, Options
+from skcl.datasets._rows import LABEL_OPTION, PATH_OPTION, Listing, NoLabels, Options, UnclearLabels
 from skcl.datasets._tables import Table, plain_header
 from skcl.datasets._walking import IMAGE_NAME
 
@@ -159,11 +159,11 @@ def _label_reader(
         column = _only_candidate(table, image, likely, options)
     if column is None:
         others = [i for i in others if table.names[i] not in ("guess", "guessconfidence")]
+        problem = f"{table.path} has no header {wanted[0]!r}."
+        if not others:
+            raise NoLabels(f"{problem} Add one.")
         titles = some_of([table.titles[i] for i in others], 10)
-        advice = (
-            f"Say which of {titles} has the labels with {LABEL_OPTION}" if others else "Add one"
-        )
-        raise NoLabels(f"{table.path} has no header {wanted[0]!r}. {advice}.", bool(others))
+        raise UnclearLabels(f"{problem} Say which of {titles} has the labels with {LABEL_OPTION}.")
     return column_reader(table, column), table.titles[column]
 
 

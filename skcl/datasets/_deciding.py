@@ -4,193 +4,202 @@ import os
 import shlex
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skcl._core import some_of
 from skcl.datasets._annotations import TOOLS
 from skcl.datasets._archives import refuse_packed_images
-from skcl.datasets._finding import Findings, find_label_files, ids_of, is_named_for_labels
+from skcl.datasets._finding import read_labels
 from skcl.datasets._folders import FOLDERS_OF, read_folder
 from skcl.datasets._formats import read_label_file
-from skcl.datasets._held_out import refuse_unread_splits, with_held_out
+from skcl.datasets._held_out import later_folds, read_splits, refuse_unread_splits, with_held_out
 from skcl.datasets._imageset import ImageSet, Item, image_set, items_of
 from skcl.datasets._joining import joined
 from skcl.datasets._labels import labelled_only, no_label_marks, with_whole_numbers
-from skcl.datasets._names import are_batches
-from skcl.datasets._rows import Options
-from skcl.datasets._shards import are_shards, read_shards
-from skcl.datasets._sidecars import contradiction, not_read
-from skcl.datasets._splitfiles import read_split_files
+from skcl.datasets._names import HELD_OUT, are_batches, split_in
+from skcl.datasets._notes import Note, is_named_for_labels, notes_and_sidecars
+from skcl.datasets._rows import Options, UnclearLabels
+from skcl.datasets._sidecars import not_read, read_shards, why_no_classes
+from skcl.datasets._splitfiles import read_coop_splits, read_domain_lists
 from skcl.datasets._tables import plain_header
-from skcl.datasets._walking import Parts, find_files
+from skcl.datasets._walking import Contents, find_files
+
+Pairs = set[tuple[str, str]]  # an image's label in a file, and that of its folder
 
 
-def _labelled(images: ImageSet | None, options: Options) -> list[Item]:
-    if images is None:
-        return []
+@dataclass(frozen=True)
+class _Folders:
+    """What the names of the folders say."""
+
+    images: ImageSet | None = None
+    class_of: dict[str, str] = field(default_factory=dict)  # by path
+    advice: str = ""  # how to have the source read by these names
+    problem: str = ""  # if they cannot be read
+
+
+def _labelled(images: ImageSet, options: Options) -> list[Item]:
     marks = no_label_marks(images, options.no_label)
-    return [
-        v._replace(path=os.path.normpath(v.path)) for v in items_of(images) if v.label not in marks
-    ]
+    return [item for item in items_of(images) if item.label not in marks]
 
 
-def _names(files: Iterable[Path]) -> str:
-    return some_of([file.name for file in files])
+def _read_folders(contents: Contents, options: Options) -> _Folders:
+    try:
+        images = read_folder(contents, "auto", options.no_label is None)
+    except ValueError as error:
+        return _Folders(problem=str(error))
+    layout = shlex.quote(images.kind.removeprefix(FOLDERS_OF).split(" and ")[0])
+    advice = f" For the folders' names give --layout {layout} (layout= in Python)."
+    items = _labelled(images, options) if contents.notes else []  # else nothing is compared
+    return _Folders(images, {os.path.normpath(item.path): item.label for item in items}, advice)
 
 
-def _way_to_folders(folders: ImageSet | None) -> str:
-    if folders is None:
-        return ""
-    layout = folders.kind.removeprefix(FOLDERS_OF).split(" and ")[0]
-    return f" For the folders' names give --layout {shlex.quote(layout)} (layout= in Python)."
-
-
-def _say_the_same(pairs: set[tuple[str, str]], may_be_numbered: bool) -> bool:
-    """Compare each image's label in a file with that of its folder."""
+def _say_the_same(pairs: Pairs, may_be_numbered: bool) -> bool:
     listed, folders = {label for label, _ in pairs}, {folder for _, folder in pairs}
     if may_be_numbered and all(map(str.isdecimal, listed)) and not any(map(str.isdecimal, folders)):
         return len(listed) == len(folders) == len(pairs)
-    plain = ({plain_header(name).lstrip("0") for name in pair} for pair in pairs)
-    return len(listed) == len(pairs) and all(len(spellings) == 1 for spellings in plain)
+    spellings = ({plain_header(name).lstrip("0") for name in pair} for pair in pairs)
+    return len(listed) == len(pairs) and all(len(pair) == 1 for pair in spellings)
 
 
-def _overrule_folders(found: Findings, pairs: set[tuple[str, str]], options: Options) -> bool:
+def _overrule_folders(read: dict[Path, ImageSet], pairs: Pairs, options: Options) -> bool:
     """Say whether the label files are right if they differ from the folders, with no doubt."""
     listed, folders = {label for label, _ in pairs}, {folder for _, folder in pairs}
     # A file that is merely out of date has the folders' own names.
-    cut_across = len(pairs) > max(len(folders), 1) and listed.isdisjoint(folders)
+    cut_across = len(pairs) > len(folders) and listed.isdisjoint(folders)
     return options.label_column is not None or all(
         file.stem == "metadata"  # Hugging Face's rule
         or images.kind.startswith(TOOLS)
         or (cut_across and is_named_for_labels(file))
-        for file, images in found.read.items()
+        for file, images in read.items()
     )
 
 
-def _both(by_folder: Item, by_file: Sequence[Item]) -> list[Item]:
-    """Keep the name of the folder's class, and add what else each row of a file says."""
-    items = []
-    for row in by_file:
-        others = (said or seen for said, seen in zip(row[2:], by_folder[2:], strict=True))
-        items.append(Item(by_folder.path, by_folder.label or row.label, *others))
-    return list(dict.fromkeys(items)) or [by_folder]
+def _with_rows(images: ImageSet, rows: list[Item], pairs: Pairs) -> list[Item]:
+    """Keep the names of the folders' classes, and add what else the rows of the files say."""
+    rows_of = defaultdict(list)
+    for row in rows:
+        rows_of[row.path].append(row)
+    name_of, items = dict(pairs), list[Item]()
+    for item in items_of(images):
+        for row in rows_of.get(os.path.normpath(item.path), [item]):
+            # The folder's spelling also goes to images that are in no class folder.
+            label = item.label or name_of.get(row.label, row.label)
+            domain, split = row.domain or item.domain, row.split or item.split
+            items.append(Item(item.path, label, domain, split, row.group))
+    return list(dict.fromkeys(items))
 
 
-def _with_label_files(
-    root: Path, files: Sequence[Parts], folders: ImageSet | None, found: Findings, options: Options
+def _by_label_files(
+    contents: Contents, folders: _Folders, read: dict[Path, ImageSet], options: Options
 ) -> ImageSet:
     """Return every image, with the labels of the files unless the folders say the same and more."""
-    listed, named = joined(root, files, found.read, options), _names(found.read)
-    paths = dict.fromkeys(os.path.normpath(root.joinpath(*parts)) for parts in files)
-    rows, by_folder = _labelled(listed, options), {v.path: v for v in _labelled(folders, options)}
-    pairs = {(row.label, by_folder[row.path].label) for row in rows if row.path in by_folder}
-    classes = {item.label for item in by_folder.values()}
+    root, class_of = contents.root, folders.class_of
+    listed, names = joined(contents, read, options), some_of([file.name for file in read])
+    paths, rows = dict.fromkeys(map(os.path.normpath, contents.paths)), _labelled(listed, options)
+    pairs = {(row.label, class_of[row.path]) for row in rows if row.path in class_of}
+    classes = set(class_of.values())
     are_classes = len(classes) > 1 and not are_batches(classes)
-    overrule = _overrule_folders(found, pairs, options)
+    overrule = _overrule_folders(read, pairs, options)
     agree = _say_the_same(pairs, are_classes and not overrule)
-    names = dict(pairs)  # the folder's spelling also goes to images that are in no class folder
-    by_file = defaultdict[str, list[Item]](list)
-    for row in rows:
-        by_file[row.path].append(row._replace(label=names.get(row.label, row.label)))
-    if folders is not None and agree and not by_file.keys().isdisjoint(paths):
-        in_folders = zip(items_of(folders), paths, strict=True)
-        items = [item for seen, path in in_folders for item in _both(seen, by_file[path])]
-        return replace(image_set(items, root), kind=f"{folders.kind}, with {named}")
+    if folders.images and agree and any(row.path in paths for row in rows):
+        kind = f"{folders.images.kind}, with {names}"
+        return image_set(_with_rows(folders.images, rows, pairs), root, kind)
 
-    unlisted = paths.keys() - set(listed.paths.tolist())
-    if are_classes and (not overrule or unlisted & by_folder.keys()):
+    unlisted = paths.keys() - listed.paths.tolist()
+    if are_classes and (not overrule or unlisted & class_of.keys()):
         raise ValueError(
-            f"In {root}, {named} and the folders do not give the same images the same labels. For "
-            f"the file's labels, give the file.{_way_to_folders(folders)}"
+            f"In {root}, {names} and the folders do not give the same images the same labels. For "
+            f"the file's labels, give the file.{folders.advice}"
         )
     if are_classes:
-        message = f"The labels are those of {named} in {root}.{_way_to_folders(folders)}"
-        warnings.warn(message, stacklevel=2)
-    items = [*items_of(listed), *(Item(path) for path in paths if path in unlisted)]
-    return replace(image_set(items, root), kind=listed.kind, class_numbers=listed.class_numbers)
+        warnings.warn(f"The labels are those of {names} in {root}.{folders.advice}", stacklevel=2)
+    images = image_set([*items_of(listed), *map(Item, sorted(unlisted))], root, listed.kind)
+    return replace(images, class_numbers=listed.class_numbers)
 
 
-def _not_to_pass_over(found: Findings, folders: ImageSet | None, options: Options) -> list[Path]:
-    """Return the files that cannot be used, and without which the labels would be wrong."""
-    if found.broken or found.read:
-        return found.broken
-    asked = options.label_column is not None or options.path_column is not None
-    batches = folders is not None and are_batches(set(folders.labels.tolist()))
-    return found.needed or (list(found.unused) if asked or batches else [])
-
-
-def _by_folders(folders: ImageSet, found: Findings, options: Options) -> ImageSet:
-    """Return the folders' reading, where no label file was found."""
-    if found.sidecars:
-        advice = not_read(found.sidecars[0])
-        problem = contradiction(found.sidecars, _labelled(folders, options))
-        if are_shards(folders, len(found.sidecars)):
-            problem = "The folders look like WebDataset shards, and have no labels in .cls files."
-        if problem:
-            raise ValueError(f"{problem} {advice}{_way_to_folders(folders)}")
-        warnings.warn(advice, stacklevel=2)
-    return folders
-
-
-def _with_splits(
-    images: ImageSet, files: Sequence[Parts], found: Findings, options: Options
+def _by_folders(
+    folders: _Folders, unused: dict[Note, Exception], sidecars: list[Path], options: Options
 ) -> ImageSet:
-    if found.held_out:
-        kind = f"{images.kind}, with splits from {_names(found.held_out)}"
-        images = replace(with_held_out(images, found.held_out.values()), kind=kind)
-    refuse_unread_splits(found.unread_splits, images, ids_of(files), options)
-    return images
+    """Return the folders' reading, unless a file that gave no labels may be needed for them."""
+    is_asked_for = options.label_column or options.path_column
+    for note, problem in unused.items():
+        is_for_training = split_in(note.file.stem) not in HELD_OUT
+        is_label_file = note.lists_images and is_named_for_labels(note.file) and is_for_training
+        are_no_classes = not folders.images or are_batches(set(folders.class_of.values()))
+        if is_label_file or is_asked_for or are_no_classes:
+            raise ValueError(f"{problem}{folders.advice} {folders.problem}".strip())
+    remark = not_read(sidecars[0]) if sidecars else ""
+    if folders.images is None:
+        raise ValueError(f"{remark} {folders.problem}".strip())
+    if sidecars:
+        reason = why_no_classes(sidecars, folders.class_of)
+        if reason:
+            raise ValueError(f"{reason} {remark}{folders.advice}")
+        warnings.warn(remark, stacklevel=2)
+    return folders.images
 
 
-def _decided(root: Path, files: list[Parts], notes: list[Parts], options: Options) -> ImageSet:
+def _by_label_files_or_folders(contents: Contents, options: Options) -> ImageSet:
+    folders = _read_folders(contents, options)
+    notes, sidecars = notes_and_sidecars(contents, options)
     try:
-        folders, problem = read_folder(root, files, "auto", options.no_label is None), ""
-    except ValueError as error:
-        folders, problem = None, str(error)
-    found = find_label_files(root, files, notes, options)
-    doubt = next(iter(found.unused.values()), "")
-    if needed := _not_to_pass_over(found, folders, options):
-        raise ValueError(found.unused[needed[0]] + _way_to_folders(folders))
-    if found.read:
-        images = _with_label_files(root, files, folders, found, options)
-    elif folders is None:
-        doubt = doubt or "".join(map(not_read, found.sidecars[:1]))
-        raise ValueError(f"{doubt} {problem}".strip())
+        read, unused = read_labels(notes, contents, options)
+    except (ValueError, OSError) as error:
+        raise ValueError(f"{error}{folders.advice}") from error
+    lists = read_splits([note for note in notes if note.file not in read], contents, options)
+    unused = {
+        note: problem
+        for note, problem in unused.items()
+        if note.file not in lists or isinstance(problem, UnclearLabels)
+    }
+    for file in later_folds(lists | read):
+        del (read if file in read else lists)[file]
+
+    if read:
+        images = _by_label_files(contents, folders, read, options)
     else:
-        images = _by_folders(folders, found, options)
-    images = _with_splits(images, files, found, options)
-    if found.unused:
-        names = some_of([file.relative_to(root).as_posix() for file in found.unused])
-        warnings.warn(f"No labels are taken from {names}. {doubt}", stacklevel=2)
+        images = _by_folders(folders, unused, sidecars, options)
+    images = with_held_out(images, lists)
+    refuse_unread_splits(notes, lists | read, images, contents, options)
+    if unused:
+        names = some_of([note.file.relative_to(contents.root).as_posix() for note in unused])
+        first_problem = next(iter(unused.values()))
+        warnings.warn(f"No labels are taken from {names}. {first_problem}", stacklevel=2)
     return images
 
 
-def _without_labels(
-    root: Path, images: list[Parts], notes: list[Parts], options: Options
-) -> ImageSet:
-    tables = [root.joinpath(*parts) for parts in notes if parts[-1].lower().endswith(".parquet")]
-    if tables and not images:
+def _by_layout(contents: Contents, layout: str, options: Options) -> ImageSet:
+    images = read_folder(contents, layout)
+    notes, _ = notes_and_sidecars(contents, options)
+    lists = read_splits(notes, contents, options)
+    for file in later_folds(lists):
+        del lists[file]
+    images = with_held_out(images, lists)
+    refuse_unread_splits(notes, lists, images, contents, options)
+    return images
+
+
+def _without_labels(contents: Contents, options: Options) -> ImageSet:
+    tables = [file for file in contents.notes if file.suffix.lower() == ".parquet"]
+    if tables and not contents.images:
         return ImageSet.concatenate([read_label_file(file, options) for file in tables])
-    items = (Item(str(root.joinpath(*parts))) for parts in images)
-    return replace(image_set(items, root), kind="a folder of images")
+    return image_set(map(Item, contents.paths), contents.root, "a folder of images")
 
 
 def read_source_folder(root: Path, layout: str, options: Options) -> ImageSet:
     """Read a folder by its `layout` if one is given, else by its label files, else by its names."""
-    images = read_split_files(root) if options.labelled and layout == "auto" else None
-    if images is not None:
-        return images
-    files, notes = find_files(root)
-    refuse_packed_images(root, files, notes, options.labelled)
+    if options.labelled and layout == "auto":
+        images = read_coop_splits(root) or read_domain_lists(root)
+        if images:
+            return images
+    contents = find_files(root)
+    refuse_packed_images(contents, options.labelled)
     if not options.labelled:
-        return _without_labels(root, files, notes, options)
+        return _without_labels(contents, options)
     options = replace(options, found_in=root)
     if layout == "auto":
-        images = read_shards(root, files, notes, options) or _decided(root, files, notes, options)
+        images = read_shards(contents, options) or _by_label_files_or_folders(contents, options)
     else:
-        images = read_folder(root, files, layout)
-        found = find_label_files(root, files, notes, options, splits_only=True)
-        images = _with_splits(images, files, found, options)
+        images = _by_layout(contents, layout, options)
     return labelled_only(with_whole_numbers(images), root, options.no_label, "image")

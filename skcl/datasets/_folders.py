@@ -2,16 +2,14 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain, groupby, starmap
+from collections.abc import Collection
 from pathlib import Path
 
 from skcl._core import some_of
 from skcl.datasets._imageset import ImageSet, Item, image_set
 from skcl.datasets._masks import mask_folders
-from skcl.datasets._names import is_container, means_no_label, split_in, splits_among
-from skcl.datasets._walking import Parts
+from skcl.datasets._names import HELD_OUT, is_container, means_no_label, split_in, splits_among
+from skcl.datasets._walking import Contents, Parts
 
 Levels = list[str]  # for each folder on the way to an image: domain, split, class or *
 
@@ -35,13 +33,13 @@ class Tree:
 
     def split_of(self, folder: Parts, label: str) -> str:
         """Return the split on the way to `folder`. One that is the image's `label` is none."""
-        found = (self._splits[folder[:i]].get(n) for i, n in enumerate(folder) if n != label)
-        return next(filter(None, found), "")
+        splits = (self._splits[folder[:i]].get(n) for i, n in enumerate(folder) if n != label)
+        return next(filter(None, splits), "")
 
     def is_bare_test_split(self, folder: Parts) -> bool:
         """Say whether `folder` is held out and has no classes, as test/ beside train/oak/."""
         parent = folder[:-1]
-        held_out = self._splits[parent].get(folder[-1]) in ("val", "test")
+        held_out = self._splits[parent].get(folder[-1]) in HELD_OUT
         return held_out and any((*parent, n) in self._children for n in self._children[parent])
 
     def _is_split(self, folder: Parts) -> bool:
@@ -115,9 +113,6 @@ def _guess_layouts(root: Path, folders: list[Parts]) -> dict[Parts, Levels]:
             guess[folder] = levels
     if not guess:
         raise _unclear(root, folders[0], ["split"])
-    deep = [f for f, levels in guess.items() if levels[-3:] == ["split", "domain", "class"]]
-    if len({f[-1] for f in deep}) == 1 < len({f[-2] for f in deep}):  # one name in every class
-        guess |= {folder: [*guess[folder][:-2], "class", "*"] for folder in deep}
 
     shapes: dict[str, str] = {}  # the top-level folders all have domains, or all have one shape
     for folder, levels in guess.items():
@@ -149,7 +144,7 @@ def _given_layouts(root: Path, folders: list[Parts], layout: str) -> dict[Parts,
             "A layout joins class, and any of domain, split, * (a level to ignore) and ... (any "
             f"number of those), with slashes, such as domain/split/class; got {layout!r}."
         )
-    found = {}
+    layouts = {}
     for folder in folders:
         skipped = ["*"] * (len(folder) - len(given) + 1)
         levels = [one for level in given for one in (skipped if level == "..." else [level])]
@@ -158,12 +153,12 @@ def _given_layouts(root: Path, folders: list[Parts], layout: str) -> dict[Parts,
             problem = f"the folder {split!r} is not train, val or test"
             raise ValueError(f"In {root.joinpath(*folder)}, {problem}.")
         if len(folder) >= len(levels):
-            found[folder] = levels
+            layouts[folder] = levels
         elif split is None or split_in(split) == "train" or "class" in levels[: len(folder)]:
             raise ValueError(
                 f"{root.joinpath(*folder)} is not deep enough for the layout {layout}."
             )
-    return found
+    return layouts
 
 
 def _warn_of_shared_names(root: Path, layouts: dict[Parts, Levels]) -> None:
@@ -173,18 +168,22 @@ def _warn_of_shared_names(root: Path, layouts: dict[Parts, Levels]) -> None:
         skipped = (name for name, level in zip(folder, levels, strict=True) if level == "*")
         way = tuple(name for name in skipped if not split_in(name))
         places[folder[levels.index("class")]][way] = folder
-    if shared := next((found for found in places.values() if len(found) > 1), None):
-        names = some_of(["/".join(folder) for folder in shared.values()])
-        message = f"In {root}, folders of one name are one class, as are {names}."
-        warnings.warn(message, stacklevel=2)
+    for folders in places.values():
+        if len(folders) > 1:
+            names = some_of(list(map("/".join, folders.values())))
+            message = f"In {root}, folders of one name are one class, as are {names}."
+            warnings.warn(message, stacklevel=2)
+            return
 
 
-def read_folder(root: Path, files: Sequence[Parts], layout: str, marks: bool = True) -> ImageSet:
+def read_folder(contents: Contents, layout: str, marks: bool = True) -> ImageSet:
     """Read a tree by its names. An image in no class gets no label.
 
     With `marks`, so does one anywhere below a folder such as ``unlabeled``.
     """
+    root, files = contents.root, contents.images
     folders = list(dict.fromkeys(parts[:-1] for parts in files))
+    mark_of = {f: next(filter(means_no_label, f), "") if marks else "" for f in folders}
     if layout != "auto":
         layouts = _given_layouts(root, folders, layout)
     elif () in folders:
@@ -194,31 +193,25 @@ def read_folder(root: Path, files: Sequence[Parts], layout: str, marks: bool = T
             "NAME. In Python, labelled=False reads images that have no labels."
         )
     else:
-        folders = [f for f in folders if not (marks and any(map(means_no_label, f)))] or folders
+        unmarked = [folder for folder in folders if not mark_of[folder]] or folders
         masks = mask_folders(files)
-        folders = [folder for folder in folders if folder not in masks]
-        layouts = _guess_layouts(root, folders) if folders else {}
+        free = [folder for folder in unmarked if folder not in masks]
+        layouts = _guess_layouts(root, free) if free else {}
+        layout = " and ".join(sorted(set(map("/".join, layouts.values()))))
 
-    def items_in(folder: Parts, inside: Iterable[Parts]) -> Iterator[Item]:
-        if folder in layouts:
-            names = dict(zip(layouts[folder], folder, strict=False))
-            facts = names["class"], names.get("domain", ""), splits[folder]
-        else:
-            facts = next(filter(means_no_label, folder), "") if marks else "", "", ""
-        start = str(root.joinpath(*folder, "_")).removesuffix("_")
-        return (Item(start + parts[-1], *facts) for parts in inside)
-
-    if "..." in layout and "split" not in layout:  # what it skips may be a test split
-        tree = Tree(folders)
-        splits = {f: tree.split_of(f[: v.index("class")], "") for f, v in layouts.items()}
-        layouts = {f: v for f, v in layouts.items() if not tree.is_bare_test_split(f)}
-    else:
-        splits = {
-            f: split_in(f[v.index("split")]) if "split" in v else "" for f, v in layouts.items()
-        }
+    may_skip_split = "..." in layout and "split" not in layout
+    tree = Tree(folders)
+    if may_skip_split:
+        layouts = {f: levels for f, levels in layouts.items() if not tree.is_bare_test_split(f)}
     if "..." in layout:
         _warn_of_shared_names(root, layouts)
-    found = sorted({"/".join(levels) for levels in layouts.values()})
-    kind = f"{FOLDERS_OF}{' and '.join(found) if layout == 'auto' else layout}"
-    items = chain.from_iterable(starmap(items_in, groupby(files, lambda parts: parts[:-1])))
-    return replace(image_set(items, root), kind=kind)
+    facts = {folder: (mark, "", "") for folder, mark in mark_of.items()}
+    for folder, levels in layouts.items():
+        names = dict(zip(levels, folder, strict=False))
+        split = split_in(names.get("split", ""))
+        if may_skip_split:
+            split = tree.split_of(folder[: levels.index("class")], "")
+        facts[folder] = names["class"], names.get("domain", ""), split
+    pairs = zip(contents.paths, files, strict=True)
+    items = (Item(path, *facts[parts[:-1]]) for path, parts in pairs)
+    return image_set(items, root, FOLDERS_OF + layout)

@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,23 +12,48 @@ import numpy as np
 
 from skcl._core import some_of
 from skcl.datasets._formats import read_label_file
-from skcl.datasets._imageset import ImageSet, Item, image_set, plain_name
-from skcl.datasets._names import SPLITS, split_in, splits_among, words_of
+from skcl.datasets._imageset import ImageSet, Item, image_set, items_of, plain_name
+from skcl.datasets._names import HELD_OUT, SPLITS, split_in, words_of
+from skcl.datasets._notes import Note, is_named_for_guesses, split_named_by
 from skcl.datasets._rows import Options
-from skcl.datasets._text import NotDecoded, read_lines
-from skcl.datasets._walking import IMAGE_NAME, Parts
+from skcl.datasets._text import TABLES, NotDecoded, read_lines
+from skcl.datasets._walking import IMAGE_NAME, Contents
 
-CUB_SPLIT, CUB_IMAGES = "train_test_split.txt", "images.txt"
-
-
-def is_named_for_held_out(file: Path) -> bool:
-    words = {SPLITS.get(word, word) for word in words_of(file.stem)}
-    return not words.isdisjoint(["val", "test", "split", "splits", "setid"])
+_CUB_SPLIT, _CUB_IMAGES = "train_test_split.txt", "images.txt"
 
 
-def split_named_by(file: Path) -> str:
-    """Return the split of a name such as ``test_list.mat``, and none for ``blood_test.csv``."""
-    return splits_among([file.stem]).get(file.stem, "")
+def _by_id(path: Path, options: Options) -> dict[str, str]:
+    """Read lines that each have an image's id, a space and a value."""
+    lines = filter(None, map(str.strip, read_lines(path, options.encoding)))
+    pairs = [line.split(maxsplit=1) for line in lines]
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        raise ValueError(f"{path} has an id twice.")
+    return values
+
+
+def _without_suffix(path: str) -> tuple[str, ...]:
+    return tuple(re.split(r"[/\\]", plain_name(os.path.splitext(path)[0])))
+
+
+def _read_cub_split(folder: Path, contents: Contents, options: Options) -> ImageSet:
+    """Read CUB's 1 (train) or 0 (test) for each id in ``images.txt``.
+
+    An image is known by how its path ends, so that a cropped copy has its split too.
+    """
+    flags = _by_id(folder / _CUB_SPLIT, options)
+    names = _by_id(folder / _CUB_IMAGES, options)
+    if flags.keys() != names.keys() or set(flags.values()) != {"0", "1"}:
+        raise ValueError(f"The lists in {folder} are not like CUB's.")
+    splits = {_without_suffix(names[i]): "train" if flags[i] == "1" else "test" for i in names}
+    items = []
+    for path in contents.paths:
+        parts = _without_suffix(path)
+        endings = (parts[i:] for i in range(len(parts)))
+        split = next(filter(None, map(splits.get, endings)), "")
+        if split and Path(path).is_relative_to(folder):
+            items.append(Item(path, split=split))
+    return image_set(items, folder)
 
 
 def _listed_images(file: Path, options: Options) -> ImageSet:
@@ -36,109 +61,92 @@ def _listed_images(file: Path, options: Options) -> ImageSet:
         return read_label_file(file, replace(options, labelled=False, path_column=None))
 
 
-def read_splits(file: Path, named: str, options: Options) -> ImageSet | None:
-    """Return a file's images, if a column or the split that it is `named` for gives them one."""
-    try:
-        images = _listed_images(file, options)
-    except (ValueError, OSError):
-        return None
-    images = images if any(images.splits) else images.assign(split=named)
-    return images if any(images.splits) and any(map(os.path.isfile, images.paths)) else None
+def _splits_in(note: Note, contents: Contents, options: Options) -> ImageSet:
+    if note.file.name in (_CUB_SPLIT, _CUB_IMAGES):
+        with suppress(ValueError, OSError):
+            return _read_cub_split(note.file.parent, contents, options)
+    images = _listed_images(note.file, options)
+    return images if any(images.splits) else images.assign(split=note.split)
 
 
-def _by_id(path: Path, encoding: str | None) -> dict[str, str]:
-    """Read lines that each have an image's id, a space and a value."""
-    pairs = [line.strip().split(maxsplit=1) for line in read_lines(path, encoding) if line.strip()]
-    if len(values := dict(pairs)) < len(pairs):
-        raise ValueError(f"{path} has an id twice.")
-    return values
+def read_splits(notes: list[Note], contents: Contents, options: Options) -> dict[Path, ImageSet]:
+    """Return the images of each file that gives them a split, by a column or by its name."""
+    lists = {}
+    for note in notes:
+        suffix = note.file.suffix.lower()
+        may_split = note.split or note.lists_images or suffix in TABLES
+        # Reading Parquet would unpack its images.
+        if suffix == ".parquet" or is_named_for_guesses(note.file):
+            continue
+        if may_split or note.file.name == _CUB_SPLIT:
+            with suppress(ValueError, OSError):
+                images = _splits_in(note, contents, options)
+                if any(images.splits) and any(map(os.path.isfile, images.paths)):
+                    lists[note.file] = images
+    return lists
 
 
-def _without_suffix(path: str) -> Parts:
-    return tuple(re.split(r"[/\\]", plain_name(os.path.splitext(path)[0])))
-
-
-def read_cub_split(
-    file: Path, root: Path, images: Sequence[Parts], options: Options
-) -> ImageSet | None:
-    """Read CUB's 1 (train) or 0 (test) for each id in ``images.txt``, if the files are like that.
-
-    An image is known by how its path ends, so that a cropped copy has its split too.
-    """
-    try:
-        flags, names = (_by_id(f, options.encoding) for f in (file, file.with_name(CUB_IMAGES)))
-    except (ValueError, OSError):
-        return None
-    if flags.keys() != names.keys() or set(flags.values()) != {"0", "1"}:
-        return None
-    splits = {_without_suffix(names[i]): "train" if flags[i] == "1" else "test" for i in names}
-    top, items = file.parent.relative_to(root).parts, []
-    for parts in (parts for parts in images if parts[: len(top)] == top):
-        whole = _without_suffix("/".join(parts))
-        if split := next(filter(None, (splits.get(whole[i:]) for i in range(len(whole)))), ""):
-            items.append(Item(str(root.joinpath(*parts)), split=split))
-    return image_set(items, root) if items else None
-
-
-def first_fold(lists: dict[Path, ImageSet]) -> dict[Path, ImageSet]:
-    """Of numbered sets of lists that divide the same images in several ways, keep the first."""
+def later_folds(lists: dict[Path, ImageSet]) -> list[Path]:
+    """Of numbered sets of lists that divide the same images in several ways, all but the first."""
     numbered = defaultdict[tuple[int, ...], list[Path]](list)
     for file in lists:
         numbers = re.findall(r"\d+", f"{file.parent.name}/{file.stem}")
         numbered[tuple(map(int, numbers))].append(file)
-    folds, train, held_out = [], set(), set()
+    folds, paths_in = [], defaultdict[str, set[str]](set)
     for _, files in sorted(numbered.items()):
-        parts = (
-            lists[file]
-            if any(lists[file].splits)
-            else lists[file].assign(split=split_in(file.stem))
-            for file in files
-        )
-        images = ImageSet.concatenate(list(parts))
-        for_training = images.splits == "train"
-        if for_training.any() and not for_training.all() and all(images.splits):
+        rows = []
+        for file in files:
+            named = split_in(file.stem)
+            rows += [(item.path, item.split or named) for item in items_of(lists[file])]
+        splits = {split for _, split in rows}
+        if splits > {"train"} and "" not in splits:
             folds.append(files)
-            train.update(images.paths[for_training])
-            held_out.update(images.paths[~for_training])
-    if len(folds) < 2 or train.isdisjoint(held_out):
-        return lists
-    message = (
-        f"The lists of images are several folds. Only {some_of(list(map(str, folds[0])))} count."
-    )
-    warnings.warn(message, stacklevel=2)
-    return {file: listed for file, listed in lists.items() if not any(file in f for f in folds[1:])}
+            for path, split in rows:
+                paths_in[split].add(path)
+    if len(folds) < 2 or paths_in["train"].isdisjoint(paths_in["val"] | paths_in["test"]):
+        return []
+    first = some_of(list(map(str, folds[0])))
+    warnings.warn(f"The lists of images are several folds. Only {first} count.", stacklevel=2)
+    return [file for files in folds[1:] for file in files]
 
 
-def with_held_out(images: ImageSet, lists: Iterable[ImageSet]) -> ImageSet:
+def with_held_out(images: ImageSet, lists: dict[Path, ImageSet]) -> ImageSet:
     """Add the splits of `lists`.
 
     One for testing does not overrule "train": a competition may use the same ids in both.
     """
-    splits = images.splits.tolist()
-    paths = list(map(os.path.normpath, images.paths))
-    for listed in lists:
-        said = dict(zip(map(os.path.normpath, listed.paths), listed.splits.tolist(), strict=True))
-        for at, path in enumerate(paths):
-            if said.get(path) == "val" or (said.get(path) == "test" and splits[at] != "train"):
-                splits[at] = said[path]
-    return replace(images, splits=np.array(splits))
+    if not lists:
+        return images
+    listed = items_of(ImageSet.concatenate(list(lists.values())))
+    held_out = {os.path.abspath(item.path): item.split for item in listed if item.split in HELD_OUT}
+    splits = []
+    for item in items_of(images):
+        split = held_out.get(os.path.abspath(item.path), item.split)
+        splits.append("train" if (item.split, split) == ("train", "test") else split)
+    kind = f"{images.kind}, with splits from {some_of([file.name for file in lists])}"
+    return replace(images, splits=np.array(splits), kind=kind)
+
+
+def _may_mark_images(note: Note) -> bool:
+    words = {SPLITS.get(word, word) for word in words_of(note.file.stem)}
+    is_named = not words.isdisjoint([*HELD_OUT, "split", "splits", "setid"])
+    has_column = note.lists_images and note.has_split_column
+    return (is_named or has_column) and not is_named_for_guesses(note.file)
 
 
 def _is_settled(file: Path, images: ImageSet) -> bool:
     """Say whether the images have from elsewhere the split that `file` may give."""
-    splits = set(images.splits.tolist())
     each_has_one = "" not in images.splits[images.labels != ""]
     if split_in(file.stem) == "test" and each_has_one:
         return True  # a list for testing would not overrule "train"
-    if split_named_by(file) in ("val", "test"):
-        return split_named_by(file) in splits
-    return not splits.isdisjoint(["val", "test"])
+    named = split_named_by(file)
+    return any(split in images.splits for split in ([named] if named in HELD_OUT else HELD_OUT))
 
 
 def _lists_only_other_images(file: Path, ids: set[str], options: Options) -> bool:
     """So it is with the list of a test set that was not downloaded."""
     try:
-        paths = _listed_images(file, options).paths.tolist()
+        paths = _listed_images(file, options).paths
     except NotDecoded:
         raise
     except (ValueError, OSError):
@@ -147,14 +155,18 @@ def _lists_only_other_images(file: Path, ids: set[str], options: Options) -> boo
 
 
 def refuse_unread_splits(
-    files: Iterable[Path], images: ImageSet, ids: set[str], options: Options
+    notes: list[Note],
+    read: dict[Path, ImageSet],
+    images: ImageSet,
+    contents: Contents,
+    options: Options,
 ) -> None:
-    """Refuse images of which some may be for testing, by `files` that give no split.
-
-    `ids` are the names of the images, without their suffixes.
-    """
-    for file in files:
-        if _is_settled(file, images) or _lists_only_other_images(file, ids, options):
+    """Refuse images of which some may be for testing, by `notes` from which no split was `read`."""
+    for note in filter(_may_mark_images, notes):
+        file = note.file
+        if file in read and any(read[file].splits):
+            continue
+        if _is_settled(file, images) or _lists_only_other_images(file, contents.ids, options):
             continue
         wanted = "val.txt" if split_in(file.stem) == "val" else "test.txt"
         raise ValueError(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -100,11 +100,9 @@ class ImageSet:
 
     def assign(self, *, domain: str | None = None, split: str | None = None) -> "ImageSet":
         """Return the same images with one domain, one split, or both."""
-        columns = {"domains": domain, "splits": split}
-        given: dict[str, Any] = {
-            k: np.full(len(self), v) for k, v in columns.items() if v is not None
-        }
-        return replace(self, **given)
+        domains = self.domains if domain is None else np.full(len(self), domain)
+        splits = self.splits if split is None else np.full(len(self), split)
+        return replace(self, domains=domains, splits=splits)
 
 
 def plain_name(name: str) -> str:
@@ -112,7 +110,7 @@ def plain_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ")
 
 
-def image_set(items: Iterable[Item], source: object) -> ImageSet:
+def image_set(items: Iterable[Item], source: object, kind: str = "") -> ImageSet:
     """Collect `items`, with their names in plain form."""
     rows = list(items)
     if not rows:
@@ -121,18 +119,26 @@ def image_set(items: Iterable[Item], source: object) -> ImageSet:
     plain = cache(plain_name)
     columns = [files, *(list(map(plain, column)) for column in names)]
     paths, labels, domains, splits, groups = (text_array(cells, str(source)) for cells in columns)
-    return ImageSet(paths, labels, domains, splits, groups=groups if any(names[-1]) else None)
+    return ImageSet(
+        paths, labels, domains, splits, kind=kind, groups=groups if any(names[-1]) else None
+    )
 
 
 def items_of(images: ImageSet) -> Iterator[Item]:
-    columns = [*images._columns(), *([] if images.groups is None else [images.groups])]
-    return (Item(*row) for row in zip(*(column.tolist() for column in columns), strict=True))
+    groups = [] if images.groups is None else [images.groups]
+    return map(Item, *(column.tolist() for column in (*images._columns(), *groups)))
 
 
-def listed_path(root: Path, written: str) -> str:
+def existing_path(root: Path, written: str) -> str | None:
     """Return the file that a list means, whatever its slashes and its form of accents."""
     path = os.path.join(root, written.replace("\\", "/"))
     if os.path.isfile(path):
         return path
-    forms = (unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
-    return next(filter(os.path.isfile, (os.path.join(root, written), *forms)), path)
+    composed, decomposed = unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)
+    others = {os.path.join(root, written), composed, decomposed} - {path}
+    return min(filter(os.path.isfile, others), default=None)
+
+
+def listed_path(root: Path, written: str) -> str:
+    """As `existing_path`, or else where the file would be."""
+    return existing_path(root, written) or os.path.join(root, written.replace("\\", "/"))

@@ -21,7 +21,7 @@ from skcl.datasets._columns import (
 from skcl.datasets._imageset import Item
 from skcl.datasets._labels import SEVERAL
 from skcl.datasets._locating import files_of
-from skcl.datasets._rows import PATH_OPTION, Listing, NoLabels, Options
+from skcl.datasets._rows import PATH_OPTION, Listing, NoLabels, Options, UnclearLabels
 from skcl.datasets._tables import Table, find_header, plain_header
 from skcl.datasets._walking import IMAGE_NAME, IMAGE_SUFFIX
 
@@ -82,7 +82,7 @@ def _label_column(table: Table, image: int, split: int | None) -> int:
         if (cells[label] and not all(cells[i] for i in extra)) or flags or (numbers and extra[1:]):
             longest = max(table.rows, key=lambda row: sum(map(bool, row[1])))[0]
             problem = f"more than a path and a label; {_ADD_HEADER}"
-            raise NoLabels(f"{table.path}, line {longest}: {problem}.", has_other_columns=True)
+            raise UnclearLabels(f"{table.path}, line {longest}: {problem}.")
     return label
 
 
@@ -119,7 +119,7 @@ def _without_further_numbers(table: Table) -> Table:
         numbers
     )
     if are_ragged or are_flags or are_measures:
-        raise NoLabels(f"{table.path} has several numbers for each image; {_ADD_HEADER}.", True)
+        raise UnclearLabels(f"{table.path} has several numbers for each image; {_ADD_HEADER}.")
     pairs = zip(table.rows, numbers, strict=True)
     return replace(table, rows=[(line, [cells[0], some[0]]) for (line, cells), some in pairs])
 

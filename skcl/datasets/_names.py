@@ -8,6 +8,7 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+HELD_OUT = ("val", "test")
 # These are splits only beside one for training.
 _RARER_SPLITS = {
     **dict.fromkeys(("dev", "eval", "evaluation", "validate"), "val"),

@@ -38,9 +38,9 @@ class Options:
 class NoLabels(ValueError):
     """No labels can be found in the file, which may be of another kind."""
 
-    def __init__(self, message: str, has_other_columns: bool = False) -> None:
-        super().__init__(message)
-        self.has_other_columns = has_other_columns  # of which one may be the labels
+
+class UnclearLabels(NoLabels):
+    """The file has columns beside its images, of which one may be the labels."""
 
 
 @dataclass(frozen=True)

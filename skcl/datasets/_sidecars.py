@@ -1,21 +1,49 @@
-"""Files that each belong to one image, as ``a.txt`` and ``a.png.json`` do beside ``a.png``.
+"""Files that each belong to one image, as ``a.cls`` and ``a.png.json`` do beside ``a.png``.
 
-They are mostly captions, boxes or a camera's notes, and are not read. But a few are looked at,
-since labels in them may show that the folders around the images are no classes.
+WebDataset's ``.cls`` files have labels. Others are mostly captions, boxes or a camera's notes, and
+are not read. But a few are looked at, since they may show that the folders are no classes.
 """
 
 import json
 import os
 import random
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from skcl._core import some_of
-from skcl.datasets._imageset import Item
+from skcl.datasets._class_numbers import with_class_names
+from skcl.datasets._imageset import ImageSet, Item, image_set
+from skcl.datasets._names import split_in
+from skcl.datasets._rows import Options
 from skcl.datasets._text import read_text
+from skcl.datasets._walking import Contents
 
 _SAMPLE = 200
+_SHARD = re.compile(r"(.*[-_])?0\d{3,5}")
+
+
+def _sample_of(path: str | Path) -> tuple[str, str]:
+    """In a shard, the files of one sample have the same name up to its first point."""
+    folder, name = os.path.split(path)
+    return folder, name.partition(".")[0]
+
+
+def read_shards(contents: Contents, options: Options) -> ImageSet | None:
+    """Take each image's label from the ``.cls`` file beside it, if there are any."""
+    label_files = {_sample_of(file): file for file in contents.notes if file.suffix == ".cls"}
+    if not label_files or label_files.keys().isdisjoint(map(_sample_of, contents.paths)):
+        return None
+    items, split_of = [], cache(split_in)
+    for path, parts in zip(contents.paths, contents.images, strict=True):
+        file = label_files.get(_sample_of(path))
+        label = read_text(file, options.encoding).strip() if file else ""
+        if len(label.splitlines()) > 1:
+            raise ValueError(f"{file} has several lines, and must have one label.")
+        items.append(Item(path, label, split=next(filter(None, map(split_of, parts[:-1])), "")))
+    images = image_set(items, contents.root, "WebDataset shards, with labels in .cls files")
+    return with_class_names(images, min(label_files.values()), options)
 
 
 def not_read(sidecar: Path) -> str:
@@ -36,22 +64,24 @@ def _label_in(file: Path) -> str:
     return str(label) if isinstance(label, str | int) and label != "__ignore__" else ""
 
 
-def contradiction(sidecars: Sequence[Path], images: Sequence[Item]) -> str:
-    """Describe a class whose images have several other labels in JSON files, if most have one."""
+def why_no_classes(sidecars: list[Path], class_of: dict[str, str]) -> str:
+    """Say what shows that the folders, which give each path its class, are no classes."""
+    if 2 * len(sidecars) > len(class_of) and all(map(_SHARD.fullmatch, class_of.values())):
+        return "The folders look like WebDataset shards, and have no labels in .cls files."
     files = [file for file in sidecars if file.suffix.lower() == ".json"]
     sample = random.Random(0).sample(files, min(len(files), _SAMPLE))
-    said = {file: label for file in sample if (label := _label_in(file))}
-    if 2 * len(said) <= len(sample):
+    label_in = {file: label for file in sample if (label := _label_in(file))}
+    if 2 * len(label_in) <= len(sample):
         return ""
-    by_name, labels = defaultdict(list), defaultdict(set)
-    for image in images:
-        by_name[Path(image.path).stem].append(image)
-    for file, label in said.items():
-        named = by_name[file.stem] or by_name[Path(file.stem).stem]
-        beside = [v for v in named if os.path.dirname(v.path) == os.path.normpath(file.parent)]
-        if len(classes := {image.label for image in beside or named}) == 1:
-            labels[classes.pop()].add(label.casefold())
-    for folder, found in sorted(labels.items()):
-        if len(found) > 1 and folder.casefold() not in found:
-            return f"JSON files give the images in {folder!r} the labels {some_of(sorted(found))}."
+    classes_named: dict[str, dict[Path, str]] = defaultdict(dict)
+    labels_of = defaultdict(set)
+    for path, name in class_of.items():
+        classes_named[Path(path).stem][Path(path).parent] = name
+    for file, label in label_in.items():
+        by_folder = classes_named[file.stem] or classes_named[Path(file.stem).stem]
+        if file.parent in by_folder or len(set(by_folder.values())) == 1:
+            labels_of[by_folder.get(file.parent, min(by_folder.values()))].add(label.casefold())
+    for name, labels in sorted(labels_of.items()):
+        if len(labels) > 1 and name.casefold() not in labels:
+            return f"JSON files give the images in {name!r} the labels {some_of(sorted(labels))}."
     return ""

@@ -1,16 +1,14 @@
 """The split files that research data sets come with."""
 
-import os
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from skcl._core import FilePath
 from skcl.datasets._collecting import collected
-from skcl.datasets._imageset import ImageSet, Item, listed_path
+from skcl.datasets._imageset import ImageSet, Item, existing_path
 from skcl.datasets._json_files import parse_json
 from skcl.datasets._names import SPLITS
 from skcl.datasets._rows import Listing, Options
@@ -41,11 +39,9 @@ def read_coop_split(path: Path, content: Any, options: Options) -> Listing:
             f"{path} is not a CoOp split, which maps train, val and test to lists of "
             "[path, number, class name]."
         )
-    folders = [path.parent / name for name in _COOP_IMAGE_FOLDERS]
-    if options.root is None and not any(
-        os.path.isfile(listed_path(f, entries[0][0])) for f in folders
-    ):
-        raise FileNotFoundError(f"{entries[0][0]} is not beside {path}. Pass its folder as root.")
+    first, folders = entries[0][0], [path.parent / name for name in _COOP_IMAGE_FOLDERS]
+    if options.root is None and not any(existing_path(folder, first) for folder in folders):
+        raise FileNotFoundError(f"{first} is not beside {path}. Pass its folder as root.")
     n_classes_named = Counter(name for _, name in {entry[1:3] for entry in entries})
     domain, rows = path.absolute().parent.name, []
     for file, number, name, split in entries:
@@ -153,25 +149,30 @@ def load_list_file(
     return ImageSet.concatenate(parts)
 
 
-def read_split_files(root: Path) -> ImageSet | None:
-    """Read the CoOp splits or the ``<domain>_train.txt`` lists of a folder, if it has any."""
-    coop = sorted([*root.glob("split_zhou_*.json"), *root.glob("*/split_zhou_*.json")])
-    if coop:
-        covered = {file.parent for file in coop}
-        others = [d for d in root.iterdir() if d.is_dir() and d not in covered and d.name[0] != "."]
-        if others and root not in covered:
-            raise ValueError(
-                f"{min(others)} has no split_zhou_*.json, and other folders in {root} do. Move it "
-                "away, or list all images in a manifest."
-            )
-        images = ImageSet.concatenate([load_coop_split(file) for file in coop])
-        return replace(images, kind="CoOp splits")
+def read_coop_splits(root: Path) -> ImageSet | None:
+    """Read the CoOp splits of a folder or of the folders in it, if there are any."""
+    files = sorted([*root.glob("split_zhou_*.json"), *root.glob("*/split_zhou_*.json")])
+    if not files:
+        return None
+    covered = {file.parent for file in files}
+    others = set(root.glob("[!.]*/")) - covered
+    if others and root not in covered:
+        raise ValueError(
+            f"{min(others)} has no split_zhou_*.json, and other folders in {root} do. Move it "
+            "away, or list all images in a manifest."
+        )
+    return ImageSet.concatenate(list(map(load_coop_split, files)))
+
+
+def read_domain_lists(root: Path) -> ImageSet | None:
+    """Read ``<domain>_train.txt`` and ``<domain>_test.txt``, if each domain has its folder."""
     for folder in (root, root / "splits"):
-        train = sorted(file for file in folder.glob("[!.]*_train.txt"))
-        test = [file.with_name(file.name.removesuffix("train.txt") + "test.txt") for file in train]
-        if train and all((root / file.name.removesuffix("_train.txt")).is_dir() for file in train):
-            pairs = zip(train, test, strict=True)
-            return load_list_file(
-                *(file for pair in pairs for file in pair if file.exists()), root=root
+        domains = [
+            file.name.removesuffix("_train.txt") for file in sorted(folder.glob("[!.]*_train.txt"))
+        ]
+        if domains and all((root / domain).is_dir() for domain in domains):
+            files = (
+                folder / f"{name}_{split}.txt" for name in domains for split in ("train", "test")
             )
+            return load_list_file(*filter(Path.exists, files), root=root)
     return None

@@ -4,8 +4,10 @@ import errno
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from skcl._core import some_of
@@ -26,7 +28,7 @@ _NOT_IMAGE = re.compile(
     r"|mat|md|ndjson|np[yz]|numbers|ods|onnx|parquet|pkl|py|rst|skcl|toml|tsv|txt|xlsx?|xml|xmp|ya?ml)",
     re.IGNORECASE | re.DOTALL,
 )
-_ARRAY = re.compile(r".*\.(np[yz]|h5|mat)", re.IGNORECASE | re.DOTALL)
+_ARRAYS = (".npy", ".npz", ".h5", ".mat")
 _FEW_ARRAYS = 5  # in one folder are somebody's features or labels, and more may be images
 # Formats that may be unreadable are listed too, so that reading them fails by name.
 IMAGE_SUFFIX = (
@@ -34,6 +36,26 @@ IMAGE_SUFFIX = (
     r"|rw2|svg|tga|tiff?|webp)"
 )
 IMAGE_NAME = re.compile(f".*{IMAGE_SUFFIX}", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The files below a folder."""
+
+    root: Path
+    images: list[Parts]  # from `root` on
+    notes: list[Path]  # tables, lists, archives and the like
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """The path of each image."""
+        start = str(self.root / "_").removesuffix("_")  # which for "." is empty
+        return [start + os.sep.join(parts) for parts in self.images]
+
+    @cached_property
+    def ids(self) -> set[str]:
+        """The names of the images, without their suffixes."""
+        return {os.path.splitext(parts[-1])[0] for parts in self.images}
 
 
 def is_litter(name: str) -> bool:
@@ -76,31 +98,28 @@ def _files(root: Path) -> Iterator[Parts]:
     return below(str(root), ())
 
 
-def _looks_like_image(path: Path) -> bool:
-    return path.is_file() and starts_like_image(path)
-
-
 def named_images(root: Path) -> Iterator[Parts]:
     """Yield the files below `root` whose names are those of images."""
     return (parts for parts in _files(root) if IMAGE_NAME.fullmatch(parts[-1]))
 
 
-def find_files(root: Path) -> tuple[list[Parts], list[Parts]]:
+def find_files(root: Path) -> Contents:
     """Return the images and the notes below `root`, and warn of files that are neither."""
     images, notes, others = [], [], []
     for parts in _files(root):
         if IMAGE_NAME.fullmatch(parts[-1]):
             images.append(parts)
-        elif _NOT_IMAGE.fullmatch(parts[-1]):
-            notes.append(parts)
-        elif _looks_like_image(root.joinpath(*parts)):
+            continue
+        file = root.joinpath(*parts)
+        if _NOT_IMAGE.fullmatch(file.name):
+            notes.append(file)
+        elif file.is_file() and starts_like_image(file):
             images.append(parts)
         else:
-            others.append(str(root.joinpath(*parts)))
-    arrays = [parts for parts in notes if _ARRAY.fullmatch(parts[-1])]
-    for _, in_folder in groupby(arrays, lambda parts: parts[:-1]):
-        paths = [str(root.joinpath(*parts)) for parts in in_folder]
-        others += paths if len(paths) > _FEW_ARRAYS else []
+            others.append(file)
+    arrays = [file for file in notes if file.suffix.lower() in _ARRAYS]
+    n_arrays_in = Counter(file.parent for file in arrays)
+    others += [file for file in arrays if n_arrays_in[file.parent] > _FEW_ARRAYS]
     if others:
-        warnings.warn(f"Left out, as not images: {some_of(others)}.", stacklevel=4)
-    return images, notes
+        warnings.warn(f"Left out, as not images: {some_of(list(map(str, others)))}.", stacklevel=4)
+    return Contents(root, images, notes)

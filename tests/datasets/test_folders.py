@@ -178,10 +178,16 @@ def test_a_test_split_without_classes_is_left_out(tmp_path, test):
         assert described(load_images(tmp_path)) == [("", "train", "elm"), ("", "train", "oak")]
 
 
-@pytest.mark.parametrize(("above", "last"), [("val", "img"), ("val", "rgb"), ("park/val", "img")])
+@pytest.mark.parametrize(("above", "last"), [("val", "img"), ("park/val", "img")])
 def test_one_last_name_in_every_class_under_a_split(tmp_path, above, last):
     images = load_images(tree(tmp_path, f"{above}/ash/{last}/1.png", f"{above}/elm/{last}/1.png"))
     assert [row[1:] for row in described(images)] == [("val", "ash"), ("val", "elm")]
+
+
+def test_a_last_name_that_may_be_the_class_needs_a_layout(source):
+    with pytest.raises(ValueError, match="--layout"):
+        source.write("val/ash/rgb/1.png", "val/elm/rgb/2.png").read()
+    assert source.read(layout="split/class") == "1=ash/val 2=elm/val"
 
 
 def test_classes_at_different_depths(tmp_path):

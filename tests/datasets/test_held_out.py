@@ -4,6 +4,8 @@ import warnings
 
 import pytest
 
+from skcl.datasets import load_images
+
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 CLASSES = ("oak/a.png", "elm/b.png")
@@ -43,7 +45,7 @@ def test_cubs_test_images_are_held_out_by_their_ids(source, top):
     }
     source.write(*(f"{top}images/{name}" for name in (*CLASSES, "oak/c d.png")), files=files)
     assert source.read() == "a=oak b=elm c d=oak/test"
-    assert "splits from 'train_test_split.txt'" in source.images.kind
+    assert "splits from 'images.txt', 'train_test_split.txt'" in source.images.kind
     assert source.read(layout=".../class") == "a=oak b=elm c d=oak/test"
 
 
@@ -157,3 +159,9 @@ def test_a_list_in_a_code_page_is_not_passed_over_under_a_layout(source):
     with pytest.raises(ValueError, match=r"test\.txt.*--encoding"):
         source.read(layout="class")
     assert source.read(layout="class", encoding="cp1252") == "a=oak é=elm/test"
+
+
+def test_a_list_of_whole_paths_holds_images_out_of_a_relative_source(source, monkeypatch):
+    source.write(*CLASSES, files={"test.txt": str(source.root / "elm/b.png")})
+    monkeypatch.chdir(source.root)
+    assert load_images(".").splits.tolist() == ["test", ""]
