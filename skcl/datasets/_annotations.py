@@ -11,8 +11,8 @@ from skcl.datasets._columns import LABEL_HEADERS, read_table
 from skcl.datasets._imageset import Item
 from skcl.datasets._labels import SEVERAL, without_point
 from skcl.datasets._names import split_in
-from skcl.datasets._rows import LABEL_OPTION, Listing, NoLabels, Options, Row
-from skcl.datasets._tables import Table, plain_header
+from skcl.datasets._rows import LABEL_OPTION, Listing, NoLabels, Options
+from skcl.datasets._tables import plain_header, table_of_objects
 
 TOOLS = ("Label Studio's", "FiftyOne's", "COCO's", "CVAT's")  # how the kind of each export starts
 
@@ -24,10 +24,12 @@ def _regions(path: Path, tool: str) -> ValueError:
     )
 
 
-def _row(path: Path, place: str, file: str, labels: list[str], options: Options) -> Row:
-    if options.labelled and len(set(labels)) > 1:
-        raise ValueError(f"{path}, {place}: {SEVERAL}.")
-    return place, Item(file, labels[0].strip() if labels and options.labelled else "")
+def _item(path: Path, file: str, labels: list[str], options: Options) -> Item:
+    if not (options.labelled and labels):
+        return Item(file)
+    if len(set(labels)) > 1:
+        raise ValueError(f"{path}, image {file!r}: {SEVERAL}.")
+    return Item(file, labels[0].strip())
 
 
 def _choices(annotation: Record) -> dict[str, list[str]]:
@@ -69,14 +71,14 @@ def read_label_studio(path: Path, tasks: list[Record], options: Options) -> List
         # What was imported with a task may have a label of its own, which is not the annotation.
         data = {k: v for k, v in task["data"].items() if plain_header(k) not in LABEL_HEADERS}
         objects += [(number, data | {"label": list(labels)}) for labels in chosen or [()]]
-    table = Table.of_objects(path, objects, "task")
+    table = table_of_objects(path, objects, "task")
     listing = read_table(table, replace(options, label_column=options.label_column and "label"), "")
     return replace(listing, kind=f"Label Studio's JSON, with labels in {question!r}")
 
 
 def read_fiftyone(path: Path, content: Record, options: Options) -> Listing:
     """Read ``labels.json``, which maps the name of each image to a label or its number."""
-    classes, rows = content.get("classes"), []
+    classes, items = content.get("classes"), []
     for file, value in content["labels"].items():
         given = [] if value is None else value if isinstance(value, list) else [value]
         if any(isinstance(one, dict) and "bounding_box" in one for one in given):
@@ -86,8 +88,8 @@ def read_fiftyone(path: Path, content: Record, options: Options) -> Listing:
         if classes:
             numbered = {str(number): name for number, name in enumerate(classes)}
             labels = [str(v if v in classes and v in given else numbered[v]) for v in labels]
-        rows.append(_row(path, f"image {file!r}", file, labels, options))
-    return Listing(rows, "FiftyOne's JSON")
+        items.append(_item(path, file, labels, options))
+    return Listing(items, "FiftyOne's JSON")
 
 
 def read_coco(path: Path, content: Record, options: Options) -> Listing:
@@ -101,11 +103,10 @@ def read_coco(path: Path, content: Record, options: Options) -> Listing:
         ):
             raise _regions(path, "COCO")
         labels[annotation["image_id"]].append(str(names[annotation["category_id"]]))
-    rows = [
-        _row(path, f"image {image['id']!r}", image["file_name"], labels[image["id"]], options)
-        for image in content["images"]
+    items = [
+        _item(path, image["file_name"], labels[image["id"]], options) for image in content["images"]
     ]
-    return Listing(rows, "COCO's JSON")
+    return Listing(items, "COCO's JSON")
 
 
 def read_cvat(path: Path, _: None, options: Options) -> Listing:
@@ -119,13 +120,13 @@ def read_cvat(path: Path, _: None, options: Options) -> Listing:
         raise NoLabels(f'{path} is not XML of the format "CVAT for images".')
     if options.labelled and top.find("image/tag") is None and top.find("image/*") is not None:
         raise _regions(path, "CVAT")
-    rows = []
+    items = []
     for image in images:
         file, subset = image.attrib["name"], image.get("subset", "")
         # A project's export has a folder for each subset, and these may use the same names.
         if os.path.isfile(path.parent / "images" / subset / file) and options.root is None:
             file = os.path.join("images", subset, file)
         labels = [tag.get("label", "") for tag in image.findall("tag")]
-        place, item = _row(path, f"image {file!r}", file, labels, options)
-        rows.append((place, item._replace(split=split_in(subset))))
-    return Listing(rows, "CVAT's XML")
+        item = _item(path, file, labels, options)
+        items.append(item._replace(split=split_in(subset)))
+    return Listing(items, "CVAT's XML")

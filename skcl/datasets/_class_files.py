@@ -4,13 +4,24 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from skcl._core import some_of
+from skcl._core import Record, some_of
+from skcl.datasets._columns import has_numbers
 from skcl.datasets._imageset import plain_name
+from skcl.datasets._json_files import are_objects
 from skcl.datasets._labels import without_point
-from skcl.datasets._tables import Table, find_header, plain_header
+from skcl.datasets._tables import (
+    Column,
+    Table,
+    plain_header,
+    table_of_objects,
+    table_of_rows,
+    table_under_header,
+    table_without_header,
+    titles_of,
+)
 from skcl.datasets._text import TABLES, read_lines
 
 _LABEL = (
@@ -24,8 +35,7 @@ _RULE = re.compile(r"[\s|:]*[-=]{3}[-=\s|:]*$")  # under a heading of Markdown's
 _AROUND_NAME = re.compile(r"""\s*(?:\|([^|]*)\||"([^"]*)",?|'([^']*)',?)\s*""")
 _LISTED = re.compile(r"""[\[{]\s*(["'{]|\d+\s*:)|\[[^\]]*,[^\]]*]$""")
 _BULLET = re.compile(r"\s*([-*•]|\d+[.)])\s+")
-
-Entry = tuple[int, list[str]]  # a line's number, with its label and then its descriptions
+_NUMBER_AT_AN_END = re.compile(r"^\s*(\d+)(?:[.):]? +|, *)|[ ,:]+(\d+)\s*$")
 
 
 def _is_text(name: str) -> bool:
@@ -73,113 +83,132 @@ def _is_number(value: object) -> bool:
     return not isinstance(value, str) and without_point(str(value)).isdecimal()
 
 
-def _numbered_json(path: Path, content: object) -> dict[int, str] | None:
-    """Read a mapping from number to name or from name to number."""
-    if isinstance(content, dict) and all(map(_is_number, content.values())):
-        return {int(number): str(name) for name, number in content.items()}
-    if isinstance(content, dict) and all(str(key).isdecimal() for key in content):
-        # ImageNet's index has a code before each name.
-        return {int(key): ["", *_texts(path, value)][-1] for key, value in content.items()}
-    return None
+def _as_objects(path: Path, content: Any) -> list[Record]:
+    """Return the rows of a table that says what the JSON does."""
+    if are_objects(content):
+        return content
+    if isinstance(content, list):
+        return [{"label": name} for name in _texts(path, content)]
+    if all(map(_is_number, content.values())):
+        return [{"label": name, "id": number} for name, number in content.items()]
+    texts_of = {str(key): _texts(path, value) or [""] for key, value in content.items()}
+    if all(map(str.isdecimal, texts_of)):  # ImageNet's index has a code before each name
+        return [{"label": texts[-1], "id": number} for number, texts in texts_of.items()]
+    return [{"label": name, "text": text} for name, texts in texts_of.items() for text in texts]
 
 
 def _has_label(cells: list[str], below: list[str]) -> bool:
     return any(plain_header(cell.removesuffix(":")) in _LABEL for cell in cells)
 
 
-def _table(path: Path, lines: list[str], content: object) -> Table | None:
-    """Return the table under a header, if the file has one."""
-    if isinstance(content, list) and all(isinstance(entry, dict) for entry in content):
-        return Table.of_objects(path, list(enumerate(content, 1)), "entry")
-
-    def has_two_fields(cells: list[str], below: list[str]) -> bool:
-        others = (_is_text(n) or n in _NUMBER for n in map(plain_header, cells))
-        return _has_label(cells, below) and any(others)
-
-    found = find_header(lines, has_two_fields)
-    if found is None and path.suffix.lower() in TABLES:
-        first = next((i for i, line in enumerate(lines, 1) if line.strip()), 0)
-        found = find_header(lines[: first + 1], _has_label)
-        found = found if found and found[0] == first else None
-    return found and Table.under(path, lines, *found)
+def _has_two_fields(cells: list[str], below: list[str]) -> bool:
+    others = (_is_text(name) or name in _NUMBER for name in map(plain_header, cells))
+    return _has_label(cells, below) and any(others)
 
 
-def _name_column(table: Table) -> int:
+def _titled_table(path: Path, lines: list[str]) -> Table | None:
+    """Return the table in JSON or under a header, if the file has one."""
+    content = _as_json(path, lines)
+    if content is not None:
+        return table_of_objects(path, enumerate(_as_objects(path, content), 1), "entry")
+    table = table_under_header(path, lines, _has_two_fields)
+    # A lone word such as "name" is a header only in a table's first line.
+    first = next(filter(str.strip, lines), "")
+    if (
+        not table
+        and path.suffix.lower() in TABLES
+        and table_under_header(path, [first], _has_label)
+    ):
+        return table_under_header(path, lines, _has_label)
+    return table
+
+
+def _name_column(table: Table) -> Column:
     """Of a ``label`` that is a number and a ``name``, the latter is the class."""
-    found = [i for name in _LABEL for i in [table.column([name])] if i is not None]
-    if not found:
-        raise ValueError(f"{table.path} has no header 'label' or 'name'.")
-    return next((i for i in found if not all(map(str.isdecimal, table.sample(i)))), found[0])
+    columns = list(filter(None, map(table.column, _LABEL)))
+    if not columns:
+        raise ValueError(f"{table.path} has no header 'label' or 'name', or no classes.")
+    return min(columns, key=has_numbers)
 
 
 def _unwrapped(line: str) -> str:
     """Take off the quotes of a list in code, and the bars of a table of one column."""
-    found = _AROUND_NAME.fullmatch(line)
-    return line if found is None else "".join(filter(None, found.groups()))
+    wrapped = _AROUND_NAME.fullmatch(line)
+    return "".join(wrapped.groups("")) if wrapped else line
 
 
-def _is_heading(number: int, line: str, first: int) -> bool:
-    titles = line.rstrip().endswith(":") or _has_label([line.strip()], [])
-    return bool(re.match(r"\s*#+ ", line)) or (number == first and titles)
+def _is_heading(line: str, is_first: bool) -> bool:
+    is_title = line.endswith(":") or _has_label([line], [])
+    return bool(re.match("#+ ", line)) or (is_first and is_title)
 
 
-def _listed(path: Path, lines: list[str]) -> list[Entry]:
+def _untitled_table(path: Path, lines: list[str]) -> Table:
     """Read a name on each line. A comma may be part of one, as in "tench, Tinca tinca"."""
     if path.suffix.lower() in TABLES:
-        return Table.without_header(path, lines).rows
-    filled = (
-        (n, line) for n, line in enumerate(lines, 1) if line.strip() and not _RULE.match(line)
-    )
-    entries = [(number, _unwrapped(line)) for number, line in filled]
-    bullets = [(n, _BULLET.sub("", line, count=1)) for n, line in entries if _BULLET.match(line)]
-    if 2 * len(bullets) <= len(entries):
-        bullets = []
-    names = bullets or [entry for entry in entries if not _is_heading(*entry, entries[0][0])]
-    kept = {number for number, _ in names}
-    if others := [line.strip() for number, line in entries if number not in kept]:
+        return table_without_header(path, lines)
+    filled = {
+        n: _unwrapped(line)
+        for n, line in enumerate(lines, 1)
+        if line.strip() and not _RULE.match(line)
+    }
+    names = {n: _BULLET.sub("", line, count=1) for n, line in filled.items() if _BULLET.match(line)}
+    if 2 * len(names) <= len(filled):
+        first = min(filled, default=0)
+        names = {n: line for n, line in filled.items() if not _is_heading(line.strip(), n == first)}
+    headings = [line.strip() for n, line in filled.items() if n not in names]
+    if headings:
         warnings.warn(
-            f"In {path}, {some_of(others)} is taken as a header, not a class.", stacklevel=2
+            f"In {path}, {some_of(headings)} is taken as a header, not a class.", stacklevel=2
         )
-    return [(number, [cell.strip() for cell in line.split("\t")]) for number, line in names]
+    return table_of_rows(
+        path, {n: list(map(str.strip, line.split("\t"))) for n, line in names.items()}
+    )
 
 
-def _entries(path: Path, lines: list[str]) -> Iterator[Entry]:
-    content = _as_json(path, lines)
-    if (numbered := _numbered_json(path, content)) is not None:
-        yield from ((place, [name]) for place, name in enumerate(numbered.values(), 1))
-    elif isinstance(content, dict):
-        described = ([str(label).strip(), *_texts(path, text)] for label, text in content.items())
-        yield from enumerate(described, 1)
-    elif (table := _table(path, lines, content)) is not None:
-        columns = [_name_column(table), *(i for i, n in enumerate(table.names) if _is_text(n))]
-        if unused := [t for i, t in enumerate(table.titles) if t and i not in columns]:
-            warnings.warn(f"In {path}, the column {some_of(unused)} is not used.", stacklevel=2)
-        yield from ((line, [cells[i] for i in columns]) for line, cells in table.rows)
-    elif content is not None:
-        yield from ((place, [name]) for place, name in enumerate(_texts(path, content), 1))
-    else:
-        yield from _listed(path, lines)
+def _rows(columns: list[Column]) -> list[list[str]]:
+    return [list(map(plain_name, row)) for row in zip(*(c.cells for c in columns), strict=True)]
 
 
 def read_classes(path: Path, encoding: str | None = None) -> dict[str, tuple[str, ...]]:
     """Return each label with its descriptions, which may be none."""
+    lines = _lines(path, encoding)
+    table = _titled_table(path, lines)
+    if table:
+        columns = [_name_column(table), *(c for c in table.columns if _is_text(c.name))]
+        unused = [c for c in table.columns if c not in columns and c.name not in ("", *_NUMBER)]
+        if unused:
+            warnings.warn(f"In {path}, the column {titles_of(unused)} is not used.", stacklevel=2)
+    else:
+        table = _untitled_table(path, lines)
+        columns = table.columns
     classes: dict[str, tuple[str, ...]] = {}
-    for line, (label, *texts) in _entries(path, _lines(path, encoding)):
+    for row, (label, *texts) in enumerate(_rows(columns)):
         if not label or "\n" in label or "\r" in label:
-            raise ValueError(f"{path}, line {line}: the label is empty or runs over several lines.")
-        known = classes.get(plain_name(label), ())
-        classes[plain_name(label)] = tuple(
-            dict.fromkeys([*known, *map(plain_name, filter(None, texts))])
-        )
+            raise ValueError(f"{table.place(row)}: the label is empty or runs over several lines.")
+        classes[label] = tuple(dict.fromkeys([*classes.get(label, ()), *filter(None, texts)]))
     if not classes:
         raise ValueError(f"There are no labels in {path}. Give one on each line.")
     return classes
 
 
-def _numbered_rows(path: Path, rows: list[list[str]]) -> dict[int, str] | list[str]:
-    """Read rows of a name and its number, either way round, or of a name alone."""
-    rows = [[*(without_point(plain_name(cell)) for cell in cells), ""] for cells in rows]
-    for number, name in ((0, 1), (1, 0)):
+def _with_tab_at_number(line: str) -> str:
+    """As in "3 oak", "3,oak" and "oak 3"."""
+    return _NUMBER_AT_AN_END.sub(lambda m: f"{m[1]}\t" if m[1] else f"\t{m[2]}", line, 1)
+
+
+def numbered_classes(path: Path, encoding: str | None = None) -> dict[int, str] | list[str]:
+    """Return the name of each class number, or the names in order if they have no numbers."""
+    lines = _lines(path, encoding)
+    table = _titled_table(path, lines)
+    if table:
+        numbers = filter(None, map(table.column, (*_NUMBER, *_LABEL, "text")))
+        columns = list(dict.fromkeys([_name_column(table), *numbers]))
+    else:
+        if path.suffix.lower() == ".txt":
+            lines = list(map(_with_tab_at_number, lines))
+        columns = _untitled_table(path, lines).columns
+    rows = [[*map(without_point, cells), ""] for cells in _rows(columns)]
+    for number, name in ((0, 1), (1, 0)):  # either way round
         numbered = [cells for cells in rows if cells[number].isdecimal() and cells[name]]
         if 2 * len(numbered) > len(rows):
             names = {int(cells[number]): cells[name] for cells in numbered}
@@ -187,25 +216,3 @@ def _numbered_rows(path: Path, rows: list[list[str]]) -> dict[int, str] | list[s
                 raise ValueError(f"{path} has a class number twice.")
             return names
     return [cells[0] for cells in rows]
-
-
-def numbered_classes(path: Path, encoding: str | None = None) -> dict[int, str] | list[str]:
-    """Return the name of each class number, or the names in order if they have no numbers."""
-    lines = _lines(path, encoding)
-    content = _as_json(path, lines)
-    if (names := _numbered_json(path, content)) is not None:
-        rows = [[str(number), name] for number, name in names.items()]
-    elif (table := _table(path, lines, content)) is not None:
-        name = _name_column(table)
-        numbers = (table.column([title]) for title in (*_NUMBER, *_LABEL))
-        columns = [name, *(i for i in numbers if i is not None and i != name)][:2]
-        rows = [[cells[i] for i in columns] for _, cells in table.rows]
-    elif content is not None:
-        rows = [[name] for name in _texts(path, content)]
-    elif path.suffix.lower() == ".txt":  # also "3 oak", "3,oak" and "oak 3"
-        number = re.compile(r"^\s*(\d+)(?:[.):]? +|, *)|[ ,:]+(\d+)\s*$")
-        tabbed = [number.sub(lambda m: f"{m[1]}\t" if m[1] else f"\t{m[2]}", v, 1) for v in lines]
-        rows = [cells for _, cells in _listed(path, tabbed)]
-    else:
-        rows = [cells for _, cells in _listed(path, lines)]
-    return _numbered_rows(path, rows)

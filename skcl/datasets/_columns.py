@@ -2,17 +2,15 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from skcl._core import some_of
 from skcl.datasets._imageset import Item
 from skcl.datasets._labels import is_wrapped, one_label
 from skcl.datasets._locating import files_of
 from skcl.datasets._names import SPLITS, means_no_label, splits_among, words_of
-from skcl.datasets._one_hot import ROBOFLOW, flag, one_hot_labels
+from skcl.datasets._one_hot import ROBOFLOW, are_one_hot, flag, one_hot_labels
 from skcl.datasets._rows import LABEL_OPTION, PATH_OPTION, Listing, NoLabels, Options, UnclearLabels
-from skcl.datasets._tables import Table, plain_header
+from skcl.datasets._tables import Column, Table, plain_header, titles_of
 from skcl.datasets._walking import IMAGE_NAME
 
 # For each field, its headers from the most to the least preferred.
@@ -53,21 +51,18 @@ _OWN_HEADERS = (
     {"id", "path", "label", "exists"},
 )
 
-LabelReader = Callable[[int, list[str]], str]
 
-
-def columns_of_images(table: Table) -> list[int]:
+def columns_of_images(table: Table) -> list[Column]:
     """Return the columns in which most of the first cells are names of images."""
-    samples = (table.sample(i) for i in range(table.width))
     return [
-        i
-        for i, cells in enumerate(samples)
-        if 2 * sum(bool(IMAGE_NAME.fullmatch(cell)) for cell in cells) > len(cells)
+        column
+        for column in table.columns
+        if 2 * sum(map(bool, map(IMAGE_NAME.fullmatch, column.sample))) > len(column.sample)
     ]
 
 
-def has_splits(table: Table, column: int) -> bool:
-    cells = {re.sub(r"\W", "", row[column].lower()) for _, row in table.rows} - {""}
+def has_splits(column: Column) -> bool:
+    cells = {re.sub(r"\W", "", cell.lower()) for cell in set(column.cells)} - {""}
     return bool(cells) and cells <= SPLITS.keys()
 
 
@@ -76,192 +71,193 @@ def has_word(title: str, wanted: set[str]) -> bool:
     return any({word, word.removesuffix("s")} & wanted for word in words_of(title))
 
 
-def _path_column(table: Table, options: Options) -> int:
-    if options.path_column is not None:
-        if (column := table.column([plain_header(options.path_column)])) is None:
-            raise NoLabels(f"{table.path} has no header {options.path_column!r}.")
+def path_headers(options: Options) -> Sequence[str]:
+    return [plain_header(options.path_column)] if options.path_column else PATH_HEADERS
+
+
+def label_headers(options: Options) -> Sequence[str]:
+    return [plain_header(options.label_column)] if options.label_column else LABEL_HEADERS
+
+
+def _path_column(table: Table, options: Options) -> Column:
+    column = table.column(*path_headers(options))
+    if column:
         return column
-    if (column := table.column(PATH_HEADERS)) is not None:
-        return column
-    worded = [i for i, title in enumerate(table.titles) if has_word(title, PATH_WORDS)]
+    if options.path_column:
+        raise NoLabels(f"{table.path} has no header {options.path_column!r}.")
+    worded = [column for column in table.columns if has_word(column.title, PATH_WORDS)]
     # With nothing under the last header, they may all have slipped by one.
-    found = [i for i in columns_of_images(table) if i in worded or table.sample(-1)]
-    if len(found) != 1 and (column := table.column(ID_HEADERS)) is not None:
-        return column
-    found = found or worded
-    if len(found) != 1:
-        titles = some_of([table.titles[i] for i in found] or table.titles, 10)
+    of_images = [c for c in columns_of_images(table) if c in worded or table.columns[-1].sample]
+    of_ids = table.column(*ID_HEADERS)
+    if of_ids and len(of_images) != 1:
+        return of_ids
+    candidates = of_images or worded
+    if len(candidates) != 1:
+        titles = titles_of(candidates or table.columns)
         advice = f"Say which of {titles} has the images with {PATH_OPTION}"
         raise NoLabels(f"{table.path} has no header 'path'. {advice}.")
-    return found[0]
+    return candidates[0]
 
 
-def _with_label_words(table: Table, free: list[int]) -> list[int]:
-    named = (
-        i for i in free if has_word(table.titles[i], LABEL_WORDS) or table.names[i] in _CATEGORIES
+def _is_named_for_labels(column: Column) -> bool:
+    is_named = has_word(column.title, LABEL_WORDS) or column.name in _CATEGORIES
+    return is_named and not means_no_label(column.title)
+
+
+def _one_of_several(table: Table, images: Column, named: list[Column], options: Options) -> Column:
+    """Choose among columns of labels that all say the same, or by the folders' names."""
+    combinations = set(zip(*(column.cells for column in named), strict=True))
+    if all(len(set(column.cells)) == len(combinations) for column in named):
+        # Of "category_id" and "category_name", the names are of more use.
+        return min(named, key=has_numbers)
+    if options.found_in:
+        files = files_of(images.cells, table.path, options)
+        folders = [os.path.basename(os.path.dirname(file)) for file in files]
+        for column in named:
+            if column.cells == folders:
+                return column
+    raise ValueError(
+        f"{table.path} has labels in {titles_of(named)}. Name one with {LABEL_OPTION}."
     )
-    return [i for i in named if not means_no_label(table.titles[i])]
 
 
-def _agreeing_with_folders(
-    table: Table, image: int, columns: list[int], options: Options
-) -> list[int]:
-    """Return those `columns` that have, in every row, the name of the image's folder."""
-    files = files_of([cells[image] for _, cells in table.rows], table.path, options)
-    folders = [os.path.basename(os.path.dirname(file)) for file in files]
-    return [i for i in columns if [cells[i] for _, cells in table.rows] == folders]
+def has_numbers(column: Column) -> bool:
+    return all(map(str.isdecimal, column.sample))
 
 
-def _only_candidate(table: Table, image: int, free: list[int], options: Options) -> int | None:
-    """Return the column of labels under an unusual header, if there is no doubt."""
-    guessing, by_id = options.guessing, table.names[image] in ID_HEADERS
-    named = _with_label_words(table, free)
-    if named:
-        # Of "category_id" and "category_name", which say the same, the names are of more use.
-        names = [i for i in named if not all(map(str.isdecimal, table.sample(i)))]
-        pairs = {tuple(cells[i] for i in named) for _, cells in table.rows}
-        if all(len(set(values)) == len(pairs) for values in zip(*pairs, strict=True)):
-            return (names or named)[0]
-        agreeing = _agreeing_with_folders(table, image, named, options) if options.found_in else []
-        if agreeing:
-            return agreeing[0]
-        titles = some_of([table.titles[i] for i in named])
-        raise ValueError(f"{table.path} has labels in {titles}. Name one with {LABEL_OPTION}.")
+def _only_candidate(
+    table: Table, images: Column, free: list[Column], guessing: bool
+) -> Column | None:
+    """Return the column of labels under a header that does not say so, if there is no doubt."""
     subjects = [
-        i
-        for i in free
-        if table.names[i] in _SUBJECTS or (table.names[i] == "y" and "x" not in table.names)
+        c for c in free if c.name in _SUBJECTS or (c.name == "y" and "x" not in table.names)
     ]
     if len(subjects) == 1:
-        return subjects[0] if guessing or table.names[subjects[0]] != "tags" else None
+        return subjects[0] if guessing or subjects[0].name != "tags" else None
     if len(free) == 1 and guessing:
         # As Kaggle's "id,breed". Beside paths, values that never come again may be ids.
-        values = [cells[free[0]] for _, cells in table.rows]
-        return free[0] if by_id or 2 * len(set(values)) <= len(values) else None
+        cells = free[0].cells
+        if images.name in ID_HEADERS or 2 * len(set(cells)) <= len(cells):
+            return free[0]
     return None
 
 
-def _label_reader(
-    table: Table, image: int, used: set[int | None], options: Options
-) -> tuple[LabelReader, str | None]:
-    """Return the way to a row's label, and its header unless each class has a column."""
-    wanted = [plain_header(options.label_column)] if options.label_column else LABEL_HEADERS
-    others = [i for i, title in enumerate(table.titles) if title and i not in used]
-    if table.path.name == ROBOFLOW and (read := one_hot_labels(table, others)) is not None:
-        return read, None  # even if a class is called "label"
-    column = table.column(wanted)
-    if options.label_column is None and column is None:
-        free = [i for i in others if i != table.column(ID_HEADERS)]
-        likely = [i for i in free if _NOT_LABELS.isdisjoint(words_of(table.titles[i]))]
-        one_hot = options.guessing and len(_with_label_words(table, likely)) != 1
-        if one_hot and (read := one_hot_labels(table, free)) is not None:
-            return read, None
-        column = _only_candidate(table, image, likely, options)
-    if column is None:
-        others = [i for i in others if table.names[i] not in ("guess", "guessconfidence")]
-        problem = f"{table.path} has no header {wanted[0]!r}."
-        if not others:
-            raise NoLabels(f"{problem} Add one.")
-        titles = some_of([table.titles[i] for i in others], 10)
-        raise UnclearLabels(f"{problem} Say which of {titles} has the labels with {LABEL_OPTION}.")
-    return column_reader(table, column), table.titles[column]
+def _label_column(table: Table, images: Column, others: list[Column], options: Options) -> Column:
+    """Return the labels, which are in one or in all of the `others`."""
+    if table.path.name == ROBOFLOW and are_one_hot(others):  # even if a class is called "label"
+        return one_hot_labels(table, others)
+    column = table.column(*label_headers(options))
+    if not (column or options.label_column):
+        free = [other for other in others if other is not table.column(*ID_HEADERS)]
+        likely = [other for other in free if _NOT_LABELS.isdisjoint(words_of(other.title))]
+        named = list(filter(_is_named_for_labels, likely))
+        if options.guessing and len(named) != 1 and are_one_hot(free):
+            return one_hot_labels(table, free)
+        if named:
+            column = _one_of_several(table, images, named, options)
+        else:
+            column = _only_candidate(table, images, likely, options.guessing)
+    if column:
+        return Column(column.title, labels_in(table, column))
+    problem = f"{table.path} has no header {options.label_column or 'label'!r}."
+    others = [other for other in others if other.name not in ("guess", "guessconfidence")]
+    if not others:
+        raise NoLabels(f"{problem} Add one.")
+    advice = f"Say which of {titles_of(others)} has the labels with {LABEL_OPTION}"
+    raise UnclearLabels(f"{problem} {advice}.")
 
 
-def _is_written_by_skcl(table: Table) -> bool:
-    return any(headers <= set(table.names) for headers in _OWN_HEADERS)
-
-
-def column_reader(table: Table, column: int) -> LabelReader:
-    """Return the way to the label in a column, where ``[1]`` may be a list or a name.
+def labels_in(table: Table, column: Column) -> list[str]:
+    """Return the label in each cell, where ``[1]`` may be a list or a name.
 
     A tool that writes lists does so in every row, and skcl writes none.
     """
-    written = {cells[column] for _, cells in table.rows} - {"", "-1"}
-    plain = {cell for cell in written if not is_wrapped(cell) and not means_no_label(cell)}
-    is_own = _is_written_by_skcl(table)
-
-    def label_of(number: int, cells: list[str]) -> str:
-        cell = cells[column]
-        label = label_at(table, number, cell)
-        if label in ("", cell) or not cell.startswith("["):
-            return label
-        if label in plain and not is_own:
-            advice = "If they are one class, write it one way; if they are two, rename one"
-            raise table.error(number, f"{cell!r} stands beside {label!r}. {advice}")
-        return cell if plain or is_own else label
-
-    return label_of
-
-
-def label_at(table: Table, number: int, cell: str) -> str:
-    """As `one_label`, with the cell's place in a refusal."""
-    try:
-        return one_label(cell)
-    except ValueError as error:
-        raise table.error(number, error) from error
-
-
-def _split_column(table: Table) -> tuple[int | None, dict[str, str]]:
-    """Return the column, and if it has flags or numbers the split that each stands for."""
-    if (column := table.column(["split"])) is not None:
-        are_numbered = {cells[column] for _, cells in table.rows} == _NUMBERED_SPLITS.keys()
-        return column, _NUMBERED_SPLITS if are_numbered else {}
-    for i, name in enumerate(table.names):
-        cells = Counter(row[i] for _, row in table.rows)
-        if name in LABEL_HEADERS or len(cells) > _MOST_SPLITS:
+    written = set(column.cells) - {"", "-1"}
+    plain = {cell for cell in written if not (is_wrapped(cell) or means_no_label(cell))}
+    is_own = any(map(set(table.names).issuperset, _OWN_HEADERS))
+    label_of = {}
+    for row, cell in enumerate(column.cells):
+        if cell in label_of:
             continue
-        if name in _OTHER_SPLIT_HEADERS and has_splits(table, i):
-            return i, {}
-        if len(splits := set(splits_among(cells).values())) > 1 and "train" in splits:
-            return i, {}
-        found = _FLAG.fullmatch(name)
-        if found and None not in (flags := {c: flag(c) for c in cells}).values():
-            # fastai's is_valid marks a few images; one that marks most says that they are usable.
-            if found[1] == "valid" and 2 * sum(cells[c] for c in cells if flags[c]) > cells.total():
-                continue
-            marked = SPLITS[found[1]]
-            other = "test" if marked == "train" else "train"
-            return i, {cell: marked if yes else other for cell, yes in flags.items()}
-    return None, {}
+        label = one_label(cell, table.place(row))
+        may_be_name = label and cell.startswith("[") and label != cell
+        if may_be_name and label in plain and not is_own:
+            raise ValueError(
+                f"{table.place(row)}: {cell!r} stands beside {label!r}. If they are one class, "
+                "write it one way; if they are two, rename one."
+            )
+        label_of[cell] = cell if may_be_name and (plain or is_own) else label
+    return [label_of[cell] for cell in column.cells]
 
 
-def _group_column(table: Table, options: Options) -> int | None:
-    if options.group_by is None:
+def _flagged_splits(column: Column) -> Column | None:
+    """Read a column such as ``is_test``, which says yes or no."""
+    header = _FLAG.fullmatch(column.name)
+    if not header:
         return None
-    column = table.column([plain_header(options.group_by)])
-    # The folders around a file that was found may be the domains.
-    if column is None and not (options.found_in and options.group_by.lower() == "domain"):
-        raise ValueError(
-            f"{table.path} has no column {options.group_by!r} to group by. Its columns are "
-            f"{some_of(table.titles, 10)}."
-        )
-    return column
+    flags = list(map(flag, column.cells))
+    # fastai's is_valid marks a few images; one that marks most says that they are usable.
+    if None in flags or (header[1] == "valid" and 2 * flags.count(True) > len(flags)):
+        return None
+    marked = SPLITS[header[1]]
+    other = "test" if marked == "train" else "train"
+    return Column(column.title, [marked if yes else other for yes in flags])
+
+
+def _split_column(table: Table) -> Column | None:
+    column = table.column("split")
+    if column and set(column.cells) == _NUMBERED_SPLITS.keys():
+        return Column(column.title, [_NUMBERED_SPLITS[cell] for cell in column.cells])
+    if column:
+        return column
+    for column in table.columns:
+        cells = set(column.cells)
+        if column.name in LABEL_HEADERS or len(cells) > _MOST_SPLITS:
+            continue
+        is_named = column.name in _OTHER_SPLIT_HEADERS and has_splits(column)
+        if is_named or set(splits_among(cells).values()) > {"train"}:
+            return column
+        flagged = _flagged_splits(column)
+        if flagged:
+            return flagged
+    return None
 
 
 def read_table(table: Table, options: Options, form: str) -> Listing:
     """Read a table that has a header. `form` says in words what kind of file it is from."""
-    if not table.rows:
+    if not table.numbers:
         raise NoLabels(f"There are no images in {table.path}.")
-    image = _path_column(table, options)
-    said = [f"images in {table.titles[image]!r}"]
-    domain, (split, flags) = table.column(["domain"]), _split_column(table)
-    splits = ["" if split is None else flags.get(c[split], c[split]) for _, c in table.rows]
-    if not options.labelled:
-        found = zip(table.rows, splits, strict=True)
-        rows = [(table.place(number), Item(cells[image], split=s)) for (number, cells), s in found]
-        return Listing(rows, f"{form} with {said[0]}")
-    wanted = table.column([plain_header(options.group_by or "")]) if options.group_by else None
-    label_of, title = _label_reader(table, image, {image, domain, split, wanted}, options)
-    fields = {"domains": domain, "splits": split, "groups": _group_column(table, options)}
-    said.append("a column for each class" if title is None else f"labels in {title!r}")
-    said += [f"{field} in {table.titles[i]!r}" for field, i in fields.items() if i is not None]
-    rows = []
-    for (number, cells), its_split in zip(table.rows, splits, strict=True):
-        label = label_of(number, cells)
-        if label and domain is not None and not cells[domain]:
-            raise table.error(number, "the domain is empty")
-        its_domain, _, group = ("" if i is None else cells[i] for i in fields.values())
-        rows.append((table.place(number), Item(cells[image], label, its_domain, its_split, group)))
-    kind, tags = f"{form} with {', '.join(said)}", plain_header(title or "") == "tags"
-    guessed = options.label_column is None and table.names[:3] == _PREDICTIONS
-    return Listing(rows, kind, has_tags=tags, guessed=guessed)
+    images, splits = _path_column(table, options), _split_column(table)
+    labels = domains = groups = None
+    if options.labelled:
+        domains = table.column("domain")
+        groups = table.column(options.group_by) if options.group_by else None
+        taken = {column.name for column in (images, domains, splits, groups) if column}
+        others = [column for column in table.columns if column.name not in {"", *taken}]
+        labels = _label_column(table, images, others, options)
+        # The folders around a file that was found may be the domains.
+        if (
+            options.group_by
+            and not groups
+            and not (options.found_in and options.group_by.lower() == "domain")
+        ):
+            raise ValueError(
+                f"{table.path} has no column {options.group_by!r} to group by. Its columns are "
+                f"{titles_of(table.columns)}."
+            )
+    fields = {
+        "images": images,
+        "labels": labels,
+        "domains": domains,
+        "splits": splits,
+        "groups": groups,
+    }
+    items = list(map(Item, *map(table.cells, fields.values())))
+    if domains:
+        for row, item in enumerate(items):
+            if item.label and not item.domain:
+                raise ValueError(f"{table.place(row)}: the domain is empty.")
+    said = ", ".join(f"{field} in {column.title!r}" for field, column in fields.items() if column)
+    has_tags = labels is not None and labels.name == "tags"
+    guessed = options.labelled and not options.label_column and table.names[:3] == _PREDICTIONS
+    return Listing(items, f"{form} with {said}", table.place, has_tags=has_tags, guessed=guessed)

@@ -1,15 +1,22 @@
 """Tables of corrected labels, such as the audit's output once edited, and lists of images."""
 
-from collections.abc import Collection, Container
-from functools import partial
+from collections.abc import Collection, Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from skcl._core import some_of
-from skcl.datasets._columns import LABEL_HEADERS, PATH_HEADERS, label_at
+from skcl.datasets._columns import LABEL_HEADERS, PATH_HEADERS
 from skcl.datasets._imageset import listed_path, plain_name
+from skcl.datasets._labels import one_label
 from skcl.datasets._rows import LABEL_OPTION
-from skcl.datasets._tables import Table, find_header, plain_header
+from skcl.datasets._tables import (
+    Column,
+    Table,
+    naming,
+    table_under_header,
+    table_without_header,
+    titles_of,
+)
 from skcl.datasets._text import TABLES, read_lines
 
 _PATH = ("path", "filepath", "file", "filename", "image", *PATH_HEADERS)
@@ -17,6 +24,7 @@ _NEW_LABEL = (
     *("newlabel", "newclass", "corrected", "correctedlabel", "correction", "correctlabel"),
     *("rightlabel", "truelabel", "fixedlabel"),
 )
+_TICKS = {"", "yes", "no", "y", "n", "x", "true", "false", "0", "1"}
 # The other columns of skcl's own tables, and those that are clearly no labels.
 _REMARKS = {
     *("finding", "margin", "other", "date", "exists", "batch", "suggested", "domain", "split"),
@@ -44,53 +52,40 @@ def _lines(path: Path, encoding: str | None) -> list[str]:
 
 
 def _table_of_images(path: Path, lines: list[str], least: int) -> Table | None:
-    def is_header(cells: list[str], below: list[str], wanted: set[str]) -> bool:
-        names = set(map(plain_header, cells))
-        return len(cells) >= least and bool(names & {"id", *_PATH} and names & wanted)
-
     # A title may have one of these words, but hardly two.
-    labels = {*_NEW_LABEL, *LABEL_HEADERS, "suggested"}
-    found = find_header(lines, partial(is_header, wanted=labels))
-    found = found or find_header(lines, partial(is_header, wanted={"id", *_PATH}))
-    return found and Table.under(path, lines, *found)
+    images, labels = ["id", *_PATH], [*_NEW_LABEL, *LABEL_HEADERS, "suggested"]
+    return table_under_header(path, lines, naming(images, labels), naming(images), least=least)
 
 
-def _only_ticks_off(table: Table) -> bool:
-    """Say whether the column "corrected" says yes or no, beside labels that do not."""
-    columns = table.column(["corrected"]), table.column(["label"])
-    said, labels = ({c.lower() for c in ([] if i is None else table.sample(i))} for i in columns)
-    ticks = {"yes", "no", "y", "n", "x", "true", "false", "0", "1"}
-    return said <= ticks and any(v not in ticks and not v.isdecimal() for v in labels)
+def _are_ticks(cells: Sequence[str]) -> bool:
+    return all(cell.lower() in _TICKS or cell.isdecimal() for cell in cells)
 
 
-def _new_labels(table: Table, label_column: str | None) -> int:
-    if label_column is not None:
-        wanted = [plain_header(label_column)]
-    else:
-        filled = [name for i, name in enumerate(table.names) if table.sample(i)]
-        if "corrected" in filled and _only_ticks_off(table):
-            filled.remove("corrected")
-        typed = [name for name in filled if name in (*_NEW_LABEL, "suggested")]
-        # Where both stand, the first of these has always counted.
-        if len(typed) > 1 and "newlabel" not in typed:
-            advice = f"Say which has the right ones with {LABEL_OPTION}"
-            raise ValueError(f"{table.path} has new labels in {some_of(typed)}. {advice}.")
-        empty = [n for i, n in enumerate(table.names) if n in _NEW_LABEL and not table.sample(i)]
-        wanted = ["newlabel", *typed, "suggested", *empty, *LABEL_HEADERS]
-    if (column := table.column(wanted)) is None:
-        raise ValueError(
-            f"{table.path} has no header {label_column or 'suggested'!r}. Say which of "
-            f"{some_of(table.titles, 10)} has the right labels with {LABEL_OPTION}."
-        )
-    return column
+def _new_labels(table: Table) -> Column | None:
+    filled = [column.name for column in table.columns if column.sample]
+    typed = [name for name in filled if name in (*_NEW_LABEL, "suggested")]
+    # The column "corrected" may say yes or no, beside labels that do not.
+    corrected = set(map(str.lower, table.cells(table.column("corrected"))))
+    if (
+        "corrected" in typed
+        and corrected <= _TICKS
+        and not _are_ticks(table.cells(table.column("label")))
+    ):
+        typed.remove("corrected")
+    # Where both stand, the first of these has always counted.
+    if len(typed) > 1 and "newlabel" not in typed:
+        advice = f"Say which has the right ones with {LABEL_OPTION}"
+        raise ValueError(f"{table.path} has new labels in {some_of(typed)}. {advice}.")
+    empty = [name for name in _NEW_LABEL if name not in filled]
+    return table.column("newlabel", *typed, "suggested", *empty, *LABEL_HEADERS)
 
 
-def _label_in(table: Table, line: int, cell: str, classes: Container[str]) -> str:
+def _label_in(cell: str, place: str, classes: Container[str]) -> str:
     """Take a cell such as ``[1]`` as it is written, unless it only wraps one of the `classes`."""
-    if plain_name(cell) in classes:
+    if cell in classes:
         return cell
-    inner = label_at(table, line, cell)
-    return inner if not inner or plain_name(inner) in classes else cell
+    inner = plain_name(one_label(cell, place))
+    return inner if not inner or inner in classes else cell
 
 
 def read_corrections(
@@ -103,24 +98,33 @@ def read_corrections(
 
     `classes` are those that the model has.
     """
-    if (table := _table_of_images(path, _lines(path, encoding), 2)) is None:
+    table = _table_of_images(path, _lines(path, encoding), 2)
+    if table is None:
         raise ValueError(f"{path} has no header row. It needs id or path, and suggested or label.")
-    new, old = _new_labels(table, label_column), table.column(["label"])
-    columns = [table.column(["id"]), table.column(_PATH), new, None if old == new else old]
-    corrections, known = [], {plain_name(str(label)) for label in classes}
-    for line, cells in table.rows:
-        row_id, file, label, shown = ("" if i is None else cells[i] for i in columns)
-        label = label if label == shown else _label_in(table, line, label, known)
+    new = table.column(label_column) if label_column else _new_labels(table)
+    if new is None:
+        raise ValueError(
+            f"{path} has no header {label_column or 'suggested'!r}. Say which of "
+            f"{titles_of(table.columns)} has the right labels with {LABEL_OPTION}."
+        )
+    old = None if new.name == "label" else table.column("label")
+    used = table.column("id"), table.column(*_PATH), new, old
+    corrections, known = [], set(map(plain_name, map(str, classes)))
+    for row, (row_id, file, label, shown) in enumerate(zip(*map(table.cells, used), strict=True)):
+        label, shown, place = plain_name(label), plain_name(shown), table.place(row)
+        if label != shown:
+            label = _label_in(label, place, known)
+            if "\n" in label or "\r" in label:
+                raise ValueError(f"{place}: the label runs over several lines.")
         if label and not (row_id or file):
-            raise table.error(line, "there is a label, and no id or path")
-        if label != shown and ("\n" in label or "\r" in label):
-            raise table.error(line, "the label runs over several lines")
+            raise ValueError(f"{place}: there is a label, and no id or path.")
         if (row_id or file) and (label or shown):
             image = row_id or listed_path(path.parent, file)
-            corrections.append(Correction(image, plain_name(label), plain_name(shown), line))
-    others = (i for i, name in enumerate(table.names) if name not in _REMARKS)
-    unused = [table.titles[i] for i in others if i not in columns and table.sample(i)]
-    return Corrections(corrections, table.titles[new], unused if label_column is None else [])
+            corrections.append(Correction(image, label, shown, table.numbers[row]))
+    unused = [
+        c.title for c in table.columns if c.sample and c not in used and c.name not in _REMARKS
+    ]
+    return Corrections(corrections, new.title, [] if label_column else unused)
 
 
 def read_image_list(path: Path, encoding: str | None = None) -> dict[str, str]:
@@ -129,11 +133,13 @@ def read_image_list(path: Path, encoding: str | None = None) -> dict[str, str]:
     Each comes with the path that it is if it starts from the list's own folder.
     """
     lines = _lines(path, encoding)
-    if (table := _table_of_images(path, lines, 1)) is not None:
-        columns = [i for i in (table.column(["id"]), table.column(_PATH)) if i is not None]
-        written = [next((row[i] for i in columns if row[i]), "") for _, row in table.rows]
+    table = _table_of_images(path, lines, 1)
+    if table:
+        ids, paths = table.cells(table.column("id")), table.cells(table.column(*_PATH))
+        written = [row_id or file for row_id, file in zip(ids, paths, strict=True)]
     elif path.suffix.lower() in TABLES:
-        written = [cells[0] for _, cells in Table.without_header(path, lines).rows]
+        columns = table_without_header(path, lines).columns
+        written = [cell for first in columns[:1] for cell in first.cells]
     else:  # a comma may be part of a name, and Windows copies a path in quotes
         written = [line.strip().strip('"') for line in lines]
     if not any(written):

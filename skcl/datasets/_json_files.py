@@ -2,88 +2,72 @@
 
 import io
 import json
+import re
 from itertools import chain
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from skcl._core import Record
 from skcl.datasets._columns import read_table
 from skcl.datasets._names import SPLITS
 from skcl.datasets._rows import Listing, Options
-from skcl.datasets._tables import Table
+from skcl.datasets._tables import table_of_objects
 from skcl.datasets._text import read_text
 from skcl.datasets._walking import IMAGE_NAME
 
-
-class _KeyTwice(Exception):
-    """An object has two values for one key, of which a parser would keep the last."""
+_ONE_AFTER_ANOTHER = re.compile(r"}[ \t]*[\r\n]\s*{")  # which one JSON value never has
 
 
 def _object(pairs: list[tuple[str, object]]) -> Record:
+    """Refuse two values for one key, of which the parser would keep the last."""
     content = dict(pairs)
     if len(content) < len(pairs):
         for key, value in pairs:
             if value != content[key]:
-                raise _KeyTwice(f"{key!r} stands twice, with different values. Keep one")
+                raise ValueError(f"{key!r} stands twice, with different values")
     return content
 
 
-class _Lines(list[tuple[int, Record]]):
-    """The objects of a file that has one on each line, with the lines' numbers."""
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
-def _objects_by_line(path: Path, text: str) -> _Lines:
-    objects = _Lines()
-    for number, line in enumerate(io.StringIO(text, newline=""), 1):
-        if not line.strip():
-            continue
-        try:
-            objects.append((number, dict(json.loads(line, object_pairs_hook=_object).items())))
-        except _KeyTwice as error:
-            raise ValueError(f"{path}, line {number}: {error}.") from error
-        except (ValueError, AttributeError, RecursionError) as error:
-            raise ValueError(f"{path}, line {number}: expected one JSON object.") from error
-    return objects
+def _parsed(text: str, place: object) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{place} is not valid JSON: {error}.") from error
 
 
 def parse_json(path: Path, encoding: str | None) -> Any:
-    """Return the content, which for a lone list such as ``{"samples": [...]}`` is that list."""
+    """Return the content, which for a lone list such as ``{"samples": [...]}`` is that list.
+
+    A file with an object on each line gives a list, in which a blank line is an empty object.
+    """
     text = read_text(path, encoding)
-    if path.suffix.lower() != ".json":
-        return _objects_by_line(path, text)
-    try:
-        content = json.loads(text, object_pairs_hook=_object)
-    except _KeyTwice as error:
-        raise ValueError(f"In {path}, {error}.") from error
-    except (ValueError, RecursionError) as error:
-        if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
-            return _objects_by_line(path, text)
-        raise ValueError(f"{path} is not valid JSON: {error}.") from error
-    values = list(content.values()) if isinstance(content, dict) else []
-    return (
-        values[0]
-        if len(values) == 1 and are_objects(values[0]) and not is_by_split(content)
-        else content
-    )
+    if path.suffix.lower() != ".json" or _ONE_AFTER_ANOTHER.search(text):
+        lines = enumerate(io.StringIO(text, newline=""), 1)
+        return [_parsed(line.strip() or "{}", f"{path}, line {number}") for number, line in lines]
+    content = _parsed(text, path)
+    if isinstance(content, dict) and len(content) == 1 and not is_by_split(content):
+        return next(filter(are_objects, content.values()), content)
+    return content
 
 
 def are_objects(content: object) -> bool:
-    if isinstance(content, _Lines):
-        return True
     return isinstance(content, list) and bool(content) and all(isinstance(v, dict) for v in content)
 
 
 def read_objects(path: Path, objects: list[Any], options: Options) -> Listing:
     """Read objects that have the keys of a manifest's columns."""
-    if isinstance(objects, _Lines):
-        return read_table(Table.of_objects(path, objects, "line"), options, "JSON lines")
-    return read_table(Table.of_objects(path, list(enumerate(objects, 1)), "entry"), options, "JSON")
+    unit = "entry" if path.suffix.lower() == ".json" else "line"
+    return read_table(table_of_objects(path, enumerate(objects, 1), unit), options, "JSON")
 
 
-def are_tasks(content: object) -> bool:
+def are_tasks(content: Any) -> bool:
     """As Label Studio exports them."""
-    is_list = type(content) is list and are_objects(content)
-    return is_list and all(isinstance(task.get("data"), dict) for task in cast(list, content))
+    return are_objects(content) and all(
+        isinstance(task.get("data"), dict) and "label" not in task for task in content
+    )
 
 
 def is_coco(content: object) -> bool:

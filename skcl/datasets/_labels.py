@@ -41,17 +41,17 @@ def _parsed(cell: str) -> object:
     return cell
 
 
-def one_label(cell: str) -> str:
-    """Return the label in a cell, which tools may wrap in lists and objects."""
+def one_label(cell: str, place: str) -> str:
+    """Return the label in the cell at `place`, which tools may wrap in lists and objects."""
     value = _parsed(cell)
     while isinstance(value, dict | list | tuple):
         if isinstance(value, dict):
             keys = [key for key in ("choices", "classifications", "label") if key in value]
             if not keys:
-                raise ValueError("the label is not text or a number")
+                raise ValueError(f"{place}: the label is not text or a number.")
             value = value[keys[0]]
         elif len(value) > 1:
-            raise ValueError(SEVERAL)
+            raise ValueError(f"{place}: {SEVERAL}.")
         else:
             value = value[0] if value else None
     return "" if value is None else str(value).strip()
@@ -164,10 +164,10 @@ def labelled_only(
 
 def warn_of_disagreement(images: ImageSet, source: object) -> None:
     """Point out the images that have several rows with different labels."""
-    labels = defaultdict[str, set[str]](set)
-    for path, label in zip(images.paths.tolist(), images.labels.tolist(), strict=True):
-        labels[os.path.normpath(path)].add(label)
-    disputed = [path for path in labels if len(labels[path]) > 1]
+    paths = map(os.path.normpath, images.paths.tolist())
+    pairs = set(zip(paths, images.labels.tolist(), strict=True))
+    n_labels = Counter(path for path, _ in pairs)
+    disputed = sorted(path for path, count in n_labels.items() if count > 1)
     if disputed:
         warnings.warn(
             f"The labels in {source} disagree on {len(disputed)} of its images: "

@@ -4,52 +4,44 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
 from skcl._core import some_of
-from skcl.datasets._imageset import listed_path, plain_name
+from skcl.datasets._imageset import existing_path, listed_path, plain_name
 from skcl.datasets._names import is_for_masks, split_in
 from skcl.datasets._rows import Options
-from skcl.datasets._walking import named_images
+from skcl.datasets._walking import Contents, named_images
 
 _ADDRESS = re.compile(r".*/data/(?:upload/\d+/|local-files/\?d=)(.+)|\w\w+://[^/]*/([^?#]+).*")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # that Label Studio gives its own copies
 _OPTION = "Name the images' folder with --image-root (root= in Python), or write whole paths."
 
 
-def _spellings(written: str) -> list[str]:
+def _spellings(cell: str) -> list[str]:
     """Return what a cell may stand for: itself, or for an address each tail of its path.
 
     An address is a URL, or one of Label Studio's own. Nothing is downloaded.
     """
-    if (found := _ADDRESS.fullmatch(written)) is None:
-        return [written]
-    parts = unquote(found[1] or found[2]).split("/")
+    address = _ADDRESS.fullmatch(cell)
+    if address is None:
+        # Places365 writes a path from its own top.
+        return [cell, cell.lstrip("/")] if cell.startswith("/") else [cell]
+    parts = unquote(address[1] or address[2]).split("/")
     return ["/".join(parts[i:]) for i in range(len(parts))] + [_UPLOAD_PREFIX.sub("", parts[-1])]
 
 
-def _folders_by_name(root: Path) -> dict[str, dict[Path, list[str]]]:
-    """Return, for each image's name with its suffix and without, the files in each folder."""
-    found: dict[str, dict[Path, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for folders, images in groupby(named_images(root), lambda parts: parts[:-1]):
-        folder = root.joinpath(*folders)
-        has_masks = is_for_masks(folder.name)  # which are named after their images
-        for *_, file in images:
-            name = plain_name(file)
-            for key in [name] if has_masks else [name, os.path.splitext(name)[0]]:
-                found[key][folder].append(file)
-    return found
-
-
-def _with_suffix(path: str) -> str | None:
-    endings = (".jpg", ".jpeg", ".png", ".JPG", ".JPEG", ".PNG", ".tif", ".tiff", ".bmp", ".webp")
-    return next(filter(os.path.isfile, (path + ending for ending in endings)), None)
-
-
-def _ends_in(folder: Path, names: list[str]) -> bool:
-    return [plain_name(part) for part in folder.parts[-len(names) :]] == names
+def _images_by_name(root: Path) -> defaultdict[str, list[str]]:
+    """Return the images below `root`, by their names with the suffix and without."""
+    contents, images = Contents(root, list(named_images(root)), []), defaultdict(list)
+    has_masks = cache(is_for_masks)
+    for path, parts in zip(contents.paths, contents.images, strict=True):
+        name = plain_name(parts[-1])
+        images[name].append(path)
+        if not has_masks((root.name, *parts)[-2]):  # which are named after their images
+            images[name.rpartition(".")[0]].append(path)
+    return images
 
 
 def _is_named_by(folder: Path, source: Path) -> bool:
@@ -57,57 +49,55 @@ def _is_named_by(folder: Path, source: Path) -> bool:
     return bool(same_split) or folder.name.lower() in source.stem.lower()
 
 
-def _search(names: dict[str, str], root: Path, source: Path) -> dict[str, str]:
+def _search(endings: dict[str, str], root: Path, source: Path) -> dict[str, str]:
     """Return the file below `root` for each cell, given how the path of that file ends."""
-    index, places = _folders_by_name(root), {}
-    for cell, ending in names.items():
-        *above, name = re.split(r"[/\\]", ending.removeprefix("./"))
-        folders = index.get(name, {})
-        places[cell] = {f: v for f, v in folders.items() if not above or _ends_in(f, above)}
-    if any(len(folders) > 1 for folders in places.values()):
+    images, matches = _images_by_name(root), {}
+    for cell, ending in endings.items():
+        *above, name = plain_name(ending).replace("\\", "/").removeprefix("./").split("/")
+        matches[cell] = images[name]
+        if above:
+            matches[cell] = [path for path in images[name] if _lies_in(path, above)]
+    if max(map(len, matches.values())) > 1:
         # A competition numbers its training and its test images alike, in folders side by side.
-        everywhere = {folder for folders in places.values() for folder in folders}
-        named = [folder for folder in everywhere if _is_named_by(folder, source)]
-        named = [root] if root in everywhere else named
-        if len(named) == 1:
-            places = {
-                cell: {named[0]: folders.get(named[0], [])} for cell, folders in places.items()
-            }
-    found = {}
-    for cell, folders in places.items():
-        files = sorted(str(folder / file) for folder, some in folders.items() for file in some)
-        if len(files) > 1:
-            raise ValueError(f"In {source}, {cell!r} could be any of {some_of(files)}. {_OPTION}")
-        if files:
-            found[cell] = files[0]
-    return found
+        folders = {Path(path).parent for paths in matches.values() for path in paths}
+        named = [root] if root in folders else [f for f in folders if _is_named_by(f, source)]
+        for cell, paths in matches.items():
+            if len(named) == 1:
+                matches[cell] = [path for path in paths if Path(path).parent in named]
+            if len(matches[cell]) > 1:
+                raise ValueError(
+                    f"In {source}, {cell!r} could be any of {some_of(paths)}. {_OPTION}"
+                )
+    return {cell: paths[0] for cell, paths in matches.items() if paths}
+
+
+def _lies_in(path: str, folders: list[str]) -> bool:
+    return plain_name(path).split(os.sep)[-len(folders) - 1 : -1] == folders
 
 
 def _locate(written: Sequence[str], root: Path, source: Path) -> list[str]:
     """Return the file for each cell. One that is not at `root` is searched for below it."""
     paths, lost = {}, {}
     for cell in written:
-        paths[cell] = os.path.join(root, cell)
-        if "\\" not in cell and os.path.isfile(paths[cell]):
-            continue
-        names = _spellings(cell)
-        tried = [listed_path(root, name) for name in names]
-        if cell.startswith("/"):  # as Places365 writes a path from its own top
-            tried.append(os.path.join(root, cell.lstrip("/")))
-        found = next(filter(os.path.isfile, tried), None)
-        if found is None and re.search(r"[/\\]", names[-1]):
-            found = _with_suffix(tried[0])
-        if found is None and not os.path.isabs(names[-1]):
-            lost[cell] = plain_name(names[-1])
-        paths[cell] = found or tried[0]
-    paths |= _search(lost, root, source) if lost and root.is_dir() else {}
-    addresses: dict[str, str] = {}
+        spellings = _spellings(cell)
+        for spelling in spellings:
+            path = existing_path(root, spelling)
+            if path:
+                paths[cell] = path
+                break
+        else:
+            if not os.path.isabs(spellings[0]):
+                lost[cell] = spelling
+    if lost and root.is_dir():
+        paths |= _search(lost, root, source)
+    address_of: dict[str, str] = {}
     for cell in filter(_ADDRESS.fullmatch, paths):
-        if (other := addresses.setdefault(paths[cell], cell)) != cell:
+        other = address_of.setdefault(paths[cell], cell)
+        if other != cell:
             raise ValueError(
                 f"In {source}, {other} and {cell} both lead to {paths[cell]}. {_OPTION}"
             )
-    return [paths[cell] for cell in written]
+    return [paths.get(cell) or listed_path(root, cell) for cell in written]
 
 
 def _without_prefix(written: Sequence[str], root: Path) -> list[str] | None:
@@ -118,7 +108,7 @@ def _without_prefix(written: Sequence[str], root: Path) -> list[str] | None:
     paths = [cell.replace("\\", "/") for cell in written]
     for slash in list(re.finditer("/", paths[0]))[:-1]:
         start = paths[0][: slash.end()]
-        if os.path.isfile(listed_path(root, paths[0].removeprefix(start))):
+        if existing_path(root, paths[0].removeprefix(start)):
             return [listed_path(root, path.removeprefix(start)) for path in paths]
     return None
 
@@ -127,7 +117,7 @@ def files_of(
     written: Sequence[str], path: Path, options: Options, usual_folders: Sequence[Path] = ()
 ) -> list[str]:
     """Return the images that the label file `path` names, below the nearest folder that has any."""
-    usual = [folder for folder in usual_folders if os.path.isfile(listed_path(folder, written[0]))]
+    usual = [folder for folder in usual_folders if existing_path(folder, written[0])]
     nearest: list[str] = []
     for root in [options.root] if options.root else usual[:1] or options.folders_near(path):
         files = _locate(written, root, path)

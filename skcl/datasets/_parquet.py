@@ -10,10 +10,10 @@ from typing import Any
 
 from skcl._core import Record, some_of
 from skcl._images import Picture
-from skcl.datasets._columns import PATH_HEADERS, read_table
+from skcl.datasets._columns import path_headers, read_table
 from skcl.datasets._names import split_in
 from skcl.datasets._rows import PATH_OPTION, Listing, Options
-from skcl.datasets._tables import Table, plain_header
+from skcl.datasets._tables import plain_header, table_of_objects
 from skcl.datasets._unpacked import folder_for, note_contents, write_copy
 
 _IMAGES_AT_ONCE = 64
@@ -37,8 +37,7 @@ def _is_vector(kind: Any) -> bool:
 
 def _image_column(path: Path, inside: list[str], options: Options) -> str | None:
     """Return the one of the columns with files `inside` that has the images, if any."""
-    wanted = [plain_header(options.path_column)] if options.path_column else PATH_HEADERS
-    named = [name for name in inside if plain_header(name) in wanted]
+    named = [name for name in inside if plain_header(name) in path_headers(options)]
     if not named and len(inside) > 1 and options.path_column is None:
         raise ValueError(f"{path} has images in {some_of(inside)}. Name one with {PATH_OPTION}.")
     return next(iter(named if named or options.path_column else inside), None)
@@ -71,12 +70,12 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
     """Return the names that Hugging Face's datasets keeps for each column of class numbers."""
     noted = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features: Record = noted.get("info", {}).get("features", {})
-    found = {}
+    names_of = {}
     for column, feature in features.items():
         feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
         if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
-            found[column] = feature["names"]
-    return found
+            names_of[column] = feature["names"]
+    return names_of
 
 
 def _named(value: Any, names: list[str]) -> Any:
@@ -113,10 +112,11 @@ def read_parquet(path: Path, _: None, options: Options) -> Listing:
             columns[column] = [_named(value, names) for value in columns[column]]
     objects = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     shard = re.match(r"(.+)-\d{5}-of-\d{5}", path.name)  # the hub's name for a part of a split
-    table = Table.of_objects(path, list(enumerate(objects, 1)), "row")
+    table = table_of_objects(path, enumerate(objects, 1), "row")
     listing = read_table(
         table, replace(options, path_column=image or options.path_column), "Parquet"
     )
     split = split_in(shard[1]) if shard else ""
-    rows = [(place, item._replace(split=item.split or split)) for place, item in listing.rows]
-    return replace(listing, rows=rows)
+    return replace(
+        listing, items=[item._replace(split=item.split or split) for item in listing.items]
+    )

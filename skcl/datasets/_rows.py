@@ -1,6 +1,6 @@
 """What a reader of label files is given, and what it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +9,6 @@ from skcl.datasets._imageset import Item
 LABEL_OPTION = "--label-column (label_column= in Python)"
 PATH_OPTION = "--path-column (path_column= in Python)"
 _BESIDE_IMAGES = ("annotations", "labels", "meta", "metadata", "splits")  # folders of label files
-
-Row = tuple[str, Item]  # with its place in the file, such as "line 3"
 
 
 @dataclass(frozen=True)
@@ -47,8 +45,9 @@ class UnclearLabels(NoLabels):
 class Listing:
     """The rows of a label file, with each image as the file names it."""
 
-    rows: Sequence[Row]
+    items: Sequence[Item]
     kind: str  # what the file was taken to be, in words
+    place: Callable[[int], str] | None = None  # of an item in the file, by its index
     folders: Sequence[Path] = ()  # where the format puts its images, if not beside the file
     may_join_labels: bool = True  # whether a cell such as "oak;elm" may be several labels
     has_tags: bool = False  # the file calls its labels so, as those do that give an image several

@@ -43,11 +43,11 @@ def read_coop_split(path: Path, content: Any, options: Options) -> Listing:
     if options.root is None and not any(existing_path(folder, first) for folder in folders):
         raise FileNotFoundError(f"{first} is not beside {path}. Pass its folder as root.")
     n_classes_named = Counter(name for _, name in {entry[1:3] for entry in entries})
-    domain, rows = path.absolute().parent.name, []
+    domain, items = path.absolute().parent.name, []
     for file, number, name, split in entries:
         label = name if n_classes_named[name] == 1 else f"{name} ({number})"
-        rows.append((f"image {file!r}", Item(file, label, domain, split)))
-    return Listing(rows, "a CoOp split", folders, may_join_labels=False)
+        items.append(Item(file, label, domain, split))
+    return Listing(items, "a CoOp split", folders=folders, may_join_labels=False)
 
 
 def load_coop_split(
@@ -95,7 +95,7 @@ def read_list_file(path: Path, lines: list[str], options: Options) -> Listing:
     domain, _, ending = path.stem.rpartition("_")
     split = SPLITS.get(ending.lower(), "")
     domain = domain if split else path.stem
-    rows, number_of_label, has_second_number = [], dict[str, int](), set()
+    items, number_of_label, has_second_number = [], dict[str, int](), set()
     for count, line in enumerate(lines, 1):
         cells = _path_and_number(line)
         if not cells:
@@ -113,10 +113,10 @@ def read_list_file(path: Path, lines: list[str], options: Options) -> Listing:
                 f"In {path}, the folder {domain}/{label} has several class numbers. If folders are "
                 "not classes, rename the file, so that its name is not that of the top folder."
             )
-        rows.append((f"line {count}", Item(file, label, domain, split)))
+        items.append(Item(file, label, domain, split))
     # The lists lie beside the images, or in a folder such as splits/.
     folders = path.parent, path.absolute().parent.parent
-    return Listing(rows, LIST_FILES, folders, may_join_labels=False)
+    return Listing(items, LIST_FILES, folders=folders, may_join_labels=False)
 
 
 def load_list_file(
@@ -142,7 +142,7 @@ def load_list_file(
     options, parts = Options(root=None if root is None else Path(root)), []
     for path in map(Path, paths):
         listing = read_list_file(path, read_lines(path, encoding), options)
-        if listing.rows:
+        if listing.items:
             parts.append(collected(listing, path, options))
     if not parts:
         raise ValueError(f"There are no images in {', '.join(map(str, paths))}.")

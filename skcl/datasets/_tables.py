@@ -3,15 +3,16 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product, zip_longest
 from pathlib import Path
 
-from skcl._core import Record
+from skcl._core import Record, some_of
+from skcl.datasets._walking import IMAGE_NAME
 
-Row = tuple[int, list[str]]
+HeaderTest = Callable[[list[str], list[str]], bool]  # of the cells of a line, and of the next
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 30
@@ -36,55 +37,31 @@ def plain_header(title: str) -> str:
     return re.sub(r"[\s_-]|\((str|int)\)$", "", title.lower())
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-    while cells and not cells[-1].strip():  # spreadsheets pad every row to the widest
+def _cells(written: list[str]) -> list[str]:
+    cells = list(map(_cell, written))
+    while cells and not cells[-1]:  # spreadsheets pad every row to the widest
         cells.pop()
-    return [_cell(cell) for cell in cells]
+    return cells
 
 
-def _filled(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(lines, 1) if line.strip(" \t\r\n,;"))
+def _split(line: str, delimiter: str) -> list[str]:
+    return _cells(
+        next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+    )
 
 
-def find_header(
-    lines: Sequence[str],
-    is_header: Callable[[list[str], list[str]], bool],
-    until: Callable[[list[str]], bool] = lambda cells: False,
-) -> tuple[int, str] | None:
-    """Return the number and the delimiter of the header's line, which may follow a title.
-
-    `is_header` is given the cells of a line and of the next. `until` knows a row that is none.
-    """
-    first = list(islice(_filled(lines), _TITLE_ROWS + 1))
-    for (number, line), (_, below) in islice(pairwise([*first, (0, "")]), _TITLE_ROWS):
-        # The delimiter that gives most cells comes first, as any leaves a line in one piece.
-        ways = sorted(((_split(line, d), d) for d in _DELIMITERS), key=lambda way: -len(way[0]))
-        if any(until(cells) for cells, _ in ways):
-            break
-        for cells, delimiter in ways:
-            if is_header(cells, _split(below, delimiter)):
-                return number, delimiter
-    return None
+def _first_filled(lines: Sequence[str]) -> dict[int, str]:
+    filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip(" \t\r\n,;"))
+    return dict(islice(filled, _TITLE_ROWS))
 
 
-def _rows(path: Path, lines: Sequence[str], start: int, delimiter: str, width: int) -> list[Row]:
-    """Return the rows after line `start` that have any cells. A `width` of 0 sets no limit."""
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows = []
-    try:
-        for written in reader:
-            cells = [_cell(cell) for cell in written]
-            if width and any(cells[width:]):
-                raise csv.Error(f"more cells than headers; quote text that contains {delimiter!r}")
-            if any(cells):
-                rows.append((start + reader.line_num, cells))
-    except csv.Error as error:
-        raise ValueError(f"{path}, line {start + reader.line_num}: {error}.") from error
-    width = width or max((i for _, row in rows for i, c in enumerate(row, 1) if c), default=0)
-    if width * len(rows) > _MOST_PADDING + 10 * sum(len(cells) for _, cells in rows):
-        raise ValueError(f"{path} has a row of {width:,} cells, and most of its rows have few.")
-    return [(number, cells[:width] + [""] * (width - len(cells))) for number, cells in rows]
+def has_image(cells: list[str]) -> bool:
+    return any(map(IMAGE_NAME.fullmatch, cells))
+
+
+def naming(*fields: Iterable[str]) -> HeaderTest:
+    """Return the test of a header that has one of the names of each of these `fields`."""
+    return lambda cells, below: all(set(map(plain_header, cells)) & set(names) for names in fields)
 
 
 def _as_cell(value: object) -> str:
@@ -93,58 +70,118 @@ def _as_cell(value: object) -> str:
     return json.dumps(value, default=str) if isinstance(value, dict | list) else str(value).strip()
 
 
-@dataclass(frozen=True)
-class Table:
-    """Rows of text that all have one length, each with its number in the file."""
-
-    path: Path
-    titles: list[str]  # empty if there is no header
-    rows: list[Row]
-    unit: str = "line"  # what the numbers count
-
-    @classmethod
-    def under(cls, path: Path, lines: Sequence[str], header: int, delimiter: str) -> "Table":
-        """Read the lines under a header that `find_header` has found."""
-        titles = _split(lines[header - 1], delimiter)
-        return cls(path, titles, _rows(path, lines, header, delimiter, len(titles)))
-
-    @classmethod
-    def without_header(cls, path: Path, lines: Sequence[str]) -> "Table":
-        """Take every line as a row, with the delimiter that splits most of the first ones."""
-        first = [line for _, line in islice(_filled(lines), _TITLE_ROWS)]
-        delimiter = max(_DELIMITERS, key=lambda d: sum(len(_split(line, d)) > 1 for line in first))
-        return cls(path, [], _rows(path, lines, 0, delimiter, 0))
-
-    @classmethod
-    def of_objects(cls, path: Path, objects: Sequence[tuple[int, Record]], unit: str) -> "Table":
-        """Take the keys of numbered objects as the header. A list or an object becomes JSON."""
-        keys = list(dict.fromkeys(key for _, entry in objects for key in entry))
-        if len(keys) > _MOST_KEYS:
-            raise ValueError(f"The objects in {path} have over {_MOST_KEYS:,} different keys.")
-        rows = [(number, [_as_cell(entry.get(key)) for key in keys]) for number, entry in objects]
-        return cls(path, list(map(str, keys)), rows, unit)
-
-    @property
-    def width(self) -> int:
-        return len(self.titles or (self.rows[0][1] if self.rows else ()))
-
-    def sample(self, column: int) -> list[str]:
-        """Return the first cells of a column that are not empty."""
-        return list(islice(filter(None, (cells[column] for _, cells in self.rows)), _SAMPLE))
+@dataclass(frozen=True, eq=False)
+class Column:
+    title: str  # empty if there is no header
+    cells: Sequence[str]
 
     @cached_property
+    def name(self) -> str:
+        return plain_header(self.title)
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The first cells that are not empty."""
+        return list(islice(filter(None, self.cells), _SAMPLE))
+
+
+def titles_of(columns: Sequence[Column]) -> str:
+    return some_of([column.title for column in columns], 10)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of text that all have one length."""
+
+    path: Path
+    numbers: Sequence[int]  # of the rows, in the file
+    columns: list[Column]
+    unit: str = "line"  # what the numbers count
+
+    @property
     def names(self) -> list[str]:
-        return [plain_header(title) for title in self.titles]
+        return [column.name for column in self.columns]
 
-    def column(self, choices: Sequence[str]) -> int | None:
-        """Return the column of the first of `choices` that the header has."""
-        name = next((name for name in choices if name in self.names), None)
-        if name is not None and self.names.count(name) > 1:
-            raise ValueError(f"{self.path} has two {name} columns. Remove or rename one.")
-        return None if name is None else self.names.index(name)
+    def column(self, *titles: str) -> Column | None:
+        """Return the column under the first of `titles` that the header has."""
+        for name in map(plain_header, titles):
+            if self.names.count(name) > 1:
+                raise ValueError(f"{self.path} has two {name} columns. Remove or rename one.")
+            if name in self.names:
+                return self.columns[self.names.index(name)]
+        return None
 
-    def place(self, number: int) -> str:
-        return f"{self.unit} {number}"
+    def cells(self, column: Column | None) -> Sequence[str]:
+        """Return the cells of a column, which are empty if there is none."""
+        return column.cells if column else [""] * len(self.numbers)
 
-    def error(self, number: int, problem: object) -> ValueError:
-        return ValueError(f"{self.path}, {self.place(number)}: {problem}.")
+    def place(self, row: int) -> str:
+        """Say where a row is in the file, given its index."""
+        return f"{self.path}, {self.unit} {self.numbers[row]}"
+
+
+def table_of_rows(path: Path, rows: dict[int, list[str]], titles: Sequence[str] = ()) -> Table:
+    """Pad the rows, which are given by the numbers of their lines, to one length."""
+    lengths = list(map(len, [titles, *rows.values()]))
+    if max(lengths) * len(rows) > _MOST_PADDING + 10 * sum(lengths):
+        raise ValueError(
+            f"{path} has a row of {max(lengths):,} cells, and most of its rows have few."
+        )
+    columns = zip_longest(titles, *rows.values(), fillvalue="")
+    return Table(path, list(rows), [Column(title, cells) for title, *cells in columns])
+
+
+def table_of_objects(path: Path, objects: Iterable[tuple[int, Record]], unit: str) -> Table:
+    """Take the keys of numbered objects as the header. A list or an object becomes JSON."""
+    rows = [(number, entry) for number, entry in objects if entry]
+    keys = dict.fromkeys(key for _, entry in rows for key in entry)
+    if len(keys) > _MOST_KEYS:
+        raise ValueError(f"The objects in {path} have over {_MOST_KEYS:,} different keys.")
+    columns = [Column(str(key), [_as_cell(entry.get(key)) for _, entry in rows]) for key in keys]
+    return Table(path, [number for number, _ in rows], columns, unit)
+
+
+def _parsed(
+    path: Path, lines: Sequence[str], start: int, delimiter: str, titles: list[str]
+) -> Table:
+    """Read the rows after line `start` that have any cells."""
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows = {}
+    try:
+        for cells in filter(None, map(_cells, reader)):
+            if titles and len(cells) > len(titles):
+                raise csv.Error(f"more cells than headers; quote text that contains {delimiter!r}")
+            rows[start + reader.line_num] = cells
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {start + reader.line_num}: {error}.") from error
+    return table_of_rows(path, rows, titles)
+
+
+def table_under_header(
+    path: Path, lines: Sequence[str], *tests: HeaderTest, least: int = 1
+) -> Table | None:
+    """Read the table under a line of at `least` so many cells, which may follow a title.
+
+    The header is the first line that passes the first test, or else the next test, and so on.
+    """
+    first = _first_filled(lines)
+    candidates = []
+    for (number, line), (_, below) in pairwise([*first.items(), (0, "")]):
+        splittings = {delimiter: _split(line, delimiter) for delimiter in _DELIMITERS}
+        # A class may be called "image" or "file", so the search ends at the first image.
+        if any(map(has_image, splittings.values())):
+            break
+        # The delimiter that gives most cells comes first, as any leaves a line in one piece.
+        for delimiter, cells in sorted(splittings.items(), key=lambda way: -len(way[1])):
+            candidates.append((number, delimiter, cells, below))
+    for is_header, (number, delimiter, cells, below) in product(tests, candidates):
+        if len(cells) >= least and is_header(cells, _split(below, delimiter)):
+            return _parsed(path, lines, number, delimiter, cells)
+    return None
+
+
+def table_without_header(path: Path, lines: Sequence[str]) -> Table:
+    """Take every line as a row, with the delimiter that splits most of the first ones."""
+    first = _first_filled(lines).values()
+    delimiter = max(_DELIMITERS, key=lambda d: sum(len(_split(line, d)) > 1 for line in first))
+    return _parsed(path, lines, 0, delimiter, [])
