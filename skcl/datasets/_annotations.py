@@ -78,7 +78,8 @@ def read_label_studio(path: Path, tasks: list[Record], options: Options) -> List
 
 def read_fiftyone(path: Path, content: Record, options: Options) -> Listing:
     """Read ``labels.json``, which maps the name of each image to a label or its number."""
-    classes, items = content.get("classes"), []
+    classes, items = content.get("classes") or [], []
+    numbered = {str(number): name for number, name in enumerate(classes)}
     for file, value in content["labels"].items():
         given = [] if value is None else value if isinstance(value, list) else [value]
         if any(isinstance(one, dict) and "bounding_box" in one for one in given):
@@ -86,7 +87,6 @@ def read_fiftyone(path: Path, content: Record, options: Options) -> Listing:
         given = [one["label"] if isinstance(one, dict) else one for one in given]
         labels = [without_point(str(one)) for one in given if one is not None]
         if classes:
-            numbered = {str(number): name for number, name in enumerate(classes)}
             labels = [str(v if v in classes and v in given else numbered[v]) for v in labels]
         items.append(_item(path, file, labels, options))
     return Listing(items, "FiftyOne's JSON")
@@ -96,11 +96,7 @@ def read_coco(path: Path, content: Record, options: Options) -> Listing:
     """Read annotations that have a category and no region, as iNaturalist's have."""
     names, labels = {one["id"]: one["name"] for one in content["categories"]}, defaultdict(list)
     for annotation in content["annotations"] if options.labelled else ():
-        if (
-            annotation.get("bbox")
-            or annotation.get("segmentation")
-            or "segments_info" in annotation
-        ):
+        if any(map(annotation.get, ("bbox", "segmentation"))) or "segments_info" in annotation:
             raise _regions(path, "COCO")
         labels[annotation["image_id"]].append(str(names[annotation["category_id"]]))
     items = [
@@ -109,19 +105,24 @@ def read_coco(path: Path, content: Record, options: Options) -> Listing:
     return Listing(items, "COCO's JSON")
 
 
-def read_cvat(path: Path, _: None, options: Options) -> Listing:
-    """Read the tags of "CVAT for images"."""
+def parse_xml(path: Path, encoding: str | None) -> ElementTree.Element:
+    """XML names its own encoding."""
     try:
-        top = ElementTree.parse(path).getroot()
+        return ElementTree.parse(path).getroot()
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise ValueError(f"{path} is not valid XML: {error}.") from error
-    images = top.findall("image[@name]") if top.tag == "annotations" else []
-    if not images:
-        raise NoLabels(f'{path} is not XML of the format "CVAT for images".')
+
+
+def is_cvat(top: ElementTree.Element) -> bool:
+    return top.tag == "annotations" and top.find("image[@name]") is not None
+
+
+def read_cvat(path: Path, top: ElementTree.Element, options: Options) -> Listing:
+    """Read the tags of "CVAT for images"."""
     if options.labelled and top.find("image/tag") is None and top.find("image/*") is not None:
         raise _regions(path, "CVAT")
     items = []
-    for image in images:
+    for image in top.findall("image[@name]"):
         file, subset = image.attrib["name"], image.get("subset", "")
         # A project's export has a folder for each subset, and these may use the same names.
         if os.path.isfile(path.parent / "images" / subset / file) and options.root is None:

@@ -1,7 +1,5 @@
 """Files of class names: a list, a table or JSON, as people and programs write them."""
 
-import ast
-import json
 import re
 import warnings
 from pathlib import Path
@@ -11,7 +9,7 @@ from skcl._core import Record, some_of
 from skcl.datasets._columns import has_numbers
 from skcl.datasets._imageset import plain_name
 from skcl.datasets._json_files import are_objects
-from skcl.datasets._labels import without_point
+from skcl.datasets._labels import parse_literal, without_point
 from skcl.datasets._tables import (
     Column,
     Table,
@@ -59,16 +57,12 @@ def _as_json(path: Path, lines: list[str]) -> object:
     text = re.sub(r"^\w+\s*=\s*(?=[\[{])", "", "".join(lines).strip().strip("`"))
     if path.suffix.lower() != ".json" and not _LISTED.match(text):
         return None
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            content = parse(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-        for key, value in content.items() if isinstance(content, dict) else ():
-            if plain_header(str(key)) in (*_LABEL, "id2label") and isinstance(value, list | dict):
-                return value
-        if isinstance(content, list | dict):
-            return content
+    content = parse_literal(text)
+    for key, value in content.items() if isinstance(content, dict) else ():
+        if plain_header(str(key)) in (*_LABEL, "id2label") and isinstance(value, list | dict):
+            return value
+    if isinstance(content, list | dict):
+        return content
     raise ValueError(f'{path} is not valid JSON for class names, such as ["oak", "elm"].')
 
 

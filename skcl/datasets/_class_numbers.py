@@ -28,7 +28,8 @@ def _names_for(numbers: set[int], file: Path, options: Options) -> dict[int, str
         if min(numbers) > 1 or max(numbers) - min(numbers) + 1 != len(names):
             raise ValueError(f"{file} has {len(names)} names without numbers.")
         names = dict(enumerate(names, min(numbers)))
-    if unknown := sorted(numbers - names.keys()):
+    unknown = sorted(numbers - names.keys())
+    if unknown:
         raise ValueError(f"{file} has no name for class {some_of(unknown)}.")
     uses = Counter(names.values())
     return {n: name if uses[name] == 1 else f"{name} ({n})" for n, name in names.items()}

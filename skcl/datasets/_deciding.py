@@ -126,12 +126,12 @@ def _by_folders(
     for note, problem in unused.items():
         is_for_training = split_in(note.file.stem) not in HELD_OUT
         is_label_file = note.lists_images and is_named_for_labels(note.file) and is_for_training
-        are_no_classes = not folders.images or are_batches(set(folders.class_of.values()))
-        if is_label_file or is_asked_for or are_no_classes:
-            raise ValueError(f"{problem}{folders.advice} {folders.problem}".strip())
+        if is_label_file or is_asked_for or are_batches(set(folders.class_of.values())):
+            raise ValueError(f"{problem}{folders.advice}")
     remark = not_read(sidecars[0]) if sidecars else ""
     if folders.images is None:
-        raise ValueError(f"{remark} {folders.problem}".strip())
+        doubt = next(iter(unused.values()), remark)
+        raise ValueError(f"{doubt} {folders.problem}".strip())
     if sidecars:
         reason = why_no_classes(sidecars, folders.class_of)
         if reason:
@@ -154,7 +154,8 @@ def _by_label_files_or_folders(contents: Contents, options: Options) -> ImageSet
         if note.file not in lists or isinstance(problem, UnclearLabels)
     }
     for file in later_folds(lists | read):
-        del (read if file in read else lists)[file]
+        read.pop(file, None)
+        lists.pop(file, None)
 
     if read:
         images = _by_label_files(contents, folders, read, options)

@@ -5,6 +5,7 @@ To add one, write a function from a file's content to a `Listing`, and give it a
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ _FORMATS = (
         ".json", _json_files.read_paths_by_label, _json_files.are_paths_by_label, is_a_guess=True
     ),
     Format(".json", _json_files.read_objects, _json_files.are_objects),
-    Format(".xml", _annotations.read_cvat),
+    Format(".xml", _annotations.read_cvat, _annotations.is_cvat),
     Format(".parquet", read_parquet),
     Format(".txt", _splitfiles.read_list_file, _splitfiles.is_list_file, is_a_guess=True),
     Format(".txt", read_manifest),
@@ -48,7 +49,12 @@ _FORMATS = (
 )
 _READ_AS = {".jsonl": ".json", ".ndjson": ".json", ".tsv": ".csv", ".xlsx": ".csv"}
 # How the content of a file is got. Other readers open the file themselves.
-_PARSERS = {".json": _json_files.parse_json, ".txt": read_lines, ".csv": read_lines}
+_PARSERS = {
+    ".json": _json_files.parse_json,
+    ".xml": _annotations.parse_xml,
+    ".txt": read_lines,
+    ".csv": read_lines,
+}
 # Formats that hold labels and are not read, with the way out.
 _UNREAD = {
     **dict.fromkeys((".xls", ".ods", ".numbers"), "Save it as CSV or .xlsx"),
@@ -72,12 +78,12 @@ def _listing(path: Path, options: Options) -> Listing:
             is_allowed = entry.suffix == suffix and (options.guessing or not entry.is_a_guess)
             if is_allowed and entry.applies(content):
                 return entry.read(path, content, options)
-    except (LookupError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, AttributeError, JSONDecodeError) as error:
         problem = f"an entry has a form that its tool does not write ({error!r})"
         raise ValueError(f"In {path}, {problem}.") from error
     raise NoLabels(
         f"{path} is not a list of objects with a path and a label, a CoOp split, or an export "
-        "of Label Studio, FiftyOne or COCO. Write the labels as a CSV file: path,label."
+        "of Label Studio, FiftyOne, CVAT or COCO. Write the labels as a CSV file: path,label."
     )
 
 

@@ -74,11 +74,10 @@ def read_splits(notes: list[Note], contents: Contents, options: Options) -> dict
     lists = {}
     for note in notes:
         suffix = note.file.suffix.lower()
-        may_split = note.split or note.lists_images or suffix in TABLES
-        # Reading Parquet would unpack its images.
-        if suffix == ".parquet" or is_named_for_guesses(note.file):
-            continue
-        if may_split or note.file.name == _CUB_SPLIT:
+        may_split = (
+            note.split or note.lists_images or suffix in TABLES or note.file.name == _CUB_SPLIT
+        )
+        if may_split and suffix != ".parquet":  # reading that would unpack its images
             with suppress(ValueError, OSError):
                 images = _splits_in(note, contents, options)
                 if any(images.splits) and any(map(os.path.isfile, images.paths)):
@@ -118,7 +117,10 @@ def with_held_out(images: ImageSet, lists: dict[Path, ImageSet]) -> ImageSet:
     if not lists:
         return images
     listed = items_of(ImageSet.concatenate(list(lists.values())))
-    held_out = {os.path.abspath(item.path): item.split for item in listed if item.split in HELD_OUT}
+    by_split = sorted(listed, key=lambda item: item.split)  # so that "val" comes last, and stays
+    held_out = {
+        os.path.abspath(item.path): item.split for item in by_split if item.split in HELD_OUT
+    }
     splits = []
     for item in items_of(images):
         split = held_out.get(os.path.abspath(item.path), item.split)

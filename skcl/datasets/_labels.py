@@ -29,16 +29,23 @@ def is_wrapped(cell: str) -> bool:
     return bool(_WRAPPED.match(cell))
 
 
+def parse_literal(text: str) -> object:
+    """Return what JSON or Python wrote as `text`, or else the text."""
+    for parse in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(text)
+    return text
+
+
 def _parsed(cell: str) -> object:
     """Return a list or an object that JSON, Python or NumPy wrote, and other text as it is."""
     if not is_wrapped(cell):
         return cell
     if "'" not in cell and '"' not in cell:
         return cell.strip("[]").replace(",", " ").split()
-    for parse in (json.loads, lambda text: ast.literal_eval(re.sub(r"'\s+'", "', '", text))):
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return parse(cell[:_LONGEST_LIST])
-    return cell
+    with_commas = re.sub(r"'\s+'", "', '", cell[:_LONGEST_LIST])  # which NumPy leaves out
+    value = parse_literal(with_commas)
+    return cell if isinstance(value, str) else value
 
 
 def one_label(cell: str, place: str) -> str:
@@ -87,7 +94,8 @@ def joined_by_words(labels: Collection[str], tags: bool) -> str | None:
     uses = Counter(word for label in labels for word in set(label.split()))
     numbered = any(map(str.isdecimal, labels))
     for label in labels:
-        if len(words := re.findall(r"[^\s+/&]+", label)) < 2:
+        words = re.findall(r"[^\s+/&]+", label)
+        if len(words) < 2:
             continue
         if all(word in labels or (numbered and word.isdecimal()) for word in words):
             return label
@@ -106,8 +114,10 @@ def without_point(label: str) -> str:
 
 def relabelled(images: ImageSet, new: Mapping[str, str]) -> ImageSet:
     """Return the images with `new` labels in place of some."""
+    if not new:
+        return images
     labels = [new.get(label, label) for label in images.labels.tolist()]
-    return replace(images, labels=text_array(labels, "the labels")) if new else images
+    return replace(images, labels=text_array(labels, "the labels"))
 
 
 def with_whole_numbers(images: ImageSet) -> ImageSet:
@@ -155,7 +165,8 @@ def labelled_only(
             f"In {source}, -1 may be a class or a mark for no label. For a mark give "
             '--no-label -1, and for a class --no-label "" (no_label= in Python).'
         )
-    if count := int(missing.sum()):
+    count = int(missing.sum())
+    if count:
         paths = some_of(images.paths[missing].tolist(), 3)
         message = f"Left out {count} {noun}{'s' * (count > 1)} of {source} with no label: {paths}."
         warnings.warn(message + why, stacklevel=2)

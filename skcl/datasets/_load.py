@@ -4,7 +4,8 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +32,12 @@ def _with_splits_of_folders(images: ImageSet) -> ImageSet:
     """Take splits from the paths, if a file gives none and lists train's folder beside others."""
     if any(images.splits):
         return images
-    parents = [os.path.dirname(path) for path in images.paths.tolist()]
+    parents = list(map(os.path.dirname, images.paths.tolist()))
     folders = {parent: Path(parent).parts for parent in set(parents)}
-    tree, pairs = Tree(folders.values()), list(zip(parents, images.labels.tolist(), strict=True))
-    found = {(parent, label): tree.split_of(folders[parent], label) for parent, label in set(pairs)}
-    if "train" not in found.values() or {"val", "test"}.isdisjoint(found.values()):
-        return images
-    return replace(images, splits=np.array([found[pair] for pair in pairs]))
+    split_of = cache(Tree(folders.values()).split_of)
+    splits = list(map(split_of, map(folders.get, parents), images.labels.tolist()))
+    has_both = set(splits) - {""} > {"train"}
+    return replace(images, splits=np.array(splits)) if has_both else images
 
 
 def _read_file(source: Path, options: Options) -> ImageSet:
@@ -58,7 +58,7 @@ def _read_file(source: Path, options: Options) -> ImageSet:
                 f"{source} has no label. Give a folder of class folders or a manifest, or for skcl "
                 "learn, --label NAME."
             )
-        return replace(image_set([Item(str(source))], source), kind="one image")
+        return image_set([Item(str(source))], source, "one image")
     images = read_label_file(source, options)
     if not options.labelled:
         return images
@@ -75,7 +75,8 @@ def _with_groups(images: ImageSet, column: str, source: object) -> ImageSet:
             f"{source} gives no image a {column!r} to group by. Use a manifest with that column, "
             "or <domain>/<class>/ folders and --group-by domain. --group NAME makes all one group."
         )
-    if n_empty := int(np.sum(groups == "")):
+    n_empty = np.sum(groups == "")
+    if n_empty:
         message = f"{n_empty} of the images in {source} have no {column!r}, and are in no group."
         warnings.warn(message, stacklevel=3)
     return replace(images, groups=groups)
@@ -162,7 +163,8 @@ def load_images(
     warn_of_disagreement(images, source)
     paths = images.paths.tolist()
     if not skip_unreadable:
-        if missing := [path for path in paths if not os.path.isfile(path)]:
+        missing = list(filterfalse(os.path.isfile, paths))
+        if missing:
             raise FileNotFoundError(f"{source} lists images that do not exist: {some_of(missing)}.")
         return images
     problems = map_in_threads(partial(why_unreadable, reading=Reading.checked(bands, None)), paths)

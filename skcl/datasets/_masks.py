@@ -31,14 +31,14 @@ def mask_folders(files: Sequence[Parts]) -> set[Parts]:
         for depth in range(len(folder)):
             if any(name.lower() in _IMAGES or split_in(name) for name in folder[depth:]):
                 images[folder[:depth]].append(folder)
-    found = {}
+    masks = {}
     for top, folders in below.items():
         nearby = {stem for folder in images[top[:-1]] for stem in stems[folder]}
         twins = all(stem.removesuffix("_mask") in nearby for f in folders for stem in stems[f])
         if twins and _IMAGES.isdisjoint(name.lower() for f in folders for name in f[len(top) :]):
-            found[top] = folders
-    if found:
-        names = some_of(["/".join(top) for top in found])
+            masks[top] = folders
+    if masks:
+        names = some_of(["/".join(top) for top in masks])
         way = "To learn those too, give --layout (layout= in Python)"
         warnings.warn(f"The images in {names} are taken for masks. {way}.", stacklevel=2)
-    return {folder for folders in found.values() for folder in folders}
+    return {folder for folders in masks.values() for folder in folders}

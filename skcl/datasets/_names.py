@@ -1,6 +1,7 @@
 """What the name of a folder or a file says: a split, what it holds, or that labels are missing."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 
 SPLITS = {
@@ -46,7 +47,8 @@ def words_of(name: str) -> list[str]:
     """Return the words of a name such as ``trainLabels_2``, in lower case."""
     words: list[str] = []
     for word in map(str.lower, _WORD.findall(name)):
-        words += joined.groups() if (joined := _JOINED.fullmatch(word)) else [word]
+        joined = _JOINED.fullmatch(word)
+        words += joined.groups() if joined else [word]
     return words
 
 
@@ -77,20 +79,22 @@ def splits_among(names: Collection[str], may_be_classes: bool = True) -> dict[st
 
     ``test1`` is one by itself, ``seg_test`` beside ``seg_train``, and ``train`` not beside ``car``.
     """
-    found = {name: parts for name in names if (parts := _split_and_rest(name))[0]}
-    if not any(split == "train" for split, _ in found.values()):
-        found = {name: v for name, v in found.items() if SPLITS.keys() & words_of(name)}
-    plain = [name for name, (_, rest) in found.items() if not rest]
-    n_splits = len({split for split, _ in found.values()})
-    if n_splits > 1 and (not may_be_classes or (plain and n_splits == len(names))):
-        return {name: split for name, (split, _) in found.items()}
-    kinds = set(found.values())
-    if not may_be_classes:  # birds_test is a split beside birds
-        kinds |= {("", _split_and_rest(name)[1]) for name in names if name not in found}
+    mentions = {name: _split_and_rest(name) for name in names}
+    named = {name: split for name, (split, _) in mentions.items() if split}
+    if "train" not in named.values():
+        named = {name: split for name, split in named.items() if SPLITS.keys() & words_of(name)}
+    rest_of = {name: rest for name, (_, rest) in mentions.items()}
+    n_splits, has_plain_name = len(set(named.values())), not all(map(rest_of.get, named))
+    if n_splits > 1 and (not may_be_classes or (has_plain_name and n_splits == len(names))):
+        return named
+    # Twins differ in their splits alone. Where there are no classes, birds is birds_test's twin.
+    splits_with = defaultdict(set)
+    for name in named if may_be_classes else names:
+        splits_with[rest_of[name]].add(named.get(name))
     splits = {
         name: split
-        for name, (split, rest) in found.items()
-        if not rest or any(other != split and rest == same for other, same in kinds)
+        for name, split in named.items()
+        if not rest_of[name] or len(splits_with[rest_of[name]]) > 1
     }
     beside_classes = may_be_classes and not all(
         name in splits or is_container(name) for name in names

@@ -59,7 +59,8 @@ def _unpacked(file: Any, path: Path, column: str) -> Iterator[str | None]:
         while not name or name.casefold() in taken:
             name = f"{row}-{name}".removesuffix("-")
         taken.add(name.casefold())
-        if not (image := folder / name).is_file() or image.stat().st_size != len(data):
+        image = folder / name
+        if not image.is_file() or image.stat().st_size != len(data):
             write_copy(image, data)
         contents.append(Picture(data).digest)
         yield str(image)
@@ -97,17 +98,14 @@ def read_parquet(path: Path, _: None, options: Options) -> Listing:
             inside = [field.name for field in schema if _holds_files(field.type)]
             small = [f.name for f in schema if f.name not in inside and not _is_vector(f.type)]
             columns = file.read(small).to_pydict()
-            if (image := _image_column(path, inside, options)) is not None:
+            image = _image_column(path, inside, options)
+            if image is not None:
                 columns[image] = list(_unpacked(file, path, image))
     except (ArrowException, OSError) as error:
         if isinstance(error.__cause__, OSError):
             raise
         raise ValueError(f"{path} is damaged, or is not a Parquet file: {error}") from error
-    try:
-        class_names = _class_names(schema)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise ValueError(f"Hugging Face's notes in {path} are damaged: {error!r}.") from error
-    for column, names in class_names.items():
+    for column, names in _class_names(schema).items():
         if column in columns:
             columns[column] = [_named(value, names) for value in columns[column]]
     objects = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

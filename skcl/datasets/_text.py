@@ -27,7 +27,8 @@ def _encoding_named(name: str) -> webencodings.Encoding:
 
     The web's come first, as they stand for the larger code pages that Windows writes under them.
     """
-    if (encoding := webencodings.lookup(name)) is not None:
+    encoding = webencodings.lookup(name)
+    if encoding is not None:
         return encoding
     try:
         "".encode(name)  # refuses codecs that are not for text, such as base64

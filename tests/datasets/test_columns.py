@@ -72,6 +72,7 @@ def test_a_split_in_a_list_without_a_header(source):
     [
         "a.png,cat, small\nb.png,dog\n",
         "a.png,0,1\nb.png,1,0\n",
+        "a.png,0,1\nb.png,1,1\n",
         "a.png,10,20,30,40,oak\n",
         "a.png,oak,elm\nb.png,elm,ash\n",
         "a.png 0\nb.png 1 4\n",

@@ -19,6 +19,7 @@ CLASSES = ("oak/a.png", "elm/b.png")
         {"test.csv": "id\nc\n"},
         {"x.csv": "path,label,is_training_img\noak/c.png,oak,0\n"},
         {"splits.csv": "path,split\noak/a.png,train\noak/c.png,test\n"},
+        {"splits.csv": "path,is_test\noak/a.png,0\noak/c.png,1\n"},
         {"split.json": {"train": ["oak/a.png"], "test": ["oak/c.png"]}},
     ],
 )
@@ -165,3 +166,14 @@ def test_a_list_of_whole_paths_holds_images_out_of_a_relative_source(source, mon
     source.write(*CLASSES, files={"test.txt": str(source.root / "elm/b.png")})
     monkeypatch.chdir(source.root)
     assert load_images(".").splits.tolist() == ["test", ""]
+
+
+def test_a_list_for_testing_does_not_undo_one_for_validation(source):
+    files = {"a/val.txt": "train/elm/b.png", "b/test.txt": "train/elm/b.png"}
+    source.write("train/oak/a.png", "train/elm/b.png", files=files)
+    assert source.read() == "a=oak/train b=elm/val"
+
+
+def test_a_file_of_guesses_still_gives_its_splits(source):
+    source.write(*CLASSES, files={"predictions.csv": "path,label,split\nelm/b.png,oak,test\n"})
+    assert source.read() == source.read(layout="class") == "a=oak b=elm/test"
