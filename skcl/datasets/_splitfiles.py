@@ -77,14 +77,17 @@ def load_coop_split(
     return collected(read_coop_split(path, parse_json(path, encoding), options), path, options)
 
 
-def _path_and_number(line: str) -> list[str]:
-    return _SECOND_NUMBER.sub(r"\1", line).strip().rsplit(maxsplit=1)
+def _path_and_number(line: str) -> tuple[list[str], int]:
+    """Return the two cells of a line, and how many further numbers were left off."""
+    line, n_further = _SECOND_NUMBER.subn(r"\1", line)
+    return line.strip().rsplit(maxsplit=1), n_further
 
 
 def is_list_file(lines: list[str]) -> bool:
     """Say whether a text file starts with a path, a space and a number."""
     first = next((line for line in lines if line.strip()), "")
-    *_, file, number = ["", "", *_path_and_number(first)]
+    cells, _ = _path_and_number(first)
+    file, number = ["", "", *cells][-2:]
     if re.search(rf"{IMAGE_SUFFIX}\s", file, re.IGNORECASE):  # more than a number follows it
         return False
     # A manifest's title may end in a number too, but has nothing of a path before it.
@@ -95,15 +98,15 @@ def read_list_file(path: Path, lines: list[str], options: Options) -> Listing:
     domain, _, ending = path.stem.rpartition("_")
     split = SPLITS.get(ending.lower(), "")
     domain = domain if split else path.stem
-    items, number_of_label, has_second_number = [], dict[str, int](), set()
+    items, number_of_label, further_counts = [], dict[str, int](), set()
     for count, line in enumerate(lines, 1):
-        cells = _path_and_number(line)
+        cells, n_further = _path_and_number(line)
         if not cells:
             continue
         if len(cells) != 2 or not re.fullmatch(r"-?[0-9]{1,18}", cells[1]):
             raise ValueError(f"{path}, line {count}: expected a path and a class number.")
-        has_second_number.add(bool(_SECOND_NUMBER.search(line)))
-        if len(has_second_number) > 1:
+        further_counts.add(n_further)
+        if len(further_counts) > 1:
             raise ValueError(f"{path}, line {count}: some images have several labels, some one.")
         file, number = cells[0], int(cells[1])
         parts = file.replace("\\", "/").split("/")
