@@ -41,7 +41,9 @@ def with_class_names(images: ImageSet, path: Path, options: Options) -> ImageSet
     if not labels or not all(map(str.isdecimal, labels)) or options.label_column is not None:
         return images
     near = (file for folder in options.folders_near(path) for file in sorted(folder.iterdir()))
-    file = next((f for f in near if CLASS_FILE.fullmatch(f.name) and not f.samefile(path)), None)
+    file = next(
+        (f for f in near if CLASS_FILE.fullmatch(f.name) and f.resolve() != path.resolve()), None
+    )
     if file is None:
         return images
     try:

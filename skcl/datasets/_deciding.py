@@ -141,12 +141,14 @@ def _by_folders(
 
 
 def _by_label_files_or_folders(contents: Contents, options: Options) -> ImageSet:
-    folders = _read_folders(contents, options)
+    shards = read_shards(contents, options)
+    folders = _Folders() if shards else _read_folders(contents, options)
     notes, sidecars = notes_and_sidecars(contents, options)
     try:
         read, unused = read_labels(notes, contents, options)
     except (ValueError, OSError) as error:
         raise ValueError(f"{error}{folders.advice}") from error
+    read |= shards
     lists = read_splits([note for note in notes if note.file not in read], contents, options)
     unused = {
         note: problem
@@ -200,7 +202,7 @@ def read_source_folder(root: Path, layout: str, options: Options) -> ImageSet:
         return _without_labels(contents, options)
     options = replace(options, found_in=root)
     if layout == "auto":
-        images = read_shards(contents, options) or _by_label_files_or_folders(contents, options)
+        images = _by_label_files_or_folders(contents, options)
     else:
         images = _by_layout(contents, layout, options)
     return labelled_only(with_whole_numbers(images), root, options.no_label, "image")

@@ -69,10 +69,13 @@ def _list_as_table(path: Path, lines: list[str], options: Options) -> Table:
     return table_without_header(path, [space.sub("\\1\t", line) for line in lines])
 
 
-def _labels_among(table: Table, columns: list[Column]) -> list[str]:
+def _labels_among(table: Table, columns: list[Column], is_delimited: bool) -> list[str]:
     """Return the first value of each row of `columns`, unless the others may be labels too."""
     rows = list(zip(*(column.cells for column in columns), strict=True))
-    are_spaced_numbers = all(_NUMBERS.fullmatch("\t".join(row)) for row in rows)  # oak_1 3 1 2
+    # As in "oak_1 3 1 2". After a comma or a tab, "737 800" is one label.
+    are_spaced_numbers = not is_delimited and all(
+        _NUMBERS.fullmatch("\t".join(row)) for row in rows
+    )
     if are_spaced_numbers:
         rows = [tuple(cell.split()) for (cell,) in rows]
     labels, *others = zip_longest(*rows, fillvalue="")
@@ -119,7 +122,9 @@ def _without_header(path: Path, lines: list[str], options: Options) -> Listing:
         raise NoLabels(f"{path} lists images, and has no header row and no labels.")
     splits = next(filter(has_splits, others), None) if len(others) > 1 else None
     free = [column for column in others if column is not splits]
-    items = map(Item, images.cells, _labels_among(table, free), repeat(""), table.cells(splits))
+    is_delimited = any(re.search(r"[,;|\t]", line) for line in lines if not line.startswith("#"))
+    labels = _labels_among(table, free, is_delimited)
+    items = map(Item, images.cells, labels, repeat(""), table.cells(splits))
     kind += f", with labels in column {table.columns.index(free[0]) + 1} of {len(table.columns)}"
     return Listing(list(items), kind, table.place)
 

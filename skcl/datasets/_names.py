@@ -36,7 +36,8 @@ _MASKS = {
     "groundtruth",
 }
 _NO_LABEL = re.compile(
-    r"_?((un|not[ _-]?)labell?ed|no[ _-]?labels?)([ _-](images|data))?|#?n/a|nan|null",
+    r"_?((un|not[ _-]?)labell?ed|no[ _-]?labels?)([ _-](images|data))?|#?n/a|nan|null"
+    r"|#(ref!|div/0!|value!|name\?|num!|null!)",  # a spreadsheet's errors
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")

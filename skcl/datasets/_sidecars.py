@@ -13,7 +13,6 @@ from functools import cache
 from pathlib import Path
 
 from skcl._core import some_of
-from skcl.datasets._class_numbers import with_class_names
 from skcl.datasets._imageset import ImageSet, Item, image_set
 from skcl.datasets._names import split_in
 from skcl.datasets._rows import Options
@@ -24,26 +23,40 @@ _SAMPLE = 200
 _SHARD = re.compile(r"(.*[-_])?0\d{3,5}")
 
 
-def _sample_of(path: str | Path) -> tuple[str, str]:
-    """In a shard, the files of one sample have the same name up to its first point."""
-    folder, name = os.path.split(path)
-    return folder, name.partition(".")[0]
+def _label_files(contents: Contents) -> dict[str, Path]:
+    """Return the ``.cls`` file of each image that has one.
+
+    It has the image's name, or if no other image shares that, the name up to its first point.
+    """
+    files = {str(file)[:-4]: file for file in contents.notes if file.suffix == ".cls"}
+    if not files:
+        return {}
+    of_sample = defaultdict(list)
+    for path in contents.paths:
+        folder, name = os.path.split(path)
+        of_sample[os.path.join(folder, name.partition(".")[0])].append(path)
+    label_files = {}
+    for sample, paths in of_sample.items():
+        for path in paths:
+            names = [path, os.path.splitext(path)[0], sample if len(paths) == 1 else ""]
+            file = next(filter(None, map(files.get, names)), None)
+            if file is not None:
+                label_files[path] = file
+    return label_files
 
 
-def read_shards(contents: Contents, options: Options) -> ImageSet | None:
-    """Take each image's label from the ``.cls`` file beside it, if there are any."""
-    label_files = {_sample_of(file): file for file in contents.notes if file.suffix == ".cls"}
-    if not label_files or label_files.keys().isdisjoint(map(_sample_of, contents.paths)):
-        return None
-    items, split_of = [], cache(split_in)
-    for path, parts in zip(contents.paths, contents.images, strict=True):
-        file = label_files.get(_sample_of(path))
-        label = read_text(file, options.encoding).strip() if file else ""
+def read_shards(contents: Contents, options: Options) -> dict[Path, ImageSet]:
+    """Return what the ``.cls`` files say, as if they were one label file, if there are any."""
+    items, split_of, label_files = [], cache(split_in), _label_files(contents)
+    for path, file in label_files.items():
+        label = read_text(file, options.encoding).strip()
         if len(label.splitlines()) > 1:
             raise ValueError(f"{file} has several lines, and must have one label.")
-        items.append(Item(path, label, split=next(filter(None, map(split_of, parts[:-1])), "")))
-    images = image_set(items, contents.root, "WebDataset shards, with labels in .cls files")
-    return with_class_names(images, min(label_files.values()), options)
+        folders = file.parent.relative_to(contents.root).parts
+        items.append(Item(path, label, split=next(filter(None, map(split_of, folders)), "")))
+    if not items:
+        return {}
+    return {contents.root / "*.cls": image_set(items, contents.root, "WebDataset shards")}
 
 
 def not_read(sidecar: Path) -> str:

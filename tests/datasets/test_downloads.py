@@ -38,7 +38,7 @@ def test_archives_that_hold_nothing_to_learn(source):
     with zipfile.ZipFile(source.root / "code.zip", "w") as archive:
         archive.writestr("train.py", "")
     with zipfile.ZipFile(source.root / "test.zip", "w") as archive:
-        archive.writestr("c.png", "")
+        archive.writestr("c.png", "c")
     with pytest.warns(UserWarning, match=r"still packed: '[^,]*test\.zip'\.$"):
         assert source.read() == "a=oak b=elm"
     source.write(files={"ash.7z": "7z"})
@@ -163,3 +163,35 @@ def test_imagenette(source):
     assert source.read() == "a=oak/train b=elm/train c=oak/val"
     with pytest.raises(ValueError, match="--label-column"):
         source.read("noisy.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("ash/a.png", None), ("IM0001", bytes(128) + b"DICM"), ("inner.zip", b"PK")],
+)
+def test_an_archive_is_looked_into(source, name, content):
+    image = (source.write("oak/a.png", "elm/b.png").root / "oak/a.png").read_bytes()
+    with zipfile.ZipFile(source.root / "more.zip", "w") as archive:
+        archive.writestr("LICENSE", "Free to use")
+        archive.writestr(name, content or image[::-1])
+    with pytest.raises(ValueError, match=r"more\.zip is an archive"):
+        source.read()
+
+
+def test_shards_with_points_in_their_names_and_a_list_for_testing(source):
+    source.write("0000/cam.0.png", "0000/cam.1.png", "0000/s.png", "0000/s.seg.png")
+    labels = {"0000/cam.0.cls": "oak", "0000/cam.1.cls": "elm", "0000/s.cls": "ash"}
+    with pytest.warns(UserWarning, match=r"Left out 1 image.*s\.seg"):
+        read = source.write(files=labels | {"test.txt": "0000/s.png\n"}).read()
+    assert read == "cam.0=oak cam.1=elm s=ash/test"
+    with pytest.raises(ValueError, match=r"labels\.csv and .*cls give"):
+        source.write(files={"labels.csv": "path,label\n0000/s.png,fir\n"}).read()
+
+
+def test_numbers_with_a_space_in_one_cell_are_one_label(source):
+    assert source.table("a.png,737 800\nb.png,737 900\n") == "a=737 800 b=737 900"
+
+
+def test_a_spreadsheets_error_is_no_class(source):
+    with pytest.warns(UserWarning, match="'#REF!' is taken as none"):
+        assert source.table("path,label\na.png,oak\nb.png,#REF!\n") == "a=oak"
