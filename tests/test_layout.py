@@ -15,7 +15,7 @@ LAYERS = [
     ["_core", "_version"],
     ["_linalg"],
     ["_images", "_store"],
-    ["_holdout", "_pages", "datasets"],
+    ["_holdout", "_pages", "_training", "datasets"],
     ["embedding"],
     ["rail", "duct", "metrics"],
     ["pipeline", "_similarity"],

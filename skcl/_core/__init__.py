@@ -54,6 +54,7 @@ from skcl._core._tensors import (
     dtype_name,
     from_host,
     resolve_dtype,
+    tensor_digest,
     to_numpy,
     to_tensor,
 )

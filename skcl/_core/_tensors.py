@@ -1,5 +1,6 @@
 """The one place where arrays become tensors, and the names of types become torch's."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -37,3 +38,9 @@ def to_numpy(value: object) -> Any:
     if not isinstance(value, Tensor):
         return value
     return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+
+
+def tensor_digest(tensor: Tensor) -> str:
+    """Return a hash of a tensor's values."""
+    values = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
+    return hashlib.sha256(values.numpy().data).hexdigest()

@@ -10,12 +10,23 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from skcl._core import running_exactly, spans
+from skcl._core import running_exactly
 from skcl._images import Reading, as_pictures
-from skcl.duct._blocks import Back, Cut, Front, find_cut, last_blocks
+from skcl._training import (
+    ArraySource,
+    Back,
+    Cut,
+    Front,
+    ImageSource,
+    Source,
+    find_cut,
+    keys_of,
+    last_blocks,
+    outputs_in_passes,
+    rearranged,
+    rows_a_pass,
+)
 from skcl.duct._frozen import frozen_outputs_of
-from skcl.duct._inputs import ArraySource, ImageSource, Source
-from skcl.duct._keys import keys_of, rearranged
 from skcl.embedding import Embedder
 
 Weights = Mapping[str, Tensor]
@@ -31,16 +42,6 @@ class ResidualMap(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.addmm(x, x, self.D)
-
-
-def as_features(output: object) -> Tensor:
-    """Return a network's output as one vector for each row."""
-    if not isinstance(output, Tensor) or output.ndim < 2:
-        raise ValueError(
-            "The backbone must return a tensor of shape (n_samples, n_features); got "
-            f"{type(output).__name__}. For a Hugging Face model, use ViTEmbedder."
-        )
-    return output.flatten(1).to(torch.float64, copy=True)  # a view would keep every token alive
 
 
 def _output(network: nn.Module, inputs: Tensor) -> Tensor:
@@ -96,9 +97,7 @@ class Backbone:
     @property
     def pass_rows(self) -> int:
         """The most rows in one pass, which bounds the memory of activations."""
-        if isinstance(self.network, ResidualMap):
-            return 1024
-        return 8 if self.device.type == "cpu" else 64
+        return 1024 if isinstance(self.network, ResidualMap) else rows_a_pass(self.device)
 
     def source(self, X: Inputs) -> Source:
         """Wrap checked input."""
@@ -112,9 +111,7 @@ class Backbone:
         self, network: nn.Module, source: Source, rows: np.ndarray | None = None
     ) -> Iterator[Tensor]:
         """Run `network` over `source`, or some `rows` of it, without gradients."""
-        rows = np.arange(len(source)) if rows is None else rows
-        for inputs in source.read(rows[span] for span in spans(len(rows), self.pass_rows)):
-            yield _output(network, inputs)
+        return outputs_in_passes(network, source, self.pass_rows, rows)
 
     def frozen_outputs(self, X: Inputs) -> tuple[Cut, Iterator[Tensor]] | None:
         """Return the cut before the trainable blocks and the output there, if there is a cut."""
@@ -134,10 +131,3 @@ class Backbone:
             return self.outputs(network, self.source(X))
         cut, hidden = frozen
         return map(partial(_output, Back(network, cut)), hidden)
-
-
-def ticking(parts: Iterator[Tensor], tick: Callable[[int], object]) -> Iterator[Tensor]:
-    """Report the number of rows in each part as it passes."""
-    for part in parts:
-        tick(len(part))
-        yield part

@@ -39,7 +39,8 @@ from skcl._core import (
 from skcl._holdout import CalibratedClassifier, Geometry, keeping_apart, with_labels_renamed
 from skcl._images import as_images
 from skcl._store import NO_GROUPS, NO_ROWS, Row, Stage, Store
-from skcl.duct._backbone import Inputs, as_features, ticking
+from skcl._training import as_features, ticking
+from skcl.duct._backbone import Inputs
 from skcl.duct._consolidation import Learned
 from skcl.duct._domain import learn_domain
 from skcl.duct._heads import best_over_heads

@@ -10,13 +10,21 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from skcl._core import Frozen, outcomes, to_tensor
-from skcl.duct._backbone import Backbone, Inputs, as_features, ticking
-from skcl.duct._blocks import Back, Cut
-from skcl.duct._heads import Head, best_over_heads, class_centres
-from skcl.duct._inputs import Source, SpilledSource, crop_and_flip
+from skcl._training import (
+    Back,
+    Cut,
+    Source,
+    SpilledSource,
+    Trainer,
+    as_features,
+    class_centres,
+    crop_and_flip,
+    ticking,
+)
+from skcl.duct._backbone import Backbone, Inputs
+from skcl.duct._heads import Head, best_over_heads
 from skcl.duct._merging import merged, similarity, task_vector
 from skcl.duct._recipe import Plan, Recipe
-from skcl.duct._training import Trainer
 from skcl.duct._transport import transported
 
 _OUTCOMES_PER_DOMAIN = 256
@@ -75,9 +83,24 @@ class Update:
             raise ValueError("The backbone's features are not finite. Lower learning_rate.")
         return features
 
+    def _trainer(self, targets: Tensor) -> Trainer:
+        return Trainer(
+            targets=targets,
+            batch_size=self.recipe.batch_size,
+            logit_scale=self.recipe.logit_scale,
+            optimiser_for=self.recipe.optimiser_for,
+            random=self.random,
+            tick=self.tick,
+            if_diverged="Training diverged. Lower learning_rate or head_learning_rate.",
+        )
+
     def _fine_tune(self, trainer: Trainer, network: nn.Module, head: Tensor) -> Tensor:
-        rest = self._rest_of(network)
-        return trainer.fine_tune(rest, self.source, head, self.backbone.pass_rows, self._vary)
+        rest, epochs, pass_rows = (
+            self._rest_of(network),
+            self.recipe.epochs,
+            self.backbone.pass_rows,
+        )
+        return trainer.fine_tune(rest, self.source, head, epochs, pass_rows, self._vary)
 
     def _task_vector(self, network: nn.Module) -> dict[str, Tensor]:
         weights_of = self.backbone.weights_of
@@ -108,7 +131,7 @@ class Update:
 
     def _consolidate(self, before: Learned, plan: Plan) -> Learned:
         classes, targets = self.labels.unique(return_inverse=True)
-        trainer = Trainer(self.recipe, targets, self.random, self.tick)
+        trainer = self._trainer(targets)
         centres_of = partial(class_centres, targets=targets, n_classes=len(classes))
         features = self._features(self.backbone.network)
         centres = centres_of(features)
@@ -122,7 +145,7 @@ class Update:
             offset = merged(offset, self._task_vector(tuned), plan.alpha_phi * weight)
             features = self._features(self.backbone.shifted(offset))
         if plan.use_retraining:
-            weights = trainer.retrain_head(features, weights)
+            weights = trainer.train_head(features, weights, self.recipe.retrain_epochs)
         else:
             weights = normalize(centres_of(features), dim=1)
 
@@ -141,7 +164,7 @@ class Update:
             classes = torch.cat([head.classes, classes[new]])
             start = torch.cat([head.weights, start[new]])
         targets = (self.labels[:, None] == classes).int().argmax(dim=1)
-        trainer = Trainer(self.recipe, targets, self.random, self.tick)
+        trainer = self._trainer(targets)
         weights = self._fine_tune(trainer, network, start)
         heads = (Head(classes, weights, torch.zeros_like(weights)),)
         offset = self._task_vector(network)

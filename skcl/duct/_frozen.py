@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from torch import Tensor
 
 from skcl._core import Data, to_tensor
-from skcl.duct._blocks import Cut, Front, find_cut
+from skcl._training import Cut, Front, find_cut
 from skcl.embedding import Embedder, Encoder, encoder_of, outputs_of
 
 _ROOM_FOR_AN_IMAGE = 4e6  # bytes; ViT-B/16 takes 0.6 MB, and ViT-L/14 at 336 pixels 2.4 MB

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from skcl._core import Frozen
+from skcl._training import cosines
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,18 +16,6 @@ class Head(Frozen):
     classes: Tensor  # indices of labels
     weights: Tensor
     centres: Tensor  # under phi_0, the only space that all domains share
-
-
-def class_centres(features: Tensor, targets: Tensor, n_classes: int) -> Tensor:
-    """Return the mean of the rows of each target."""
-    classes = torch.arange(n_classes, device=targets.device)
-    members = (targets == classes[:, None]).to(features.dtype)
-    return members @ features / members.sum(dim=1, keepdim=True)
-
-
-def cosines(features: Tensor, weights: Tensor) -> Tensor:
-    """Return the cosine between each row and each class."""
-    return normalize(features, dim=1) @ normalize(weights, dim=1).T
 
 
 def best_over_heads(features: Tensor, heads: Sequence[Head], n_classes: int) -> Tensor:

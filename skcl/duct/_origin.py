@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from skcl._core import SETTINGS_CHANGED, Params, refuse_differences
+from skcl._core import SETTINGS_CHANGED, Params, refuse_differences, tensor_digest
 from skcl.duct._backbone import Backbone, ResidualMap
-from skcl.embedding import OTHER_ENCODER, Embedder, Encoder, Fingerprint, encoder_of, tensor_digest
+from skcl.embedding import OTHER_ENCODER, Embedder, Encoder, Fingerprint, encoder_of
 
 
 def encoder_in(params: Params) -> Encoder:

@@ -3,10 +3,12 @@
 from dataclasses import asdict, dataclass
 
 from torch import nn
+from torch.optim import SGD
 
 from skcl._core import Params, Record, check_choice, check_flag, check_integer, check_number
 from skcl.embedding import Embedder
 
+_MOMENTUM = 0.9
 _SWITCHES = ("use_merging", "use_similarity", "use_retraining", "use_transport")
 
 
@@ -89,3 +91,10 @@ class Recipe:
             check_flag(*chosen("augment", augment)),
             check_number("patch_dropout", params["patch_dropout"], 0, 1),
         )
+
+    def optimiser_for(self, head: nn.Parameter, parameters: list[nn.Parameter]) -> SGD:
+        groups = [
+            {"params": [head], "lr": self.head_learning_rate},
+            {"params": parameters, "lr": self.learning_rate},
+        ]
+        return SGD(groups, momentum=_MOMENTUM, weight_decay=self.weight_decay)

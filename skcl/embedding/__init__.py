@@ -12,7 +12,7 @@ from skcl.embedding._base import (
 from skcl.embedding._cache import absolute_folder, clear_from_cache, in_cache, is_cache
 from skcl.embedding._clip import CLIPEmbedder
 from skcl.embedding._conversion import NotConverted, require_installed, to_onnx
-from skcl.embedding._encoder import Encoder, probe_images, tensor_digest
+from skcl.embedding._encoder import Encoder, probe_images
 from skcl.embedding._engines import engine_for
 from skcl.embedding._identity import OTHER_ENCODER, Fingerprint
 from skcl.embedding._layers import Layers

@@ -17,7 +17,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from skcl._core import FilePath, running_exactly, to_numpy
+from skcl._core import FilePath, running_exactly, tensor_digest, to_numpy
 from skcl._images import DECODING_VERSION
 from skcl.embedding._batches import FittingBatches
 
@@ -30,12 +30,6 @@ _LOADING = threading.Lock()
 def first_line(error: BaseException) -> str:
     """Return the gist of a library's error, to quote in ours."""
     return str(error).strip().partition("\n")[0].rstrip(".")
-
-
-def tensor_digest(tensor: Tensor) -> str:
-    """Return a hash of a tensor's values."""
-    values = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
-    return hashlib.sha256(values.numpy().data).hexdigest()
 
 
 def identity_of(digests: Iterable[str], settings: Mapping[str, object]) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 
 from safetensors.torch import load_file
 
-from skcl.embedding._encoder import Encoder, identity_of, tensor_digest
+from skcl._core import tensor_digest
+from skcl.embedding._encoder import Encoder, identity_of
 
 
 def _under_open_clip(encoder: Any) -> Iterator[str]:

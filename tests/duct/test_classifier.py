@@ -12,8 +12,9 @@ from torch import nn
 from torchvision.transforms import v2
 
 from skcl import DUCTClassifier
+from skcl._training import _blocks, _inputs, _trainer
 from skcl.datasets import load_images
-from skcl.duct import _backbone, _blocks, _frozen, _inputs, _training
+from skcl.duct import _backbone, _frozen
 from skcl.embedding import CLIPEmbedder, ViTEmbedder, encoder_of
 from skcl.model_selection import SequentialDomainSplit, evaluate_orders
 from tests.helpers import assert_same_model, blobs
@@ -237,9 +238,9 @@ def test_an_evaluation_decodes_each_image_once_if_the_disk_has_room(
 def test_a_cpu_with_bfloat16_trains_in_it_and_predicts_in_float32(vit, images, monkeypatch):
     model = duct(ViTEmbedder(vit), trainable_blocks=2, learning_rate=0.01, device="cpu")
     start = model.backbone.transform(images.paths)
-    monkeypatch.setattr(_training, "half_type", lambda device: torch.bfloat16)
+    monkeypatch.setattr(_trainer, "half_type", lambda device: torch.bfloat16)
     exact = clone(model).fit(images.paths, images.labels).transform(images.paths)
-    monkeypatch.setattr(_training, "_WORTH_HALVING", 0)
+    monkeypatch.setattr(_trainer, "_WORTH_HALVING", 0)
     mixed = model.fit(images.paths, images.labels).transform(images.paths)
     assert 1e-4 < np.linalg.norm(mixed - exact) / np.linalg.norm(exact - start) < 0.1
 

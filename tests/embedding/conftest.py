@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from skcl.embedding import _conversion, _shortcut, tensor_digest, to_onnx
+from skcl._core import tensor_digest
+from skcl.embedding import _conversion, _shortcut, to_onnx
 
 
 @pytest.fixture(scope="session")

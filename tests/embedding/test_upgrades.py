@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 
 from skcl import RAILDual, load, save
 from skcl._images import Reading
-from skcl.duct._keys import keys_of, rearranged
+from skcl._training import keys_of, rearranged
 from skcl.embedding import (
     CLIPEmbedder,
     Fingerprint,

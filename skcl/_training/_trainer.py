@@ -1,7 +1,7 @@
-"""Stochastic gradient descent on a cosine head, with or without its backbone (steps 1 and 4)."""
+"""Gradient descent on a cosine head, with or without the network before it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -9,17 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+from torch.optim import Optimizer
 
 from skcl._core import half_type, running_network, spans
-from skcl.duct._backbone import as_features
-from skcl.duct._heads import cosines
-from skcl.duct._inputs import Source
-from skcl.duct._recipe import Recipe
+from skcl._training._cosine import as_features, cosines
+from skcl._training._inputs import Source
 
-_MOMENTUM = 0.9
 _ATTEMPTS = 32  # at one step; each halves the scale of the loss
 _WORTH_HALVING = 1_000_000  # weights; on a CPU, a smaller network only loses digits
-_DIVERGED = "Training diverged. Lower learning_rate or head_learning_rate."
 
 
 def _mixed_precision(parameters: list[nn.Parameter]) -> torch.dtype | None:
@@ -30,39 +27,34 @@ def _mixed_precision(parameters: list[nn.Parameter]) -> torch.dtype | None:
     return None if small and parameters[0].is_cpu else half_type(parameters[0].device)
 
 
-def _finite(head: Tensor) -> Tensor:
-    if not head.isfinite().all():
-        raise ValueError(_DIVERGED)
-    return head.detach()
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Trainer:
-    """Trains on one domain. `targets` gives the row of the head for each row of data."""
+    """Trains on one set of rows. `targets` gives the row of the head for each of them."""
 
-    recipe: Recipe
     targets: Tensor
+    batch_size: int
+    logit_scale: float
+    optimiser_for: Callable[[nn.Parameter, list[nn.Parameter]], Optimizer]  # a head and the rest
     random: np.random.RandomState
     tick: Callable[[int], object]
+    if_diverged: str  # the message
 
-    def _optimiser(self, head: nn.Parameter, parameters: Iterable[nn.Parameter]) -> torch.optim.SGD:
-        groups = [
-            {"params": [head], "lr": self.recipe.head_learning_rate},
-            {"params": list(parameters), "lr": self.recipe.learning_rate},
-        ]
-        return torch.optim.SGD(groups, momentum=_MOMENTUM, weight_decay=self.recipe.weight_decay)
+    def _finite(self, head: Tensor) -> Tensor:
+        if not head.isfinite().all():
+            raise ValueError(self.if_diverged)
+        return head.detach()
 
     def _epochs(self, count: int) -> Iterator[list[np.ndarray]]:
         """Yield each epoch's batches, as row numbers."""
         size = len(self.targets)
         # Batches of nearly equal size: a last one of a row or two would take a noisy full step.
-        n_batches = math.ceil(size / self.recipe.batch_size)
+        n_batches = math.ceil(size / self.batch_size)
         edges = np.linspace(0, size, n_batches + 1).round().astype(int)
         for _ in range(count):
             yield np.split(self.random.permutation(size), edges[1:-1])
 
     def _loss(self, features: Tensor, head: Tensor, rows: np.ndarray) -> Tensor:
-        logits = self.recipe.logit_scale * cosines(features, head)
+        logits = self.logit_scale * cosines(features, head)
         return cross_entropy(logits, self.targets[rows], reduction="sum")
 
     def fine_tune(
@@ -70,6 +62,7 @@ class Trainer:
         network: nn.Module,
         source: Source,
         start: Tensor,
+        epochs: int,
         pass_rows: int,
         vary: Callable[[Tensor], Tensor],
     ) -> Tensor:
@@ -80,7 +73,7 @@ class Trainer:
         """
         head = nn.Parameter(start.clone())
         parameters = [p for p in network.parameters() if p.requires_grad]
-        optimiser, half = self._optimiser(head, parameters), _mixed_precision(parameters)
+        optimiser, half = self.optimiser_for(head, parameters), _mixed_precision(parameters)
         scaler = torch.amp.GradScaler(enabled=half == torch.float16)
 
         def step(inputs: list[Tensor], passes: list[np.ndarray], n_rows: int) -> bool:
@@ -97,25 +90,25 @@ class Trainer:
             optimiser.zero_grad()
             return scaler.get_scale() >= scale
 
-        for batches in self._epochs(self.recipe.epochs):
+        for batches in self._epochs(epochs):
             passes_of_each = [
                 [batch[span] for span in spans(len(batch), pass_rows)] for batch in batches
             ]
             all_inputs = source.read(chain.from_iterable(passes_of_each))
             for batch, passes in zip(batches, passes_of_each, strict=True):
                 inputs = [vary(next(all_inputs)) for _ in passes]
-                # A small domain has few steps, so one that is skipped is taken again.
+                # A small set has few steps, so one that is skipped is taken again.
                 if not any(step(inputs, passes, len(batch)) for _ in range(_ATTEMPTS)):
-                    raise ValueError(_DIVERGED)
+                    raise ValueError(self.if_diverged)
                 self.tick(len(batch))
-        return _finite(head)
+        return self._finite(head)
 
-    def retrain_head(self, features: Tensor, start: Tensor) -> Tensor:
+    def train_head(self, features: Tensor, start: Tensor, epochs: int) -> Tensor:
         """Train a head that begins at `start` on fixed features, and return it."""
         head = nn.Parameter(start.clone())
-        optimiser = self._optimiser(head, [])
-        for rows in chain.from_iterable(self._epochs(self.recipe.retrain_epochs)):
+        optimiser = self.optimiser_for(head, [])
+        for rows in chain.from_iterable(self._epochs(epochs)):
             (self._loss(features[rows], head, rows) / len(rows)).backward()
             optimiser.step()
             optimiser.zero_grad()
-        return _finite(head)
+        return self._finite(head)

@@ -10,10 +10,10 @@ from typing import IO, Protocol
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from skcl._core import map_ahead, to_tensor
+from skcl._core import map_ahead, running_exactly, spans, to_tensor
 from skcl._images import Picture, Reading
 
 
@@ -98,6 +98,29 @@ class SpilledSource:
                 self._file.seek(i * row.nbytes)
                 self._file.readinto(row.data)
             yield torch.from_numpy(values).to(self._like)
+
+
+def rows_a_pass(device: torch.device) -> int:
+    """Return the most images to run at once, which bounds the memory of activations."""
+    return 8 if device.type == "cpu" else 64
+
+
+def outputs_in_passes(
+    network: nn.Module, source: Source, pass_rows: int, rows: np.ndarray | None = None
+) -> Iterator[Tensor]:
+    """Run `network` over `source`, or some `rows` of it, without gradients."""
+    rows = np.arange(len(source)) if rows is None else rows
+    for inputs in source.read(rows[span] for span in spans(len(rows), pass_rows)):
+        with running_exactly(inputs.device):
+            outputs = network(inputs)
+        yield outputs
+
+
+def ticking(parts: Iterator[Tensor], tick: Callable[[int], object]) -> Iterator[Tensor]:
+    """Report the number of rows in each part as it passes."""
+    for part in parts:
+        tick(len(part))
+        yield part
 
 
 def crop_and_flip(pixels: Tensor, random: np.random.RandomState) -> Tensor:

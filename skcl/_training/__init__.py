@@ -1,0 +1,16 @@
+"""Fine-tuning a network's last blocks under a cosine head, for DUCT and for `adapt`."""
+
+from skcl._training._blocks import Back, Cut, Front, find_cut, last_blocks
+from skcl._training._cosine import as_features, class_centres, cosines
+from skcl._training._inputs import (
+    ArraySource,
+    ImageSource,
+    Source,
+    SpilledSource,
+    crop_and_flip,
+    outputs_in_passes,
+    rows_a_pass,
+    ticking,
+)
+from skcl._training._keys import keys_of, rearranged
+from skcl._training._trainer import Trainer
