@@ -30,6 +30,7 @@ class Row(NamedTuple):
     filed_under: Sequence[Label] = ()  # its labels in the source, which no correction changes
     rounded_by: str | None = None  # the back end, if it was embedded in fewer bits
     confirmed: bool = False  # a person has checked its label, so the audit passes over it
+    trained_encoder: bool = False  # the last part of the features was fitted to its label
 
 
 def columns_of(rows: Sequence[Row]) -> dict[str, list[Any]]:
@@ -50,6 +51,7 @@ _TYPES: dict[str, Any] = dict.fromkeys(Row._fields, _TEXT) | {
     "named": bool,
     "replaced": bool,
     "confirmed": bool,
+    "trained_encoder": bool,
     "filed_under": list,
 }
 

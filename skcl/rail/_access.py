@@ -24,7 +24,7 @@ from skcl.rail._adapter import RAILAdapter
 from skcl.rail._cv import SelfTuning
 from skcl.rail._dual import DualAdapter, RAILDual
 from skcl.rail._fusion import RAILFusion
-from skcl.rail._groups import without_lone_groups
+from skcl.rail._groups import without_lone_groups, without_training_marks
 from skcl.rail._head import RAILHead, state_of
 from skcl.rail._landmarks import are_due, new_solver
 from skcl.rail._settings import DualSettings
@@ -145,7 +145,8 @@ def dual_on_rows_of(
 ) -> RAILDual:
     """Fit `dual` on some `rows` of `classifier`, each counting once. The two share the features.
 
-    A class that rests on one group has its rows left out one by one.
+    A class that rests on one group has its rows left out one by one. An adapted part is not used,
+    so that the rows which trained it can be judged too.
     If it needs landmarks, a `rough` one is less accurate, and far quicker to leave rows out of.
     """
     state = state_of(classifier)
@@ -153,7 +154,11 @@ def dual_on_rows_of(
     weights = zip(rows.column("id"), rows.column("weight"), strict=True)
     rows = rows.updated({row_id: {"weight": 1.0} for row_id, weight in weights if weight != 1})
     rows = without_lone_groups(rows)
-    dual.set_params(parts=state.settings.parts, part_weights=state.settings.part_weights)
+    part_weights = state.settings.part_weights
+    if part_weights is not None and state.rows.has_any("trained_encoder"):
+        part_weights = (*part_weights[:-1], 0.0)
+        rows = without_training_marks(rows)
+    dual.set_params(parts=state.settings.parts, part_weights=part_weights)
     empty = dual._new_state(Columns(state.columns.count))
     unsolved = replace(empty, labels=state.labels, rows=rows)
     with full_precision():
@@ -161,15 +166,17 @@ def dual_on_rows_of(
     return dual
 
 
-def learn_rows_of(old: Any, new: Any) -> None:
-    """Let the unfitted classifier `new` learn the rows of `old`, with all that is known of them."""
+def learn_rows_of(old: Any, new: Any, rows: Store | None = None) -> None:
+    """Let the unfitted classifier `new` learn the rows of `old`, with all that is known of them.
+
+    If `rows` are given, they are the same rows with other features.
+    """
     old.require_rows("Changing the method")
     state = state_of(old)
     assert state is not None
     new._adapter().set_params(normalize=state.settings.normalize, dtype=state.settings.dtype)
-    rows, adapter = state.rows, clone(new._adapter())
-    X, y = rows.features(state.columns.count), rows.column("label")
-    groups = rows.column("group") if state.grouped else None
-    adapter.partial_fit(X, y, sorted(state.declared), rows.column("weight"), groups=groups)
-    learned = replace(adapter.state_, columns=state.columns, origins=state.origins)
+    columns = state.columns if rows is None else Columns(rows.blocks[0].features.shape[1])
+    rows, adapter = rows or state.rows, clone(new._adapter())
+    adapter.learn_rows(rows.features(columns.count), list(rows), sorted(state.declared))
+    learned = replace(adapter.state_, columns=columns, origins=state.origins)
     new._take_state(learned.next(learned.whole_solver, rows))

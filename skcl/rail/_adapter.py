@@ -63,7 +63,8 @@ def _weighted_rows(
     if groups is not None and state.settings.summarises:
         raise ValueError(NO_GROUPS)
     targets = state.labels.encode(y)
-    batch = Batch(X, targets, weights, state.row_format, check_groups(groups, len(X)))
+    trained = np.array(details["trained_encoder"]) if "trained_encoder" in details else None
+    batch = Batch(X, targets, weights, state.row_format, check_groups(groups, len(X)), trained)
     if details:
         details["id"] = check_ids(details["id"], len(X))
     if weights.all():

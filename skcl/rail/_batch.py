@@ -50,31 +50,53 @@ class Batch:
     weights: np.ndarray  # (n_rows,)
     format: RowFormat
     groups: np.ndarray | None = None  # (n_rows,), a name or None for each
+    trained: np.ndarray | None = None  # (n_rows,), whether it trained the last part of the features
 
     @classmethod
     def of(cls, rows: Store, n_features: int, labels: Labels, form: RowFormat) -> "Batch":
         targets = labels.encode(check_labels(rows.column("label")))
         weights = np.array(rows.column("weight"), float)
         groups = np.array(rows.column("group"), object) if rows.has_any("group") else None
-        return cls(Features(rows.blocks, n_features), targets, weights, form, groups)
+        trained = (
+            np.array(rows.column("trained_encoder")) if rows.has_any("trained_encoder") else None
+        )
+        return cls(Features(rows.blocks, n_features), targets, weights, form, groups, trained)
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, index: slice | np.ndarray) -> "Batch":
-        groups = None if self.groups is None else self.groups[index]
-        return Batch(self.X[index], self.targets[index], self.weights[index], self.format, groups)
+        return Batch(
+            self.X[index],
+            self.targets[index],
+            self.weights[index],
+            self.format,
+            None if self.groups is None else self.groups[index],
+            None if self.trained is None else self.trained[index],
+        )
+
+    @property
+    def group_names(self) -> np.ndarray:
+        """As `groups`, with None for each row if there are none."""
+        return np.full(len(self), None) if self.groups is None else self.groups
+
+    @property
+    def is_trained(self) -> np.ndarray:
+        """As `trained`, with False for each row if there are none."""
+        return np.zeros(len(self), bool) if self.trained is None else self.trained
 
     def joined(self, below: "Batch") -> "Batch":
         """Return a copy of both batches' rows."""
         parts = self, below
-        groups = [np.full(len(p), None) if p.groups is None else p.groups for p in parts]
+        groups = np.concatenate([part.group_names for part in parts])
+        trained = np.concatenate([part.is_trained for part in parts])
         return Batch(
             np.concatenate([part.X[:] for part in parts]),
             np.concatenate([part.targets for part in parts]),
             np.concatenate([part.weights for part in parts]),
             self.format,
-            None if self.groups is None and below.groups is None else np.concatenate(groups),
+            None if self.groups is None and below.groups is None else groups,
+            trained if trained.any() else None,
         )
 
     def rows(self) -> Rows:

@@ -16,7 +16,7 @@ from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._dual import DualAdapter
 from skcl.rail._groups import Grouping
 from skcl.rail._merging import merged
-from skcl.rail._parts import PartSearch, Weights, weighted
+from skcl.rail._parts import PartSearch, Weights, adapted_weights, weighted
 from skcl.rail._primal import PrimalAdapter
 from skcl.rail._search import (
     Candidate,
@@ -27,6 +27,7 @@ from skcl.rail._search import (
     nearest,
     places_of,
     sample_of_classes,
+    with_adapted_part,
 )
 from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
@@ -64,12 +65,20 @@ def _sample(state: AdapterState, batch: Batch | None, form: RowFormat) -> Batch:
     chosen = sample_of_classes(places, np.concatenate([kept.targets, new.targets]))
     old = chosen < len(kept)
     sample = kept[chosen[old]].joined(new[chosen[~old] - len(kept)])
+    if kept.trained is not None or new.trained is not None:
+        # The sample may have a row without the one of its group that trained the encoder.
+        names = {*kept.group_names[kept.is_trained], *new.group_names[new.is_trained]} - {None}
+        of_those_groups = np.array([name in names for name in sample.group_names])
+        sample = replace(sample, trained=sample.is_trained | of_those_groups)
     return sample[np.argsort(np.argsort(~old, kind="stable"))]
 
 
-def _groups_in(sample: Batch) -> list[Pack]:
-    """Return the groups that can be left out: none, unless some class has two."""
-    return [] if sample.groups is None else list(Grouping.of(sample).packs(np.ones(len(sample))))
+def _groups_in(sample: Batch) -> list[Pack] | None:
+    """Return the groups that can be left out, or None if rows should be left out one by one."""
+    if sample.groups is None and sample.trained is None:
+        return None
+    packs = list(Grouping.of(sample).packs(np.ones(len(sample))))
+    return None if not packs and sample.trained is None else packs
 
 
 def _merit(state: AdapterState) -> float:
@@ -144,7 +153,7 @@ class SelfTuning(RAILAdapter):
 
         @lru_cache(3)
         def gram_at(gamma: float, weights: Weights | None) -> Tensor:
-            x = rows.x if weights is None else weighted(parts, weights)
+            x = rows.x if weights is None else weighted(parts[: len(weights)], weights)
             return settings.gram(solver, x, gamma, rough=True)
 
         length = _scale(parts[0].double().square().sum(dim=1), rows.weights)
@@ -158,8 +167,16 @@ class SelfTuning(RAILAdapter):
         start = Candidate(_TYPICAL.alpha * size, gamma, _TYPICAL.balance)
         if not afresh and state.tuning is not None and state.tuning.tried:
             start = state.tuning.chosen
-        weighing = PartSearch(parts) if chooses_weights else None
-        return grid.search(rows, _groups_in(sample), gram_at, start, n_rows, weighing)
+        if not chooses_weights:
+            return grid.search(rows, _groups_in(sample), gram_at, start, n_rows)
+        if sample.trained is None:
+            return grid.search(rows, _groups_in(sample), gram_at, start, n_rows, PartSearch(parts))
+
+        # Every row can judge the frozen parts, so those are tuned as if there were no other.
+        all_groups = _groups_in(replace(sample, trained=None))
+        frozen = grid.search(rows, all_groups, gram_at, start, n_rows, PartSearch(parts[:-1]))
+        weights = adapted_weights(parts[0], parts[-1])
+        return with_adapted_part(frozen, rows, _groups_in(sample) or [], gram_at, weights)
 
     def _with_less_penalty(self, state: AdapterState) -> AdapterState:
         """Lower a newly tuned alpha tenfold, up to twice, while the model on landmarks gains by it.

@@ -62,6 +62,12 @@ def without_lone_groups(rows: Store) -> Store:
     return rows.updated({row.id: {"group": None} for row in rows.having("label", lone_classes)})
 
 
+def without_training_marks(rows: Store) -> Store:
+    """Describe the rows for a model that does not use the part which some of them trained."""
+    trained = rows.having("trained_encoder", [True])
+    return rows.updated({row.id: {"trained_encoder": False} for row in trained})
+
+
 def _signatures(x: Tensor) -> Tensor:
     """Return each row's mark, and three more numbers that tell it from other rows: (n_rows, 4)."""
     return torch.cat([marks_of(x)[:, None], sketch(unit_rows(x))[:, 1:4]], dim=1)
@@ -99,22 +105,27 @@ class Grouping:
     groups: np.ndarray  # the number of the row's group
     contents: np.ndarray  # a number that the row shares with its copies
     marks: np.ndarray
-    scorable: np.ndarray  # whether the row's class has another group
+    # Whether the encoder was trained on the row's group or on a copy of it. Its features then give
+    # its label away, so leaving it out of the ridge would show nothing.
+    flattered: np.ndarray
+    scorable: np.ndarray  # whether it is not flattered, and its class has another group
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
         """Find the groups, at the cost of one pass over the rows."""
-        assert batch.groups is not None
         signatures = batch.numbers(_signatures, width=4)
         marks = signatures[:, 0]
         contents = _number_contents(signatures)
         mark_of_content = np.empty(len(batch))
         mark_of_content[contents] = marks  # those of copies may differ by rounding
-        groups = _number_groups(batch.groups, contents, mark_of_content[contents])
+        groups = _number_groups(batch.group_names, contents, mark_of_content[contents])
 
         target_and_group = batch.targets * len(batch) + groups
         n_groups_of_target = np.bincount(np.unique(target_and_group) // len(batch))
-        return cls(groups, contents, marks, n_groups_of_target[batch.targets] > 1)
+        trained = np.isin(contents, contents[batch.is_trained])
+        flattered = np.isin(groups, groups[trained])
+        scorable = (n_groups_of_target[batch.targets] > 1) & ~flattered
+        return cls(groups, contents, marks, flattered, scorable)
 
     @cached_property
     def _sample_sizes(self) -> np.ndarray:

@@ -164,7 +164,7 @@ def _landmarks_for(
 def _in_spared_groups(state: AdapterState, rows: Store) -> np.ndarray:
     """Say for each of `rows` whether its whole group is spared for the calibration."""
     everything = state.batch_of(state.rows)
-    names = set(cast(np.ndarray, everything.groups)[Grouping.of(everything).spared()]) - {None}
+    names = set(everything.group_names[Grouping.of(everything).spared()]) - {None}
     return np.array([group in names for group in rows.column("group")], bool)
 
 

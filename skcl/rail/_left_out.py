@@ -49,7 +49,8 @@ def _by_rows(state: AdapterState, batch: Batch) -> Iterator[LeftOut]:
 
 def _by_groups(state: AdapterState, batch: Batch, lone_groups: bool) -> Iterator[LeftOut]:
     grouping = Grouping.of(batch)
-    grouping = replace(grouping, scorable=grouping.scorable | lone_groups)
+    if lone_groups or batch.groups is None:
+        grouping = replace(grouping, scorable=~grouping.flattered)
     for solver, wanted in _fair_solvers(state, batch, grouping.marks, grouping.groups):
         for pack in grouping.packs(wanted):
             yield pack_left_out(solver, batch, pack)
@@ -58,7 +59,8 @@ def _by_groups(state: AdapterState, batch: Batch, lone_groups: bool) -> Iterator
 def every_row_left_out(state: AdapterState, lone_groups: bool) -> Iterator[LeftOut]:
     """Yield the scores that each row gets from a model without it, its copies and its group.
 
-    If there are groups, a class that has only one is passed over, unless `lone_groups`.
+    If there are groups, a class that has only one is passed over, unless `lone_groups`. So are
+    the groups that trained the encoder.
     """
     n_rows = len(state.rows)
     if state.solver.n_held == n_rows and not state.grouped:

@@ -17,6 +17,8 @@ Weights = tuple[float, ...]
 
 # How much of the distance between rows a further part gives, beside the first part's 1.
 _RATIOS, _TYPICAL_RATIO = (0.0, 0.4, 1.5, 4.0), 1.5
+# The same for an adapted part. It sets the rows that trained it far apart, so a little goes far.
+_ADAPTED_RATIOS = (0.0, 0.03, 0.1, 0.3)
 
 
 def check_parts(params: Params) -> tuple[Widths | None, Weights | None]:
@@ -51,17 +53,31 @@ def weighted(parts: Sequence[Tensor], weights: Weights) -> Tensor:
     return torch.cat([part * part.new_tensor(weight**0.5) for part, weight in pairs if weight], 1)
 
 
+def _scales(parts: Sequence[Tensor]) -> np.ndarray:
+    """Return the weight at which each part sets rows as far apart as the first does."""
+    spreads = np.array([float(part.double().var(dim=0, correction=0).sum()) for part in parts])
+    usable = (spreads > 1e-12) & (spreads[0] > 1e-12)
+    return np.divide(spreads[0], spreads, np.ones(len(parts)), where=usable)
+
+
+def _rounded(weights: np.ndarray) -> Weights:
+    return tuple(float(f"{weight:.2g}") for weight in weights)
+
+
+def adapted_weights(first: Tensor, adapted: Tensor) -> Weights:
+    """Return the weights to try for an adapted part, from 0 upwards."""
+    return _rounded(_scales([first, adapted])[1] * np.array(_ADAPTED_RATIOS))
+
+
 class PartSearch:
     """Weights under which rows are as far apart as by their first part alone, so gamma can stay."""
 
     def __init__(self, parts: Sequence[Tensor]) -> None:
-        spreads = np.array([float(part.double().var(dim=0, correction=0).sum()) for part in parts])
-        usable = (spreads > 1e-12) & (spreads[0] > 1e-12)
-        self._scales = np.divide(spreads[0], spreads, np.ones(len(parts)), where=usable)
+        self._scales = _scales(parts)
         self._typical = [1.0] + [_TYPICAL_RATIO] * (len(parts) - 1)
 
     def _weights(self, ratios: list[float]) -> Weights:
-        return tuple(float(f"{weight:.2g}") for weight in self._scales * ratios / sum(ratios))
+        return _rounded(self._scales * ratios / sum(ratios))
 
     @property
     def typical(self) -> Weights:

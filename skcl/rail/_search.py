@@ -117,6 +117,50 @@ def _merits(
     return [merit_of(scores * balance_factors(left, b), sample.rows, counts) for b in balances]
 
 
+def _to_leave_out(
+    rows: Rows, groups: Sequence[Pack] | None
+) -> tuple[Rows, Sample | GroupSample | None]:
+    """Return the rows with their targets counted from 0, and those that can be scored, if any."""
+    rows = replace(rows, targets=rows.targets.unique(return_inverse=True)[1])
+    counts = rows.counts(int(rows.targets.max()) + 1)
+    if len(counts) < 2:
+        return rows, None
+    if groups is not None:
+        return rows, GroupSample.of(rows, groups) if groups else None
+    sample = draw_sample(rows, counts, len(rows))
+    return rows, sample if len(sample.rows) else None
+
+
+def _noise_of(sample: Sample | GroupSample) -> float:
+    return _NOISE / float(sample.rows.weights.sum()) ** 0.5
+
+
+def with_adapted_part(
+    tuning: Tuning,
+    rows: Rows,
+    groups: Sequence[Pack],
+    gram_at: Callable[[float, Weights | None], Tensor],
+    weights: Sequence[float],
+) -> Tuning:
+    """Extend what was chosen for the frozen parts by one of the ascending `weights` for the last.
+
+    Only `groups` are scored, which did not train that part. A larger weight must gain more than
+    noise would, and without any group the part gets none.
+    """
+    frozen = tuning.chosen
+    candidates = [frozen._replace(part_weights=(*(frozen.part_weights or ()), w)) for w in weights]
+    rows, sample = _to_leave_out(rows, groups)
+    if sample is None:
+        return Tuning(candidates[0], tuning.n_rows)
+    best, merits = candidates[0], {}
+    for candidate in candidates:
+        gram = gram_at(candidate.gamma, candidate.part_weights)
+        [merits[candidate]] = _merits(gram, rows, sample, candidate.alpha, [candidate.balance])
+        if merits[candidate] > merits[best] + _noise_of(sample):
+            best = candidate
+    return Tuning(best, tuning.n_rows, tuple(merits.items()))
+
+
 def nearest(values: Sequence[float], wanted: float) -> int:
     return int(np.abs(np.log(np.divide(values, wanted))).argmin())
 
@@ -132,7 +176,7 @@ class Grid:
     def search(
         self,
         rows: Rows,
-        groups: Sequence[Pack],
+        groups: Sequence[Pack] | None,
         gram_at: Callable[[float, Weights | None], Tensor],
         start: Candidate,
         n_rows: int,
@@ -140,20 +184,18 @@ class Grid:
     ) -> Tuning:
         """Climb from the candidate nearest to `start`. `gram_at` gives K for a gamma and weights.
 
-        Without any `groups`, single rows are left out. With `parts`, their weights are chosen at
+        If `groups` is None, single rows are left out. With `parts`, their weights are chosen at
         the top of the climb, which then goes on.
         """
-        rows = replace(rows, targets=rows.targets.unique(return_inverse=True)[1])
-        counts = rows.counts(int(rows.targets.max()) + 1)
-        sample = GroupSample.of(rows, groups) if groups else draw_sample(rows, counts, len(rows))
+        rows, sample = _to_leave_out(rows, groups)
         here = nearest(self.alphas, start.alpha), nearest(self.gammas, start.gamma)
         balances = sorted(self.balances, key=lambda balance: abs(balance - start.balance))
         weights = None if parts is None else parts.typical
-        if len(sample.rows) == 0 or len(counts) < 2:  # nothing can be left out
+        if sample is None:
             chosen = Candidate(self.alphas[here[0]], self.gammas[here[1]], balances[0], weights)
             return Tuning(chosen, n_rows)
         merits: dict[Candidate, float] = {}
-        noise = _NOISE / float(sample.rows.weights.sum()) ** 0.5
+        noise = _noise_of(sample)
 
         def best_at(place: Place, weights: Weights | None) -> Candidate:
             alpha, gamma = self.alphas[place[0]], self.gammas[place[1]]

@@ -214,8 +214,8 @@ class AdapterState(Frozen):
 
     @cached_property
     def grouped(self) -> bool:
-        """Whether rows are left out by their groups."""
-        return self.rows.kept.has_any("group")
+        """Whether rows are left out by a `Grouping`: some have groups, or trained the encoder."""
+        return self.rows.kept.has_any("group") or self.rows.kept.has_any("trained_encoder")
 
     @cached_property
     def left_out_sample(self) -> LeftOut:
