@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from skcl._core import running_exactly, to_tensor, view_of
 
 _ROUNDING = 2e-5  # relative distance between two ways to the same output in float32
-_UNSUITED = (RuntimeError, TypeError, IndexError, ValueError, AttributeError)
+UNSUITED = (RuntimeError, TypeError, IndexError, ValueError, AttributeError)
 
 
 class _Reached(Exception):
@@ -34,13 +34,14 @@ def _stack_name(network: nn.Module) -> str:
     return max(sizes, key=sizes.__getitem__)
 
 
-def _blocks_of(network: nn.Module) -> list[nn.Module]:
+def blocks_of(network: nn.Module) -> list[nn.Module]:
+    """Return a transformer's blocks, in order."""
     return list(network.get_submodule(_stack_name(network)).children())
 
 
 def last_blocks(network: nn.Module, count: int) -> Iterator[nn.Parameter]:
     """Yield the parameters of the last `count` blocks."""
-    blocks = _blocks_of(network)
+    blocks = blocks_of(network)
     if count > len(blocks):
         raise ValueError(f"trainable_blocks={count}, but the backbone has {len(blocks)} blocks.")
     return (parameter for block in blocks[-count:] for parameter in block.parameters())
@@ -52,7 +53,7 @@ class Front(nn.Module):
     def __init__(self, network: nn.Module, count: int) -> None:
         super().__init__()
         self.network, self.training = view_of(network), False
-        _blocks_of(self.network)[-count].register_forward_pre_hook(self._stop)
+        blocks_of(self.network)[-count].register_forward_pre_hook(self._stop)
 
     @staticmethod
     def _stop(block: nn.Module, arguments: tuple[Tensor, ...]) -> None:
@@ -70,6 +71,21 @@ class Front(nn.Module):
         return self.hidden(inputs).flatten(1)
 
 
+def drop_patches(tokens: Tensor, share: float, random: np.random.RandomState) -> Tensor:
+    """Keep each row's first token, and all but a random `share` of its others."""
+    n_patches = tokens.shape[1] - 1
+    n_kept = max(1, round((1 - share) * n_patches))
+    kept = [[0, *(1 + random.permutation(n_patches)[:n_kept])] for _ in tokens]
+    index = to_tensor(np.array(kept), tokens.device, torch.int64)
+    return tokens.take_along_dim(index[:, :, None], 1)
+
+
+def is_same_output(output: Tensor, expected: Tensor) -> bool:
+    """Say whether two ways through a network agree, up to rounding."""
+    same_shape = output.shape == expected.shape
+    return same_shape and bool((output - expected).norm() <= _ROUNDING * expected.norm())
+
+
 @dataclass(frozen=True, eq=False)
 class Cut:
     """Where a network comes apart, and what the part after it need not compute."""
@@ -81,17 +97,13 @@ class Cut:
     any_order: bool = False  # the tokens after the first are a set: each carries its own position
 
     def drop_patches(self, flat: Tensor, share: float, random: np.random.RandomState) -> Tensor:
-        """Keep each row's first token, and all but a random `share` of its others."""
+        """As the function `drop_patches`, for the output of `Front`."""
         if not self.any_order:
             raise ValueError(
                 "patch_dropout needs blocks that take their tokens in any order, as a plain "
                 "ViT's do. Use patch_dropout=0 with this backbone."
             )
-        n_patches = self.shape[0] - 1
-        n_kept = max(1, round((1 - share) * n_patches))
-        kept = [[0, *(1 + random.permutation(n_patches)[:n_kept])] for _ in flat]
-        index = to_tensor(np.array(kept), flat.device, torch.int64)
-        return flat.unflatten(1, self.shape).take_along_dim(index[:, :, None], 1).flatten(1)
+        return drop_patches(flat.unflatten(1, self.shape), share, random).flatten(1)
 
 
 class Back(nn.Module):
@@ -132,21 +144,20 @@ def find_cut(network: nn.Module, count: int, example: Tensor) -> Cut | None:
     with running_exactly(example.device):
         try:
             hidden, whole = Front(network, count).hidden(example), network(example)
-        except _UNSUITED:
+        except UNSUITED:
             return None
 
         def agrees(cut: Cut, hidden: Tensor = hidden) -> bool:
             try:
                 output = Back(network, cut)(hidden.flatten(1))
-            except _UNSUITED:
+            except UNSUITED:
                 return False
-            same_shape = output.shape == whole.shape
-            return same_shape and bool((output - whole).norm() <= _ROUNDING * whole.norm())
+            return is_same_output(output, whole)
 
         cut = Cut(count, torch.zeros_like(example[:1]), hidden.shape[1:])
         if not agrees(cut):
             return None
-        for name, layer in _blocks_of(network)[-1].named_modules():
+        for name, layer in blocks_of(network)[-1].named_modules():
             inside = any(name.startswith(f"{outer}.") for outer in cut.first_token_only)
             if name and not inside and any(p.ndim > 1 for p in layer.parameters()):
                 trial = replace(cut, first_token_only=(*cut.first_token_only, name))

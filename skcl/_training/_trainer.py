@@ -38,6 +38,8 @@ class Trainer:
     random: np.random.RandomState
     tick: Callable[[int], object]
     if_diverged: str  # the message
+    # What multiplies the learning rates in `fine_tune`, by the share of its steps that are done.
+    rate_factor: Callable[[float], float] = lambda done: 1.0
 
     def _finite(self, head: Tensor) -> Tensor:
         if not head.isfinite().all():
@@ -74,6 +76,8 @@ class Trainer:
         head = nn.Parameter(start.clone())
         parameters = [p for p in network.parameters() if p.requires_grad]
         optimiser, half = self.optimiser_for(head, parameters), _mixed_precision(parameters)
+        rates = [group["lr"] for group in optimiser.param_groups]
+        n_done, n_in_all = 0, epochs * len(self.targets)
         scaler = torch.amp.GradScaler(enabled=half == torch.float16)
 
         def step(inputs: list[Tensor], passes: list[np.ndarray], n_rows: int) -> bool:
@@ -97,6 +101,10 @@ class Trainer:
             all_inputs = source.read(chain.from_iterable(passes_of_each))
             for batch, passes in zip(batches, passes_of_each, strict=True):
                 inputs = [vary(next(all_inputs)) for _ in passes]
+                factor = self.rate_factor((n_done + len(batch) / 2) / n_in_all)
+                for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                    group["lr"] = rate * factor
+                n_done += len(batch)
                 # A small set has few steps, so one that is skipped is taken again.
                 if not any(step(inputs, passes, len(batch)) for _ in range(_ATTEMPTS)):
                     raise ValueError(self.if_diverged)

@@ -5,7 +5,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +32,7 @@ from skcl._core import (
     spans,
 )
 from skcl._images import Bands, Picture, Reading, ValueRange, as_pictures
+from skcl.embedding._adaptation import Adaptation
 from skcl.embedding._batches import FittingBatches
 from skcl.embedding._cache import EmbeddingCache, absolute_folder
 from skcl.embedding._conversion import is_converted
@@ -87,6 +88,8 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     n_jobs: int | None = None
     device: str = "auto"
     progress: bool | str = "auto"
+    # What `ImageClassifier.adapt` has fitted. It is no parameter, so a clone is the frozen encoder.
+    adaptation_: Adaptation | None = field(default=None, init=False)
 
     # A notebook shows the plain repr. scikit-learn's diagram would load the weights, or download
     # them, to list the output's columns.
@@ -104,7 +107,11 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         return definite_source(vars(self)["model"], self.revision)
 
     @abstractmethod
-    def _encoder(self) -> Encoder: ...
+    def _frozen_encoder(self) -> Encoder: ...
+
+    def _encoder(self) -> Encoder:
+        frozen = self._frozen_encoder()
+        return frozen if self.adaptation_ is None else self.adaptation_.encoder_on(frozen)
 
     def _local_files(self) -> list[Path]:
         """Return the files of the weights, or none if they are on the hub."""
@@ -123,6 +130,8 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
             for name, value in self.get_params().items()
             if name not in _NOT_OF_THE_NETWORK
         }
+        if self.adaptation_ is not None:
+            params["adapted"] = self.adaptation_.provenance.name
         return identity_of([type(self).__name__, stamp_of(self._local_files())], params | source)
 
     def _shortcut(self) -> Shortcut | None:
@@ -142,7 +151,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         return self._encoder().identity
 
     def _may_have_parts(self) -> bool:
-        return self.layers is not None
+        return self.layers is not None or self.adaptation_ is not None
 
     def parts(self) -> tuple[int, ...] | None:
         """Return the width of each kind of feature, or None if there is one kind."""
@@ -187,7 +196,8 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
 
     def _embed_on_workers(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
         # A worker may have another working folder.
-        worker = clone(self).set_params(**self._source(), cache_dir=absolute_folder(self.cache_dir))
+        worker = with_adaptation(clone(self), self.adaptation_)
+        worker.set_params(**self._source(), cache_dir=absolute_folder(self.cache_dir))
         n_each = math.ceil(len(pictures) / effective_n_jobs(self.n_jobs))
         shards = [pictures[span] for span in spans(len(pictures), min(_SHARD_IMAGES, n_each))]
         sent = ([picture.from_anywhere() for picture in shard] for shard in shards)
@@ -243,7 +253,8 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         cache = None
         if self.cache_dir is not None:
             key = identity_of([encoder.cache_key], asdict(reading))
-            cache = EmbeddingCache(self.cache_dir, key, rounded_by)
+            provenance = None if self.adaptation_ is None else self.adaptation_.provenance
+            cache = EmbeddingCache(self.cache_dir, key, rounded_by, provenance)
 
         def prepare(picture: Picture) -> np.ndarray | Tensor:
             """Return the image's cached vector, or else its pixels as a tensor."""
@@ -276,6 +287,22 @@ def encoder_of(embedder: Embedder, device: str | None = None) -> Encoder:
     if device is not None:
         embedder = copy.copy(embedder).set_params(device=device, backend="torch")
     return embedder._encoder()
+
+
+def with_adaptation(embedder: Embedder, adaptation: Adaptation | None) -> Embedder:
+    """Return a copy that has another adapted part, or none."""
+    embedder = copy.copy(embedder)
+    embedder.adaptation_ = adaptation
+    if adaptation is None:
+        del embedder.adaptation_  # as in an embedder that never had one, which can be saved
+    return embedder
+
+
+def convert_if_frozen_is(adapted: Embedder) -> None:
+    """Keep a model that starts on a converted encoder from starting more slowly once adapted."""
+    if adapted._device() == CPU and is_converted(adapted._frozen_encoder()):
+        start_engine(adapted, may_convert=True)
+        note_shortcut(adapted._weights_key(**adapted._source()), adapted._encoder())
 
 
 def start_engine(embedder: Embedder, may_convert: bool) -> None:

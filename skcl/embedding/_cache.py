@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from skcl._core import FilePath, write_whole
+from skcl.embedding._provenance import Provenance
 
 _CHECKSUM_BYTES = 32
 _OF_ONE_ENCODER = re.compile(r"[0-9a-f]{32}(-fast-.+)?")  # the name of its folder in a cache
@@ -22,7 +23,14 @@ def _entry(cache: Path, digest: str) -> Path:
 class EmbeddingCache:
     """Safe to share between processes: entries appear whole, and damaged ones count as absent."""
 
-    def __init__(self, folder: FilePath, cache_key: str, rounded_by: str | None) -> None:
+    def __init__(
+        self,
+        folder: FilePath,
+        cache_key: str,
+        rounded_by: str | None,
+        provenance: Provenance | None,
+    ) -> None:
+        self._provenance = provenance
         self._cache_key = cache_key.encode()
         kind = "" if rounded_by is None else f"-fast-{rounded_by}"
         self._folder = Path(folder).expanduser() / f"{cache_key[:32]}{kind}"
@@ -44,6 +52,8 @@ class EmbeddingCache:
     def put(self, digest: str, vector: np.ndarray) -> None:
         payload = vector.astype("<f4").tobytes()
         try:
+            if self._provenance is not None:
+                self._provenance.note_in(self._folder)
             write_whole(_entry(self._folder, digest), self._checksum(digest, payload) + payload)
         except OSError as error:
             message = f"Cannot write to the embedding cache {self._folder}: {error.strerror}."

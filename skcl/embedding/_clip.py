@@ -134,7 +134,7 @@ class CLIPEmbedder(TextEmbedder):
             "revision": None if is_local else pinned_revision(weights.repository(), self.revision),
         }
 
-    def _encoder(self) -> Encoder:
+    def _frozen_encoder(self) -> Encoder:
         return self._shared(_load, self._weights())
 
     def _text_tower(self, device: torch.device) -> TextTower:

@@ -124,6 +124,8 @@ def _convert(encoder: Encoder, graph: Path) -> None:
     shutil.rmtree(graph.parent, ignore_errors=True)  # another process may have the old files open
     graph.parent.mkdir()
     try:
+        if encoder.provenance is not None:
+            encoder.provenance.note_in(graph.parent)
         program.save(graph, external_data=True)
     except OSError:  # such as a full disk
         shutil.rmtree(graph.parent, ignore_errors=True)

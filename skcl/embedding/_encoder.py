@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from skcl._core import FilePath, running_exactly, tensor_digest, to_numpy
 from skcl._images import DECODING_VERSION
 from skcl.embedding._batches import FittingBatches
+from skcl.embedding._provenance import Provenance
 
 T = TypeVar("T")
 
@@ -74,6 +75,7 @@ class Encoder:
     parts: tuple[int, ...] | None = None  # the widths, if the output has several kinds of feature
     text_digests: Sequence[str] = ()  # of a text tower that is not kept, and is in the identity
     folder: Path | None = None  # of a checkpoint of transformers
+    provenance: Provenance | None = None  # if it has an adapted part
     kept: dict[Hashable, Any] = field(default_factory=dict, init=False)  # see `once`
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -101,8 +103,11 @@ class Encoder:
         return cache_key_of(self.identity, self.library)
 
     def features(self, pixels: Tensor) -> np.ndarray:
-        """Run the network on a batch, in float32."""
-        with torch.inference_mode(), running_exactly(self.device):
+        """Run the network on a batch, in float32.
+
+        Not in inference mode: BEiT caches a tensor, with which it could then never be fine-tuned.
+        """
+        with running_exactly(self.device):
             return to_numpy(self.network(pixels.to(self.device, torch.float32)))
 
     @cached_property

@@ -62,7 +62,7 @@ def _start_autocast(encoder: Encoder) -> Run:
 
     def run(pixels: Tensor) -> np.ndarray:
         cast = torch.autocast(device.type, half, enabled=half is not None)
-        with running_network(), torch.inference_mode(), cast:
+        with running_network(), torch.no_grad(), cast:
             return to_numpy(network(pixels.to(device, torch.float32)).float())
 
     try:

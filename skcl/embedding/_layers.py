@@ -84,7 +84,7 @@ def with_layers(encoder: Encoder, blocks: Any, offset: int) -> Encoder:
     """Return an encoder of the same weights that appends `blocks`, as `check_layers` gives them."""
     tower: Any = encoder.network
     pixels = encoder.probe_pixels[:1].to(encoder.device)
-    with running_network(), torch.inference_mode():
+    with running_network(), torch.no_grad():
         try:
             final, outputs = tower.with_blocks(pixels)
             widths = [_pooled(output).shape[1] for output in outputs]

@@ -32,14 +32,17 @@ def _stacked(steps: Sequence[Callable[[Image.Image], Tensor]], image: Image.Imag
 class _SideBySide(nn.Module):
     def __init__(self, encoders: Sequence[Encoder]) -> None:
         super().__init__()
-        self.networks = nn.ModuleList(encoder.network for encoder in encoders)
+        # Not a list of modules, which would be taken for the blocks of a transformer.
+        self.first, self.second = (encoder.network for encoder in encoders)
         self.shapes = [tuple(encoder.input_shape) for encoder in encoders]
         self.training = False
 
     def forward(self, pixels: Tensor) -> Tensor:
         stacks = pixels.split([shape[0] for shape in self.shapes], dim=1)
         features = []
-        for network, stack, shape in zip(self.networks, stacks, self.shapes, strict=True):
+        for network, stack, shape in zip(
+            (self.first, self.second), stacks, self.shapes, strict=True
+        ):
             _, height, width = shape
             features.append(network(stack[..., :height, :width]).float())
         return torch.cat(features, dim=1)
@@ -126,7 +129,7 @@ class PairEmbedder(Embedder):
             "revision": "+".join(revisions) if any(revisions) else None,
         }
 
-    def _encoder(self) -> Encoder:
+    def _frozen_encoder(self) -> Encoder:
         return _joined(*(embedder._encoder() for embedder in self._both()))
 
     def _may_have_parts(self) -> bool:

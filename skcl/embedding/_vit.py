@@ -144,7 +144,7 @@ class ViTEmbedder(Embedder):
     pooling: str = "auto"
     layer_offset: int = 0
 
-    def _encoder(self) -> Encoder:
+    def _frozen_encoder(self) -> Encoder:
         pooling = check_choice("pooling", self.pooling, ("auto", "first", "mean"))
         if self.layer_offset not in (0, 1):
             raise ValueError(f"layer_offset must be 0 or 1; got {self.layer_offset!r}.")

@@ -95,7 +95,7 @@ class VisionLanguageEmbedder(TextEmbedder):
 
     model: FilePath = SIGLIP2
 
-    def _encoder(self) -> Encoder:
+    def _frozen_encoder(self) -> Encoder:
         return self._shared(_load, Checkpoint.find(self.model, self.revision))
 
     def _text_tower(self, device: torch.device) -> TextTower:
