@@ -16,6 +16,7 @@ from skcl.classifier._converting import (
 )
 from skcl.classifier._figures import (
     ON_THE_HOLDOUT,
+    accuracy_facts,
     figures_of,
     figures_on_new_images,
     holdout_facts,
@@ -48,6 +49,7 @@ from skcl.classifier._queries import (
 )
 from skcl.classifier._recipe import as_embedder, method_of, new_classifier, reading_to_keep
 from skcl.classifier._reports import (
+    AdaptReport,
     ForgetReport,
     LearnReport,
     MergeReport,
@@ -69,6 +71,7 @@ from skcl.classifier._sources import (
 from skcl.classifier._summary import summary_of
 
 __all__ = [
+    "AdaptReport",
     "ForgetReport",
     "HistoryEntry",
     "ImageClassifier",

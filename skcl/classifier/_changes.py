@@ -11,6 +11,7 @@ from typing import Any
 
 from skcl._core import Part
 from skcl._store import UNDO_STEPS, Row, Store
+from skcl.classifier._adapted import without_stale_adaptation
 from skcl.classifier._history import History, HistoryEntry
 from skcl.classifier._image_rows import count_images
 from skcl.classifier._state import ModelState
@@ -65,7 +66,8 @@ def with_direct_changes(state: ModelState) -> ModelState:
         return state
     changed = rows_lost(history.rows, rows) or rows_lost(rows, history.rows)
     entry = HistoryEntry.now("edit", count_images(changed))
-    return replace(state, history=History((*history.entries, entry), rows=rows))
+    state = without_stale_adaptation(state)
+    return replace(state, history=History((*history.entries, entry), rows=state.rows))
 
 
 def former_holdouts(state: ModelState) -> list[Store]:
@@ -107,7 +109,7 @@ def undone(state: ModelState) -> ModelState:
     ours, theirs = state.known_encoder, earlier.known_encoder
     if state.encoder is not None:
         if history.entries[-1].action != "refit" or (ours and theirs and ours.agrees_with(theirs)):
-            earlier = earlier.with_encoder(state.encoder)
+            earlier = earlier.with_encoder(state.encoder).with_adaptation(earlier.adaptation)
         else:
             earlier = earlier.with_settings(cache_dir=state.encoder.cache_dir)
     history = History(history.entries[:-1], history.ways_back[:-1], earlier.rows)

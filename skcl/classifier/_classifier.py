@@ -15,6 +15,7 @@ from skcl._core import ByLabel, Data, FilePath, Label, Record, check_labels
 from skcl._holdout import CalibrationReport
 from skcl._images import Bands, ValueRange
 from skcl.classifier import _correcting, _forgetting, _learning
+from skcl.classifier._adapting import adapt
 from skcl.classifier._answering import Answers, answer
 from skcl.classifier._calibrating import calibrate
 from skcl.classifier._changes import Change, committed, undone, with_direct_changes
@@ -23,7 +24,7 @@ from skcl.classifier._labels import as_renamed
 from skcl.classifier._merging import merge
 from skcl.classifier._recipe import method_of, starting_state
 from skcl.classifier._refitting import refit
-from skcl.classifier._reports import LearnReport
+from skcl.classifier._reports import AdaptReport, LearnReport
 from skcl.classifier._results import Results
 from skcl.classifier._scoring import fair_images
 from skcl.classifier._sources import examples_of, images_in, is_source
@@ -142,7 +143,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
 
     def _current(self) -> ModelState:
-        state = with_direct_changes(self._state or starting_state(**self.get_params(False)))
+        known = self._state or starting_state(**self.get_params(False))
+        state = with_direct_changes(known)
+        if state is not known and not self._is_dry_run:
+            clear_caches(known, state, ())
         if state.caches != state.former_caches:  # so that forgetting clears it, whatever comes next
             state = state.with_caches(())
         self._state = state
@@ -163,9 +167,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.report_ = change.report
         if not self._is_dry_run:
             self._erased = self._erased.with_rows(change.erased)
-            clear_caches(
-                after, {row.digest for row in change.erased} | after.forgotten - before.forgotten
-            )
+            erased = {row.digest for row in change.erased} | after.forgotten - before.forgotten
+            clear_caches(before, after, erased)
         return self
 
     def learn(
@@ -403,8 +406,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self._state = after = undone(before)
 
         self.report_ = before.history.entries[-1]
-        if after.caches and not self._is_dry_run and self.report_.action != "merge":
-            clear_caches(after, before.digests)
+        if not self._is_dry_run:
+            clear_caches(before, after, () if self.report_.action == "merge" else before.digests)
         return self
 
     def dry_run(self) -> Self:
@@ -455,7 +458,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         return self._change(_correcting.edit_vocabulary, "remove_classes", labels)
 
     def merge(self, other: BaseEstimator, *more: BaseEstimator) -> Self:
-        """Add other models. A shared image counts once, and one that any forgot stays out."""
+        """Add other models. A shared image counts once, and one that any forgot stays out.
+
+        Models that differ in their adapted parts are merged on their frozen features.
+        """
         for model in (other, *more):
             if not isinstance(model, ImageClassifier | IncrementalPipeline):
                 raise ValueError(f"Cannot merge a {type(model).__name__} into an ImageClassifier.")
@@ -484,6 +490,23 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             The model. Its parameters stay as they were given; `method_` and `encoder_` change.
         """
         return self._change(refit, method, encoder, params)
+
+    def adapt(self) -> AdaptReport:
+        """Fine-tune a copy of the encoder's last blocks on the learned images, if that helps.
+
+        The copy is then frozen, and its output joins the features, so later changes are exact as
+        before. A fifth of the images, in whole groups, do not train it. They decide whether it is
+        kept, and from then on only they and later images tune the model or give a figure.
+
+        It starts from the pretrained weights each time, and needs the files of all the model's
+        images. Forgetting an image that trained the part removes the part.
+
+        Returns
+        -------
+        report : AdaptReport
+            Whether the part was kept, and the accuracy without it and with it.
+        """
+        return self._change(adapt, self._is_dry_run).report_
 
     def retune(self) -> Self:
         """Choose the settings again, as :meth:`skcl.RAILDualCV.retune` does."""

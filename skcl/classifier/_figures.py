@@ -12,18 +12,24 @@ ON_THE_HOLDOUT = "the holdout, which is never learned"
 _LATEST_CHECKS = 30  # earlier ones were of a worse model
 
 
-def figure(name: str, n_right: int, count: int, measured_on: str) -> Record:
+def accuracy_facts(n_right: int, count: int) -> Record:
     interval = accuracy_interval(n_right, count)
-    facts = {"count": count, "accuracy": n_right / count, "interval": interval}
-    return {"name": name, **facts, "measured_on": measured_on}
+    return {"count": count, "accuracy": n_right / count, "interval": interval}
+
+
+def figure(name: str, n_right: int, count: int, measured_on: str) -> Record:
+    return {"name": name, **accuracy_facts(n_right, count), "measured_on": measured_on}
 
 
 def how_left_out(model: BaseEstimator) -> str:
     """Say in a few words what the model's leave-one-out accuracy is measured on."""
     rows = state_of(model).rows
+    images = "learned images"
+    if rows.has_any("trained_encoder"):
+        images += " that did not train the encoder"
     if not rows.has_any("group"):
-        return "learned images, each left out alone: too high if some were taken together"
-    text, groups = "learned images, each left out with its group", rows.column("group")
+        return f"{images}, each left out alone: too high if some were taken together"
+    text, groups = f"{images}, each left out with its group", rows.column("group")
     of_class: dict[Label, set[str | None]] = {}
     for label, group in zip(rows.column("label"), groups, strict=True):
         of_class.setdefault(label, set()).add(group)

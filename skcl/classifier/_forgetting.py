@@ -9,6 +9,7 @@ from pathlib import Path
 from skcl._core import Data, check_labels, check_row_labels, some_of
 from skcl._images import as_pictures, digest_at
 from skcl._store import Row, Store
+from skcl.classifier._adapted import without_stale_adaptation
 from skcl.classifier._changes import Change, former_holdouts, rows_lost
 from skcl.classifier._correcting import require_correctable, require_found, warn_of_lost
 from skcl.classifier._history import HistoryEntry
@@ -33,6 +34,7 @@ from skcl.rail import corrects_rows
 def _change(before: ModelState, after: ModelState, elsewhere: Iterable[Row] = ()) -> Change:
     """Describe a forget. Images `elsewhere` are in a former holdout, a cache or a copy."""
     learned = rows_lost(before.rows, after.rows)
+    after = without_stale_adaptation(after)
     held_out = rows_lost(before.holdout_rows, after.holdout_rows)
     staying = after.digests
     others = [row for row in elsewhere if row.digest not in staying]
@@ -45,6 +47,7 @@ def _change(before: ModelState, after: ModelState, elsewhere: Iterable[Row] = ()
         not_in_model=len({r.digest for r in others} - {r.digest for r in learned + held_out}),
         earlier_images_at=sorted({str(r.path) for r in at_same_paths if r.path not in in_use}),
         notes=[],
+        removed_adapted_part=not after.adapted_like(before),
     )
     erased = learned + held_out + others
     is_changed = (

@@ -79,6 +79,8 @@ def with_rows(
     state: ModelState, features: Any, rows: Sequence[Row], classes: Data | None = None
 ) -> ModelState:
     """Give the head new rows, with all that is known of their images."""
+    trained_on = state.trained_on
+    rows = [row._replace(trained_encoder=row.digest in trained_on) for row in rows]
     head = state.head_copy().learn_rows(features, rows, classes)
     learned = (row.digest for row in rows if row.weight > 0)
     return replace(state, head=head, forgotten=state.forgotten.difference(learned))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from skcl.classifier._adapted import without_adaptation, without_stale_adaptation
 from skcl.classifier._changes import Change, former_holdouts
 from skcl.classifier._correcting import counted_once, rename
 from skcl.classifier._history import HistoryEntry
@@ -48,6 +49,8 @@ def _merged(ours: ModelState, theirs: ModelState) -> ModelState:
     """What either model has renamed, or forgotten for good, stays so. Otherwise ours stands."""
     if not hasattr(ours.head, "merge"):
         raise ValueError("DUCT models cannot be merged. Learn the other's images instead.")
+    if not ours.adapted_like(theirs):
+        ours, theirs = without_adaptation(ours), without_adaptation(theirs)
     if not ours.computes_like(theirs):
         raise ValueError(DIFFERENT_FEATURES)
     theirs = _following_renames(theirs, ours)
@@ -64,6 +67,7 @@ def _merged(ours: ModelState, theirs: ModelState) -> ModelState:
     state = counted_once(state, dict.fromkeys(added_ids))
     state = without_rows(state, state.rows.having("digest", state.forgotten))
     state = without_held_out(state, state.holdout_rows.having("digest", state.forgotten))
+    state = without_stale_adaptation(state)
     return _with_groups_of(state, theirs).with_caches(theirs.caches)
 
 
@@ -83,6 +87,7 @@ def merge(before: ModelState, others: Sequence[ModelState]) -> Change:
         shared=offered - added,
         left_out=len(forgotten_in(before).union(*map(forgotten_in, others))),
         new_classes=[label for label in state.classes if label not in known_classes],
+        on_frozen_features=not all(state.adapted_like(model) for model in (before, *others)),
     )
     stores = before.rows, before.holdout_rows, *former_holdouts(before)
     erased = [row for rows in stores for row in rows.having("digest", state.forgotten)]

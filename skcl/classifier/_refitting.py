@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, clone
 
 from skcl._core import Params, Record, check_choice, learned_labels, some_of
 from skcl._images import Picture, Reading, identify
+from skcl.classifier._adapted import NEEDS_ITS_ROWS
 from skcl.classifier._calibrating import with_holdout_of
 from skcl.classifier._changes import Change
 from skcl.classifier._history import HistoryEntry
@@ -146,9 +147,12 @@ def _part_weights(state: ModelState, method: str, tuning: bool) -> Sequence[floa
         return None
     if tuning:
         return settings_in_use(state.head).get("part_weights")
-    n_parts = len(adapter_of(state.head).parts)
-    inner = [] if state.encoder is None else inner_parts(state.encoder, n_parts)
-    return tuple(0.0 if at in inner else 1.0 for at in range(n_parts)) if inner else None
+    adapted = settings_in_use(state.head)["part_weights"][-1:] if state.adaptation else ()
+    n_frozen = len(adapter_of(state.head).parts) - len(adapted)
+    inner = [] if state.encoder is None else inner_parts(state.encoder, n_frozen)
+    if not inner and not adapted:
+        return None
+    return (*(0.0 if at in inner else 1.0 for at in range(n_frozen)), *adapted)
 
 
 def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Params) -> ModelState:
@@ -207,6 +211,8 @@ def _refitted(
             "DUCT keeps no rows to refit on. To learn its images again with RAIL, give both "
             "--method and --encoder."
         )
+    if state.adaptation is not None and not params.get("keep_rows", True):
+        raise ValueError(NEEDS_ITS_ROWS)
     if "width" in params:
         params[width_parameter(method or old_method)] = params.pop("width")
     if method == old_method == "auto":
@@ -229,6 +235,7 @@ def _described(state: ModelState) -> Record:
         facts |= {"encoder": name_of(state.encoder)}
         facts |= {name: options[name] for name in ("resize", "bands", "value_range")}
         facts["layers"] = _way_of_seeing(state.encoder)["layers"]
+        facts["adapted_on_images"] = len(state.trained_on) or None
     facts |= {name: settings.get(name) for name in _TUNED}
     facts = {name: value for name, value in facts.items() if value is not None}
     if settings.get("parts") is not None:

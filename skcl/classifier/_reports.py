@@ -102,6 +102,8 @@ class ForgetReport(_Report):
         How many images `forget_missing` kept, although their files are gone.
     notes : list of str
         Why it kept them.
+    removed_adapted_part : bool
+        Whether the encoder's adapted part is gone too, because one of the images trained it.
     """
 
     forgotten: list[Record]
@@ -111,6 +113,7 @@ class ForgetReport(_Report):
     earlier_images_at: list[str]
     spared: int = 0
     notes: list[str]
+    removed_adapted_part: bool
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -139,12 +142,16 @@ class MergeReport(_Report):
         How many images it added, had already, and left out because a model had forgotten them.
     new_classes : list of labels
         Those that only the other models had.
+    on_frozen_features : bool
+        Whether an adapted part was dropped: the models did not all have the same one, or one had
+        forgotten an image that trained it.
     """
 
     added: int
     shared: int
     left_out: int
     new_classes: list[Label]
+    on_frozen_features: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,3 +166,41 @@ class RefitReport:
 
     before: Record
     after: Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaptReport:
+    """What `adapt` did.
+
+    Attributes
+    ----------
+    kept : bool
+        Whether the model has a new adapted part. If not, it is unchanged.
+    reason : str or None
+        Why not.
+    n_trained : int
+        How many images trained the part. It is 0 if training could not have shown a gain.
+    n_checked : int
+        How many other learned images it was checked on, each left out with its group.
+    n_right_before : int
+        How many of those the model had right as it stood.
+    n_right_after : int or None
+        The same with the new part, if one was trained.
+    """
+
+    kept: bool
+    reason: str | None
+    n_trained: int
+    n_checked: int
+    n_right_before: int
+    n_right_after: int | None
+
+    @property
+    def accuracy_before(self) -> float | None:
+        """The share of the checked images that were right, if there are any."""
+        return self.n_right_before / self.n_checked if self.n_checked else None
+
+    @property
+    def accuracy_after(self) -> float | None:
+        """The same with the new part, if one was trained."""
+        return None if self.n_right_after is None else self.n_right_after / self.n_checked

@@ -15,7 +15,15 @@ from skcl._images import as_pictures
 from skcl._store import NO_ROWS, Head, Row, Store
 from skcl.classifier._history import History
 from skcl.duct import DUCTClassifier, backbone_fingerprint
-from skcl.embedding import Embedder, Fingerprint, Prompts, absolute_folder, clear_from_cache
+from skcl.embedding import (
+    Adaptation,
+    Embedder,
+    Fingerprint,
+    Prompts,
+    absolute_folder,
+    clear_from_cache,
+    with_adaptation,
+)
 from skcl.pipeline import (
     IncrementalPipeline,
     completed_fingerprint,
@@ -69,6 +77,16 @@ class ModelState:
     def fine_tunes(self) -> bool:
         """Whether the head takes images, and runs them through the encoder itself."""
         return isinstance(self.head, DUCTClassifier) and self.head.backbone is not None
+
+    @property
+    def adaptation(self) -> Adaptation | None:
+        """The adapted part of the encoder, which gives the last columns of the features."""
+        return None if self.encoder is None else self.encoder.adaptation_
+
+    @property
+    def trained_on(self) -> frozenset[str]:
+        """The digests of the images that trained the adapted part."""
+        return frozenset() if self.adaptation is None else self.adaptation.provenance.trained_on
 
     @property
     def has_vocabulary(self) -> bool:
@@ -148,8 +166,15 @@ class ModelState:
             clear_from_cache(self.encoder.cache_dir, self.forgotten.intersection(digests))
         return transformed(self.transformers, embeddings)
 
+    def adapted_like(self, other: "ModelState") -> bool:
+        """Say whether two models have the same adapted part, or neither has one."""
+        ours, theirs = self.adaptation, other.adaptation
+        return (ours and ours.provenance.name) == (theirs and theirs.provenance.name)
+
     def computes_like(self, other: "ModelState") -> bool:
         """Say whether two heads are given the same features."""
+        if not self.adapted_like(other):
+            return False
         ours, theirs = self.tied_to_encoder().fingerprint, other.tied_to_encoder().fingerprint
         if ours is None or theirs is None:
             same_encoder = ours is theirs
@@ -173,6 +198,12 @@ class ModelState:
         """Take another embedder of the same features."""
         head = self.head_copy().set_params(backbone=encoder) if self.fine_tunes else self.head
         return replace(self, encoder=encoder, head=head, former_caches=self.caches)
+
+    def with_adaptation(self, adaptation: Adaptation | None) -> Self:
+        """Change the encoder alone. The head is still that of the former features."""
+        if self.encoder is None or adaptation is self.adaptation:
+            return self
+        return replace(self, encoder=with_adaptation(self.encoder, adaptation))
 
     def with_settings(self, **settings: object) -> Self:
         """Run on a copy of the encoder that has other `settings`."""
@@ -205,7 +236,8 @@ class ModelState:
 
     def to_record(self, out: Writer) -> Record:
         return {
-            "steps": [out.estimator(step) for step in self.steps],
+            "steps": [out.estimator(step) for step in self.with_adaptation(None).steps],
+            "adaptation": self.adaptation and self.adaptation.to_record(out),
             "encoder": None if self.fingerprint is None else self.fingerprint.to_record(out),
             "prompts": self.prompts.to_record(out),
             "unasked": out.table(sorted(self.unasked, key=repr)),
@@ -219,8 +251,9 @@ class ModelState:
         """Read a state without its history."""
         steps = [("", file.estimator(step)) for step in record["steps"]]
         known, prompts = record["encoder"], record["prompts"]
+        adaptation = record["adaptation"] and Adaptation.from_record(record["adaptation"], file)
         return replace(
-            cls.of(IncrementalPipeline(steps)),
+            cls.of(IncrementalPipeline(steps)).with_adaptation(adaptation),
             fingerprint=None if known is None else Fingerprint.from_record(known, file),
             prompts=Prompts.from_record(prompts, file),
             unasked=frozenset(file.table(record["unasked"])),

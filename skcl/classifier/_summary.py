@@ -17,6 +17,8 @@ from skcl.rail import adapter_of, tuning_facts
 def _how_it_reads(state: ModelState, encoder: Embedder) -> Record:
     facts = {"resize": encoder.resize or "published", "layers": np.asarray(encoder.layers).tolist()}
     facts |= asdict(Reading.of(encoder))
+    if state.adaptation is not None:
+        facts["adapted"] = {"blocks": state.adaptation.n_blocks, "images": len(state.trained_on)}
     if encoder.revision is not None:
         facts["encoder_revision"] = encoder.revision
     if state.has_vocabulary:

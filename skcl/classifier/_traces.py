@@ -1,4 +1,4 @@
-"""What an image leaves outside a model: embeddings in caches, and copies that skcl unpacked."""
+"""What an image leaves outside a model: embeddings, adapted weights, and unpacked copies."""
 
 import os
 import warnings
@@ -10,7 +10,7 @@ from skcl._images import digest_at
 from skcl._store import Row
 from skcl.classifier._state import ModelState
 from skcl.datasets import unpacked_folders
-from skcl.embedding import clear_from_cache
+from skcl.embedding import Provenance, clear_from_cache, conversions_folder, delete_adapted
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,24 @@ class Erased:
         return Erased(digests, self.folders | unpacked_folders(row.path for row in rows))
 
 
-def clear_caches(state: ModelState, digests: Collection[str | None]) -> None:
-    """Clear those `digests` that the model does not have from each cache that it has used."""
-    if digests and state.caches:
-        gone = set(filter(None, digests)) - state.digests
-        for folder in sorted(state.caches):
-            clear_from_cache(folder, gone)
+def clear_caches(before: ModelState, after: ModelState, digests: Collection[str | None]) -> None:
+    """Clear those `digests` that a model no longer has from each cache that it has used.
+
+    With them goes what any adapted part that they trained has left there, or as a conversion. So
+    does all of the part that the model had `before`, if it now has another.
+    """
+    former = None if after.adapted_like(before) else before.adaptation
+    gone = set(filter(None, digests)) - after.digests if digests else set()
+    if not gone and former is None:
+        return
+
+    def must_go(part: Provenance) -> bool:
+        is_former = former is not None and part.name == former.provenance.name
+        return is_former or not part.trained_on.isdisjoint(gone)
+
+    delete_adapted([conversions_folder(), *after.caches], must_go)
+    for folder in sorted(after.caches):
+        clear_from_cache(folder, gone)
 
 
 def delete_copies(state: ModelState, folders: Collection[str], digests: Collection[str]) -> None:

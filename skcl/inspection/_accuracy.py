@@ -137,8 +137,8 @@ class LeaveOneOutResult(Comparison):
     n_groups : int
         How many groups the model's rows have. Each was left out as a whole.
     unscored : dict of label to int
-        The classes that have a single group, with their numbers of rows. No model without that
-        group could know them, so their rows are not among the others.
+        The classes of which no row can be scored, with their numbers of rows. Such a class has a
+        single group, without which no model could know it, or all its groups trained the encoder.
     """
 
     ids: np.ndarray
@@ -152,7 +152,8 @@ def leave_one_out(model: BaseEstimator) -> LeaveOneOutResult:
     """Score each held row as a model fitted without it would, at the cost of about one fit.
 
     Copies of a row are left out together, and so are the rows of a group. Without fusion or groups,
-    the only row of a class is always wrong.
+    the only row of a class is always wrong. The groups that trained an adapted encoder are not
+    scored, since their features give their labels away.
     On landmarks it costs up to three fits, as a row must stay out of the landmarks too.
 
     Parameters
@@ -163,7 +164,7 @@ def leave_one_out(model: BaseEstimator) -> LeaveOneOutResult:
     Returns
     -------
     result : LeaveOneOutResult
-        In the order of ``ids_``, without any classes that are `unscored`.
+        The rows that can be scored, in the order of ``ids_``.
 
     Examples
     --------
@@ -180,10 +181,15 @@ def _left_out(learned: LearnedRows, lone_groups: bool = False) -> LeaveOneOutRes
     left_out = learned.head.left_out_scores(lone_groups)
     rows = left_out.rows
     if not len(rows):
+        cause = "Every class has a single group"
+        if learned.rows.has_any("trained_encoder"):
+            cause += " or has trained the encoder"
         raise ValueError(
-            "Every class has a single group, so none can be scored without it. Learn images from "
-            "another group, or score the model on images that it has not learned."
+            f"{cause}, so none can be scored. Learn images from another group, or score the model "
+            "on images that it has not learned."
         )
+    scored_classes = set(learned.labels[rows].tolist())
+    unscored = Counter(label for label in learned.labels.tolist() if label not in scored_classes)
     return LeaveOneOutResult(
         labels=learned.labels[rows],
         predicted=left_out.predicted,
@@ -191,7 +197,7 @@ def _left_out(learned: LearnedRows, lone_groups: bool = False) -> LeaveOneOutRes
         paths=learned.paths[rows],
         scores=left_out.scores,
         n_groups=len(set(learned.rows.column("group")) - {None}),
-        unscored=dict(sorted(Counter(np.delete(learned.labels, rows).tolist()).items())),
+        unscored=dict(sorted(unscored.items())),
     )
 
 
@@ -287,12 +293,16 @@ def compare_left_out(model: BaseEstimator, against: BaseEstimator) -> LeaveOneOu
     if new := [i for i, row_id in enumerate(result.ids) if row_id not in answers]:
         if not computes_alike(model, against):
             raise ValueError("The models have different encoders. Give images to compare them on.")
-        rows = ours.X[np.flatnonzero(np.isin(ours.labels, list(result.unscored), invert=True))[new]]
+        place_of = {row_id: place for place, row_id in enumerate(ours.ids)}
+        rows = ours.X[np.array([place_of[row_id] for row_id in result.ids[new]])]
         predicted = head_of(against).predict(rows)
         # A row that it has under another id gets the answer from when that was left out.
         best, twin = (to_numpy(v[:, 0]) for v in theirs.nearest(to_tensor(rows, theirs.device), 1))
-        predicted = np.where(best >= SAME_COSINE, old.predicted[twin], predicted)
-        answers.update(zip(result.ids[new], predicted.tolist(), strict=True))
+        twin_ids = np.where(best >= SAME_COSINE, theirs.ids[twin], None)
+        for row_id, twin_id, label in zip(
+            result.ids[new], twin_ids, predicted.tolist(), strict=True
+        ):
+            answers[row_id] = answers.get(twin_id, label)
     return replace(
         result, predicted_before=_in_names_of(model, against, [answers[i] for i in result.ids])
     )

@@ -83,7 +83,8 @@ def label_issues(model: BaseEstimator) -> LabelIssues:
     Parameters
     ----------
     model : RAIL adapter, fusion or pipeline
-        It must hold its rows. Its own settings play no part.
+        It must hold its rows. Its own settings do not count, nor does an adapted encoder, which
+        may have learned the wrong labels by heart.
 
     Returns
     -------

@@ -169,7 +169,7 @@ def _flattery(model: BaseEstimator, result: LeaveOneOutResult) -> str | None:
     if n_alone:
         return f"{n_alone} images have no group, so those taken together vouch for each other"
     if result.unscored:
-        return f"it leaves out {some_of(list(result.unscored))}, of which there is a single group"
+        return f"it leaves out {some_of(list(result.unscored))}, of which no group can be scored"
     return None
 
 

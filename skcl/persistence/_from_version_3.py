@@ -66,6 +66,7 @@ def _classifier_state(pipeline: Record, arrays: Arrays) -> Record:
     usual = {"templates": ["a photo of a {}."], "by_domain": {}, "ensemble": False}
     return {
         "steps": steps,
+        "adaptation": None,
         "encoder": next(iter(old["encoders"]), None),
         "prompts": old["prompts"] or usual | {"descriptions": empty, "domains": empty},
         "unasked": old["unasked"],

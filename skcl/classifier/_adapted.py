@@ -1,0 +1,90 @@
+"""Giving a model's rows the columns of an adapted part, and taking those away again."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import clone
+
+from skcl._core import Part
+from skcl._holdout import give_holdout
+from skcl._store import Store, columns_of
+from skcl.classifier._state import ModelState
+from skcl.embedding import Adaptation
+from skcl.rail import adapter_of, learn_rows_of
+
+NEEDS_ITS_ROWS = "An adapted model must keep its rows, or it could not forget an image."
+_SAME_WEIGHT = 1.0  # of a part, if the head is given no weights
+
+
+def _rebuilt(
+    old: ModelState,
+    new: ModelState,
+    params: dict[str, object],
+    features: np.ndarray,
+    holdout_features: np.ndarray | None,
+) -> ModelState:
+    """Give `new` a head that has learned the rows of `old` with other `features`."""
+    head = clone(old.head)
+    adapter_of(head).set_params(**params)
+    if len(old.rows):
+        rows = [row._replace(trained_encoder=row.digest in new.trained_on) for row in old.rows]
+        learn_rows_of(old.head, head, Store.of(features, **columns_of(rows)))
+    if old.holdout is not None and holdout_features is not None:
+        give_holdout(head, replace(old.holdout, inputs=Part(holdout_features)))
+    return new.with_head(head)
+
+
+def _features_in(state: ModelState) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the features of the rows, and those of the holdout if there is one."""
+    of_holdout = None if state.holdout is None else np.asarray(state.holdout.inputs.value)
+    return state.rows.features(state.head.n_features_in_), of_holdout
+
+
+def without_adaptation(state: ModelState) -> ModelState:
+    """Return the model of the same rows on the frozen encoder. That needs no image or encoder."""
+    if state.adaptation is None:
+        return state
+    adapter = adapter_of(state.head)
+    *parts, _ = adapter.parts
+    weights = None if adapter.part_weights is None else tuple(adapter.part_weights[:-1])
+    params: dict[str, object] = {"parts": tuple(parts), "part_weights": weights}
+    if len(parts) == 1:
+        params = {"parts": None, "part_weights": None}
+
+    features, of_holdout = _features_in(state)
+    n_frozen = sum(parts)
+    if of_holdout is not None:
+        of_holdout = of_holdout[:, :n_frozen].copy()
+    frozen = replace(state.with_adaptation(None), fingerprint=state.adaptation.frozen_encoder)
+    return _rebuilt(state, frozen, params, features[:, :n_frozen], of_holdout)
+
+
+def without_stale_adaptation(state: ModelState) -> ModelState:
+    """Drop an adapted part that was trained on an image which the model no longer has."""
+    if state.adaptation is None or state.trained_on.issubset(state.rows.column("digest")):
+        return state
+    return without_adaptation(state)
+
+
+def with_adapted_columns(
+    frozen: ModelState, adaptation: Adaptation, columns: np.ndarray, weight: float | None
+) -> ModelState:
+    """Return the model with an adapted part. `columns` are for its rows, and then its holdout.
+
+    Without a `weight`, the head chooses one.
+    """
+    adapter = adapter_of(frozen.head)
+    features, of_holdout = _features_in(frozen)
+    parts = tuple(adapter.parts or [features.shape[1]])
+    params: dict[str, object] = {"parts": (*parts, columns.shape[1])}
+    if weight is not None:
+        weights = (
+            [_SAME_WEIGHT] * len(parts) if adapter.part_weights is None else adapter.part_weights
+        )
+        params["part_weights"] = (*weights, weight)
+
+    if of_holdout is not None:
+        of_holdout = np.hstack([of_holdout, columns[len(features) :]])
+    features = np.hstack([features, columns[: len(features)]])
+    adapted = replace(frozen.with_adaptation(adaptation), fingerprint=None)
+    return _rebuilt(frozen, adapted, params, features, of_holdout).tied_to_encoder()

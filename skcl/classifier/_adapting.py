@@ -1,0 +1,164 @@
+"""Fine-tuning the encoder on a model's own images, and keeping the result only if it helps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skcl._core import progress_bar, some_of
+from skcl._images import Picture, digest_at
+from skcl._similarity import LearnedRows
+from skcl.classifier._adapted import NEEDS_ITS_ROWS, with_adapted_columns, without_adaptation
+from skcl.classifier._changes import Change
+from skcl.classifier._history import HistoryEntry
+from skcl.classifier._recipe import method_of
+from skcl.classifier._reports import AdaptReport
+from skcl.classifier._splitting import split_rows
+from skcl.classifier._state import ModelState
+from skcl.embedding import Adaptation, Embedder, FineTuner, convert_if_frozen_is, n_passes
+from skcl.pipeline import require_same_encoder
+from skcl.rail import adapter_of, settings_in_use
+
+_FEWEST_CHECKS = 8
+_WEIGHTS = (0.03, 0.1, 0.3)  # to try for a head that does not weigh its parts itself
+
+
+@dataclass(frozen=True)
+class _Checks:
+    """How a model does on some of its rows, each left out with its group."""
+
+    rows: np.ndarray  # their places in the store, in order
+    right: np.ndarray
+    leads: np.ndarray  # of the score of the row's own class over the best other
+
+    @classmethod
+    def of(cls, state: ModelState, labels: np.ndarray) -> "_Checks":
+        """Score every row that did not train the model's encoder."""
+        left_out = state.head.left_out_scores()
+        labels = labels[left_out.rows]
+        is_own = state.head.classes_ == labels[:, None]
+        rivals = np.where(is_own, -np.inf, left_out.scores).max(axis=1)
+        return cls(left_out.rows, left_out.predicted == labels, left_out.scores[is_own] - rivals)
+
+    def among(self, rows: np.ndarray) -> "_Checks":
+        wanted = np.isin(self.rows, rows)
+        return _Checks(self.rows[wanted], self.right[wanted], self.leads[wanted])
+
+    @property
+    def merits(self) -> np.ndarray:
+        """From -1 for a clear mistake to 1 for a clear hit. A count of hits is too coarse."""
+        return np.tanh(2 * self.leads / max(np.abs(self.leads).mean(), 1e-12))
+
+    def are_better_than(self, others: "_Checks") -> bool:
+        """Say whether no fewer rows are right, and the merits gain over their standard error."""
+        gains = self.merits - others.merits
+        is_clear = gains.mean() > gains.std(ddof=1) / len(gains) ** 0.5
+        return bool(is_clear and self.right.sum() >= others.right.sum())
+
+
+def _adaptable_encoder(state: ModelState) -> Embedder:
+    if method_of(state.head) == "duct":
+        raise ValueError("adapt is for RAIL models. DUCT fine-tunes with --trainable-blocks.")
+    if state.encoder is None or state.transformers:
+        raise ValueError("To be adapted, a model must be an encoder and a classifier alone.")
+    state.head.require_rows("Adapting")
+    if not getattr(adapter_of(state.head), "keep_rows", True):
+        raise ValueError(NEEDS_ITS_ROWS)
+    if len(set(state.rows.column("label"))) < 2:
+        raise ValueError("Adapting needs images of two classes or more.")
+    return state.encoder
+
+
+def _pictures_of(state: ModelState) -> list[Picture]:
+    """Return the file of each row and then of the holdout, or name those that are gone."""
+    rows = [*state.rows, *state.holdout_rows]
+    gone = [row.path or row.id for row in rows if digest_at(row.path) != (row.digest or "")]
+    if gone:
+        raise ValueError(
+            f"Adapting reads every image again, and {len(gone)} are gone or have changed: "
+            f"{some_of(gone, 20)}. If they have moved, run skcl learn (for the holdout, skcl "
+            "calibrate) where they are now. Drop the rest with skcl forget --missing."
+        )
+    return [Picture(row.path) for row in rows]
+
+
+def _fine_tuned(
+    tuner: FineTuner,
+    pictures: list[Picture],
+    labels: np.ndarray,
+    trained: np.ndarray,
+    progress: bool | str,
+) -> tuple[Adaptation, np.ndarray]:
+    """Train on the rows `trained`, and also return the adapted features of all the `pictures`."""
+    others = np.setdiff1d(np.arange(len(pictures)), trained)
+    _, targets = np.unique(labels[trained], return_inverse=True)
+    with progress_bar(progress, "Adapting", n_passes(len(trained), len(others)), "image") as bar:
+        adaptation, features = tuner.run(
+            [pictures[at] for at in trained], targets, [pictures[at] for at in others], bar.update
+        )
+    return adaptation, features[np.concatenate([trained, others]).argsort()]
+
+
+def _best_weighted(
+    before: ModelState, adaptation: Adaptation, columns: np.ndarray, labels: np.ndarray
+) -> tuple[ModelState, _Checks]:
+    frozen = without_adaptation(before)
+    weighs_parts = method_of(frozen.head) == "auto" and adapter_of(frozen.head).part_weights is None
+    weights = [None] if weighs_parts else _WEIGHTS
+    states = (with_adapted_columns(frozen, adaptation, columns, weight) for weight in weights)
+    checked = ((state, _Checks.of(state, labels)) for state in states)
+    return max(checked, key=lambda pair: pair[1].merits.mean())
+
+
+def _unchanged(state: ModelState, reason: str, checks: _Checks) -> Change:
+    """Describe an end before any training."""
+    report = AdaptReport(
+        kept=False,
+        reason=reason,
+        n_trained=0,
+        n_checked=len(checks.rows),
+        n_right_before=int(checks.right.sum()),
+        n_right_after=None,
+    )
+    return Change(state, None, report)
+
+
+def adapt(before: ModelState, is_dry_run: bool) -> Change:
+    # 1. Refuse what cannot work, before anything takes time.
+    encoder = _adaptable_encoder(before)
+    if before.fingerprint is not None:
+        require_same_encoder(before.fingerprint, encoder)
+    tuner = FineTuner(encoder)
+    pictures = _pictures_of(before)
+
+    # 2. Keep some rows back. The model as it stands must be able to score them too.
+    learned = LearnedRows.of(before.head, "Adapting")
+    labels = learned.labels
+    trained, kept_back = split_rows(learned)
+    checks_before = _Checks.of(before, labels).among(kept_back)
+    if len(checks_before.rows) < _FEWEST_CHECKS or len(set(labels[trained])) < 2:
+        reason = "there are too few images, or groups, to train on some and check on the others"
+        return _unchanged(before, reason, checks_before)
+    if checks_before.right.all():
+        reason = "every image that would check it is right already, so it could show no gain"
+        return _unchanged(before, reason, checks_before)
+
+    # 3. Train, always from the pretrained weights, and compare on the rows that were kept back.
+    adaptation, columns = _fine_tuned(tuner, pictures, labels, trained, encoder.progress)
+    after, checks_after = _best_weighted(before, adaptation, columns, labels)
+    checks_after = checks_after.among(checks_before.rows)
+    checks_before = checks_before.among(checks_after.rows)
+    has_weight = settings_in_use(after.head)["part_weights"][-1] > 0
+    kept = has_weight and checks_after.are_better_than(checks_before)
+    report = AdaptReport(
+        kept=kept,
+        reason=None if kept else "it showed no clear gain on the images that did not train it",
+        n_trained=len(adaptation.provenance.trained_on),
+        n_checked=len(checks_after.rows),
+        n_right_before=int(checks_before.right.sum()),
+        n_right_after=int(checks_after.right.sum()),
+    )
+    if not kept:
+        return Change(before, None, report)
+    if after.encoder is not None and not is_dry_run:
+        convert_if_frozen_is(after.encoder)
+    return Change(after, HistoryEntry.now("adapt", report.n_trained), report)
