@@ -72,6 +72,11 @@ def _forget(model: ImageClassifier, args: Namespace) -> Outcome:
             "remove it."
             for path in report.earlier_images_at
         ]
+    if report.removed_adapted_part:
+        lines.append(
+            "This removes the encoder's adapted part, which a forgotten image helped to train. "
+            "skcl adapt makes a new one."
+        )
     return Outcome(lines + report.notes, asdict(report))
 
 

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 
 import skcl
 from skcl.cli import (
+    _adapt,
     _audit,
     _calibrate,
     _evaluate,
@@ -57,6 +58,7 @@ _COMMANDS = {
     "rename": _rename,
     "merge": _merge,
     "refit": _refit,
+    "adapt": _adapt,
     "export": _export,
 }
 

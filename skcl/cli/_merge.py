@@ -32,6 +32,8 @@ def _merge(model: ImageClassifier, args: Namespace) -> Outcome:
         lines.append(f"Left out {counted(report.left_out, 'forgotten image')}.")
     if report.new_classes:
         lines.append(f"New classes: {some_of(report.new_classes, 20)}.")
+    if report.on_frozen_features:
+        lines.append("The merged model has no adapted part. skcl adapt makes a new one.")
     return Outcome(lines, asdict(report))
 
 

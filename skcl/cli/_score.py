@@ -89,7 +89,9 @@ def _print(facts: Record, title: str) -> None:
     print(f"Measured on {facts['measured_on']}.")
     _print_list("The model's own figures", list(map(figure_line, facts["figures"])))
     unscored = [f"{entry['count']:5}  {entry['label']}" for entry in facts.get("unscored", [])]
-    _print_list("Not scored, as each has a single group", unscored)
+    _print_list(
+        "Not scored, as each has a single group or only those that trained the encoder", unscored
+    )
     classes = [f"{_figure(entry):44}{entry['label']}" for entry in facts["classes"]]
     _print_list("Classes, worst first", classes, None)
     confusions = [f"{c['count']:5}  {c['label']} -> {c['predicted']}" for c in facts["confusions"]]

@@ -80,6 +80,7 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
             "version": version.name,
             "labels": classes_of(version.model),
             "editable": editable,
+            "trained": {row.id for row in rows.having("trained_encoder", [True])},
             "warnings": [] if served.problem is None else [stale],
         }
         return HTMLResponse(render(f"server/{template}", url_of, **common | values))

@@ -15,7 +15,8 @@ function askToForget(button) {
   const own = button.closest("[data-id]");
   const other = all("[data-id]", cardOf(button)).find((image) => image !== own);
   const staying = other ? ` The other, ${describe(other)}, stays.` : "";
-  return ask(`Forget ${describe(own)}?${staying} Neither this nor any earlier change can then be undone.`, [["Forget it", true]]);
+  const adapted = "trained" in own.dataset ? " It helped to train the encoder's adapted part, which goes with it." : "";
+  return ask(`Forget ${describe(own)}?${staying}${adapted} Neither this nor any earlier change can then be undone.`, [["Forget it", true]]);
 }
 
 function close(card, outcome) {

@@ -1,0 +1,52 @@
+"""``skcl adapt``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import skcl
+from skcl.cli._editing import Outcome, add_editing, edit
+from skcl.cli._figures import with_interval
+from skcl.cli._options import add_model
+from skcl.cli._output import counted
+
+if TYPE_CHECKING:
+    from skcl.classifier import ImageClassifier
+
+SUMMARY = "fine-tune the encoder's last blocks on the learned images, and keep that if it helps"
+
+
+def add_options(command: ArgumentParser) -> None:
+    add_model(command)
+    add_editing(command)
+
+
+def _figure(n_right: int, count: int) -> str:
+    return with_interval(skcl.classifier.accuracy_facts(n_right, count))
+
+
+def _adapt(model: ImageClassifier, args: Namespace) -> Outcome:
+    report = model.adapt()
+    lines = []
+    if report.n_right_after is not None:
+        lines += [
+            f"Trained on {counted(report.n_trained, 'image')}. Accuracy on the others, each left "
+            "out in turn (%, with a 95% interval):",
+            f"  before: {_figure(report.n_right_before, report.n_checked)}",
+            f"  after:  {_figure(report.n_right_after, report.n_checked)}",
+        ]
+    if report.kept:
+        lines.append("Kept the adapted part.")
+    else:
+        lines.append(f"The model is unchanged: {report.reason}.")
+    accuracies = {
+        "accuracy_before": report.accuracy_before,
+        "accuracy_after": report.accuracy_after,
+    }
+    return Outcome(lines, asdict(report) | accuracies)
+
+
+def run(args: Namespace) -> None:
+    edit(args, _adapt)
