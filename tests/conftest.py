@@ -7,10 +7,12 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from skcl import ImageClassifier, load, save
 from skcl._images import Picture
 from skcl._linalg import cholesky, moments
 from skcl._store import _blocks
 from skcl.cli import main
+from skcl.embedding import ViTEmbedder
 from skcl.rail import _settings
 from tests import helpers
 
@@ -115,6 +117,31 @@ def photos(tmp_path_factory):
                     root / domain / colour / f"{i}.png", colour, 8 * d + i, dark=d
                 )
     return root
+
+
+@pytest.fixture(scope="session")
+def spotted(tmp_path_factory):
+    """train/ has 300 images, later/ 60 and test/ 200."""
+    root = tmp_path_factory.mktemp("spotted")
+    for name, n, seed in (("train", 300, 2), ("later", 60, 3), ("test", 200, 4)):
+        helpers.write_spotted(root / name, n, seed)
+    return root
+
+
+@pytest.fixture(scope="session")
+def adapted_file(spotted, vit):
+    model = ImageClassifier(ViTEmbedder(vit), device="cpu")
+    model.learn(spotted / "train", batch="first")
+    save(model, spotted / "frozen.skcl")
+    assert model.adapt().kept
+    save(model, spotted / "adapted.skcl")
+    return spotted / "adapted.skcl"
+
+
+@pytest.fixture
+def adapted(adapted_file, model):
+    """`model` has learned the spotted train/, and is adapted to it."""
+    return load(shutil.copy(adapted_file, model), "cpu")
 
 
 @pytest.fixture

@@ -89,6 +89,19 @@ def write_picture(path, colour="red", seed=0, **options):
     return path
 
 
+def write_spotted(folder, n, seed=0):
+    """Noise, with a red square in one corner of every other image: hard for a frozen tiny ViT."""
+    random, paths = np.random.default_rng(seed), []
+    for at in range(n):
+        pixels, (top, left) = random.normal(128, 60, (16, 16, 3)), 8 * random.integers(2, size=2)
+        if at % 2:
+            pixels[top : top + 8, left : left + 8] = COLOURS["red"]
+        paths.append(folder / ("spotted" if at % 2 else "clean") / f"{seed}-{at}.png")
+        paths[-1].parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(paths[-1])
+    return paths
+
+
 def _fill(model, seed, parameters=None):
     """Draw weights that depend on neither torch's generator nor the parameters' names."""
     seen = Counter()

@@ -189,6 +189,25 @@ def test_forgetting_one_copy_leaves_the_other(learned, serve, photos, visit):
     assert counts_in(learned) == {"red": 7, "green": 8, "blue": 9}
 
 
+def test_forgetting_warns_if_it_takes_the_adapted_part(adapted, model, serve, visit):
+    client, image = serve("--edit"), adapted.images()[0]["path"]
+
+    def confidence():
+        return client.post("/predict", content=Path(image).read_bytes()).json()
+
+    assert str(round(adapted.answer([image])[0]["confidence"], 6))[:5] in str(confidence())
+    page = visit(client.base_url.join("/review"))
+    page.locator(".finding:not([data-trained])").first.get_by_text("Forget").click()
+    expect(page.get_by_role("dialog")).not_to_contain_text("adapted part")
+    page.keyboard.press("Escape")
+    page.locator(".finding[data-trained]").first.get_by_text("Forget").click()
+    expect(page.get_by_role("dialog")).to_contain_text("adapted part, which goes with it")
+    page.keyboard.press("Enter")
+    expect(page.locator(".decided")).to_contain_text("Forgotten")
+    assert load(model).encoder_.adaptation_ is None
+    assert str(round(load(model).answer([image])[0]["confidence"], 6))[:5] in str(confidence())
+
+
 def test_classes_are_renamed_and_merged_and_history_undoes_it(
     skcl, model, misfiled, photos, serve, visit
 ):
