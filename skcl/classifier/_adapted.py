@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-from sklearn.base import clone
 
 from skcl._core import Part
 from skcl._holdout import give_holdout
-from skcl._store import Store, columns_of
+from skcl._store import Row, Store, columns_of
 from skcl.classifier._state import ModelState
 from skcl.embedding import Adaptation
-from skcl.rail import adapter_of, learn_rows_of
+from skcl.rail import adapter_of, with_other_features
 
+FEWEST_CHECKS = 8  # rows by which an adapted part can be judged
 NEEDS_ITS_ROWS = "An adapted model must keep its rows, or it could not forget an image."
 _SAME_WEIGHT = 1.0  # of a part, if the head is given no weights
 
@@ -24,11 +24,9 @@ def _rebuilt(
     holdout_features: np.ndarray | None,
 ) -> ModelState:
     """Give `new` a head that has learned the rows of `old` with other `features`."""
-    head = clone(old.head)
-    adapter_of(head).set_params(**params)
-    if len(old.rows):
-        rows = [row._replace(trained_encoder=row.digest in new.trained_on) for row in old.rows]
-        learn_rows_of(old.head, head, Store.of(features, **columns_of(rows)))
+    rows = [row._replace(trained_encoder=row.digest in new.trained_on) for row in old.rows]
+    store = Store.of(features, **columns_of(rows))
+    head = with_other_features(old.head, store, features.shape[1], **params)
     if old.holdout is not None and holdout_features is not None:
         give_holdout(head, replace(old.holdout, inputs=Part(holdout_features)))
     return new.with_head(head)
@@ -40,7 +38,7 @@ def _features_in(state: ModelState) -> tuple[np.ndarray, np.ndarray | None]:
     return state.rows.features(state.head.n_features_in_), of_holdout
 
 
-def without_adaptation(state: ModelState) -> ModelState:
+def on_frozen_features(state: ModelState) -> ModelState:
     """Return the model of the same rows on the frozen encoder. That needs no image or encoder."""
     if state.adaptation is None:
         return state
@@ -59,11 +57,22 @@ def without_adaptation(state: ModelState) -> ModelState:
     return _rebuilt(state, frozen, params, features[:, :n_frozen], of_holdout)
 
 
+def rows_apart_from_training(rows: Store) -> list[Row]:
+    """Return the rows that neither trained the encoder nor have a group that did."""
+    groups = {row.group for row in rows.having("trained_encoder", [True])} - {None}
+    return [row for row in rows.having("trained_encoder", [False]) if row.group not in groups]
+
+
+def has_stale_adaptation(state: ModelState) -> bool:
+    """Say whether an image that trained the part is gone, or too few are left to judge it by."""
+    if state.adaptation is None:
+        return False
+    has_its_images = state.trained_on.issubset(state.rows.column("digest"))
+    return not has_its_images or len(rows_apart_from_training(state.rows)) < FEWEST_CHECKS
+
+
 def without_stale_adaptation(state: ModelState) -> ModelState:
-    """Drop an adapted part that was trained on an image which the model no longer has."""
-    if state.adaptation is None or state.trained_on.issubset(state.rows.column("digest")):
-        return state
-    return without_adaptation(state)
+    return on_frozen_features(state) if has_stale_adaptation(state) else state
 
 
 def with_adapted_columns(

@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skcl._core import progress_bar, some_of
-from skcl._images import Picture, digest_at
+from skcl._core import progress_bar
+from skcl._images import Picture
 from skcl._similarity import LearnedRows
-from skcl.classifier._adapted import NEEDS_ITS_ROWS, with_adapted_columns, without_adaptation
+from skcl.classifier._adapted import (
+    FEWEST_CHECKS,
+    NEEDS_ITS_ROWS,
+    on_frozen_features,
+    with_adapted_columns,
+)
 from skcl.classifier._changes import Change
 from skcl.classifier._history import HistoryEntry
+from skcl.classifier._image_rows import pictures_of
 from skcl.classifier._recipe import method_of
 from skcl.classifier._reports import AdaptReport
 from skcl.classifier._splitting import split_rows
@@ -18,7 +24,7 @@ from skcl.embedding import Adaptation, Embedder, FineTuner, convert_if_frozen_is
 from skcl.pipeline import require_same_encoder
 from skcl.rail import adapter_of, settings_in_use
 
-_FEWEST_CHECKS = 8
+_OF_THE_HOLDOUT = "For those of the holdout, run skcl calibrate where they are now."
 _WEIGHTS = (0.03, 0.1, 0.3)  # to try for a head that does not weigh its parts itself
 
 
@@ -68,19 +74,6 @@ def _adaptable_encoder(state: ModelState) -> Embedder:
     return state.encoder
 
 
-def _pictures_of(state: ModelState) -> list[Picture]:
-    """Return the file of each row and then of the holdout, or name those that are gone."""
-    rows = [*state.rows, *state.holdout_rows]
-    gone = [row.path or row.id for row in rows if digest_at(row.path) != (row.digest or "")]
-    if gone:
-        raise ValueError(
-            f"Adapting reads every image again, and {len(gone)} are gone or have changed: "
-            f"{some_of(gone, 20)}. If they have moved, run skcl learn (for the holdout, skcl "
-            "calibrate) where they are now. Drop the rest with skcl forget --missing."
-        )
-    return [Picture(row.path) for row in rows]
-
-
 def _fine_tuned(
     tuner: FineTuner,
     pictures: list[Picture],
@@ -101,7 +94,7 @@ def _fine_tuned(
 def _best_weighted(
     before: ModelState, adaptation: Adaptation, columns: np.ndarray, labels: np.ndarray
 ) -> tuple[ModelState, _Checks]:
-    frozen = without_adaptation(before)
+    frozen = on_frozen_features(before)
     weighs_parts = method_of(frozen.head) == "auto" and adapter_of(frozen.head).part_weights is None
     weights = [None] if weighs_parts else _WEIGHTS
     states = (with_adapted_columns(frozen, adaptation, columns, weight) for weight in weights)
@@ -128,14 +121,18 @@ def adapt(before: ModelState, is_dry_run: bool) -> Change:
     if before.fingerprint is not None:
         require_same_encoder(before.fingerprint, encoder)
     tuner = FineTuner(encoder)
-    pictures = _pictures_of(before)
+    advice = _OF_THE_HOLDOUT if len(before.holdout_rows) else ""
+    pictures = pictures_of([*before.rows, *before.holdout_rows], advice)
 
-    # 2. Keep some rows back. The model as it stands must be able to score them too.
+    # 2. Keep some rows back. They judge the model as it stands, or if they trained that, as it
+    # is without its adapted part.
     learned = LearnedRows.of(before.head, "Adapting")
     labels = learned.labels
     trained, kept_back = split_rows(learned)
     checks_before = _Checks.of(before, labels).among(kept_back)
-    if len(checks_before.rows) < _FEWEST_CHECKS or len(set(labels[trained])) < 2:
+    if len(checks_before.rows) < FEWEST_CHECKS and before.adaptation is not None:
+        checks_before = _Checks.of(on_frozen_features(before), labels).among(kept_back)
+    if len(checks_before.rows) < FEWEST_CHECKS or len(set(labels[trained])) < 2:
         reason = "there are too few images, or groups, to train on some and check on the others"
         return _unchanged(before, reason, checks_before)
     if checks_before.right.all():

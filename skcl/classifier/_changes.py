@@ -109,7 +109,8 @@ def undone(state: ModelState) -> ModelState:
     ours, theirs = state.known_encoder, earlier.known_encoder
     if state.encoder is not None:
         if history.entries[-1].action != "refit" or (ours and theirs and ours.agrees_with(theirs)):
-            earlier = earlier.with_encoder(state.encoder).with_adaptation(earlier.adaptation)
+            earlier_part = earlier.adaptation
+            earlier = earlier.with_encoder(state.encoder).with_adaptation(earlier_part)
         else:
             earlier = earlier.with_settings(cache_dir=state.encoder.cache_dir)
     history = History(history.entries[:-1], history.ways_back[:-1], earlier.rows)

@@ -559,7 +559,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def encoder_(self) -> Embedder | None:
-        """The embedder in use."""
+        """The embedder in use.
+
+        After `adapt` its last columns give away the labels of the images that trained them, so
+        measure no other classifier on those. A clone of it is the frozen encoder.
+        """
         return self._current().encoder
 
     @property

@@ -4,7 +4,9 @@ from dataclasses import asdict
 
 from sklearn.base import BaseEstimator
 
-from skcl._core import Label, Record, accuracy_interval
+from skcl._core import Label, Record, accuracy_interval, some_of
+from skcl._store import Store
+from skcl.classifier._adapted import rows_apart_from_training
 from skcl.classifier._classifier import state_of
 from skcl.rail import left_out_tally
 
@@ -21,15 +23,8 @@ def figure(name: str, n_right: int, count: int, measured_on: str) -> Record:
     return {"name": name, **accuracy_facts(n_right, count), "measured_on": measured_on}
 
 
-def how_left_out(model: BaseEstimator) -> str:
-    """Say in a few words what the model's leave-one-out accuracy is measured on."""
-    rows = state_of(model).rows
-    images = "learned images"
-    if rows.has_any("trained_encoder"):
-        images += " that did not train the encoder"
-    if not rows.has_any("group"):
-        return f"{images}, each left out alone: too high if some were taken together"
-    text, groups = f"{images}, each left out with its group", rows.column("group")
+def _caveats_on_groups(rows: Store) -> str:
+    groups, text = rows.column("group"), ""
     of_class: dict[Label, set[str | None]] = {}
     for label, group in zip(rows.column("label"), groups, strict=True):
         of_class.setdefault(label, set()).add(group)
@@ -38,6 +33,21 @@ def how_left_out(model: BaseEstimator) -> str:
     if n_lone := sum(len(some) == 1 and None not in some for some in of_class.values()):
         text += f"; without {n_lone} of {len(of_class)} classes, which have a single group"
     return text
+
+
+def how_left_out(model: BaseEstimator) -> str:
+    """Say in a few words what the model's leave-one-out accuracy is measured on."""
+    rows = state_of(model).rows
+    how = "each left out alone: too high if some were taken together"
+    if rows.has_any("group"):
+        how = f"each left out with its group{_caveats_on_groups(rows)}"
+    if not rows.has_any("trained_encoder"):
+        return f"learned images, {how}"
+    with_such_images = {row.label for row in rows_apart_from_training(rows)}
+    lacking = sorted(set(rows.column("label")) - with_such_images)
+    if lacking:
+        how += f"; there are no such images of {some_of(lacking)}"
+    return f"learned images that did not train the encoder, {how}"
 
 
 def holdout_facts(model: BaseEstimator) -> Record | None:

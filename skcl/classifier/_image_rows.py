@@ -5,8 +5,8 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from skcl._core import Data, Label
-from skcl._images import Picture, digest_at
+from skcl._core import Data, Label, some_of
+from skcl._images import Picture, digest_at, identify
 from skcl._store import Row, Store
 from skcl.rail import check_ids
 
@@ -57,6 +57,27 @@ def new_rows(rows: Store, pictures: Sequence[Picture], labels: Sequence[Label]) 
         )
         described.append(row)
     return described
+
+
+def pictures_of(rows: Sequence[Row], advice: str, n_unlisted: int = 0) -> list[Picture]:
+    """Return the file of each row, or else name those that no longer have the row's image."""
+    n_unknown = sum(row.path is None for row in rows) + n_unlisted
+    if n_unknown:
+        raise ValueError(
+            f"The model has no path for {n_unknown} of its images. Run skcl learn on their folders "
+            f"once more, which notes the paths. {advice}".strip()
+        )
+    pictures = [Picture(row.path) for row in rows]
+    identify([p for p in pictures if os.path.isfile(str(p.path))], needed=lambda digest: True)
+    pairs = zip(rows, pictures, strict=True)
+    gone = [row.path for row, picture in pairs if picture.known_digest != row.digest]
+    if gone:
+        raise ValueError(
+            f"{len(gone)} of the model's images are gone or have changed: {some_of(gone, 20)}. Run "
+            "skcl learn on their folders, and then drop the rest with skcl forget --missing. "
+            f"{advice}".strip()
+        )
+    return pictures
 
 
 def replaced_marks(rows: Store, pictures: Sequence[Picture]) -> dict[str, dict[str, bool]]:

@@ -22,6 +22,7 @@ from skcl._core import (
 from skcl._holdout import among
 from skcl._images import Picture, as_pictures, identify
 from skcl._store import Row
+from skcl.classifier._adapted import has_stale_adaptation, on_frozen_features
 from skcl.classifier._changes import Change
 from skcl.classifier._comparing import Differences, compare
 from skcl.classifier._history import HistoryEntry
@@ -283,7 +284,11 @@ def learn(
     places = differences.new + _to_learn_again(state, differences)
     state = _with_moves(state, source, labels, differences)
     state, n_regrouped = _with_groups(state, source)
+    # The images that checked an adapted part may turn out to be of the groups that trained it.
+    is_part_unchecked = n_regrouped > 0 and has_stale_adaptation(state)
     state = _with_new_images(state, source, labels, places, embedded, batch)
+    if is_part_unchecked:
+        state = on_frozen_features(state)
     left_labels = (row.label for rows in differences.moved.values() for row in rows)
     state = without_unused_names(state, left_labels)
     if differences.disputed and not state.classes:
@@ -310,6 +315,7 @@ def learn(
             source.labels[at]: labels[at] for at in differences.new if source.labels[at] in renames
         },
         n_regrouped=n_regrouped,
+        removed_adapted_part=is_part_unchecked,
         n_scored=n_scored,
         n_right=n_right,
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from skcl.classifier._adapted import without_adaptation, without_stale_adaptation
+from skcl.classifier._adapted import on_frozen_features, without_stale_adaptation
 from skcl.classifier._changes import Change, former_holdouts
 from skcl.classifier._correcting import counted_once, rename
 from skcl.classifier._history import HistoryEntry
@@ -50,7 +50,7 @@ def _merged(ours: ModelState, theirs: ModelState) -> ModelState:
     if not hasattr(ours.head, "merge"):
         raise ValueError("DUCT models cannot be merged. Learn the other's images instead.")
     if not ours.adapted_like(theirs):
-        ours, theirs = without_adaptation(ours), without_adaptation(theirs)
+        ours, theirs = on_frozen_features(ours), on_frozen_features(theirs)
     if not ours.computes_like(theirs):
         raise ValueError(DIFFERENT_FEATURES)
     theirs = _following_renames(theirs, ours)
@@ -67,8 +67,7 @@ def _merged(ours: ModelState, theirs: ModelState) -> ModelState:
     state = counted_once(state, dict.fromkeys(added_ids))
     state = without_rows(state, state.rows.having("digest", state.forgotten))
     state = without_held_out(state, state.holdout_rows.having("digest", state.forgotten))
-    state = without_stale_adaptation(state)
-    return _with_groups_of(state, theirs).with_caches(theirs.caches)
+    return without_stale_adaptation(_with_groups_of(state, theirs)).with_caches(theirs.caches)
 
 
 def merge(before: ModelState, others: Sequence[ModelState]) -> Change:
@@ -87,7 +86,7 @@ def merge(before: ModelState, others: Sequence[ModelState]) -> Change:
         shared=offered - added,
         left_out=len(forgotten_in(before).union(*map(forgotten_in, others))),
         new_classes=[label for label in state.classes if label not in known_classes],
-        on_frozen_features=not all(state.adapted_like(model) for model in (before, *others)),
+        removed_adapted_part=not all(state.adapted_like(model) for model in (before, *others)),
     )
     stores = before.rows, before.holdout_rows, *former_holdouts(before)
     erased = [row for rows in stores for row in rows.having("digest", state.forgotten)]

@@ -1,18 +1,18 @@
 """Another method, other settings or another encoder, for the same images."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from skcl._core import Params, Record, check_choice, learned_labels, some_of
-from skcl._images import Picture, Reading, identify
+from skcl._core import Params, Record, check_choice, learned_labels
+from skcl._images import Reading
 from skcl.classifier._adapted import NEEDS_ITS_ROWS
 from skcl.classifier._calibrating import with_holdout_of
 from skcl.classifier._changes import Change
 from skcl.classifier._history import HistoryEntry
+from skcl.classifier._image_rows import pictures_of
 from skcl.classifier._learning import with_rows
 from skcl.classifier._names import with_names
 from skcl.classifier._recipe import (
@@ -59,31 +59,10 @@ def _freed_settings(learner: BaseEstimator) -> Record:
     return candidates | {"part_weights": None, "n_landmarks": "auto"}
 
 
-def _pictures_of(state: ModelState) -> list[Picture]:
-    """Return the file of each row, having checked that it still has the row's image."""
-    paths = state.rows.column("path")
-    n_unknown = paths.count(None) + round(state.unlisted_weight())
-    if n_unknown:
-        raise ValueError(
-            f"The model has no path for {n_unknown} of its images. Run skcl learn on their folders "
-            f"once more, which notes the paths. {_WITHOUT_IMAGES}"
-        )
-    pictures = [Picture(path) for path in paths]
-    identify([p for p in pictures if os.path.isfile(str(p.path))], needed=lambda digest: True)
-    pairs = zip(state.rows, pictures, strict=True)
-    gone = [row.path for row, picture in pairs if picture.known_digest != row.digest]
-    if gone:
-        raise ValueError(
-            f"{len(gone)} of the model's images are gone or have changed: {some_of(gone, 20)}. Run "
-            "skcl learn on their folders, and then drop the rest with skcl forget --missing. "
-            f"{_WITHOUT_IMAGES}"
-        )
-    return pictures
-
-
 def _having_learned_again(old: ModelState, new: ModelState) -> ModelState:
     """Let `new` learn the images of `old` with its own encoder."""
-    pictures = _pictures_of(old)
+    n_unlisted = round(old.unlisted_weight())
+    pictures = pictures_of(list(old.rows), _WITHOUT_IMAGES, n_unlisted)
     require_room(new.head, len(pictures))
     new = with_names(new.tied_to_encoder(), [], asked=old.classes)
     new = replace(new, unasked=old.unasked if new.has_vocabulary else frozenset())
@@ -192,7 +171,7 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
 
 def _gives_same_features(state: ModelState, embedder: Embedder) -> bool:
     """So it is if the encoder never cropped, or has no inner layers to show."""
-    known = state.fingerprint
+    known = state.fingerprint if state.adaptation is None else state.adaptation.frozen_encoder
     if known is None or known.reading != Reading.of(embedder):
         return False
     return known.identity == embedder.identity()
@@ -221,7 +200,7 @@ def _refitted(
     seeing = {name: params.pop(name) for name in _OF_THE_EMBEDDER if name in params}
     embedder = _embedder_for(state, method, encoder, seeing)
     if encoder is None and embedder is not None and _gives_same_features(state, embedder):
-        state, embedder = state.with_encoder(embedder), None
+        state, embedder = state.with_encoder(embedder).with_adaptation(state.adaptation), None
     if embedder is not None or method not in (None, old_method):
         return _rebuilt(state, method or old_method, embedder, params)
     params = _as_candidates(adapter_of(state.head), params)

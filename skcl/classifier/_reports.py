@@ -38,6 +38,8 @@ class LearnReport(_Report):
         The source's labels that stand for a class that has since been renamed.
     n_regrouped : int
         How many of the images that it had learned are now in another group.
+    removed_adapted_part : bool
+        Whether the encoder's adapted part is gone, because nearly all groups had trained it.
     n_scored, n_right : int
         How many of the new images it predicted before learning them, and how many rightly. Those
         are the ones whose class it knew and whose group it did not, up to 10,000.
@@ -55,6 +57,7 @@ class LearnReport(_Report):
     in_holdout: list[str]
     renamed: dict[Label, Label]
     n_regrouped: int
+    removed_adapted_part: bool
     n_scored: int
     n_right: int
 
@@ -103,7 +106,8 @@ class ForgetReport(_Report):
     notes : list of str
         Why it kept them.
     removed_adapted_part : bool
-        Whether the encoder's adapted part is gone too, because one of the images trained it.
+        Whether the encoder's adapted part is gone too: one of the images trained it, or too few
+        are left that did not.
     """
 
     forgotten: list[Record]
@@ -142,7 +146,7 @@ class MergeReport(_Report):
         How many images it added, had already, and left out because a model had forgotten them.
     new_classes : list of labels
         Those that only the other models had.
-    on_frozen_features : bool
+    removed_adapted_part : bool
         Whether an adapted part was dropped: the models did not all have the same one, or one had
         forgotten an image that trained it.
     """
@@ -151,7 +155,7 @@ class MergeReport(_Report):
     shared: int
     left_out: int
     new_classes: list[Label]
-    on_frozen_features: bool
+    removed_adapted_part: bool
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,6 @@
 """Which of a model's images train its encoder, and which are kept back to check the result."""
 
 import hashlib
-from collections import Counter
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -12,6 +11,9 @@ from skcl._similarity import LearnedRows, close_pairs
 
 _SHARE_TRAINED = 0.8
 _MOST_TRAINED = 2000
+_SMALLEST_CHECKED_CLASS = (
+    5  # rows; keeping back a group for each rarer one could leave none to train
+)
 
 
 def _sets_of(learned: LearnedRows) -> list[np.ndarray]:
@@ -35,6 +37,29 @@ def _sets_of(learned: LearnedRows) -> list[np.ndarray]:
     return sorted(indices_by_value(numbers).values(), key=place_of)
 
 
+def _chosen_rows(sets: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
+    """Take each set that nearly fits into the room which its classes have left for training."""
+    class_sizes = np.bincount(targets)
+    room = np.floor(_SHARE_TRAINED * class_sizes + 0.5).clip(max=class_sizes - 1)
+    n_sets_left = np.bincount(np.concatenate([np.unique(targets[members]) for members in sets]))
+    must_be_checked = (n_sets_left > 1) & (class_sizes >= _SMALLEST_CHECKED_CLASS)
+
+    def priority(members: np.ndarray) -> int:
+        """A very large set goes first, since it would not fit after smaller ones."""
+        return -len(members) if len(members) > (1 - _SHARE_TRAINED) * len(targets) else 0
+
+    chosen: list[int] = []
+    for members in sorted(sets, key=priority):
+        classes, counts = np.unique(targets[members], return_counts=True)
+        n_fitting = np.minimum(counts, room[classes].clip(min=0)).sum()
+        is_last_of_a_class = (must_be_checked[classes] & (n_sets_left[classes] == 1)).any()
+        if n_fitting > _SHARE_TRAINED * len(members) and not is_last_of_a_class:
+            chosen += members.tolist()
+            room[classes] -= counts
+            n_sets_left[classes] -= 1
+    return np.array(chosen, int)
+
+
 def _even_sample(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Thin the largest classes until at most `_MOST_TRAINED` of `rows` are left."""
     ranks = np.empty(len(rows), int)  # of each row within its class
@@ -48,19 +73,11 @@ def split_rows(learned: LearnedRows) -> tuple[np.ndarray, np.ndarray]:
 
     The first are about four fifths of each class, in whole sets, or a sample of that.
     """
-    _, targets, class_sizes = np.unique(learned.labels, return_inverse=True, return_counts=True)
-    room = np.floor(_SHARE_TRAINED * class_sizes + 0.5).clip(max=class_sizes - 1)
-    chosen: list[int] = []
+    _, targets = np.unique(learned.labels, return_inverse=True)
     with full_precision():
         sets = _sets_of(learned)
-    for members in sets:
-        counts = Counter(targets[members].tolist())
-        n_fitting = sum(min(count, max(room[target], 0)) for target, count in counts.items())
-        if n_fitting > _SHARE_TRAINED * len(members):
-            chosen += members.tolist()
-            room[list(counts)] -= list(counts.values())
-
-    trained = _even_sample(np.array(chosen, int), targets)
+    chosen = _chosen_rows(sets, targets)
+    trained = _even_sample(chosen, targets)
     is_trained = np.isin(np.arange(len(targets)), trained)
     apart = [at for members in sets if not is_trained[members].any() for at in members]
     return trained, np.array(apart, int)

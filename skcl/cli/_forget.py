@@ -10,7 +10,7 @@ import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
 from skcl.cli._models import typed_labels
 from skcl.cli._options import add_encoding, add_model
-from skcl.cli._output import counted
+from skcl.cli._output import PART_REMOVED, counted
 
 if TYPE_CHECKING:
     from skcl.classifier import ForgetReport, ImageClassifier
@@ -73,10 +73,7 @@ def _forget(model: ImageClassifier, args: Namespace) -> Outcome:
             for path in report.earlier_images_at
         ]
     if report.removed_adapted_part:
-        lines.append(
-            "This removes the encoder's adapted part, which a forgotten image helped to train. "
-            "skcl adapt makes a new one."
-        )
+        lines.append(PART_REMOVED)
     return Outcome(lines + report.notes, asdict(report))
 
 

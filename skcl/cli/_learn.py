@@ -26,7 +26,7 @@ from skcl.cli._models import (
     refuse_other_options,
 )
 from skcl.cli._options import DEFAULT_ENCODER, add_model, add_training, name
-from skcl.cli._output import counted, say, some_of
+from skcl.cli._output import PART_REMOVED, counted, say, some_of
 
 if TYPE_CHECKING:
     from skcl.classifier import ImageClassifier, LearnReport
@@ -123,6 +123,8 @@ def _print_report(report: LearnReport, model: ImageClassifier, args: Namespace) 
         )
     if report.n_regrouped:
         print(f"Put {counted(report.n_regrouped, 'learned image')} into groups.")
+    if report.removed_adapted_part:
+        print(f"Too few images are in groups that did not train the encoder. {PART_REMOVED}")
     if report.new_classes:
         print(f"New classes: {some_of(report.new_classes, 20)}.")
     if report.new_names:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from skcl.cli._editing import Outcome, add_editing, edit
 from skcl.cli._models import open_model
 from skcl.cli._options import add_model
-from skcl.cli._output import counted, some_of
+from skcl.cli._output import PART_REMOVED, counted, some_of
 
 if TYPE_CHECKING:
     from skcl.classifier import ImageClassifier
@@ -32,8 +32,8 @@ def _merge(model: ImageClassifier, args: Namespace) -> Outcome:
         lines.append(f"Left out {counted(report.left_out, 'forgotten image')}.")
     if report.new_classes:
         lines.append(f"New classes: {some_of(report.new_classes, 20)}.")
-    if report.on_frozen_features:
-        lines.append("The merged model has no adapted part. skcl adapt makes a new one.")
+    if report.removed_adapted_part:
+        lines.append(PART_REMOVED)
     return Outcome(lines, asdict(report))
 
 

@@ -13,6 +13,8 @@ import skcl
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+PART_REMOVED = "This removes the encoder's adapted part. skcl adapt makes a new one."
+
 
 def say(message: object) -> None:
     """Tell the user something that is not a result."""

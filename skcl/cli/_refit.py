@@ -20,7 +20,7 @@ from skcl.cli._options import (
     add_width,
     positive,
 )
-from skcl.cli._output import say
+from skcl.cli._output import PART_REMOVED, say
 
 if TYPE_CHECKING:
     from skcl._core import Record
@@ -106,6 +106,8 @@ def _refit(model: ImageClassifier, args: Namespace) -> Outcome:
         before, after = report.before.get(name, "none"), report.after.get(name, "none")
         if before != after:
             lines.append(f"{name}: {before} -> {after}")
+    if "adapted_on_images" in report.before.keys() - report.after.keys():
+        lines.append(PART_REMOVED)
     return Outcome(lines or ["The settings stay as they were."], asdict(report))
 
 

@@ -63,6 +63,10 @@ _BORROWED = {
     "RobustScaler": "preprocessing",
     "StandardScaler": "preprocessing",
 }
+_ONLY_IN_ITS_MODEL = (
+    "An adapted encoder is saved only with its ImageClassifier, which knows the images that "
+    "trained it. Save that, or a clone of the embedder, which is the frozen one."
+)
 _VECTORS_A_BLOCK = 64  # of a vocabulary, so that a new class changes only the last block
 
 
@@ -117,6 +121,7 @@ class ModelWriter(ValueWriter):
         if state is not None:
             params = state.params_in_use(params)
         elif isinstance(estimator, Embedder):
+            require(estimator.adaptation_ is None, _ONLY_IN_ITS_MODEL)
             params |= source_of(estimator) | {"cache_dir": absolute_folder(estimator.cache_dir)}
         described = self._parameters(kind, params)
         record = {"kind": kind, "params": described, "output": _output_of(estimator)}

@@ -15,6 +15,7 @@ from skcl.rail._access import (
     settings_in_use,
     take_parts,
     tuning_facts,
+    with_other_features,
 )
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._cv import RAILDualCV, RAILPrimalCV

@@ -166,17 +166,29 @@ def dual_on_rows_of(
     return dual
 
 
-def learn_rows_of(old: Any, new: Any, rows: Store | None = None) -> None:
-    """Let the unfitted classifier `new` learn the rows of `old`, with all that is known of them.
-
-    If `rows` are given, they are the same rows with other features.
-    """
+def learn_rows_of(old: Any, new: Any) -> None:
+    """Let the unfitted classifier `new` learn the rows of `old`, with all that is known of them."""
     old.require_rows("Changing the method")
     state = state_of(old)
     assert state is not None
     new._adapter().set_params(normalize=state.settings.normalize, dtype=state.settings.dtype)
-    columns = state.columns if rows is None else Columns(rows.blocks[0].features.shape[1])
-    rows, adapter = rows or state.rows, clone(new._adapter())
-    adapter.learn_rows(rows.features(columns.count), list(rows), sorted(state.declared))
-    learned = replace(adapter.state_, columns=columns, origins=state.origins)
-    new._take_state(learned.next(learned.whole_solver, rows))
+    new._take_state(_learned_anew(clone(new._adapter()), state))
+
+
+def with_other_features(old: Any, rows: Store, n_features: int, **params: object) -> Any:
+    """Return a classifier like `old` that has learned its `rows` with other features and parts."""
+    state, new = state_of(old), clone(old)
+    assert state is not None
+    adapter = clone(new._adapter().set_params(**params))
+    new._take_state(_learned_anew(adapter, replace(state, rows=rows, columns=Columns(n_features))))
+    return new
+
+
+def _learned_anew(adapter: RAILAdapter, state: AdapterState) -> AdapterState:
+    """Return what an unfitted `adapter` makes of the rows, columns and labels of `state`."""
+    rows = state.rows
+    if not len(rows):
+        return adapter._state_without_rows(state.columns, state.labels.values)
+    adapter.learn_rows(rows.features(state.columns.count), list(rows), sorted(state.declared))
+    learned = replace(adapter.state_, columns=state.columns, origins=state.origins)
+    return learned.next(learned.whole_solver, rows)

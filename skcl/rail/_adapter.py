@@ -134,6 +134,10 @@ class RAILAdapter(RAILHead):
     def _new_state(self, columns: Columns) -> AdapterState:
         return self._state_type.start(self._settings(), columns, resolve_device(self.device))
 
+    def _state_without_rows(self, columns: Columns, declared: np.ndarray) -> AdapterState:
+        """Return the state of a model that has forgotten all that it learned."""
+        return _updates.with_labels(self._new_state(columns), declared, declared)
+
     def _learned(self, state: AdapterState, batch: Batch, details: Details) -> AdapterState:
         return _updates.learned(state, batch, details)
 

@@ -8,7 +8,14 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from skcl._core import MERGE_SETTINGS, Seed, check_number, full_precision, refuse_differences
+from skcl._core import (
+    MERGE_SETTINGS,
+    Columns,
+    Seed,
+    check_number,
+    full_precision,
+    refuse_differences,
+)
 from skcl._linalg import KernelFunction, Pack
 from skcl.rail import _updates
 from skcl.rail._adapter import RAILAdapter
@@ -218,6 +225,9 @@ class SelfTuning(RAILAdapter):
             if state.landmarks:
                 state = _updates.solved(_updates.unsolved(state, settings))
         return replace(_updates.refitted(state, self._settings_at(tuning.chosen)), tuning=tuning)
+
+    def _state_without_rows(self, columns: Columns, declared: np.ndarray) -> AdapterState:
+        return replace(super()._state_without_rows(columns, declared), tuning=Tuning(_TYPICAL))
 
     def _learned(self, state: AdapterState, batch: Batch, details: Details) -> AdapterState:
         if not state.has_rows:  # what it chose for rows that are gone says nothing of these

@@ -6,6 +6,7 @@ cost of a pass over the rows, when those that it has stand for under half of its
 
 from collections import Counter
 from dataclasses import replace
+from itertools import compress
 from typing import cast
 
 import numpy as np
@@ -164,8 +165,11 @@ def _landmarks_for(
 def _in_spared_groups(state: AdapterState, rows: Store) -> np.ndarray:
     """Say for each of `rows` whether its whole group is spared for the calibration."""
     everything = state.batch_of(state.rows)
-    names = set(everything.group_names[Grouping.of(everything).spared()]) - {None}
-    return np.array([group in names for group in rows.column("group")], bool)
+    is_spared = Grouping.of(everything).spared()
+    if everything.trained is None:  # then the probe has enough of the rows without a group
+        is_spared &= everything.group_names.astype(bool)
+    ids = set(compress(state.rows.column("id"), is_spared))
+    return np.array([row_id in ids for row_id in rows.column("id")], bool)
 
 
 def _members(rows: np.ndarray, spared: np.ndarray, quota: int) -> np.ndarray:

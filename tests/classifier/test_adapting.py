@@ -19,6 +19,7 @@ from skcl.datasets import load_images
 from skcl.embedding import ViTEmbedder, _fine_tuning, make_embedder, onnx_session
 from skcl.export import export_onnx
 from skcl.inspection import audit, familiarity, leave_one_out, score_report
+from skcl.rail import left_out_tally
 from tests.helpers import assert_same_model, blobs, picture, ridge_scores, write_spotted
 
 
@@ -121,7 +122,7 @@ def test_files_that_are_gone_are_named_before_any_is_read(skcl, model, vit, tmp_
     shutil.copy(paths[2], paths[1])
     held_out[0].unlink()
     decoded.clear()
-    skcl("adapt", model, fails="3 are gone or have changed")
+    skcl("adapt", model, fails="3 of the model's images are gone or have changed")
     assert all(str(path) in skcl.err for path in (*paths[:2], held_out[0]))
     assert not decoded
 
@@ -155,6 +156,24 @@ def test_groups_and_near_copies_stay_on_one_side():
     assert set(is_trained[:100].reshape(20, 5).sum(axis=1)) == {0, 5}
     assert is_trained[100:120].tolist() == is_trained[120:140].tolist()
     assert np.bincount(y[trained]) / np.bincount(y) == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("groups", "rare", "n_trained"),
+    [
+        (["big"] * 280 + ["small"] * 20, [], 280),
+        ([None] * 30 + ["big"] * 270, [], 270),
+        *[([f"{name}{at // 50}" for at in range(300)], range(35, 65), 200) for name in "abc"],
+    ],
+)
+def test_most_rows_train_and_each_class_keeps_a_group_back(groups, rare, n_trained):
+    X, y = blobs(300, width=30)
+    y[list(rare)] = 3
+    rows = [Row(str(at), int(y[at]), group=groups[at], digest=str(at)) for at in range(300)]
+    learned = LearnedRows.of(RAILDualCV().learn_rows(X, rows), "A test")
+    trained, kept_back = _splitting.split_rows(learned)
+    assert len(trained) >= n_trained
+    assert set(y[kept_back]) == set(y)
 
 
 def test_very_many_images_are_sampled_evenly(frozen, monkeypatch, always_kept):
@@ -200,10 +219,30 @@ def test_no_gate_passes_on_the_rows_that_trained_it(adapted, spotted):
     report = score_report(adapted)
     assert report.why_below(report.accuracy) is None
     assert "below the minimum" in report.why_below(report.accuracy + 0.01)
-    adapted.learn(spotted / "train", groups=[f"visit {at % 3}" for at in range(300)])
-    with pytest.raises(ValueError, match="has trained the encoder"):
-        score_report(adapted)
-    assert figures_of(adapted) == []
+
+
+def test_groups_that_all_trained_the_part_remove_it_and_it_can_be_made_again(
+    skcl, adapted, frozen, model, spotted, unseen
+):
+    groups = [f"visit {at % 15}" for at in range(300)]
+    assert adapted.learn(spotted / "train", groups=groups).removed_adapted_part
+    frozen.learn(spotted / "train", groups=groups)
+    np.testing.assert_allclose(adapted.predict_proba(unseen), frozen.predict_proba(unseen))
+    assert adapted.adapt().kept
+    assert "removes the encoder's adapted part" in skcl(
+        "learn", model, spotted / "train", "--group", "one"
+    )
+
+
+def test_a_class_with_no_image_left_to_check_is_named(adapted):
+    adapted.forget_images([path for path in paths_of(adapted, trained=False) if "/clean/" in path])
+    assert figures_of(adapted)[0]["measured_on"].endswith("there are no such images of 'clean'")
+    assert leave_one_out(adapted).unscored == {"clean": 120}
+    assert adapted.forget_images(paths_of(adapted, trained=False)).report_.removed_adapted_part
+
+
+def test_on_landmarks_every_row_that_was_kept_back_calibrates(adapted):
+    assert figures_of(adapted.refit(width=60))[0]["count"] == 60
 
 
 @pytest.mark.parametrize("landmarks", [None, 60])
@@ -221,8 +260,7 @@ def test_a_part_that_only_knows_its_own_rows_gets_no_weight(landmarks):
     assert fitted(np.zeros(300)).part_weights_[1] > 0
     marked, alone = fitted(is_trained), RAILDualCV().fit(X, y)
     assert (marked.part_weights_, marked.gamma_) == ((1, 0), alone.gamma_)
-    confidence = marked.predict_proba(both[240:]).max(axis=1).mean()
-    assert confidence == pytest.approx(np.mean(leave_one_out(alone).accuracy), abs=0.15)
+    assert left_out_tally(marked)[1] == len(leave_one_out(marked).ids) == 60
 
 
 def test_the_audit_and_familiarity_are_those_of_the_frozen_features(adapted, frozen, unseen):
@@ -332,19 +370,34 @@ def test_every_way_to_forget_removes_the_part(adapted, forget, spotted, unseen, 
     assert_equals_direct_solve(reloaded, unseen)
 
 
+@pytest.mark.parametrize("method", ["auto", "dual"])
+def test_forgetting_every_image_keeps_the_holdout_and_declared_classes(
+    adapted, spotted, model, method
+):
+    adapted.partial_fit(paths_of(adapted, trained=False)[:1], ["clean"], classes=["owl"])
+    if method != "auto":
+        adapted.refit(method=method)
+    adapted.calibrate(spotted / "later").forget_ids(adapted.ids_)
+    save(adapted, model)
+    reloaded = load(model)
+    assert reloaded.classes_.tolist() == ["owl"]
+    reloaded.learn(spotted / "test")
+    assert (reloaded.calibration_.n_images, reloaded.head_.n_features_in_) == (60, 16)
+
+
 def test_models_merge_with_a_shared_part_and_else_on_frozen_features(
     skcl, adapted, frozen, model, spotted, unseen, vit, tmp_path, always_kept
 ):
     twin = load(model, "cpu")
     twin.learn(spotted / "later")
-    assert not adapted.merge(twin).report_.on_frozen_features
+    assert not adapted.merge(twin).report_.removed_adapted_part
     assert_same_model(adapted, twin, unseen, atol=1e-6)
     assert len(leave_one_out(adapted).ids) == 120
 
     other = ImageClassifier(ViTEmbedder(vit)).fit(spotted / "later")
     assert other.adapt().kept
     save(other, tmp_path / "other.skcl")
-    assert "has no adapted part" in skcl("merge", model, tmp_path / "other.skcl")
+    assert "removes the encoder's adapted part" in skcl("merge", model, tmp_path / "other.skcl")
     frozen.learn(spotted / "later")
     assert_same_model(load(model), frozen, unseen, atol=1e-4)
     skcl("undo", model)
@@ -353,13 +406,14 @@ def test_models_merge_with_a_shared_part_and_else_on_frozen_features(
 
 def test_a_merge_with_a_model_that_forgot_a_trained_image_drops_the_part(adapted, model):
     other = load(model, "cpu").forget_images(paths_of(adapted, trained=True)[:1])
-    assert adapted.merge(other).report_.on_frozen_features
+    assert adapted.merge(other).report_.removed_adapted_part
     assert len(adapted.images()) == 299
     with pytest.raises(ValueError, match="cannot be undone"):
         adapted.undo()
 
 
 def test_another_method_keeps_the_part_and_another_view_drops_it(adapted, unseen):
+    assert adapted.refit(resize="published").encoder_.adaptation_  # this encoder never cropped
     for change in ({"method": "dual"}, {"method": "primal", "width": 200}):
         assert len(leave_one_out(adapted.refit(**change)).ids) == 60
         assert_equals_direct_solve(adapted, unseen)

@@ -160,7 +160,7 @@ def test_a_pickle_has_the_part_and_a_clone_is_frozen(vit, paths, tmp_path):
     expected = adapted.transform(paths)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(adapted)).transform(paths), expected)
     np.testing.assert_array_equal(clone(adapted).transform(paths), expected[:, :16])
-    with pytest.raises(ValueError, match="adaptation_"):  # only its model knows when to drop it
+    with pytest.raises(ValueError, match="only with its ImageClassifier"):
         save(adapted, tmp_path / "embedder.skcl")
 
 
