@@ -11,6 +11,7 @@ from skcl._core import check_integer, check_labels, check_row_labels
 
 __all__ = [
     "average_accuracy",
+    "backward_transfer",
     "domain_correlation",
     "expected_calibration_error",
     "forgetting",
@@ -81,6 +82,21 @@ def forgetting(scores: ArrayLike) -> float:
     """
     matrix = _matrix(scores)
     return _mean([matrix[j:-1, j].max() - matrix[-1, j] for j in range(len(matrix) - 1)])
+
+
+def backward_transfer(scores: ArrayLike) -> float:
+    """Return the mean change in a domain's accuracy, from its own step to the last.
+
+    It is negative if later domains did harm, and NaN for one domain. The definition is that of
+    Lopez-Paz and Ranzato, "Gradient Episodic Memory for Continual Learning", NeurIPS 2017.
+
+    Examples
+    --------
+    >>> backward_transfer([[1.0, 0.25], [0.5, 1.0]])
+    -0.5
+    """
+    matrix = _matrix(scores)
+    return _mean([matrix[-1, j] - matrix[j, j] for j in range(len(matrix) - 1)])
 
 
 def pooled_accuracy(scores: ArrayLike, n_test: ArrayLike) -> np.ndarray:

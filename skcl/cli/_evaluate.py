@@ -6,7 +6,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,12 +26,19 @@ if TYPE_CHECKING:
 
     from skcl._core import Data
     from skcl.datasets import ImageSet
-    from skcl.model_selection import OrdersResult, SequentialDomainSplit, SequentialResult
+    from skcl.model_selection import (
+        ClassIncrementalSplit,
+        OrdersResult,
+        SequentialDomainSplit,
+        SequentialResult,
+    )
 
+    Splitter = SequentialDomainSplit | ClassIncrementalSplit
     Result = SequentialResult | OrdersResult
     Results = dict[str, Result]
 
 SUMMARY = "learn one domain at a time, and print the accuracy matrix"
+_USUAL_STEPS = 5
 
 
 def add_options(command: ArgumentParser) -> None:
@@ -46,12 +53,17 @@ def add_options(command: ArgumentParser) -> None:
     add("--shots", type=positive, metavar="N", help="training images for each class and domain")
     add(
         "--protocol",
-        choices=("sequential", "xtail", "mtil", "dil"),
+        choices=("sequential", "xtail", "mtil", "dil", "cil"),
         default="sequential",
         help="sequential: domains share labels (default); xtail: each has its own; mtil: with the "
-        "domain given at test time; dil: sequential over five orders",
+        "domain given at test time; dil: sequential over five orders; cil: new classes in turn",
     )
-    add("--order", help="the domains separated by commas, or I or II for X-TAIL's orders")
+    add("--steps", type=positive, metavar="N", help="cil: how many (default: 5)")
+    add("--scoring", metavar="NAME", help="a scorer of scikit-learn's, such as f1_macro")
+    add(
+        "--order",
+        help="the domains, or for cil the classes, with commas; or I or II for X-TAIL's orders",
+    )
     add("--seed", type=int, default=0, help="seed of the split and of training (default: 0)")
     add("--plot", metavar="FILE", help="write the accuracy matrix as a picture")
     add(
@@ -63,24 +75,31 @@ def add_options(command: ArgumentParser) -> None:
 
 
 def _evaluate(
-    model: BaseEstimator, X: Data, y: Data, groups: Data, cv: SequentialDomainSplit, args: Namespace
+    model: BaseEstimator, X: Data, y: Data, groups: Data, cv: Splitter, args: Namespace
 ) -> Result:
-    name = "orders" if args.protocol == "dil" else args.protocol
-    return getattr(skcl.model_selection, f"evaluate_{name}")(model, X, y, groups, cv)
+    name = {"dil": "orders", "cil": "sequential"}.get(args.protocol, args.protocol)
+    evaluate = getattr(skcl.model_selection, f"evaluate_{name}")
+    return evaluate(model, X, y, groups, cv, scoring=args.scoring)
 
 
 def _splitter(
-    args: Namespace, groups: np.ndarray, mask: np.ndarray | None = None
-) -> SequentialDomainSplit:
+    args: Namespace, y: np.ndarray, groups: np.ndarray, mask: np.ndarray | None = None
+) -> Splitter:
     """Return the splitter that the options ask for."""
-    order = None
+    shared = {"test_mask": mask, "n_shots": args.shots, "random_state": args.seed}
+    order: Any = None
     if args.order is not None:
         order = [skcl.datasets.plain_name(name.strip()) for name in args.order.split(",")]
-        if args.order in ("I", "II") and args.order not in groups:
-            order = skcl.model_selection.xtail_order(groups.tolist(), args.order)
-    return skcl.model_selection.SequentialDomainSplit(
-        order=order, test_mask=mask, n_shots=args.shots, random_state=args.seed
-    )
+    if args.protocol == "cil":
+        classes = np.unique(y).tolist()
+        order = order and skcl.classifier.as_labels(classes, order)
+        n_steps = args.steps or min(_USUAL_STEPS, len(classes))
+        return skcl.model_selection.ClassIncrementalSplit(n_steps, class_order=order, **shared)
+    if args.steps is not None:
+        raise ValueError("--steps is for --protocol cil. The others have a step for each domain.")
+    if args.order in ("I", "II") and args.order not in groups:
+        order = skcl.model_selection.xtail_order(groups.tolist(), args.order)
+    return skcl.model_selection.SequentialDomainSplit(order=order, **shared)
 
 
 def _with_test_rows(images: ImageSet, seed: int) -> tuple[ImageSet, np.ndarray | None]:
@@ -139,7 +158,7 @@ def _on_digits(args: Namespace) -> tuple[Results, Results]:
     models = {type(classifier).__name__: classifier}
     if not args.json:
         models["SGDClassifier.partial_fit"] = SGDClassifier(random_state=args.seed)
-    cv = _splitter(args, groups)
+    cv = _splitter(args, y, groups)
     results = {f"{k} on digits": _evaluate(m, X, y, groups, cv, args) for k, m in models.items()}
     return results, {k: _evaluate(m, X, y, groups, cv, args) for k, m in _baselines(args).items()}
 
@@ -150,7 +169,7 @@ def _on_images(args: Namespace) -> tuple[Results, Results]:
     _seed(model, args)
     images = skcl.classifier.with_domains(read_source(args.folder, args), args.folder)
     images, test = _with_test_rows(images, args.seed)
-    cv = _splitter(args, images.domains, test)
+    cv = _splitter(args, images.labels, images.domains, test)
     # Splitting here also refuses a bad split before the encoder is loaded.
     *_, (train_rows, test_rows) = cv.split(images.paths, images.labels, images.domains)
     say(f"{len(train_rows)} training and {len(test_rows)} test images")
@@ -181,13 +200,20 @@ def _on_images(args: Namespace) -> tuple[Results, Results]:
     return {f"{title} on {args.folder}": result}, others
 
 
+def _first_order(result: Result) -> SequentialResult:
+    return result.results[0] if hasattr(result, "results") else result
+
+
 def _side_by_side(results: Results) -> str:
     lines = [f"{'':32}{'Last':>8}{'Average':>9}"]
     for name, result in results.items():
-        values = result.to_dict().get("mean") or result.to_dict()
-        last, average = (values[key] for key in ("last", "average"))
-        shown = "-" if average is None else f"{100 * average:.1f}"
-        lines.append(f"{name.replace('_', ' '):32}{100 * last:8.1f}{shown:>9}")
+        means = (
+            result.mean
+            if hasattr(result, "mean")
+            else {"last": result.last, "average": result.average}
+        )
+        last, average = (_first_order(result).as_text(means[key]) for key in ("last", "average"))
+        lines.append(f"{name.replace('_', ' '):32}{last:>8}{average:>9}")
     return "\n".join(lines)
 
 
@@ -199,16 +225,16 @@ def run(args: Namespace) -> None:
         others = {name: result.to_dict() for name, result in baselines.items()}
         print(json.dumps(main.to_dict() | ({"baselines": others} if others else {})))
     else:
-        blocks = []
+        blocks, measure = [], args.scoring or "accuracy (%)"
         for name, result in results.items():
             tables = [*result.results, result] if hasattr(result, "results") else [result]
-            blocks.append(f"{name}, accuracy (%)\n" + "\n\n".join(map(str, tables)))
+            blocks.append(f"{name}, {measure}\n" + "\n\n".join(map(str, tables)))
         if baselines:
             beside = _side_by_side({title.partition(" on ")[0]: main} | baselines)
-            blocks.append(f"Beside refitting on every image so far, accuracy (%)\n{beside}")
+            blocks.append(f"Beside refitting on every image so far, {measure}\n{beside}")
         print("\n\n".join(blocks))
     if figure is not None:
-        first = main.results[0] if hasattr(main, "results") else main
+        first = _first_order(main)
         display = skcl.plotting.AccuracyMatrixDisplay.from_result(first, ax=figure.subplots())
         display.ax_.set_title(title, parse_math=False, wrap=True)
         figure.savefig(args.plot)

@@ -40,6 +40,10 @@ class Refitted(ClassifierMixin, BaseEstimator):
         self.train = train
         self.columns = columns
 
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.model_.classes_
+
     def _rows(self, X: Data) -> np.ndarray:
         return normalize(np.asarray(X)[:, self.columns])
 
@@ -50,6 +54,9 @@ class Refitted(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Data) -> np.ndarray:
         return self.model_.predict(self._rows(X))
+
+    def predict_proba(self, X: Data) -> np.ndarray:
+        return self.model_.predict_proba(self._rows(X))
 
 
 def baselines() -> dict[str, Refitted]:

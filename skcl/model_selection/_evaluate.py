@@ -2,11 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.metrics import get_scorer
 from sklearn.utils import check_consistent_length, check_random_state, get_tags
 
 from skcl._core import (
@@ -21,9 +23,11 @@ from skcl._core import (
 from skcl.classifier import ImageClassifier, untrained_pipeline
 from skcl.duct import caching_frozen_outputs
 from skcl.model_selection._results import OrdersResult, SequentialResult
-from skcl.model_selection._split import Domain, SequentialDomainSplit, in_order
+from skcl.model_selection._split import Domain, SequentialDomainSplit, StepwiseSplit, in_order
 from skcl.pipeline import steps_of, tell_parts
 from skcl.rail import RAILFusion
+
+Scoring: TypeAlias = str | Callable[..., float] | None
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Experiment:
     X: Data
     y: np.ndarray
     domains: list[Domain]
+    scorer: Callable[..., float] | None  # None for accuracy
+    scoring: str | None  # its name
 
     @classmethod
     def of(
@@ -42,17 +48,23 @@ class Experiment:
         estimator: BaseEstimator,
         X: Data,
         y: Data,
-        groups: Data,
-        cv: SequentialDomainSplit | None,
+        groups: Data | None,
+        cv: StepwiseSplit | None,
+        scoring: Scoring,
         labels_apart: bool = False,
     ) -> "Experiment":
         """Split the rows, and apply the leading stateless steps of a pipeline to each used row."""
         cv = SequentialDomainSplit() if cv is None else cv
-        if not isinstance(cv, SequentialDomainSplit):
-            raise ValueError(f"cv must be a SequentialDomainSplit or None; got {cv!r}.")
+        if not isinstance(cv, StepwiseSplit):
+            raise ValueError(
+                f"cv must be a SequentialDomainSplit, a ClassIncrementalSplit or None; got {cv!r}."
+            )
+        scorer = None if scoring is None else get_scorer(scoring)
         if isinstance(estimator, ImageClassifier):  # fusion needs every name before the first step
             labels = check_labels(y).tolist()
-            names = check_labels(groups, "groups").tolist()
+            names = (
+                [""] * len(labels) if groups is None else check_labels(groups, "groups").tolist()
+            )
             estimator = untrained_pipeline(estimator, labels, names, labels_apart)
         *transformers, classifier = steps_of(estimator)
         if not hasattr(classifier, "partial_fit"):
@@ -76,7 +88,8 @@ class Experiment:
         X = take(X, used) if len(used) < len(y) else X
         while transformers and not get_tags(transformers[0]).requires_fit:
             X = clone(transformers.pop(0)).fit_transform(X, y[used])
-        return cls(transformers, classifier, X, y[used], domains)
+        name = scoring if isinstance(scoring, str | None) else getattr(scoring, "__name__", "score")
+        return cls(transformers, classifier, X, y[used], domains, scorer, name)
 
     def transformed(self) -> "Experiment":
         """Fit the remaining transformers on the first domain, and apply them to every row."""
@@ -95,13 +108,22 @@ class Experiment:
     def predictions(self, model: BaseEstimator, rows: np.ndarray) -> np.ndarray:
         return np.asarray(model.predict(take(self.X, rows)))
 
-    def hits(self, model: BaseEstimator, rows: np.ndarray) -> np.ndarray:
-        """Return which of `rows` the model predicts correctly."""
-        return self.predictions(model, rows) == self.y[rows]
+    def score(self, model: BaseEstimator, domain: Domain) -> float:
+        """Score a model on a domain's test rows. A scorer that does not apply gives NaN."""
+        if self.scorer is None:
+            return float(np.mean(self.predictions(model, domain.test) == self.y[domain.test]))
+        try:
+            return self.scorer(model, take(self.X, domain.test), self.y[domain.test])
+        except ValueError as error:  # such as a log loss, while the model lacks some of the labels
+            warnings.warn(f"Some scores are NaN, because the scorer failed: {error}", stacklevel=1)
+            return math.nan
 
     def result(self, scores: np.ndarray, zero_shot: np.ndarray | None) -> SequentialResult:
+        if np.isnan(scores).all():
+            raise ValueError("The scorer failed on every domain after every step.")
+        names = [domain.name for domain in self.domains]
         sizes = np.array([len(domain.test) for domain in self.domains])
-        return SequentialResult([domain.name for domain in self.domains], scores, sizes, zero_shot)
+        return SequentialResult(names, scores, sizes, zero_shot, self.scoring)
 
     def run(self, orders: Sequence[list[Domain]]) -> list[SequentialResult]:
         """Evaluate one clone over each order of the domains."""
@@ -112,17 +134,15 @@ class Experiment:
         ready = self.transformed()
         model = clone(self.classifier)
         classes = np.unique(self.y)
-        test = np.concatenate([domain.test for domain in self.domains])
-        edges = np.cumsum([len(domain.test) for domain in self.domains])[:-1]
 
-        def accuracies() -> np.ndarray:
-            return np.array([part.mean() for part in np.split(ready.hits(model, test), edges)])
+        def on_each_domain() -> np.ndarray:
+            return np.array([ready.score(model, domain) for domain in self.domains])
 
-        zero_shot = accuracies() if isinstance(model, RAILFusion) else None
+        zero_shot = on_each_domain() if isinstance(model, RAILFusion) else None
         scores = []
         for domain in self.domains:
             ready.learn(model, domain.train, classes)
-            scores.append(accuracies())
+            scores.append(on_each_domain())
         return self.result(np.array(scores), zero_shot)
 
 
@@ -130,8 +150,10 @@ def evaluate_sequential(
     estimator: BaseEstimator,
     X: Data,
     y: Data,
-    groups: Data,
-    cv: SequentialDomainSplit | None = None,
+    groups: Data | None = None,
+    cv: StepwiseSplit | None = None,
+    *,
+    scoring: Scoring = None,
 ) -> SequentialResult:
     """Learn one domain at a time, and score every domain after every step.
 
@@ -146,10 +168,13 @@ def evaluate_sequential(
         Features or images.
     y : array-like of shape (n_samples,)
         Labels.
-    groups : array-like of shape (n_samples,)
-        The domain of each row.
-    cv : SequentialDomainSplit, default=None
+    groups : array-like of shape (n_samples,), default=None
+        The domain of each row, unless `cv` makes its steps from the classes.
+    cv : SequentialDomainSplit or ClassIncrementalSplit, default=None
         The order, the test rows and the shots. By default a quarter of each domain is held out.
+    scoring : str or callable, default=None
+        A scorer of scikit-learn's, or its name, in place of accuracy. Where it raises a ValueError,
+        the score is NaN, with a warning.
 
     Returns
     -------
@@ -165,7 +190,7 @@ def evaluate_sequential(
     >>> result.scores.shape, result.last > 0.9
     ((4, 4), True)
     """
-    experiment = Experiment.of(estimator, X, y, groups, cv)
+    experiment = Experiment.of(estimator, X, y, groups, cv, scoring)
     return experiment.run([experiment.domains])[0]
 
 
@@ -173,9 +198,10 @@ def evaluate_orders(
     estimator: BaseEstimator,
     X: Data,
     y: Data,
-    groups: Data,
-    cv: SequentialDomainSplit | None = None,
+    groups: Data | None = None,
+    cv: StepwiseSplit | None = None,
     *,
+    scoring: Scoring = None,
     orders: int | Sequence[Sequence[Label]] = 5,
     random_state: Seed = 0,
 ) -> OrdersResult:
@@ -185,7 +211,7 @@ def evaluate_orders(
 
     Parameters
     ----------
-    estimator, X, y, groups, cv
+    estimator, X, y, groups, cv, scoring
         As in `evaluate_sequential`.
     orders : int or sequence of sequences, default=5
         The orders, or how many different ones to use: that of `cv`, then random ones. There are
@@ -211,7 +237,7 @@ def evaluate_orders(
         orders = check_integer("orders", orders)
     elif len(orders) == 0:
         raise ValueError("orders must have at least one order.")
-    experiment = Experiment.of(estimator, X, y, groups, cv)
+    experiment = Experiment.of(estimator, X, y, groups, cv, scoring)
     if isinstance(orders, int):
         names = [domain.name for domain in experiment.domains]
         random = check_random_state(random_state)

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from skcl._core import ByLabel, Data, Label, check_choice, some_of
-from skcl.model_selection._evaluate import Experiment
+from skcl.model_selection._evaluate import Experiment, Scoring
 from skcl.model_selection._results import SequentialResult
-from skcl.model_selection._split import SequentialDomainSplit
+from skcl.model_selection._split import Domain, SequentialDomainSplit
 from skcl.rail import RAILDual, RAILFusion, adapter_of
 
 _XTAIL_ORDERS = {
@@ -87,6 +87,8 @@ def evaluate_xtail(
     y: Data,
     groups: Data,
     cv: SequentialDomainSplit | None = None,
+    *,
+    scoring: Scoring = None,
 ) -> SequentialResult:
     """Evaluate with no domain hint: a prediction ranges over the labels of every domain.
 
@@ -95,7 +97,7 @@ def evaluate_xtail(
 
     Parameters
     ----------
-    estimator, X, y, groups, cv
+    estimator, X, y, groups, cv, scoring
         As in `evaluate_sequential`. The paper uses 16 shots, and the orders of `xtail_order`.
 
     Returns
@@ -112,7 +114,7 @@ def evaluate_xtail(
     0.0
     """
     experiment, embeddings = _kept_apart(
-        Experiment.of(estimator, X, y, groups, cv, labels_apart=True), None
+        Experiment.of(estimator, X, y, groups, cv, scoring, labels_apart=True), None
     )
     experiment = replace(experiment, classifier=_with_vocabulary(experiment.classifier, embeddings))
     return experiment.run([experiment.domains])[0]
@@ -125,6 +127,7 @@ def evaluate_mtil(
     groups: Data,
     cv: SequentialDomainSplit | None = None,
     *,
+    scoring: Scoring = None,
     class_embeddings: ByLabel[Data] | None = None,
     hint: str = "given",
 ) -> SequentialResult:
@@ -135,7 +138,7 @@ def evaluate_mtil(
 
     Parameters
     ----------
-    estimator, X, y, groups, cv
+    estimator, X, y, groups, cv, scoring
         As in `evaluate_sequential`. The paper uses 5 shots.
     class_embeddings : mapping, default=None
         A vector for each ``"domain/label"`` or label. By default those of a `RAILFusion`.
@@ -157,7 +160,11 @@ def evaluate_mtil(
     0.0
     """
     check_choice("hint", hint, ("given", "zero-shot"))
-    experiment = Experiment.of(estimator, X, y, groups, cv, labels_apart=True).transformed()
+    if hint == "zero-shot" and scoring is not None:
+        raise ValueError('hint="zero-shot" counts a row as wrong or right, so it takes no scoring.')
+    experiment = Experiment.of(
+        estimator, X, y, groups, cv, scoring, labels_apart=True
+    ).transformed()
     experiment, embeddings = _kept_apart(experiment, class_embeddings)
     if hint == "zero-shot" and embeddings is None:
         raise ValueError('hint="zero-shot" needs class_embeddings, or a RAILFusion.')
@@ -165,17 +172,20 @@ def evaluate_mtil(
     scores = np.full((len(experiment.domains),) * 2, np.nan)
     zero_shot = np.zeros(len(scores))
     untrained = RAILDual(parts=getattr(adapter_of(experiment.classifier), "parts", None))
+
+    def score(model: BaseEstimator, domain: Domain) -> float:
+        if hint == "given" or embeddings is None:
+            return experiment.score(model, domain)
+        routes = experiment.predictions(RAILFusion(untrained, embeddings), domain.test)
+        hits = experiment.predictions(model, domain.test) == experiment.y[domain.test]
+        return float(np.mean(hits & np.isin(routes, experiment.y[domain.rows])))
+
     for j, domain in enumerate(experiment.domains):
         labels = np.unique(experiment.y[domain.rows])
         own = None
-        routed = np.ones(len(domain.test), bool)
         if embeddings is not None:
             own = {label: embeddings[label] for label in labels.tolist()}
-            if hint == "zero-shot":
-                router = RAILFusion(untrained, embeddings)
-                routed = np.isin(experiment.predictions(router, domain.test), labels)
-            hits = experiment.hits(RAILFusion(untrained, own), domain.test)
-            scores[:j, j] = zero_shot[j] = np.mean(hits & routed)
+            scores[:j, j] = zero_shot[j] = score(RAILFusion(untrained, own), domain)
         model = experiment.learn(_with_vocabulary(experiment.classifier, own), domain.train, labels)
-        scores[j:, j] = np.mean(experiment.hits(model, domain.test) & routed)
+        scores[j:, j] = score(model, domain)
     return experiment.result(scores, None if embeddings is None else zero_shot)

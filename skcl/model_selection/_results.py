@@ -9,16 +9,18 @@ import numpy as np
 from skcl import metrics
 from skcl._core import Label, Record
 
-_RAIL_METRICS = ("transfer", "average", "last", "forgetting")
-_METRICS = (*_RAIL_METRICS, "a_bar", "a_b")
+_TITLES = {
+    "transfer": "Transfer",
+    "average": "Average",
+    "last": "Last",
+    "backward_transfer": "Backward transfer",
+    "forgetting": "Forgetting",
+}
+_METRICS = (*_TITLES, "a_bar", "a_b")
 
 
 def _plain(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
-
-
-def _percent(value: float) -> str:
-    return "-" if math.isnan(value) else f"{100 * value:.1f}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +37,21 @@ class SequentialResult:
         Number of test rows in each domain.
     zero_shot : ndarray of shape (n_domains,) or None
         The accuracy on each domain before any step, for a model that has class embeddings.
+    scoring : str or None
+        The name of the scorer, if all these are its scores in place of accuracies.
     """
 
     domains: list[Label]
     scores: np.ndarray
     n_test: np.ndarray
     zero_shot: np.ndarray | None = None
+    scoring: str | None = None
+
+    def as_text(self, score: float) -> str:
+        """Write a score as the table does: an accuracy in per cent, and any other as it is."""
+        if math.isnan(score):
+            return "-"
+        return f"{100 * score:z.1f}" if self.scoring is None else f"{score:z.3f}"
 
     @property
     def transfer(self) -> float:
@@ -63,6 +74,11 @@ class SequentialResult:
         return metrics.forgetting(self.scores)
 
     @property
+    def backward_transfer(self) -> float:
+        """See :func:`skcl.metrics.backward_transfer`."""
+        return metrics.backward_transfer(self.scores)
+
+    @property
     def a_bar(self) -> float:
         """The mean over the steps of :func:`skcl.metrics.pooled_accuracy`."""
         return float(metrics.pooled_accuracy(self.scores, self.n_test).mean())
@@ -73,16 +89,20 @@ class SequentialResult:
         return float(metrics.pooled_accuracy(self.scores, self.n_test)[-1])
 
     def to_dict(self) -> Record:
-        """Return the domains, the scores and RAIL's four metrics for JSON, with None for NaN."""
+        """Return the domains, the scores and the printed metrics for JSON, with None for NaN."""
         scores = [[_plain(score) for score in row] for row in self.scores]
-        values = {name: _plain(getattr(self, name)) for name in _RAIL_METRICS}
-        extra = {} if self.zero_shot is None else {"zero_shot": self.zero_shot.tolist()}
+        values = {name: _plain(getattr(self, name)) for name in _TITLES}
+        extra: Record = {} if self.scoring is None else {"scoring": self.scoring}
+        if self.zero_shot is not None:
+            extra["zero_shot"] = list(map(_plain, self.zero_shot))
         return {"domains": list(self.domains), "scores": scores, **values, **extra}
 
     def _summary(self) -> str:
-        figures = [f"{name.title()} {_percent(getattr(self, name))}" for name in _RAIL_METRICS]
+        figures = [
+            f"{title} {self.as_text(getattr(self, name))}" for name, title in _TITLES.items()
+        ]
         if self.zero_shot is not None:
-            figures.append(f"Zero-shot {_percent(self.zero_shot.mean())}")
+            figures.append(f"Zero-shot {self.as_text(self.zero_shot.mean())}")
         return "   ".join(figures)
 
     def __repr__(self) -> str:
@@ -91,9 +111,9 @@ class SequentialResult:
     def __str__(self) -> str:
         table = [["after \\ on", *map(str, self.domains)]]
         if self.zero_shot is not None:
-            table.append(["zero-shot", *map(_percent, self.zero_shot)])
+            table.append(["zero-shot", *map(self.as_text, self.zero_shot)])
         for domain, scores in zip(self.domains, self.scores, strict=True):
-            table.append([str(domain), *map(_percent, scores)])
+            table.append([str(domain), *map(self.as_text, scores)])
         title_width, *widths = (max(5, *map(len, column)) for column in zip(*table, strict=True))
         lines = [
             "  ".join([title.ljust(title_width), *map(str.rjust, cells, widths)])
@@ -140,8 +160,9 @@ class OrdersResult:
 
     def __str__(self) -> str:
         titles = {"a_bar": "A-bar", "a_b": "A_B", "last": "Last", "forgetting": "Forgetting"}
+        as_text = self.results[0].as_text
         figures = (
-            f"{title} {_percent(self.mean[name])} +- {_percent(self.std[name])}"
+            f"{title} {as_text(self.mean[name])} +- {as_text(self.std[name])}"
             for name, title in titles.items()
         )
         return f"Over {len(self.results)} orders: " + "   ".join(figures)

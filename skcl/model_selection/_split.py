@@ -1,6 +1,7 @@
-"""A cross-validation splitter that visits domains in order."""
+"""Cross-validation splitters that go through domains, or sets of classes, in order."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -49,7 +50,76 @@ def _stratified_test_mask(y: np.ndarray, share: float, random: np.random.RandomS
     return np.isin(np.arange(len(y)), by_turn[: math.ceil(round(share * len(y), 9))])
 
 
-class SequentialDomainSplit(BaseCrossValidator):
+class StepwiseSplit(BaseCrossValidator):
+    """One split for each step of learning. The rows of a step are a `Domain`."""
+
+    test_size: float
+    test_mask: Data | None
+    n_shots: int | None
+    cumulative: bool
+    random_state: Seed
+
+    @abstractmethod
+    def _domains(self, y: Data | None, groups: Data | None) -> list[Domain]:
+        """Return the rows of each step, in the order of learning."""
+
+    def _split_each(self, y: Data | None, groups: np.ndarray) -> list[Domain]:
+        """Choose the training and the test rows of each of `groups`."""
+        y = np.zeros(len(groups)) if y is None else check_row_labels(y, len(groups))
+        share = check_number("test_size", self.test_size, 0, 1, strict=True)
+        if share == 1 or len(groups) == 0:
+            raise ValueError("There must be rows to train on: test_size must be below 1.")
+        mask = None if self.test_mask is None else np.asarray(self.test_mask)
+        if mask is not None and (mask.dtype != bool or mask.shape != groups.shape):
+            raise ValueError(f"test_mask must be {len(groups)} booleans, one for each row.")
+
+        names = dict.fromkeys(groups.tolist())
+        seeds = check_random_state(self.random_state).randint(2**31, size=len(names))
+        domains = []
+        for name, seed in zip(names, seeds, strict=True):
+            rows = np.flatnonzero(groups == name)
+            random = np.random.RandomState(seed)
+            held = _stratified_test_mask(y[rows], share, random) if mask is None else mask[rows]
+            if held.all() or not held.any():
+                raise ValueError(
+                    f"Domain {name!r} has no {'training' if held.all() else 'test'} rows. It needs "
+                    "a class with two rows or more, or a test_mask that marks some of its rows."
+                )
+            train = rows[~held]
+            if self.n_shots is not None:
+                train = train[_ranks(y[train], random)[0] < check_integer("n_shots", self.n_shots)]
+            domains.append(Domain(name, train, rows[held]))
+        return domains
+
+    def split(
+        self, X: Data, y: Data | None = None, groups: Data | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the indices of the training and the test rows of each split.
+
+        Parameters
+        ----------
+        X : array-like of length n_samples
+            Only its length is used.
+        y : array-like of shape (n_samples,), default=None
+            Labels, by which to stratify and to count shots.
+        groups : array-like of shape (n_samples,), default=None
+            The domain of each row, for a splitter that goes by domains.
+
+        Yields
+        ------
+        train : ndarray
+            Indices, step by step in the order of learning.
+        test : ndarray
+            Indices.
+        """
+        check_consistent_length(X, y, groups)
+        domains = self._domains(y, groups)
+        for k in range(len(domains)):
+            seen = domains[0 if self.cumulative else k : k + 1]
+            yield np.concatenate([d.train for d in seen]), np.concatenate([d.test for d in seen])
+
+
+class SequentialDomainSplit(StepwiseSplit):
     """One split for each domain in `groups`, in order of first appearance.
 
     Each domain's test rows are fixed once, whatever the order. Split k trains on domains 1 to k and
@@ -100,59 +170,8 @@ class SequentialDomainSplit(BaseCrossValidator):
         self.random_state = random_state
 
     def _domains(self, y: Data | None, groups: Data | None) -> list[Domain]:
-        groups = check_labels(groups, "groups")
-        y = np.zeros(len(groups)) if y is None else check_row_labels(y, len(groups))
-        share = check_number("test_size", self.test_size, 0, 1, strict=True)
-        if share == 1 or len(groups) == 0:
-            raise ValueError("There must be rows to train on: test_size must be below 1.")
-        mask = None if self.test_mask is None else np.asarray(self.test_mask)
-        if mask is not None and (mask.dtype != bool or mask.shape != groups.shape):
-            raise ValueError(f"test_mask must be {len(groups)} booleans, one for each row.")
-
-        names = dict.fromkeys(groups.tolist())
-        seeds = check_random_state(self.random_state).randint(2**31, size=len(names))
-        domains = []
-        for name, seed in zip(names, seeds, strict=True):
-            rows = np.flatnonzero(groups == name)
-            random = np.random.RandomState(seed)
-            held = _stratified_test_mask(y[rows], share, random) if mask is None else mask[rows]
-            if held.all() or not held.any():
-                raise ValueError(
-                    f"Domain {name!r} has no {'training' if held.all() else 'test'} rows. It needs "
-                    "a class with two rows or more, or a test_mask that marks some of its rows."
-                )
-            train = rows[~held]
-            if self.n_shots is not None:
-                train = train[_ranks(y[train], random)[0] < check_integer("n_shots", self.n_shots)]
-            domains.append(Domain(name, train, rows[held]))
+        domains = self._split_each(y, check_labels(groups, "groups"))
         return domains if self.order is None else in_order(domains, self.order)
-
-    def split(
-        self, X: Data, y: Data | None = None, groups: Data | None = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the indices of the training and the test rows of each split.
-
-        Parameters
-        ----------
-        X : array-like of length n_samples
-            Only its length is used.
-        y : array-like of shape (n_samples,), default=None
-            Labels, by which to stratify and to count shots.
-        groups : array-like of shape (n_samples,)
-            The domain of each row.
-
-        Yields
-        ------
-        train : ndarray
-            Indices, domain by domain in the order of learning.
-        test : ndarray
-            Indices.
-        """
-        check_consistent_length(X, groups)
-        domains = self._domains(y, groups)
-        for k in range(len(domains)):
-            seen = domains[0 if self.cumulative else k : k + 1]
-            yield np.concatenate([d.train for d in seen]), np.concatenate([d.test for d in seen])
 
     def get_n_splits(
         self, X: Data | None = None, y: Data | None = None, groups: Data | None = None

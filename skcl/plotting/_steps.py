@@ -65,6 +65,8 @@ class AccuracyMatrixDisplay(_MatrixDisplay):
         Fractions; NaN is left blank.
     domains : sequence
         Their names.
+    scoring : str, default=None
+        What the scores are, unless they are accuracies.
 
     Examples
     --------
@@ -75,8 +77,11 @@ class AccuracyMatrixDisplay(_MatrixDisplay):
     'Tested on'
     """
 
-    def __init__(self, scores: ArrayLike, domains: Sequence[Label]) -> None:
+    def __init__(
+        self, scores: ArrayLike, domains: Sequence[Label], *, scoring: str | None = None
+    ) -> None:
         self.scores = np.asarray(scores, dtype=float)
+        self.scoring = scoring
         self.domains = list(domains)
 
     @classmethod
@@ -84,13 +89,17 @@ class AccuracyMatrixDisplay(_MatrixDisplay):
         cls, result: SequentialResult, *, ax: Axes | None = None, cmap: str = "viridis"
     ) -> Self:
         """Draw the result of an evaluation."""
-        return cls(result.scores, result.domains).plot(ax, cmap=cmap)
+        return cls(result.scores, result.domains, scoring=result.scoring).plot(ax, cmap=cmap)
 
     def plot(self, ax: Axes | None = None, *, cmap: str = "viridis") -> Self:
         """Draw the matrix."""
         from matplotlib.patches import Rectangle
 
-        ax = self._draw(ax, 100 * self.scores, ".1f", "Accuracy (%)", cmap=cmap, vmin=0, vmax=100)
+        if self.scoring is None:
+            percent = 100 * self.scores
+            ax = self._draw(ax, percent, ".1f", "Accuracy (%)", cmap=cmap, vmin=0, vmax=100)
+        else:
+            ax = self._draw(ax, self.scores, "z.2f", self.scoring, cmap=cmap)
         for corner in np.arange(len(self.scores)) - 0.5:
             ax.add_patch(Rectangle((corner, corner), 1, 1, fill=False, linewidth=1.2))
         ax.set(xlabel="Tested on", ylabel="After learning")
@@ -141,6 +150,8 @@ class AccuracyByStepDisplay(Display):
         The domain learned at each step.
     subject : str, default="the domains so far"
         What the accuracy was measured on.
+    scoring : str, default=None
+        What the values are, unless they are accuracies.
     """
 
     def __init__(
@@ -149,7 +160,9 @@ class AccuracyByStepDisplay(Display):
         domains: Sequence[Label],
         *,
         subject: str = "the domains so far",
+        scoring: str | None = None,
     ) -> None:
+        self.scoring = scoring
         self.accuracies = {name: np.asarray(a, dtype=float) for name, a in accuracies.items()}
         self.domains = list(domains)
         self.subject = subject
@@ -163,28 +176,31 @@ class AccuracyByStepDisplay(Display):
         ax: Axes | None = None,
     ) -> Self:
         """Draw each result's accuracy on the pooled domains so far, or on one `domain`."""
-        orders = {tuple(result.domains) for result in results.values()}
+        orders = {(tuple(result.domains), result.scoring) for result in results.values()}
         if len(orders) != 1:
             raise ValueError(
-                "Give one result or more, all with the same domains in the same order."
+                "Give one result or more, all with one scoring and the same domains in the same order."
             )
-        domains = orders.pop()
+        domains, scoring = orders.pop()
         if domain is None:
             pooled = {k: metrics.pooled_accuracy(r.scores, r.n_test) for k, r in results.items()}
-            return cls(pooled, domains).plot(ax)
+            return cls(pooled, domains, scoring=scoring).plot(ax)
         if domain not in domains:
             raise ValueError(f"domain must be one of {list(domains)}; got {domain!r}.")
         one = {name: result.scores[:, domains.index(domain)] for name, result in results.items()}
-        return cls(one, domains, subject=str(domain)).plot(ax)
+        return cls(one, domains, subject=str(domain), scoring=scoring).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw the lines, and keep them as ``lines_``."""
         ax = self._start(ax, (7.5, 4.2))
+        scale, measure = 100, f"Accuracy on {self.subject} (%)"
+        if self.scoring is not None:
+            scale, measure = 1, f"{self.scoring} on {self.subject}"
         self.lines_ = []
         for (name, accuracy), marker in zip(self.accuracies.items(), cycle(_MARKERS)):
-            self.lines_ += ax.plot(100 * accuracy, marker=marker, label=name)
+            self.lines_ += ax.plot(scale * accuracy, marker=marker, label=name)
         _name_steps(ax, self.domains)
-        ax.set(xlabel="After learning", ylabel=f"Accuracy on {self.subject} (%)")
+        ax.set(xlabel="After learning", ylabel=measure)
         ax.grid(alpha=0.3)
         _legend_beside(ax)
         return self._finish()

@@ -103,7 +103,7 @@ def test_a_results_repr_is_one_line():
     result = SequentialResult(names, np.full((50, 50), 0.5), np.ones(50))
     assert repr(result) == (
         "<SequentialResult of 50 domains: Transfer 50.0   Average 50.0   Last 50.0   "
-        "Forgetting 0.0>"
+        "Backward transfer 0.0   Forgetting 0.0>"
     )
     assert repr(OrdersResult([result] * 5)) == (
         "<OrdersResult: Over 5 orders: A-bar 50.0 +- 0.0   A_B 50.0 +- 0.0   Last 50.0 +- 0.0   "
