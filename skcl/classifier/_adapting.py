@@ -92,9 +92,8 @@ def _fine_tuned(
 
 
 def _best_weighted(
-    before: ModelState, adaptation: Adaptation, columns: np.ndarray, labels: np.ndarray
+    frozen: ModelState, adaptation: Adaptation, columns: np.ndarray, labels: np.ndarray
 ) -> tuple[ModelState, _Checks]:
-    frozen = on_frozen_features(before)
     weighs_parts = method_of(frozen.head) == "auto" and adapter_of(frozen.head).part_weights is None
     weights = [None] if weighs_parts else _WEIGHTS
     states = (with_adapted_columns(frozen, adaptation, columns, weight) for weight in weights)
@@ -126,12 +125,16 @@ def adapt(before: ModelState, is_dry_run: bool) -> Change:
 
     # 2. Keep some rows back. They judge the model as it stands, or if they trained that, as it
     # is without its adapted part.
-    learned = LearnedRows.of(before.head, "Adapting")
+    frozen = on_frozen_features(before)
+    learned = LearnedRows.of(frozen.head, "Adapting")
     labels = learned.labels
-    trained, kept_back = split_rows(learned)
-    checks_before = _Checks.of(before, labels).among(kept_back)
-    if len(checks_before.rows) < FEWEST_CHECKS and before.adaptation is not None:
-        checks_before = _Checks.of(on_frozen_features(before), labels).among(kept_back)
+    frozen_checks = _Checks.of(frozen, labels)
+    trained, kept_back = split_rows(learned, frozen_checks.rows[~frozen_checks.right])
+    checks_before = frozen_checks.among(kept_back)
+    if before.adaptation is not None:
+        with_present_part = _Checks.of(before, labels).among(kept_back)
+        if len(with_present_part.rows) >= FEWEST_CHECKS:
+            checks_before = with_present_part
     if len(checks_before.rows) < FEWEST_CHECKS or len(set(labels[trained])) < 2:
         reason = "there are too few images, or groups, to train on some and check on the others"
         return _unchanged(before, reason, checks_before)
@@ -141,7 +144,7 @@ def adapt(before: ModelState, is_dry_run: bool) -> Change:
 
     # 3. Train, always from the pretrained weights, and compare on the rows that were kept back.
     adaptation, columns = _fine_tuned(tuner, pictures, labels, trained, encoder.progress)
-    after, checks_after = _best_weighted(before, adaptation, columns, labels)
+    after, checks_after = _best_weighted(frozen, adaptation, columns, labels)
     checks_after = checks_after.among(checks_before.rows)
     checks_before = checks_before.among(checks_after.rows)
     has_weight = settings_in_use(after.head)["part_weights"][-1] > 0

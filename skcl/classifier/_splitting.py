@@ -37,12 +37,18 @@ def _sets_of(learned: LearnedRows) -> list[np.ndarray]:
     return sorted(indices_by_value(numbers).values(), key=place_of)
 
 
-def _chosen_rows(sets: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
-    """Take each set that nearly fits into the room which its classes have left for training."""
-    class_sizes = np.bincount(targets)
-    room = np.floor(_SHARE_TRAINED * class_sizes + 0.5).clip(max=class_sizes - 1)
+def _chosen_rows(sets: list[np.ndarray], targets: np.ndarray, is_hard: np.ndarray) -> np.ndarray:
+    """Take each set that nearly fits into the room which its kinds of row have left for training.
+
+    The hard rows are one kind, and the other rows of each class are one. A few dozen rows that are
+    kept back are then about as hard as all the rows are, and give a figure that stands for those.
+    """
+    _, kinds, sizes = np.unique(
+        np.where(is_hard, -1, targets), return_inverse=True, return_counts=True
+    )
+    room = np.floor(_SHARE_TRAINED * sizes + 0.5).clip(max=sizes - 1)
     n_sets_left = np.bincount(np.concatenate([np.unique(targets[members]) for members in sets]))
-    must_be_checked = (n_sets_left > 1) & (class_sizes >= _SMALLEST_CHECKED_CLASS)
+    must_be_checked = (n_sets_left > 1) & (np.bincount(targets) >= _SMALLEST_CHECKED_CLASS)
 
     def priority(members: np.ndarray) -> int:
         """A very large set goes first, since it would not fit after smaller ones."""
@@ -50,12 +56,13 @@ def _chosen_rows(sets: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
 
     chosen: list[int] = []
     for members in sorted(sets, key=priority):
-        classes, counts = np.unique(targets[members], return_counts=True)
-        n_fitting = np.minimum(counts, room[classes].clip(min=0)).sum()
+        own_kinds, counts = np.unique(kinds[members], return_counts=True)
+        n_fitting = np.minimum(counts, room[own_kinds].clip(min=0)).sum()
+        classes = np.unique(targets[members])
         is_last_of_a_class = (must_be_checked[classes] & (n_sets_left[classes] == 1)).any()
         if n_fitting > _SHARE_TRAINED * len(members) and not is_last_of_a_class:
             chosen += members.tolist()
-            room[classes] -= counts
+            room[own_kinds] -= counts
             n_sets_left[classes] -= 1
     return np.array(chosen, int)
 
@@ -68,15 +75,16 @@ def _even_sample(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return rows[ranks.argsort(kind="stable")[:_MOST_TRAINED]]
 
 
-def split_rows(learned: LearnedRows) -> tuple[np.ndarray, np.ndarray]:
+def split_rows(learned: LearnedRows, hard_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the places of the rows to train on, and of those that are taken apart from them all.
 
-    The first are about four fifths of each class, in whole sets, or a sample of that.
+    The first are about four fifths of each class, in whole sets, or a sample of that. They have
+    as large a share of the `hard_rows`, which the frozen features get wrong.
     """
     _, targets = np.unique(learned.labels, return_inverse=True)
     with full_precision():
         sets = _sets_of(learned)
-    chosen = _chosen_rows(sets, targets)
+    chosen = _chosen_rows(sets, targets, np.isin(np.arange(len(targets)), hard_rows))
     trained = _even_sample(chosen, targets)
     is_trained = np.isin(np.arange(len(targets)), trained)
     apart = [at for members in sets if not is_trained[members].any() for at in members]

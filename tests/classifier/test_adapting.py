@@ -127,9 +127,8 @@ def test_files_that_are_gone_are_named_before_any_is_read(skcl, model, vit, tmp_
     assert not decoded
 
 
-def test_an_interrupt_leaves_the_model_as_it_was(adapted, spotted, unseen, monkeypatch):
-    adapted.learn(spotted / "later")
-    expected, history = adapted.decision_function(unseen), adapted.history()
+def test_an_interrupt_leaves_the_model_as_it_was(frozen, unseen, monkeypatch):
+    expected, history = frozen.decision_function(unseen), frozen.history()
 
     def interrupt(done):
         if done > 0.5:
@@ -138,9 +137,9 @@ def test_an_interrupt_leaves_the_model_as_it_was(adapted, spotted, unseen, monke
 
     monkeypatch.setattr(_fine_tuning, "_one_cycle", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        adapted.adapt()
-    np.testing.assert_array_equal(adapted.decision_function(unseen), expected)
-    assert adapted.history() == history
+        frozen.adapt()
+    np.testing.assert_array_equal(frozen.decision_function(unseen), expected)
+    assert frozen.history() == history
 
 
 def test_groups_and_near_copies_stay_on_one_side():
@@ -150,7 +149,7 @@ def test_groups_and_near_copies_stay_on_one_side():
     groups = [f"visit {at // 5}" if at < 100 else None for at in range(200)]
     rows = [Row(str(at), int(y[at]), group=groups[at], digest=str(at)) for at in range(200)]
     head = RAILDualCV().learn_rows(X, rows)
-    trained, kept_back = _splitting.split_rows(LearnedRows.of(head, "A test"))
+    trained, kept_back = _splitting.split_rows(LearnedRows.of(head, "A test"), np.empty(0))
     is_trained = np.isin(np.arange(200), trained)
     assert sorted([*trained, *kept_back]) == list(range(200))
     assert set(is_trained[:100].reshape(20, 5).sum(axis=1)) == {0, 5}
@@ -171,9 +170,16 @@ def test_most_rows_train_and_each_class_keeps_a_group_back(groups, rare, n_train
     y[list(rare)] = 3
     rows = [Row(str(at), int(y[at]), group=groups[at], digest=str(at)) for at in range(300)]
     learned = LearnedRows.of(RAILDualCV().learn_rows(X, rows), "A test")
-    trained, kept_back = _splitting.split_rows(learned)
+    trained, kept_back = _splitting.split_rows(learned, np.empty(0))
     assert len(trained) >= n_trained
     assert set(y[kept_back]) == set(y)
+
+
+def test_the_rows_kept_back_are_as_hard_as_all_the_rows(adapted, frozen):
+    result = leave_one_out(frozen)
+    is_kept_back = np.isin(result.paths, paths_of(adapted, trained=False))
+    is_right = result.predicted == result.labels
+    assert is_right[is_kept_back].mean() == pytest.approx(result.accuracy, abs=0.015)
 
 
 def test_very_many_images_are_sampled_evenly(frozen, monkeypatch, always_kept):
@@ -237,7 +243,7 @@ def test_groups_that_all_trained_the_part_remove_it_and_it_can_be_made_again(
 def test_a_class_with_no_image_left_to_check_is_named(adapted):
     adapted.forget_images([path for path in paths_of(adapted, trained=False) if "/clean/" in path])
     assert figures_of(adapted)[0]["measured_on"].endswith("there are no such images of 'clean'")
-    assert leave_one_out(adapted).unscored == {"clean": 120}
+    assert leave_one_out(adapted).unscored == {"clean": adapted.head_.class_count_[0]}
     assert adapted.forget_images(paths_of(adapted, trained=False)).report_.removed_adapted_part
 
 
@@ -288,14 +294,14 @@ def test_it_is_run_again_from_the_pretrained_weights_and_undone(
     adapted.learn(spotted / "later")
     frozen.learn(spotted / "later")
     expected = adapted.decision_function(unseen)
-    assert adapted.adapt().n_checked > 60  # those that trained neither part
-    frozen.adapt()
+    assert 50 < adapted.adapt().n_checked <= 72  # those that trained neither part
+    frozen.retune().adapt()
     assert_same_model(adapted, frozen, unseen, atol=1e-6)
 
     save(adapted, model)
     reloaded = load(model, "cpu")
     np.testing.assert_allclose(reloaded.undo().decision_function(unseen), expected, atol=1e-6)
-    assert_same_model(reloaded.undo().undo(), frozen.undo().undo(), unseen, atol=1e-6)
+    assert_same_model(reloaded.undo().undo(), frozen.undo().undo().undo(), unseen, atol=1e-6)
     assert reloaded.encoder_.adaptation_ is None
 
 
