@@ -62,8 +62,9 @@ class Classifier:
 
     def answer(self, image: Image.Image) -> dict[str, object]:
         others = self.outputs(image)  # also sure and familiarity, if the graph has them
-        found = others.pop("probabilities")
-        best = {"label": self.labels[found.argmax()], "confidence": float(found.max())}
+        probabilities = others.pop("probabilities")
+        column = int(others.pop("answer", probabilities.argmax()))  # under a limit on misses
+        best = {"label": self.labels[column], "confidence": float(probabilities[column])}
         if len(self.labels) == 1:  # then the probability is always 1
             best["confidence"] = float(others["familiarity"]) if "familiarity" in others else None
         return best | {name: value.item() for name, value in others.items()}

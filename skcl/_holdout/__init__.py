@@ -8,13 +8,16 @@ from skcl._holdout._classifier import (
     holdout_record,
     keeping_apart,
     last_stage,
-    nearly_sure,
-    probabilities_and_sure,
+    limits_of,
+    limits_on,
+    near_a_threshold,
     promise_of,
     restore_holdout,
-    set_max_error,
+    set_rates,
+    verdicts_of,
 )
 from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, with_labels_renamed
 from skcl._holdout._likeness import Geometry
+from skcl._holdout._misses import MissLimit
 from skcl._holdout._overlap import among

@@ -19,9 +19,15 @@ def _upper_limit(n_wrong: np.ndarray, n_answers: np.ndarray) -> np.ndarray:
     return np.where(n_right > 0, betaincinv(n_wrong + 1, np.maximum(n_right, 1e-9), 1 - _RISK), 1)
 
 
-def fewest_images(max_error: float) -> int:
-    """Return how many answers must all be right to show an error under `max_error`."""
-    return math.ceil(math.log(_RISK) / math.log1p(-max_error))
+def fewest_images(rate: float) -> int:
+    """Return how many answers must all be right to show an error under `rate`."""
+    return math.ceil(math.log(_RISK) / math.log1p(-rate))
+
+
+def most_misses(n_images: int, max_miss: float) -> int:
+    """Return how many of a class's images may be missed, for a rate under `max_miss`, or -1."""
+    limits = _upper_limit(np.arange(n_images), np.array(n_images))
+    return int((limits <= max_miss).sum()) - 1
 
 
 def _cuts(confidence: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -4,8 +4,8 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from torch import Tensor
 from skcl._core import (
     CPU,
     Answers,
+    ByLabel,
     Calibration,
     ContinualClassifier,
     Data,
@@ -22,7 +23,9 @@ from skcl._core import (
     Reader,
     Record,
     Writer,
+    check_labels,
     check_row_labels,
+    class_scores,
     collect,
     full_precision,
     restored_on_failure,
@@ -33,6 +36,7 @@ from skcl._holdout._bound import fewest_images
 from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, Inputs, check_max_error
 from skcl._holdout._likeness import Geometry
+from skcl._holdout._misses import MissLimit, check_max_miss, limit_on, trade_off
 from skcl._images import Picture, Reading, as_pictures
 from skcl._store import NO_ROWS, Features, Store
 
@@ -113,9 +117,33 @@ class CalibratedClassifier(ContinualClassifier):
                 chunks = list(self._answers_and_features(holdout.inputs.value)) if labels else []
             classes, geometry = self.classes_.tolist(), self._geometry()
             fits[rule] = Fit.of(
-                chunks, geometry, classes, labels, holdout.max_error, holdout.n_left_out
+                chunks,
+                geometry,
+                classes,
+                labels,
+                holdout.max_error,
+                holdout.max_miss,
+                holdout.n_left_out,
             )
         return fits[rule]
+
+    def predict(self, X: Data) -> np.ndarray:
+        """Return the class with the highest score, or one that a limit on misses calls for.
+
+        Parameters
+        ----------
+        X : array-like of length n_samples
+            Rows of the kind that `fit` takes.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
+        if self._holdout is None or not self._holdout.max_miss:
+            return super().predict(X)
+        scores = torch.from_numpy(class_scores(self, X))
+        return self.classes_[self._fit_of(self._holdout).columns(Answers(scores)).numpy()]
 
     def predict_proba(self, X: Data) -> np.ndarray:
         """Return calibrated probabilities, ranked as `decision_function` ranks the classes.
@@ -143,12 +171,19 @@ class CalibratedClassifier(ContinualClassifier):
             raise AttributeError("The model has no holdout. Call calibrate.")
         return self._fit_of(self._holdout).report
 
-    def calibrate(self, X: Data, y: Data, max_error: float | None = None) -> Self:
+    def calibrate(
+        self,
+        X: Data,
+        y: Data,
+        max_error: float | None = None,
+        *,
+        max_miss: ByLabel[float] | None = None,
+    ) -> Self:
         """Fit the probabilities to a holdout, and find which answers are sure.
 
         The model keeps the rows in place of any earlier ones, never learns them, and calibrates
         again after each change but `fit`, which drops them. One that is or becomes learned is left
-        out, with a warning. ``calibration_`` has the figures. The predicted labels do not change.
+        out, with a warning. ``calibration_`` has the figures. Only `max_miss` changes any label.
 
         Parameters
         ----------
@@ -158,13 +193,16 @@ class CalibratedClassifier(ContinualClassifier):
             True labels. One that the model does not know counts as a mistake.
         max_error : float, default=None
             A share, such as 0.05. With 90% confidence, no more of the sure answers are wrong.
+        max_miss : mapping of label to float, default=None
+            Such as ``{"crack": 0.02}``. With 90% confidence, `predict` then misses no more of each
+            of those classes. It answers with them more readily, at the cost of false alarms.
 
         Returns
         -------
         self : object
             The calibrated model.
         """
-        calibrate(self, X, y, max_error)
+        calibrate(self, X, y, max_error, max_miss)
         return self
 
     def is_sure(self, X: Data) -> np.ndarray:
@@ -179,14 +217,15 @@ class CalibratedClassifier(ContinualClassifier):
         -------
         sure : ndarray of bool of shape (n_samples,)
             Whether the highest probability reaches ``calibration_.threshold``, and the row is no
-            stranger to the holdout than 95% of the holdout's own rows are to the others.
+            stranger to the holdout than 95% of the holdout's own rows are to the others. An answer
+            that a limit on misses has changed is never sure.
         """
         if promise_of(self) is None:
             raise NotFittedError("is_sure needs an error rate. Call calibrate with max_error.")
-        return np.asarray(probabilities_and_sure(self, X)[1])
+        return np.asarray(verdicts_of(self, X).sure)
 
     def forget_holdout(self) -> Self:
-        """Drop the holdout and its error rate, and return the model."""
+        """Drop the holdout, its error rate and its limits on misses, and return the model."""
         self._holdout = None
         return self
 
@@ -214,29 +253,43 @@ def promise_of(model: Any) -> Fit | None:
     return model._fit_of(holdout)
 
 
-def probabilities_and_sure(
-    model: CalibratedClassifier, X: Data, slack: float = 0
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return `predict_proba`, and `is_sure` if there is an error rate, from one pass over `X`.
+def limits_of(model: Any) -> Fit | None:
+    """Return what chooses each answer, if the model was given a limit on misses."""
+    holdout = holdout_of(model)
+    return model._fit_of(holdout) if holdout is not None and holdout.max_miss else None
 
-    A positive `slack` loosens what counts as sure, and a negative one tightens it.
+
+class Verdicts(NamedTuple):
+    probabilities: np.ndarray  # (n_rows, n_classes)
+    columns: np.ndarray  # (n_rows,), of the answers
+    sure: np.ndarray | None  # (n_rows,), if there is an error rate
+
+
+def verdicts_of(model: CalibratedClassifier, X: Data, slack: float = 0) -> Verdicts:
+    """Return what `predict_proba`, `predict` and `is_sure` would, from one pass over `X`.
+
+    A positive `slack` lowers each threshold, and a negative one raises it.
     """
-    promise = promise_of(model)
-    if promise is None:
-        return model.predict_proba(X), None
-    probabilities, sure = [], []
+    promise, limits = promise_of(model), limits_of(model)
+    fit = promise or limits
+    if fit is None:
+        plain = model.predict_proba(X)
+        return Verdicts(plain, plain.argmax(axis=1), None)
+    probabilities, columns, sure = [], [], []
     with full_precision(), torch.no_grad():
         for answers, features in model._answers_and_features(model._checked_input(X)):
-            probabilities.append(promise.probabilities(answers).cpu())
-            sure.append(promise.is_sure(probabilities[-1].amax(dim=1), answers, features, slack))
-    return collect(probabilities), collect(sure)
+            probabilities.append(fit.probabilities(answers).cpu())
+            columns.append(fit.columns(answers, slack))
+            sure.append(fit.is_sure(probabilities[-1].amax(dim=1), answers, features, slack))
+    return Verdicts(
+        collect(probabilities), collect(columns), None if promise is None else collect(sure)
+    )
 
 
-def nearly_sure(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarray:
-    """Say for which of `X` a change of `margin` in a value could change `is_sure`."""
-    _, loosely = probabilities_and_sure(model, X, margin)
-    _, strictly = probabilities_and_sure(model, X, -margin)
-    return np.asarray(loosely != strictly)
+def near_a_threshold(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarray:
+    """Say for which of `X` a change of `margin` in a value could change `predict` or `is_sure`."""
+    loosely, strictly = verdicts_of(model, X, margin), verdicts_of(model, X, -margin)
+    return (loosely.columns != strictly.columns) | (loosely.sure != strictly.sure)
 
 
 def _without_learned(
@@ -286,6 +339,7 @@ def calibrate(
     X: Data,
     y: Data,
     max_error: float | None,
+    max_miss: ByLabel[float] | None,
     pictures: Sequence[Picture] | None = None,
 ) -> None:
     """As the method. `pictures` are the images that `X` was computed from."""
@@ -294,16 +348,39 @@ def calibrate(
     Labels.of(model.classes_).extended(labels)  # refuses numbers against strings
     pictures = as_pictures(inputs) if isinstance(inputs, list) else pictures
     reading = Reading.of(getattr(model, "backbone", None))
-    whole = Holdout.of(inputs, labels, max_error, pictures, reading)
+    whole = Holdout.of(inputs, labels, max_error, check_max_miss(max_miss), pictures, reading)
     holdout, message = _without_learned(model, whole, None, model.learned_rows())
     _adopt(model, holdout, message)
 
 
-def set_max_error(model: CalibratedClassifier, max_error: float | None) -> None:
-    """Calibrate on the model's own holdout, for another error rate."""
+def set_rates(
+    model: CalibratedClassifier, max_error: float | None, max_miss: ByLabel[float] | None
+) -> None:
+    """Calibrate on the model's own holdout, for another error rate and other limits."""
     if model._holdout is None or not len(model._holdout.rows):
         raise ValueError("The model has no holdout. Give labelled images that it never learned.")
-    _adopt(model, replace(model._holdout, max_error=check_max_error(max_error)), None)
+    rates: Record = {"max_error": check_max_error(max_error), "max_miss": check_max_miss(max_miss)}
+    _adopt(model, replace(model._holdout, **rates), None)
+
+
+def _require_limits_hold(classes: np.ndarray, limits: list[MissLimit]) -> None:
+    if not limits:
+        return
+    Labels(classes).encode(check_labels([limit.label for limit in limits]))
+    if len(classes) < 2:
+        raise ValueError("A limit on misses needs a model of two classes or more.")
+    for limit in limits:
+        start = f"To promise that at most {100 * limit.max_miss:g}% of {limit.label!r} is missed"
+        if limit.n_images < limit.n_needed:
+            raise ValueError(
+                f"{start}, a holdout needs at least {limit.n_needed} images of it. This one has "
+                f"{limit.n_images} that the model has not learned."
+            )
+        if not limit.holds:
+            raise ValueError(
+                f"{start}, fewer of its images must go to the other classes that have limits. "
+                "Raise a rate, or join those classes with rename."
+            )
 
 
 def _adopt(model: CalibratedClassifier, holdout: Holdout, message: str | None) -> None:
@@ -318,6 +395,7 @@ def _adopt(model: CalibratedClassifier, holdout: Holdout, message: str | None) -
             f"This one has {size} that the model has not learned."
         )
     report = model._fit_of(holdout).report
+    _require_limits_hold(model.classes_, report.limits)
     messages = [message] if message else []
     unknown = sorted(set(holdout.rows.column("label")).difference(model.classes_.tolist()))
     if unknown:
@@ -359,3 +437,23 @@ def restore_holdout(model: CalibratedClassifier, record: Record, file: Reader) -
     fits = holdout.fits_of(model._learned_state())
     for rule, fit in record["fits"].items():
         fits[rule] = Fit.from_record(fit, file)
+
+
+def limits_on(model: Any, X: Data, labels: np.ndarray) -> list[Record]:
+    """Return what each limit on misses does on other labelled rows, with its ``trade_off``.
+
+    That is the shares of false alarms and of misses at every threshold, if there are any to count.
+    """
+    fit = limits_of(model)
+    if fit is None:
+        return []
+    scores, classes = class_scores(model, X), model.classes_.astype(object)
+    answers = classes[fit.columns(Answers(torch.from_numpy(scores))).numpy()]
+    true, plain, results = labels.astype(object), classes[scores.argmax(axis=1)], []
+    for limit in fit.report.limits:
+        here = limit_on(limit.label, limit.max_miss, limit.holds, true, answers, plain)
+        curve = []
+        if limit.holds and here.n_images and here.n_others:
+            curve = trade_off(scores, classes.tolist().index(limit.label), true == limit.label)
+        results.append(asdict(here) | {"trade_off": curve})
+    return results

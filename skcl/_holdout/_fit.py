@@ -1,7 +1,7 @@
 """What a holdout says of one model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Self, TypeAlias
 
@@ -26,6 +26,7 @@ from skcl._core import (
 from skcl._holdout._bound import images_needed, threshold_for
 from skcl._holdout._confidence import N_SIGNS, fit_confidence, signs_of
 from skcl._holdout._likeness import Geometry, Likeness
+from skcl._holdout._misses import MissLimit, Thresholds, answer_columns, fit_thresholds, limit_on
 
 Chunks: TypeAlias = list[tuple[Answers, Tensor]]  # of consecutive rows, with their features
 
@@ -52,6 +53,8 @@ class CalibrationReport:
         surest answers are wrong too often.
     unchecked_classes : list of labels
         The classes of which the holdout has no image, and so says nothing.
+    limits : list of MissLimit
+        For each limit on misses, what it does on the holdout.
     """
 
     n_images: int
@@ -62,6 +65,7 @@ class CalibrationReport:
     answered: float | None
     n_needed: int | None
     unchecked_classes: list[Label]
+    limits: list[MissLimit]
 
     @property
     def accuracy(self) -> float | None:
@@ -117,11 +121,32 @@ def _promise(
     return None, 0.0, n_needed
 
 
+def _limits(
+    scores: Tensor,
+    classes: Sequence[Label],
+    labels: Sequence[Label],
+    max_miss: Mapping[Label, float],
+) -> tuple[Thresholds, list[MissLimit]]:
+    """A limit on a class that the model has since forgotten does not hold, and changes nothing."""
+    column_of = {label: column for column, label in enumerate(classes)} if len(classes) > 1 else {}
+    targets = np.array([column_of.get(label, -1) for label in labels], int)
+    rates = {column_of[label]: rate for label, rate in max_miss.items() if label in column_of}
+    thresholds, shown = fit_thresholds(scores, targets, rates)
+
+    names, true = np.array(classes, object), np.array(labels, object)
+    answers, plain = (names[to_numpy(answer_columns(scores, some))] for some in (thresholds, []))
+    return thresholds, [
+        limit_on(label, rate, column_of.get(label) in shown, true, answers, plain)
+        for label, rate in max_miss.items()
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     coefficients: Tensor  # of `fit_confidence`, on the CPU
     report: CalibrationReport
     likeness: Likeness | None  # if there is a threshold
+    thresholds: Thresholds  # of the limits on misses
 
     @classmethod
     def of(
@@ -131,15 +156,19 @@ class Fit:
         classes: Sequence[Label],
         labels: Sequence[Label],
         max_error: float | None,
+        max_miss: Mapping[Label, float],
         n_left_out: int,
     ) -> Self:
         """Fit to the answers for rows that have `labels`. One that is no class is a mistake."""
         column_of = {label: column for column, label in enumerate(classes)}
         targets = np.array([column_of.get(label, -1) for label in labels], int)
-        best, signs = np.empty(0), np.empty((0, 2, N_SIGNS))
+        scores, signs = torch.empty(0, max(len(classes), 1)), np.empty((0, 2, N_SIGNS))
         if chunks:
-            best = collect(answers.scores.argmax(dim=1) for answers, _ in chunks)
+            scores = torch.from_numpy(collect(answers.scores for answers, _ in chunks))
             signs = collect(signs_of(answers) for answers, _ in chunks)
+        thresholds, limits = _limits(scores, classes, labels, max_miss)
+        best = to_numpy(scores.argmax(dim=1))
+        given = to_numpy(answer_columns(scores, thresholds))
         right = best == targets
         coefficients, log_odds = fit_confidence(signs, right)
         threshold, answered, n_needed = None, None, None
@@ -148,24 +177,31 @@ class Fit:
             if (targets >= 0).sum() > 1:
                 likeness, alike = _likeness(chunks, torch.from_numpy(targets), geometry)
             stated = _as_stated(chunks, log_odds)
-            threshold, answered, n_needed = _promise(stated, right, alike, max_error)
+            threshold, answered, n_needed = _promise(
+                stated, right, alike & (given == best), max_error
+            )
         seen = set(labels)
         report = CalibrationReport(
             n_images=len(right),
-            n_right=int(right.sum()),
+            n_right=int((given == targets).sum()),
             n_left_out=n_left_out,
             max_error=max_error,
             threshold=threshold,
             answered=answered,
             n_needed=n_needed,
             unchecked_classes=[label for label in classes if label not in seen],
+            limits=limits,
         )
-        return cls(coefficients, report, None if threshold is None else likeness)
+        return cls(coefficients, report, None if threshold is None else likeness, thresholds)
 
     def probabilities(self, answers: Answers) -> Tensor:
         """Return rows that sum to one and are ordered like the scores."""
         signs = signs_of(answers).flatten(1)
         return tempered(answers.logits(), signs @ self.coefficients.to(signs.device).reshape(-1, 1))
+
+    def columns(self, answers: Answers, slack: float = 0) -> Tensor:
+        """Return the column of each row's answer: the best, unless a limit on misses has it."""
+        return answer_columns(answers.scores, self.thresholds, slack)
 
     def is_sure(
         self, confidence: Tensor, answers: Answers, features: Tensor, slack: float = 0
@@ -175,13 +211,16 @@ class Fit:
             return torch.zeros_like(confidence).bool()
         strangeness = self.likeness.strangeness(features, _best_scores(answers))
         is_alike = strangeness <= self.likeness.limit * (1 + slack)
-        return is_alike & (confidence >= self.report.threshold - slack)
+        # An answer that a limit on misses has changed is a precaution, and not the likeliest one.
+        is_likeliest = (self.columns(answers, -slack) == answers.scores.argmax(dim=1)).cpu()
+        return is_alike & is_likeliest & (confidence >= self.report.threshold - slack)
 
     def to_record(self, out: Writer) -> Record:
         return {
             "coefficients": self.coefficients.tolist(),
             "report": asdict(self.report),
             "likeness": self.likeness and self.likeness.to_record(out),
+            "thresholds": self.thresholds,
         }
 
     @classmethod
@@ -190,4 +229,7 @@ class Fit:
         is_valid = coefficients.shape == (2, N_SIGNS) and coefficients.isfinite().all()
         require(is_valid, "odd coefficients")
         likeness = record["likeness"] and Likeness.from_record(record["likeness"], file)
-        return cls(coefficients, CalibrationReport(**record["report"]), likeness)
+        limits = [MissLimit(**limit) for limit in record["report"]["limits"]]
+        report = CalibrationReport(**record["report"] | {"limits": limits})
+        thresholds = [(int(column), float(lead)) for column, lead in record["thresholds"]]
+        return cls(coefficients, report, likeness, thresholds)

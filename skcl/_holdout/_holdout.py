@@ -1,6 +1,6 @@
 """Labelled rows that a classifier keeps and never learns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeAlias
@@ -24,6 +24,7 @@ from skcl._core import (
     take,
 )
 from skcl._holdout._fit import Fit
+from skcl._holdout._misses import check_max_miss
 from skcl._holdout._overlap import among
 from skcl._images import Picture, Reading, Rendered
 from skcl._store import Features, Store
@@ -54,6 +55,7 @@ class Holdout(Frozen):
     inputs: Part[Inputs]  # an array, or each image as a PNG file
     rows: Store  # without features
     max_error: float | None
+    max_miss: Mapping[Label, float]  # the lowest rate first
     n_left_out: int = 0  # because they were learned
 
     @classmethod
@@ -62,6 +64,7 @@ class Holdout(Frozen):
         inputs: Inputs,
         labels: np.ndarray,
         max_error: float | None,
+        max_miss: Mapping[Label, float],
         pictures: Sequence[Picture] | None,
         reading: Reading,
     ) -> Self:
@@ -81,7 +84,7 @@ class Holdout(Frozen):
             for row in rows
             if first_ids.setdefault((row.digest or row.id, row.label), row.id) != row.id
         ]
-        return cls(Part(kept), rows, max_error).without(repeats)
+        return cls(Part(kept), rows, max_error, max_miss).without(repeats)
 
     @cached_property
     def _fits(self) -> WeakKeyDictionary[object, dict[str, Fit]]:
@@ -116,6 +119,7 @@ class Holdout(Frozen):
             "inputs": out.part(self.inputs, write),
             "rows": self.rows.to_record(out),
             "max_error": self.max_error,
+            "max_miss": list(self.max_miss.items()),
             "n_left_out": self.n_left_out,
         }
 
@@ -133,10 +137,14 @@ class Holdout(Frozen):
             return inputs
 
         max_error, n_left_out = check_max_error(record["max_error"]), int(record["n_left_out"])
-        return cls(file.part(record["inputs"], read), rows, max_error, n_left_out)
+        max_miss = check_max_miss(dict(record["max_miss"]))
+        return cls(file.part(record["inputs"], read), rows, max_error, max_miss, n_left_out)
 
 
 def with_labels_renamed(holdout: Holdout | None, mapping: ByLabel[Label]) -> Holdout | None:
     if holdout is None:
         return None
-    return replace(holdout, rows=holdout.rows.with_labels_renamed(check_renames(mapping)))
+    renames, max_miss = check_renames(mapping), dict[Label, float]()
+    for label, rate in holdout.max_miss.items():  # classes that join keep the lower rate
+        max_miss.setdefault(renames.get(label, label), rate)
+    return replace(holdout, rows=holdout.rows.with_labels_renamed(renames), max_miss=max_miss)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skcl._core import Record, check_integer, check_number, spans
-from skcl._holdout import probabilities_and_sure
+from skcl._holdout import verdicts_of
 from skcl._images import as_pictures
 from skcl._similarity import (
     Drift,
@@ -57,11 +57,12 @@ def _one_class_confidence(head: Any, features: Any) -> Sequence[float | None]:
 
 def _guesses(head: Any, images: Embedded, top_k: int) -> list[Record]:
     classes = head.classes_.tolist()
-    probabilities, sure = probabilities_and_sure(head, images.features)
+    probabilities, columns, sure = verdicts_of(head, images.features)
     one_class = _one_class_confidence(head, images.features) if len(classes) == 1 else None
     answers = []
     for at, (path, row) in enumerate(zip(images.paths, probabilities, strict=True)):
-        best = (-row).argsort(kind="stable")[:top_k]
+        likeliest = (-row).argsort(kind="stable")[:top_k]
+        best = [columns[at], *likeliest[likeliest != columns[at]]][:top_k]
         top = [{"label": classes[i], "confidence": float(row[i])} for i in best]
         if one_class is not None:
             top[0]["confidence"] = one_class[at]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skcl import _holdout
-from skcl._core import Data, Label, Part, some_of
+from skcl._core import ByLabel, Data, Label, Part, some_of
 from skcl._images import Picture, digest_at, identify
 from skcl.classifier._changes import Change
 from skcl.classifier._history import HistoryEntry
@@ -41,20 +41,21 @@ def calibrate(
     source: Any,
     labels: Data | Label | None,
     max_error: float | None,
+    max_miss: ByLabel[float] | None,
     group_by: str | None,
 ) -> Change:
     """Calibrate on a source, or without one on the holdout that the model has."""
     state.require_classes()
     head = state.head_copy()
     if source is None and labels is None:
-        _holdout.set_max_error(head, max_error)
+        _holdout.set_rates(head, max_error, max_miss)
     else:
         images = examples_of(state.classes, source, labels, None, group_by, holdout_images)
         identify(images.pictures, needed=lambda digest: True)
         places = _usable_places(state, images)
         pictures = [images.pictures[at] for at in places]
         y = as_renamed(state, (images.labels[at] for at in places))
-        _holdout.calibrate(head, state.features(pictures), y, max_error, pictures)
+        _holdout.calibrate(head, state.features(pictures), y, max_error, max_miss, pictures)
     report = head.calibration_
     return Change(state.with_head(head), HistoryEntry.now("calibrate", report.n_images), report)
 

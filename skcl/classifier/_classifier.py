@@ -306,8 +306,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         -------
         answers : list of dicts
             Each has ``path``, ``label``, ``confidence``, ``top`` and ``sure``. The last is None
-            unless the model is calibrated with `max_error`. The list's attribute ``drift`` says
-            whether the images, as a set, are unlike the model's own.
+            unless the model is calibrated with `max_error`. ``top`` starts with the answer, which
+            under `max_miss` need not be the likeliest. The list's attribute ``drift`` says whether
+            the images, as a set, are unlike the model's own.
         """
         answers = answer(self._answering(), images, top_k, explain, unknown)
         self._after_reading(images, (one["path"] for one in answers))
@@ -361,6 +362,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         y: Data | Label | None = None,
         max_error: float | None = None,
         *,
+        max_miss: ByLabel[float] | None = None,
         group_by: str | None = None,
     ) -> Self:
         """Fit the probabilities to a holdout, as :meth:`skcl.RAILDual.calibrate` does.
@@ -374,6 +376,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             The labels, unless the source has them.
         max_error : float, default=None
             A share, such as 0.05. With 90% confidence, no more of the sure answers are wrong.
+        max_miss : mapping of label to float, default=None
+            Such as ``{"crack": 0.02}``. With 90% confidence, the answers then miss no more of each
+            of those classes. ``calibration_.limits`` has the false alarms that this costs.
         group_by : str, default=None
             As in `learn`. Images of a group that the model has learned are left out.
 
@@ -382,7 +387,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self : object
             The model. Its `calibration_` has the figures, and `is_sure` marks the answers.
         """
-        self._change(calibrate, X, y, max_error, group_by)
+        self._change(calibrate, X, y, max_error, max_miss, group_by)
         self._after_reading(X, self._current().holdout_rows.column("path"))
         return self
 
@@ -539,7 +544,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         return self._change(_forgetting.forget_batch, name)
 
     def forget_holdout(self) -> Self:
-        """Drop the holdout and its error rate. Like any forgetting, it cannot be undone."""
+        """Drop the holdout and its rates. Like any forgetting, it cannot be undone."""
         return self._change(_forgetting.forget_holdout)
 
     def forget_classes(self, labels: Data) -> Self:

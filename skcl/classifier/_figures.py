@@ -41,6 +41,9 @@ def how_left_out(model: BaseEstimator) -> str:
     how = "each left out alone: too high if some were taken together"
     if rows.has_any("group"):
         how = f"each left out with its group{_caveats_on_groups(rows)}"
+    holdout = state_of(model).holdout
+    if holdout is not None and holdout.max_miss:
+        how += "; without the limits on misses"
     if not rows.has_any("trained_encoder"):
         return f"learned images, {how}"
     with_such_images = {row.label for row in rows_apart_from_training(rows)}

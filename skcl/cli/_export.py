@@ -74,5 +74,7 @@ def run(args: Namespace) -> None:
     )
     if len(facts["outputs"]) > 1:
         print(f"Its outputs are {', '.join(facts['outputs'])}.")
+    if "answer" in facts["outputs"]:
+        print("Take the label from answer. The highest probability ignores the limit on misses.")
     if facts["weights_file"]:
         print(f"Its weights are in {facts['weights_file']}. Keep the two files together.")

@@ -35,11 +35,33 @@ def promise_line(holdout: Record) -> str:
     return f"No answer is sure: an error under {rate} needs {needed}."
 
 
+def _share(count: int, total: int) -> str:
+    return f"{count} of {total} ({count / total:.1%})" if total else "0 of 0"
+
+
+def limit_line(limit: Record, where: str = "On the holdout") -> str:
+    """Describe the fields of a `MissLimit`."""
+    what = f"at most {100 * limit['max_miss']:g}% of {limit['label']!r} is missed"
+    promise = f"With 90% confidence, {what}."
+    if not limit["holds"]:
+        promise = (
+            f"The holdout no longer shows that {what}. That takes {limit['n_needed']} images of "
+            "it or more, and few of them going to other classes with limits."
+        )
+    return (
+        f"{promise} {where} the misses are {_share(limit['n_missed'], limit['n_images'])}, and the "
+        f"false alarms {_share(limit['n_false_alarms'], limit['n_others'])}. Without limits they "
+        f"would be {limit['n_missed_without']} and {limit['n_false_alarms_without']}."
+    )
+
+
 def say_promise(model: BaseEstimator) -> None:
-    """After a change, say what has become of the error rate, if the model has one."""
+    """After a change, say what has become of the error rate and of the limits on misses."""
     facts = skcl.classifier.holdout_facts(model)
     if facts and facts["max_error"] is not None:
         say(f"calibrated again on {facts['n_images']} images. {promise_line(facts)}")
+    for limit in facts["limits"] if facts else ():
+        say(limit_line(limit))
 
 
 def drift_warnings(drift: Drift | None, advice: str) -> list[str]:

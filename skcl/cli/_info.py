@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 import skcl
-from skcl.cli._figures import figure_line, promise_line
+from skcl.cli._figures import figure_line, limit_line, promise_line
 from skcl.cli._options import add_json, add_model
 
 SUMMARY = "describe a model"
@@ -43,3 +43,5 @@ def run(args: Namespace) -> None:
         print(f"Left out of the holdout, as they were learned: {holdout['n_left_out']}.")
     if holdout and holdout["max_error"] is not None:
         print(promise_line(holdout))
+    for limit in (holdout or {}).get("limits", []):
+        print(limit_line(limit))

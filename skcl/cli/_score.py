@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import skcl
-from skcl.cli._figures import drift_warnings, figure_line, with_interval
+from skcl.cli._figures import drift_warnings, figure_line, limit_line, with_interval
 from skcl.cli._html import add_html, write_page
 from skcl.cli._models import open_model, read_split, reading_images
 from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction
@@ -88,6 +88,7 @@ def _print(facts: Record, title: str) -> None:
     print(f"{title} (%, with a 95% interval): {_figure(facts).strip()}")
     print(f"Measured on {facts['measured_on']}.")
     _print_list("The model's own figures", list(map(figure_line, facts["figures"])))
+    _print_list("Limits on misses", [limit["in_words"] for limit in facts.get("limits", [])])
     unscored = [f"{entry['count']:5}  {entry['label']}" for entry in facts.get("unscored", [])]
     _print_list(
         "Not scored, as each has a single group or only those that trained the encoder", unscored
@@ -126,6 +127,9 @@ def run(args: Namespace) -> int:
     facts = report.to_dict()
     facts["warnings"] = [f"Warning: {text}." for text in report.warnings]
     facts["warnings"] += drift_warnings(report.drift, _ON_DRIFT)
+    where = "On the holdout" if args.source is None else "On these images"
+    for limit in report.limits:
+        limit["in_words"] = limit_line(limit, where)
     title = "Leave-one-out accuracy" if report.is_leave_one_out else "Accuracy"
     if args.html is not None:
         page = {"title": f"{title} of {args.model}", "galleries": _galleries(report)}

@@ -13,7 +13,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skcl._core import FilePath, Record, check_choice, full_precision
-from skcl._holdout import holdout_of, last_stage, nearly_sure, promise_of
+from skcl._holdout import (
+    holdout_of,
+    last_stage,
+    limits_of,
+    near_a_threshold,
+    promise_of,
+    verdicts_of,
+)
 from skcl._similarity import LearnedRows, TooFewRows, familiarity_in, has_rows, judge_of
 from skcl._version import VERSION
 from skcl.classifier import exactly_on_cpu, head_of, method_of
@@ -63,11 +70,11 @@ def _ways_to_weights_alone(head: Any, sure: bool, familiarity: bool | None) -> l
     return ways
 
 
-def _checked_difference(outputs: Record, expected: Record, at_the_edge: np.ndarray | None) -> float:
+def _checked_difference(outputs: Record, expected: Record, at_the_edge: np.ndarray) -> float:
     """Refuse outputs that are not the model's. Returns the largest difference of a probability."""
     differences = {name: np.abs(1.0 * outputs[name] - expected[name]) for name in expected}
-    if at_the_edge is not None:  # rounding may decide whether those are sure
-        differences["sure"][at_the_edge] = 0
+    for name in differences.keys() & {"answer", "sure"}:  # which rounding may decide
+        differences[name][at_the_edge] = 0
     for name, difference in differences.items():
         allowed = _FAMILIARITY_TOLERANCE if name == "familiarity" else _TOLERANCE
         if not difference.max() <= allowed:
@@ -132,7 +139,7 @@ def exported(
             f"graph of weights alone, {', and '.join(ways)}."
         )
     promise = promise_of(head) if sure else None
-    at_the_edge = None
+    limits = limits_of(head)
     familiarity_stage = None
     # Checking rows have no column names, which is no fault here.
     with warnings.catch_warnings(action="ignore", category=UserWarning), full_precision():
@@ -140,16 +147,20 @@ def exported(
         learned = _rows_for_familiarity(head, familiarity)
         metadata = {"labels": head.classes_.tolist(), **plan.metadata}
         # What the model itself gives for the examples, under the name of each output.
-        expected = {"probabilities": head.predict_proba(plan.features)}
+        verdicts = verdicts_of(head, plan.features)
+        at_the_edge = near_a_threshold(head, plan.features, _TOLERANCE)
+        expected: Record = {"probabilities": verdicts.probabilities}
+        if limits is not None:
+            expected["answer"] = verdicts.columns
+            metadata["max_miss"] = [[limit.label, limit.max_miss] for limit in limits.report.limits]
         if promise is not None:
-            expected["sure"] = head.is_sure(plan.features)
-            at_the_edge = nearly_sure(head, plan.features, _TOLERANCE)
+            expected["sure"] = verdicts.sure
             metadata.update(max_error=promise.report.max_error, threshold=promise.report.threshold)
         if learned is not None:
             expected["familiarity"] = familiarity_in(learned, np.asarray(plan.features))
             familiarity_stage = judge_of(learned).stage(learned)
         network = Graph(
-            plan.stages, head.export_stages(), last_stage(head), promise, familiarity_stage
+            plan.stages, head.export_stages(), last_stage(head), limits, promise, familiarity_stage
         )
     traced = _traced(network, plan, expected, metadata)
 

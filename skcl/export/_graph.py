@@ -37,6 +37,7 @@ class Graph(nn.Module):
         to_features: Sequence[Stage],
         to_answers: Sequence[Stage],
         to_probabilities: Stage,
+        limits: Fit | None,
         promise: Fit | None,
         familiarity: Stage | None,
     ) -> None:
@@ -46,6 +47,7 @@ class Graph(nn.Module):
             for stages in (to_features, to_answers)
         )
         self.to_probabilities = to_probabilities
+        self.limits = limits
         self.promise = promise
         self.familiarity = familiarity
         stages = *self.to_features, *self.to_answers
@@ -57,6 +59,8 @@ class Graph(nn.Module):
         answers = _through(self.to_answers, features)
         probabilities = self.to_probabilities(answers)
         outputs = [probabilities.float()]
+        if self.limits is not None:
+            outputs.append(self.limits.columns(answers))
         if self.promise is not None:
             compared = features if answers.features is None else answers.features
             outputs.append(self.promise.is_sure(probabilities.amax(dim=1), answers, compared))

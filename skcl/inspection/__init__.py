@@ -1,6 +1,6 @@
 """Seeing into a model: how good it is, which labels look wrong, and why it answers as it does."""
 
-from skcl._holdout import CalibrationReport
+from skcl._holdout import CalibrationReport, MissLimit
 from skcl._similarity import Drift, NearestExamples
 from skcl.inspection._accuracy import Comparison, LeaveOneOutResult, compare, leave_one_out
 from skcl.inspection._audit import AUDIT_COLUMNS, Audit, LabelIssues, audit, label_issues
@@ -16,6 +16,7 @@ __all__ = [
     "Drift",
     "LabelIssues",
     "LeaveOneOutResult",
+    "MissLimit",
     "NearestExamples",
     "ScoreReport",
     "audit",

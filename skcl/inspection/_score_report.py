@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skcl._core import Record, some_of
+from skcl._core import Record, check_labels, some_of
+from skcl._holdout import holdout_of, limits_on
 from skcl._similarity import Drift, drift_if_cheap
 from skcl.classifier import (
     ON_THE_HOLDOUT,
@@ -62,6 +63,9 @@ class ScoreReport:
         ``n_disputed``, which have two labels.
     flattery : str or None
         Why the accuracy may be too high, if it may.
+    limits : list of dicts
+        The fields of a `MissLimit` for each limit on misses, counted on the source or else on the
+        holdout. ``trade_off`` has the shares of false alarms and of misses at other thresholds.
     """
 
     comparison: Comparison
@@ -72,6 +76,7 @@ class ScoreReport:
     warnings: list[str] = field(default_factory=list)
     left_out: dict[str, int] = field(default_factory=dict)
     flattery: str | None = None
+    limits: list[Record] = field(default_factory=list)
 
     @property
     def accuracy(self) -> float:
@@ -124,6 +129,8 @@ class ScoreReport:
         if isinstance(result, LeaveOneOutResult):
             facts["n_groups"] = result.n_groups
             facts["unscored"] = [{"label": k, "count": n} for k, n in result.unscored.items()]
+        if self.limits:
+            facts["limits"] = self.limits
         if self.left_out:
             facts["drift"] = self.drift and asdict(self.drift)
         return facts
@@ -156,6 +163,7 @@ def _on_source(
         figures=figures_of(model),
         drift=drift_if_cheap(head_of(model), images.features, len(images.labels)),
         warnings=problems,
+        limits=limits_on(head_of(model), images.features, result.labels),
         left_out={
             "n_learned": fair.n_learned,
             "n_of_learned_groups": fair.n_of_learned_groups,
@@ -198,6 +206,14 @@ def _on_own_images(model: BaseEstimator, against: BaseEstimator | None) -> Score
     )
 
 
+def _limits_on_holdout(model: BaseEstimator) -> list[Record]:
+    holdout = holdout_of(head_of(model))
+    if holdout is None or not len(holdout.rows):
+        return []
+    labels = check_labels(holdout.rows.column("label"))
+    return limits_on(head_of(model), holdout.inputs.value, labels)
+
+
 def score_report(
     model: BaseEstimator,
     source: Any = None,
@@ -226,5 +242,5 @@ def score_report(
         Its `why_below` is the gate of ``--min-accuracy``.
     """
     if source is None:
-        return _on_own_images(model, against)
+        return replace(_on_own_images(model, against), limits=_limits_on_holdout(model))
     return _on_source(model, source, against, group_by)

@@ -116,7 +116,7 @@ def _estimator(record: Record, arrays: Arrays) -> None:
     if isinstance(params.get("cache_dir"), str):
         record["params"]["cache_dir"] = _cache_now(params["cache_dir"], arrays.home)
     if "holdout" in record:
-        record["holdout"]["fits"] = {}
+        record["holdout"] |= {"fits": {}, "max_miss": []}
     if kind in ("IncrementalPipeline", "ImageClassifier"):
         _pipeline(record, arrays)
 

@@ -171,11 +171,18 @@ class IncrementalPipeline(Wrapper, Pipeline):
         return self
 
     @available_if(inner_has("calibrate"))
-    def calibrate(self, X: Data, y: Data, max_error: float | None = None) -> Self:
+    def calibrate(
+        self,
+        X: Data,
+        y: Data,
+        max_error: float | None = None,
+        *,
+        max_miss: ByLabel[float] | None = None,
+    ) -> Self:
         """Transform a holdout, and calibrate on it as :meth:`skcl.RAILDual.calibrate` does."""
         with self._updating() as last:
             self._remember_encoders()
-            last.calibrate(self._features(X), y, max_error)
+            last.calibrate(self._features(X), y, max_error, max_miss=max_miss)
         return self
 
     @available_if(inner_has("is_sure"))

@@ -179,7 +179,7 @@ class AccuracyByStepDisplay(Display):
         orders = {(tuple(result.domains), result.scoring) for result in results.values()}
         if len(orders) != 1:
             raise ValueError(
-                "Give one result or more, all with one scoring and the same domains in the same order."
+                "Give one result or more, with one scoring and the same domains in the same order."
             )
         domains, scoring = orders.pop()
         if domain is None:

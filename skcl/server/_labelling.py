@@ -86,6 +86,9 @@ class Labelling:
         guesses = []
         if can_answer(model):
             top = model.answer(Embedded([None], item.features[None]), top_k=_GUESSES)[0]["top"]
+            top.sort(
+                key=lambda guess: -(guess["confidence"] or 0)
+            )  # whatever a limit on misses says
             guesses = [guess | {"label": str(guess["label"])} for guess in top]
         name = self._name_of(item)
         return {"id": digest, "name": name, "guesses": guesses, "random": digest in self._drawn}

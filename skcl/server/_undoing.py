@@ -10,7 +10,7 @@ from skcl.classifier import ImageClassifier, classes_of, rows_of
 _MOST_GROUPS = 6  # of each kind of effect
 _BESIDES_IMAGES = {
     "adapt": "Removes the encoder's adapted part, and brings back any earlier one.",
-    "calibrate": "Brings back the earlier holdout and error rate, if there were any.",
+    "calibrate": "Brings back the earlier holdout and its rates, if there were any.",
     "refit": "Brings back the earlier method, encoder and settings.",
 }
 

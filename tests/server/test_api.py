@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from skcl import load
+from skcl import load, save
 from skcl.persistence import _files, version_of
 from tests.helpers import COLOURS, eventually, write_picture
 
@@ -169,3 +169,12 @@ def test_the_server_and_its_pictures_take_the_models_bands(skcl, model, serve, p
     image = next(image for image in load(model).images() if image["label"] == "red")
     shown = Image.open(io.BytesIO(client.get(f"/images/{image['id']}").content))
     assert shown.resize((1, 1)).getpixel((0, 0))[::-1] == pytest.approx(COLOURS["red"], abs=5)
+
+
+def test_answers_follow_a_limit_on_misses(adapted, model, spotted, serve):
+    paths = sorted((spotted / "later").glob("*/*"))
+    plain = adapted.predict(paths).tolist()
+    save(adapted.calibrate(spotted / "test", max_miss={"spotted": 0.03}), model)
+    files = [("image", (path.name, path.read_bytes())) for path in paths]
+    answers = [answer["label"] for answer in serve().post("/predict", files=files).json()]
+    assert answers == adapted.predict(paths).tolist() != plain
