@@ -27,6 +27,13 @@ from skcl._core._columns import Columns, check_features, first_features
 from skcl._core._devices import CPU, check_device, resolve_device
 from skcl._core._files import write_whole
 from skcl._core._frozen import Frozen, Memo
+from skcl._core._grades import (
+    Ordered,
+    check_ordered,
+    closeness,
+    grade_numbers,
+    order_after_renaming,
+)
 from skcl._core._labels import (
     NO_LABELS,
     Labels,

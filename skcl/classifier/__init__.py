@@ -35,6 +35,7 @@ from skcl.classifier._queries import (
     features_of,
     fingerprint_of,
     forgotten_digests,
+    grades_of,
     head_of,
     holdout_rows,
     images_to_score,

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from skcl._core import ByLabel, Data, FilePath, Label, Record, check_labels
+from skcl._core import ByLabel, Data, FilePath, Label, Ordered, Record, check_labels
 from skcl._holdout import CalibrationReport
 from skcl._images import Bands, ValueRange
 from skcl.classifier import _correcting, _forgetting, _learning
@@ -59,6 +59,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         Classes to predict from their names until they have images. A path is a file of names.
     templates : str, list of str, or mapping of domain to those, default=None
         Prompts with ``{}`` for a class's name. By default ``"a photo of a {}."``.
+    ordered : bool or list of labels, default=False
+        The classes are grades: these, from the lowest to the highest, or with True in the order of
+        their numbers. Answers then respect the order, and no class is predicted from its name.
     resize : {"whole", "published"}, default=None
         Whether the encoder sees all of each image, or what its own preprocessing leaves, which is
         often the middle. By default ``"auto"`` sees the whole, unless an embedder says otherwise.
@@ -116,6 +119,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         classes: Classes | None = None,
         *,
         templates: Templates | None = None,
+        ordered: Ordered = False,
         resize: str | None = None,
         bands: Bands = None,
         value_range: ValueRange = None,
@@ -131,6 +135,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.method = method
         self.classes = classes
         self.templates = templates
+        self.ordered = ordered
         self.resize = resize
         self.bands = bands
         self.value_range = value_range

@@ -88,6 +88,8 @@ def params_to_save(model: ImageClassifier) -> Record:
     classes = params["classes"]
     if not isinstance(classes, str | os.PathLike | Mapping | tuple | None):
         params["classes"] = list(classes)
+    if not isinstance(params["ordered"], bool):
+        params["ordered"] = list(params["ordered"])
     return params
 
 

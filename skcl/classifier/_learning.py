@@ -16,6 +16,7 @@ from skcl._core import (
     check_row_labels,
     check_weights,
     evenly,
+    grade_numbers,
     learned_labels,
     take,
 )
@@ -43,7 +44,7 @@ from skcl.classifier._sources import Examples
 from skcl.classifier._state import ModelState
 from skcl.duct import DUCTClassifier
 from skcl.pipeline import needs_fit, transformed
-from skcl.rail import check_groups, corrects_rows, regroup, require_room
+from skcl.rail import check_groups, corrects_rows, order_of, regroup, require_room
 
 _MOST_SCORED = 10_000  # the interval is then within a point either way
 
@@ -67,6 +68,8 @@ def _ready_for(state: ModelState, pictures: list[Picture], labels: list[Label]) 
     if state.encoder is None:
         raise ValueError("The model takes features, not images. Use partial_fit.")
     require_room(state.head, len(pictures))
+    if order_of(state.head):  # so that an unknown grade is refused before any image is embedded
+        grade_numbers(list({*state.classes, *labels}), order_of(state.head))
     state = state.tied_to_encoder()
     if not pictures or not any(map(needs_fit, state.transformers)):
         return state

@@ -13,6 +13,7 @@ from skcl.classifier._state import ModelState
 from skcl.datasets import read_classes
 from skcl.embedding import Prompts, TextEmbedder, check_templates, embeds_classes
 from skcl.pipeline import require_same_encoder
+from skcl.rail import order_of
 
 
 def _reads_names(state: ModelState) -> bool:
@@ -21,6 +22,8 @@ def _reads_names(state: ModelState) -> bool:
 
 
 def _require_names(state: ModelState, option: str) -> None:
+    if order_of(state.head):
+        raise ValueError(f"A model of grades predicts nothing from names, so it takes no {option}.")
     if not _reads_names(state):
         raise ValueError(
             f"{option} needs a RAIL model on an encoder that embeds text, such as clip, siglip2 or "

@@ -1,12 +1,13 @@
 """What the packages above may ask of an `ImageClassifier`, a pipeline or a bare estimator."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from skcl._core import Label, Record
+from skcl._core import Label, Record, grade_numbers
 from skcl._images import Reading
 from skcl._store import Store
 from skcl.classifier._classifier import ImageClassifier, state_of
@@ -17,6 +18,7 @@ from skcl.classifier._sources import images_in
 from skcl.classifier._traces import delete_copies_read_again
 from skcl.embedding import Embedder, Fingerprint
 from skcl.pipeline import IncrementalPipeline, last_steps_input
+from skcl.rail import order_of
 
 
 def head_of(model: BaseEstimator) -> Any:
@@ -62,6 +64,23 @@ def computes_alike(one: BaseEstimator, other: BaseEstimator) -> bool:
 def classes_of(model: BaseEstimator) -> list[Label]:
     """Return ``classes_``, or none before the model has any."""
     return state_of(model).classes
+
+
+def grades_of(model: BaseEstimator, labels: Iterable[Label] = ()) -> list[Label] | None:
+    """Return the grades from the lowest, or None if the classes are no grades.
+
+    Those of `labels` that the model has not learned yet are among them, if they have a place.
+    """
+    ordered, known = order_of(head_of(model)), classes_of(model)
+    if not isinstance(ordered, bool):
+        return list(ordered)
+    if not ordered:
+        return None
+    for label in sorted(set(labels).difference(known)):
+        with suppress(ValueError):
+            grade_numbers([*known, label], True)
+            known.append(label)
+    return [label for _, label in sorted(zip(grade_numbers(known, True), known, strict=True))]
 
 
 def can_answer(model: BaseEstimator) -> bool:

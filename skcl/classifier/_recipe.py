@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 
-from skcl._core import Record, check_choice
+from skcl._core import Ordered, Record, check_choice, check_ordered
 from skcl._images import AS_STORED, Bands, Reading, ValueRange
 from skcl.classifier._names import described_classes, prompts_with, with_names
 from skcl.classifier._state import ModelState
@@ -18,7 +18,15 @@ from skcl.embedding import (
     embeds_classes,
     make_embedder,
 )
-from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV, adapter_of
+from skcl.rail import (
+    RAILDual,
+    RAILDualCV,
+    RAILFusion,
+    RAILPrimal,
+    RAILPrimalCV,
+    adapter_of,
+    order_of,
+)
 
 METHODS = ("auto", "dual", "primal", "duct")
 
@@ -39,12 +47,16 @@ def new_classifier(
     trainable_blocks: int | str | None = None,
     tune: bool = False,
     width: int | None = None,
+    ordered: Ordered = False,
 ) -> BaseEstimator:
     """Return the unfitted learner of a method. `tune` chooses between the two primals."""
     check_choice("method", method, METHODS)
     if check_choice("tune", tune, (True, False)) and method != "primal":
         raise ValueError("--tune is for --method primal. The tuned dual is auto.")
+    shared: Record = {"ordered": check_ordered(ordered), "device": device}
     if method == "duct":
+        if shared["ordered"]:
+            raise ValueError("DUCT has no grades. --ordered is for --method auto, dual or primal.")
         if width is not None:
             raise ValueError("DUCT has no width. --width is for --method auto, dual or primal.")
         given: Record = {} if epochs is None else {"epochs": epochs}
@@ -54,12 +66,12 @@ def new_classifier(
     if method == "primal":
         rows: Record = {"keep_rows": True} if keep_rows else {"buffer_size": 0}
         layer: Record = {} if width is None else {"n_components": width}
-        return (RAILPrimalCV if tune else RAILPrimal)(device=device, **rows, **layer)
+        return (RAILPrimalCV if tune else RAILPrimal)(**shared, **rows, **layer)
     if not keep_rows:
         raise ValueError(f"The method {method} needs its rows. To keep none, use primal or duct.")
     if method == "auto":
-        return RAILDualCV(n_landmarks="auto" if width is None else width, device=device)
-    return RAILDual(n_landmarks=width, device=device)
+        return RAILDualCV(n_landmarks="auto" if width is None else width, **shared)
+    return RAILDual(n_landmarks=width, **shared)
 
 
 def width_parameter(method: str) -> str:
@@ -94,6 +106,8 @@ def options_in_use(state: ModelState) -> Record:
     width = getattr(learner, width_parameter(str(method)), None)
     if width not in (None, "auto"):
         options["width"] = width
+    if order_of(learner):
+        options["ordered"] = order_of(learner)
     if method == "primal":
         options |= {"keep_rows": learner.keep_rows, "tune": tunes_itself(learner)}
     if method == "duct":
@@ -148,7 +162,7 @@ def new_state(
     blocks = options.get("trainable_blocks")
     if blocks is not None:
         head.set_params(backbone=embedder, trainable_blocks=None if blocks == "all" else blocks)
-    elif embeds_classes(embedder) and method != "duct":
+    elif embeds_classes(embedder) and method != "duct" and not order_of(head):
         head = RAILFusion(head, {}, **fusion_settings(tunes_itself(head)))
     return ModelState(embedder, head, prompts=Prompts(ensemble=tunes_itself(head)))
 

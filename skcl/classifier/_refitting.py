@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from skcl._core import Params, Record, check_choice, learned_labels
+from skcl._core import Params, Record, check_choice, check_ordered, learned_labels
 from skcl._images import Reading
 from skcl.classifier._adapted import NEEDS_ITS_ROWS
 from skcl.classifier._calibrating import with_holdout_of
@@ -28,7 +28,7 @@ from skcl.classifier._recipe import (
 from skcl.classifier._reports import RefitReport
 from skcl.classifier._state import ModelState
 from skcl.embedding import Embedder, embeds_classes, inner_parts, name_of
-from skcl.rail import RAILFusion, adapter_of, learn_rows_of, require_room, settings_in_use
+from skcl.rail import RAILFusion, adapter_of, learn_rows_of, order_of, require_room, settings_in_use
 
 _TUNED = ("alpha", "gamma", "balance")
 _OF_THE_EMBEDDER = ("layers", "resize", "bands", "value_range")
@@ -147,6 +147,11 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
             weights = _part_weights(old, method, tunes_itself(learner))
             learner.set_params(parts=parts, part_weights=weights)
     params = _as_candidates(learner, params)
+    was_ordered = order_of(old.head)
+    learner.set_params(ordered=params.pop("ordered", was_ordered))
+    reads_names = old.has_vocabulary
+    if encoder is not None or was_ordered:
+        reads_names = embeds_classes(encoder or old.encoder)
 
     # Fusion keeps its settings and prompts, but for those that come and go with tuning.
     fusion = old.head.get_params(deep=False) if old.has_vocabulary else {}
@@ -154,9 +159,9 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
     if not old.has_vocabulary or tunes_itself(learner) != was_tuning:
         fusion |= fusion_settings(tunes_itself(learner))
         prompts = replace(prompts, ensemble=tunes_itself(learner))
-    if encoder is not None:
+    if encoder is not None or not old.has_vocabulary:
         fusion["class_embeddings"] = {}
-    if old.has_vocabulary if encoder is None else embeds_classes(encoder):
+    if reads_names and not order_of(learner):
         head = RAILFusion(**fusion).refit(**params)
     else:
         head = learner.set_params(**params)
@@ -166,7 +171,9 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
         return with_holdout_of(old, _having_learned_again(old, new))
     if len(learned_labels(old.head)):
         learn_rows_of(old.head, head)
-    return with_holdout_of(old, with_names(old.with_head(head), [], prompts=prompts))
+    new = old.with_head(head)
+    new = replace(new, unasked=old.unasked if new.has_vocabulary else frozenset())
+    return with_holdout_of(old, with_names(new, old.classes, prompts=prompts))
 
 
 def _gives_same_features(state: ModelState, embedder: Embedder) -> bool:
@@ -201,7 +208,10 @@ def _refitted(
     embedder = _embedder_for(state, method, encoder, seeing)
     if encoder is None and embedder is not None and _gives_same_features(state, embedder):
         state, embedder = state.with_encoder(embedder).with_adaptation(state.adaptation), None
-    if embedder is not None or method not in (None, old_method):
+    # Fusion goes when the classes become grades, and comes back when they cease to be.
+    is_ordered = bool(check_ordered(params.get("ordered", order_of(state.head))))
+    moves_fusion = embeds_classes(state.encoder) and is_ordered != bool(order_of(state.head))
+    if embedder is not None or method not in (None, old_method) or moves_fusion:
         return _rebuilt(state, method or old_method, embedder, params)
     params = _as_candidates(adapter_of(state.head), params)
     return state.with_head(state.head_copy().refit(**params))
@@ -219,9 +229,7 @@ def _described(state: ModelState) -> Record:
     facts = {name: value for name, value in facts.items() if value is not None}
     if settings.get("parts") is not None:
         facts["part_weights"] = settings["part_weights"]
-    if "width" in options:
-        facts["width"] = options["width"]
-    return facts
+    return facts | {name: options[name] for name in ("width", "ordered") if name in options}
 
 
 def refit(

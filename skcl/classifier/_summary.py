@@ -8,10 +8,11 @@ from sklearn.base import BaseEstimator
 from skcl._core import Record
 from skcl._images import Reading
 from skcl.classifier._classifier import state_of
+from skcl.classifier._queries import grades_of
 from skcl.classifier._recipe import method_of
 from skcl.classifier._state import ModelState
 from skcl.embedding import Embedder, name_of
-from skcl.rail import adapter_of, tuning_facts
+from skcl.rail import adapter_of, order_of, tuning_facts
 
 
 def _how_it_reads(state: ModelState, encoder: Embedder) -> Record:
@@ -42,6 +43,8 @@ def summary_of(model: BaseEstimator) -> Record:
         "rows_held": len(state.rows.kept),
         **tuning_facts(head),
     }
+    if order_of(head):
+        facts["grades"] = grades_of(model)
     if encoder is not None:
         facts |= _how_it_reads(state, encoder)
     counts = head.class_count_.tolist() if hasattr(head, "class_count_") else []

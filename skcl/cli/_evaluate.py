@@ -152,6 +152,7 @@ def _on_digits(args: Namespace) -> tuple[Results, Results]:
         args.device,
         tune=args.tune,
         width=args.width,
+        ordered=args.ordered or False,
         epochs=args.epochs,
     )
     _seed(classifier, args)

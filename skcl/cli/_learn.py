@@ -127,6 +127,9 @@ def _print_report(report: LearnReport, model: ImageClassifier, args: Namespace) 
         print(f"Too few images are in groups that did not train the encoder. {PART_REMOVED}")
     if report.new_classes:
         print(f"New classes: {some_of(report.new_classes, 20)}.")
+    grades = skcl.classifier.grades_of(model)
+    if report.new_classes and grades:
+        print(f"The grades, from the lowest: {some_of(grades, 20)}.")
     if report.new_names:
         print(f"New names, predicted zero-shot: {some_of(report.new_names, 20)}.")
     for old, new in report.renamed.items():

@@ -106,6 +106,7 @@ def new_model(args: Namespace, **params: Any) -> ImageClassifier:
     return skcl.ImageClassifier(
         args.encoder or DEFAULT_ENCODER,
         args.method or DEFAULT_METHOD,
+        ordered=args.ordered or False,
         resize=args.resize,
         bands=args.bands,
         value_range=args.value_range,
@@ -130,6 +131,14 @@ def refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
         raise ValueError(f"{args.model} keeps rows. Leave --keep-no-rows out, or use a new file.")
     if given.get("tune") and not in_use.get("tune", model.method_ == "auto"):
         raise ValueError(f"{args.model} does not tune itself. Leave --tune out, or use a new file.")
+    grades = list(map(str, skcl.classifier.grades_of(model) or ()))
+    if given.get("ordered") and not (
+        "ordered" in in_use and given["ordered"] in (True, tuple(grades))
+    ):
+        how = f"has the grades {some_of(grades, 20)}" if grades else "has no grades"
+        raise ValueError(
+            f"{args.model} {how}. Leave --ordered out, or run skcl refit --ordered first."
+        )
     for option in (
         "method",
         "resize",
@@ -156,7 +165,7 @@ def hint_at_text_tower(model: ImageClassifier) -> None:
     embedder = model.encoder_
     if isinstance(model.head_, skcl.RAILFusion | skcl.DUCTClassifier) or embedder is None:
         return
-    if skcl.embedding.encoder_of(embedder).two_towers:
+    if skcl.classifier.grades_of(model) is None and skcl.embedding.encoder_of(embedder).two_towers:
         name = skcl.embedding.name_of(embedder)
         say(f"{name} also embeds text; --encoder vlm:{name} would use the class names too")
 

@@ -1,5 +1,6 @@
 """The options that several commands have."""
 
+import csv
 from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from typing import Any
@@ -121,6 +122,27 @@ def add_width(command: ArgumentParser) -> None:
     )
 
 
+def _grades(text: str) -> tuple[str, ...]:
+    grades = tuple(filter(None, map(str.strip, next(csv.reader([text], skipinitialspace=True)))))
+    if len(grades) < 2:
+        raise ArgumentTypeError(
+            f"expected grades with commas between, such as low,medium,high; got {text!r}. If that "
+            "is a file or a folder, put --ordered after it"
+        )
+    return grades
+
+
+def add_ordered(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--ordered",
+        type=_grades,
+        nargs="?",
+        const=True,
+        metavar="LABELS",
+        help="the classes are grades: these, from the lowest, or else by their numbers",
+    )
+
+
 def add_resize(command: ArgumentParser, remark: str) -> None:
     command.add_argument(
         "--resize",
@@ -185,6 +207,7 @@ def add_training(command: ArgumentParser) -> None:
         help="auto, the default, is the most accurate and tunes itself; the others are the papers'",
     )
     add("--tune", action="store_true", help="primal: choose its own settings, as auto does")
+    add_ordered(command)
     add_width(command)
     add_encoder(command, f"default: {DEFAULT_ENCODER}")
     add_resize(command, "default: whole, but for the papers' methods")

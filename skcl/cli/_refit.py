@@ -16,6 +16,7 @@ from skcl.cli._options import (
     add_bands_and_range,
     add_encoder,
     add_model,
+    add_ordered,
     add_resize,
     add_width,
     positive,
@@ -32,6 +33,7 @@ _CHANGES = (
     "alpha",
     "gamma",
     "balance",
+    "ordered",
     "width",
     "encoder",
     "layers",
@@ -58,6 +60,7 @@ def add_options(command: ArgumentParser) -> None:
     add("--alpha", type=float, help="the ridge penalty")
     add("--gamma", type=float, help="the scale of the dual's kernel")
     add("--balance", type=float, help="how much to even out class sizes, from 0 to 1")
+    add_ordered(command)
     add_width(command)
     add_encoder(command, "embeds every image again, from the paths that the model has")
     add(
@@ -91,8 +94,8 @@ def _refit(model: ImageClassifier, args: Namespace) -> Outcome:
     options = skcl.classifier.options_of(model)
     if not changes and options["method"] in ("dual", "primal") and not options.get("tune"):
         raise ValueError(
-            "Say what to change: --method, --alpha, --gamma, --balance, --width, --encoder, "
-            "--layers, --resize, --bands or --value-range."
+            "Say what to change: --method, --alpha, --gamma, --balance, --ordered, --width, "
+            "--encoder, --layers, --resize, --bands or --value-range."
         )
     with (
         settings_for_this_run(model, args, keep_cache=True)

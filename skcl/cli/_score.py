@@ -87,6 +87,11 @@ def _print_list(title: str, lines: list[str], limit: int | None = _LINES) -> Non
 def _print(facts: Record, title: str) -> None:
     print(f"{title} (%, with a 95% interval): {_figure(facts).strip()}")
     print(f"Measured on {facts['measured_on']}.")
+    if "mean_grade_error" in facts:
+        print(
+            f"An answer is off by {facts['mean_grade_error']:.2f} grades on average, and "
+            f"{facts['off_by_two']:.1%} are off by two or more."
+        )
     _print_list("The model's own figures", list(map(figure_line, facts["figures"])))
     _print_list("Limits on misses", [limit["in_words"] for limit in facts.get("limits", [])])
     unscored = [f"{entry['count']:5}  {entry['label']}" for entry in facts.get("unscored", [])]

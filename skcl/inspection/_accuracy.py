@@ -25,6 +25,7 @@ from skcl.classifier import (
     classes_of,
     computes_alike,
     features_of,
+    grades_of,
     head_of,
     renames_of,
     todays_labels,
@@ -43,11 +44,14 @@ class Comparison:
         The true and the predicted label of each row.
     predicted_before : ndarray of shape (n_samples,) or None
         The predictions of the model that it was compared against.
+    grades : list of labels or None
+        From the lowest to the highest, if the model's classes are grades.
     """
 
     labels: np.ndarray
     predicted: np.ndarray
     predicted_before: np.ndarray | None = None
+    grades: list[Label] | None = None
 
     @cached_property
     def _right(self) -> np.ndarray:
@@ -87,6 +91,23 @@ class Comparison:
         wrong = (some[~self._right].tolist() for some in (self.labels, self.predicted))
         return [(a, b, count) for (a, b), count in Counter(zip(*wrong, strict=True)).most_common()]
 
+    @cached_property
+    def _grade_errors(self) -> np.ndarray:
+        """By how many grades each answer is off. A true label that is no grade is passed over."""
+        number_of = {str(grade): number for number, grade in enumerate(self.grades or ())}
+        pairs = zip(map(str, self.labels.tolist()), map(str, self.predicted.tolist()), strict=True)
+        return np.array([abs(number_of[a] - number_of[b]) for a, b in pairs if a in number_of])
+
+    @property
+    def mean_grade_error(self) -> float | None:
+        """By how many grades an answer is off on average, if the classes are grades."""
+        return float(self._grade_errors.mean()) if len(self._grade_errors) else None
+
+    @property
+    def off_by_two(self) -> float | None:
+        """The share of answers that are off by two grades or more, if the classes are grades."""
+        return float(np.mean(self._grade_errors >= 2)) if len(self._grade_errors) else None
+
     @property
     def accuracy_before(self) -> float | None:
         """The accuracy of the other model, if there is one."""
@@ -120,6 +141,8 @@ class Comparison:
         facts = {"count": len(self.labels), "accuracy": self.accuracy, "interval": self.interval}
         if self.predicted_before is not None:
             facts["accuracy_before"] = self.accuracy_before
+        if self.mean_grade_error is not None:
+            facts |= {"mean_grade_error": self.mean_grade_error, "off_by_two": self.off_by_two}
         confusions = [{"label": a, "predicted": b, "count": n} for a, b, n in self.confusions]
         return facts | {"classes": list(self), "confusions": confusions}
 
@@ -193,6 +216,7 @@ def _left_out(learned: LearnedRows, lone_groups: bool = False) -> LeaveOneOutRes
     return LeaveOneOutResult(
         labels=learned.labels[rows],
         predicted=left_out.predicted,
+        grades=grades_of(learned.head),
         ids=learned.ids[rows],
         paths=learned.paths[rows],
         scores=left_out.scores,
@@ -260,7 +284,8 @@ def compare_features(
     for some in (predicted, before):
         if some is not None and some.dtype != object:
             Labels.of(some).extended(labels)  # refuses numbers against strings
-    return Comparison(labels=labels, predicted=predicted, predicted_before=before)
+    grades = grades_of(model, labels.tolist())
+    return Comparison(labels=labels, predicted=predicted, predicted_before=before, grades=grades)
 
 
 def on_holdout(model: BaseEstimator) -> Comparison | None:
@@ -269,7 +294,8 @@ def on_holdout(model: BaseEstimator) -> Comparison | None:
     if holdout is None or not len(holdout.rows):
         return None
     predicted = head_of(model).predict(holdout.inputs.value)
-    return Comparison(labels=check_labels(holdout.rows.column("label")), predicted=predicted)
+    labels = check_labels(holdout.rows.column("label"))
+    return Comparison(labels=labels, predicted=predicted, grades=grades_of(model, labels.tolist()))
 
 
 def _check_groups_agree(ours: LearnedRows, theirs: LearnedRows) -> None:

@@ -13,7 +13,7 @@ from skcl._images import AS_STORED
 from skcl.embedding import is_cache
 from skcl.persistence._new_arrays import Arrays, objects_in
 
-_ADAPTER: Record = {"parts": None, "part_weights": None}
+_ADAPTER: Record = {"parts": None, "part_weights": None, "ordered": False}
 _EMBEDDER: Record = {"layers": None, "resize": "published", "bands": None, "value_range": AS_STORED}
 _ON_A_HUB: Record = {"revision": None, "backend": "auto", "precision": "exact"}
 # What older files meant by leaving a parameter out.

@@ -10,6 +10,7 @@ from skcl.rail._access import (
     learn_rows_of,
     left_out_sample,
     left_out_tally,
+    order_of,
     regroup,
     require_room,
     settings_in_use,

@@ -13,7 +13,9 @@ from torch import Tensor
 
 from skcl._core import (
     Columns,
+    Label,
     Record,
+    check_ordered,
     full_precision,
     resolve_device,
     to_numpy,
@@ -56,6 +58,11 @@ def settings_in_use(head: object) -> Record:
     """Return the settings that it has learned with, whether they were given or chosen."""
     state = state_of(head)
     return {} if state is None else dict(vars(state.settings))
+
+
+def order_of(head: object) -> bool | tuple[Label, ...]:
+    """Return its parameter ``ordered``, checked. It is False unless its classes are grades."""
+    return check_ordered(getattr(adapter_of(head), "ordered", False))
 
 
 def tuning_facts(head: object) -> Record:

@@ -21,6 +21,7 @@ from skcl._core import (
     Columns,
     Data,
     Label,
+    Ordered,
     Record,
     check_classes,
     check_features,
@@ -80,6 +81,7 @@ class RAILAdapter(RAILHead):
 
     device: str
     balance: float
+    ordered: Ordered
     parts: Sequence[int] | None = None
     part_weights: Sequence[float] | None = None
     state_: AdapterState
@@ -374,7 +376,8 @@ class RAILAdapter(RAILHead):
         Parameters
         ----------
         mapping : mapping of old label to new label
-            Applied all at once, so labels can swap. A new label may be one that exists.
+            Applied all at once, so labels can swap. A new label may be one that exists. A grade
+            keeps its place, for which `ordered` may be bound to a list of the new labels.
 
         Returns
         -------
@@ -382,7 +385,8 @@ class RAILAdapter(RAILHead):
             The corrected model.
         """
         state = _corrections.renamed(self._state_to_update(), mapping)
-        self.state_, self._holdout = state, with_labels_renamed(self._holdout, mapping)
+        holdout = with_labels_renamed(self._holdout, mapping)
+        self.state_, self._holdout, self.ordered = state, holdout, state.settings.ordered
         return self
 
     def merge(self, other: Self) -> Self:

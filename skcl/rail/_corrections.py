@@ -7,7 +7,7 @@ from typing import TypeAlias, cast
 
 import numpy as np
 
-from skcl._core import ByLabel, Label, some_of, to_numpy, to_tensor
+from skcl._core import ByLabel, Label, order_after_renaming, some_of, to_numpy, to_tensor
 from skcl._linalg import NO_WEIGHT, NotHeld, PrimalSolver, Rows, subtract
 from skcl._store import Store
 from skcl.rail import _landmarks
@@ -169,5 +169,10 @@ def renamed(state: AdapterState, mapping: ByLabel[Label]) -> AdapterState:
     new_labels = labels.values[new_targets].tolist()
     new_label = dict(zip(state.labels.values.tolist(), new_labels, strict=True))
     solver = state.whole_solver.retargeted(state.indices(new_targets), len(labels))
-    state = replace(state, declared=frozenset(new_label[label] for label in state.declared))
+    ordered = order_after_renaming(state.settings.ordered, list(new_label), new_label)
+    state = replace(
+        state,
+        settings=replace(state.settings, ordered=ordered),
+        declared=frozenset(new_label[label] for label in state.declared),
+    )
     return state.next(solver, state.rows.with_labels_renamed(new_label), labels)

@@ -11,8 +11,10 @@ from torch import Tensor
 from skcl._core import (
     MERGE_SETTINGS,
     Columns,
+    Ordered,
     Seed,
     check_number,
+    check_ordered,
     full_precision,
     refuse_differences,
 )
@@ -144,7 +146,11 @@ class SelfTuning(RAILAdapter):
     def _given_grid(self) -> Grid:
         gammas = _candidates("gammas", getattr(self, "gammas", None))
         balances = _candidates("balances", self.balances, 1) or [_TYPICAL.balance]
-        return Grid(_candidates("alphas", self.alphas), gammas, balances)
+        return Grid(
+            _candidates("alphas", self.alphas),
+            gammas,
+            [0.0] if check_ordered(self.ordered) else balances,
+        )
 
     def _search(
         self, state: AdapterState, batch: Batch | None, n_rows: int, afresh: bool
@@ -291,10 +297,11 @@ class RAILDualCV(SelfTuning, DualAdapter):
     gammas : sequence of float, default=None
         Candidates for the kernel's scale; by default 1/16 to 8, scaled to the rows' length.
     balances : sequence of float, default=(0.5,)
-        Candidates for `balance`. Choosing among several is no more accurate on average.
+        Candidates for `balance`. Choosing among several is no more accurate on average. Grades are
+        never balanced.
     part_weights : sequence of float, default=None
         By default they are chosen too, down to zero for a part that does not help.
-    kernel, degree, coef0, normalize, parts, n_landmarks, device, dtype
+    kernel, degree, coef0, ordered, normalize, parts, n_landmarks, device, dtype
         As in `RAILDual`.
 
     Attributes
@@ -328,6 +335,7 @@ class RAILDualCV(SelfTuning, DualAdapter):
         kernel: str | KernelFunction = "rbf",
         degree: int = 3,
         coef0: float = 1.0,
+        ordered: Ordered = False,
         normalize: bool = True,
         parts: Sequence[int] | None = None,
         part_weights: Sequence[float] | None = None,
@@ -341,6 +349,7 @@ class RAILDualCV(SelfTuning, DualAdapter):
         self.kernel = kernel
         self.degree = degree
         self.coef0 = coef0
+        self.ordered = ordered
         self.normalize = normalize
         self.parts = parts
         self.part_weights = part_weights
@@ -369,7 +378,7 @@ class RAILPrimalCV(SelfTuning, PrimalAdapter):
     ----------
     alphas, balances
         As in `RAILDualCV`.
-    n_components, normalize, parts, part_weights, buffer_size, keep_rows
+    n_components, ordered, normalize, parts, part_weights, buffer_size, keep_rows
         As in `RAILPrimal`.
     random_state, n_jobs, device, dtype
         As in `RAILPrimal`.
@@ -396,6 +405,7 @@ class RAILPrimalCV(SelfTuning, PrimalAdapter):
         alphas: Sequence[float] | None = None,
         balances: Sequence[float] = (0.5,),
         n_components: int | None = 15000,
+        ordered: Ordered = False,
         normalize: bool = True,
         parts: Sequence[int] | None = None,
         part_weights: Sequence[float] | None = None,
@@ -409,6 +419,7 @@ class RAILPrimalCV(SelfTuning, PrimalAdapter):
         self.alphas = alphas
         self.balances = balances
         self.n_components = n_components
+        self.ordered = ordered
         self.normalize = normalize
         self.parts = parts
         self.part_weights = part_weights

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skcl._core import to_numpy
+from skcl._core import Ordered, to_numpy
 from skcl._linalg import KernelFunction
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._state import DualState
@@ -60,6 +60,9 @@ class RAILDual(DualAdapter):
     balance : float, default=0.0
         Evens out class sizes, from 0 to 1: the scores of a class with total weight ``n_c`` are
         multiplied by ``(n_c / mean n) ** -balance``. A change takes effect at once.
+    ordered : bool or list of labels, default=False
+        The classes are grades: these, from the lowest to the highest, or with True in the order of
+        their numbers. An answer is then the median of the scores, which is seldom far off.
     normalize : bool, default=True
         Scale each row to unit length.
     parts : sequence of int, default=None
@@ -139,6 +142,7 @@ class RAILDual(DualAdapter):
         degree: int = 3,
         coef0: float = 1.0,
         balance: float = 0.0,
+        ordered: Ordered = False,
         normalize: bool = True,
         parts: Sequence[int] | None = None,
         part_weights: Sequence[float] | None = None,
@@ -154,6 +158,7 @@ class RAILDual(DualAdapter):
         self.degree = degree
         self.coef0 = coef0
         self.balance = balance
+        self.ordered = ordered
         self.normalize = normalize
         self.parts = parts
         self.part_weights = part_weights

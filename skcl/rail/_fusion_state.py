@@ -42,6 +42,8 @@ class FusionSettings:
             raise ValueError(
                 f"estimator must be a RAILDual or RAILPrimal; got {params['estimator']!r}."
             )
+        if params["estimator"].ordered is not False:
+            raise ValueError("Zero-shot knows nothing of an order, so grades cannot be fused.")
         weight = params["adapter_weight"]
         if weight != "auto":
             weight = check_number('adapter_weight, unless "auto",', weight, 0, 1)

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skcl._core import Seed, to_numpy
+from skcl._core import Ordered, Seed, to_numpy
 from skcl._linalg import PrimalSolver
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._state import PrimalState
@@ -49,6 +49,8 @@ class RAILPrimal(PrimalAdapter):
     balance : float, default=0.0
         Evens out class sizes, from 0 to 1: the scores of a class with total weight ``n_c`` are
         multiplied by ``(n_c / mean n) ** -balance``. A change takes effect at once.
+    ordered : bool or list of labels, default=False
+        As in `RAILDual`.
     normalize : bool, default=True
         Scale each row to unit length.
     parts, part_weights : default=None
@@ -104,6 +106,7 @@ class RAILPrimal(PrimalAdapter):
         alpha: float = 0.1,
         n_components: int | None = 15000,
         balance: float = 0.0,
+        ordered: Ordered = False,
         normalize: bool = True,
         parts: Sequence[int] | None = None,
         part_weights: Sequence[float] | None = None,
@@ -117,6 +120,7 @@ class RAILPrimal(PrimalAdapter):
         self.alpha = alpha
         self.n_components = n_components
         self.balance = balance
+        self.ordered = ordered
         self.normalize = normalize
         self.parts = parts
         self.part_weights = part_weights

@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from torch import Tensor
 
 from skcl._core import (
+    Ordered,
     Params,
     Record,
     Seed,
@@ -20,6 +21,7 @@ from skcl._core import (
     check_flag,
     check_integer,
     check_number,
+    check_ordered,
     dtype_name,
     from_host,
     resolve_dtype,
@@ -73,6 +75,7 @@ class Settings(ABC):
     keep_rows: bool = field(compare=False)  # also those that the solver no longer holds
     parts: Widths | None = field(default=None, kw_only=True)
     part_weights: Weights | None = field(default=None, kw_only=True)
+    ordered: Ordered = field(default=False, kw_only=True)
 
     @classmethod
     @abstractmethod
@@ -90,6 +93,7 @@ class Settings(ABC):
             "keep_rows": check_flag("keep_rows", params.get("keep_rows", True)),
             "parts": parts,
             "part_weights": part_weights,
+            "ordered": check_ordered(params["ordered"]),
         }
 
     def row_format(self, device: torch.device) -> RowFormat:

@@ -24,7 +24,9 @@ from skcl._core import (
     Reader,
     Record,
     Writer,
+    closeness,
     full_precision,
+    grade_numbers,
     most_wrong_labels,
     outcomes,
     require,
@@ -179,17 +181,26 @@ class AdapterState(Frozen):
             labels = Labels(labels.values[stays])
             new_targets = np.where(stays, stays.cumsum() - 1, len(labels))
             solver = solver.retargeted(self.indices(new_targets), len(labels))
+        if self.settings.ordered:
+            grade_numbers(labels.values.tolist(), self.settings.ordered)  # or refuse them
         if not self.settings.keep_rows and len(rows.kept) > solver.n_held:
             folded, held = rows.split(solver.n_held)
             rows = folded.without_features() + held
         return replace(self, solver=solver, rows=rows, labels=labels, saved_calibrations={})
 
     def finished(self, scores: Tensor, counts: Tensor | None = None) -> Tensor:
-        """Balance a solver's scores, by the model's own counts or others, and sort the columns."""
+        """Balance a solver's scores, by the model's own counts or others, and sort the columns.
+
+        For grades, each column then has the score of answering with that grade.
+        """
         if self.settings.balance:
             counts = to_tensor(self.counts, self.solver.device) if counts is None else counts
             scores = scores * balance_factors(counts, self.settings.balance).to(scores.dtype)
-        return self.in_class_order(scores)
+        scores = self.in_class_order(scores)
+        if self.settings.ordered:
+            by_grade = closeness(self.classes.tolist(), self.settings.ordered)
+            scores = scores @ to_tensor(by_grade, scores.device, scores.dtype)
+        return scores
 
     def in_class_order(self, by_target: Tensor) -> Tensor:
         """Sort columns that stand for the targets, so that they follow `classes`."""

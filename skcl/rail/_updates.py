@@ -111,10 +111,10 @@ def refitted(state: AdapterState, settings: Settings) -> AdapterState:
     former = state.settings
     before, now = former.lasting(), settings.lasting()
     changed = {name for name in now if now[name] != before[name]}
-    if not changed:
+    if changed <= {"ordered"}:  # which only reads the solver's scores in another way
         state = replace(state, settings=settings)
         drops_rows = former.keep_rows and not settings.keep_rows
-        return state.next(state.whole_solver, state.rows) if drops_rows else state
+        return state.next(state.whole_solver, state.rows) if drops_rows or changed else state
     if former.normalize and not settings.normalize:
         raise ValueError("The rows are held at unit length, so normalize=False needs a new fit.")
     if changed & {"normalize", "prototypes", "n_prototypes"}:
