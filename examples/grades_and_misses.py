@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from _data import table
-from sklearn.model_selection import ShuffleSplit
 from whole_image import leaf_label
 
 from skcl import RAILDualCV
@@ -28,13 +27,13 @@ def grades(X: np.ndarray, y: np.ndarray, test: np.ndarray, parts: tuple) -> Iter
 def misses(
     X: np.ndarray, y: np.ndarray, test: np.ndarray, parts: tuple, rates: list[float]
 ) -> Iterator[list]:
-    """Calibrate on a random half of the test images, and count on the other half, 200 times."""
+    """The test images stand for all leaves. Draw 200 holdouts from them, each of half as many."""
     model, X, y = RAILDualCV(parts=parts).fit(X[~test], y[~test]), X[test], y[test]
     for rate in (None, *rates):
         missed, false_alarms = [], []
-        for holdout, others in ShuffleSplit(200, test_size=0.5, random_state=0).split(X):
+        for holdout in np.random.default_rng(0).integers(len(y), size=(200, len(y) // 2)):
             model.calibrate(X[holdout], y[holdout], max_miss=rate and {"rust": rate})
-            says_rust, is_rust = model.predict(X[others]) == "rust", y[others] == "rust"
+            says_rust, is_rust = model.predict(X) == "rust", y == "rust"
             missed.append(np.mean(~says_rust[is_rust]))
             false_alarms.append(np.mean(says_rust[~is_rust]))
         over = "" if rate is None else np.mean(np.array(missed) > rate)
@@ -45,7 +44,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that has leaves/")
     parser.add_argument("encoder")
-    parser.add_argument("--rates", type=float, nargs="+", default=[0.05, 0.02])
+    parser.add_argument("--rates", type=float, nargs="+", default=[0.1, 0.05])
     parser.add_argument("--cache-dir")
     args = parser.parse_args()
     with (args.data / "leaves/labels.csv").open(encoding="utf-8", newline="") as file:
@@ -58,7 +57,7 @@ def main() -> None:
     header = ["Severity as", "Accuracy", "Mean error in grades", "Off by two or more"]
     table("Grades", header, grades(X, severity, test, parts))
     stress = np.array([leaf_label(row["stresses"]) for row in rows])
-    header = ["Limit on rust", "Missed", "False alarms", "Halves over the limit"]
+    header = ["Limit on rust", "Missed", "False alarms", "Holdouts that break it"]
     table("A limit on misses", header, misses(X, stress, test, parts, args.rates))
 
 

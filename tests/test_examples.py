@@ -173,6 +173,19 @@ def test_whole_image(run, hub_clip, tmp_path):
     assert printed["`parts/tiles`: right of 8"] == ["4", "8"]
 
 
+def test_grades_and_misses(run, vit, tmp_path):
+    """The colour of a leaf gives away both its severity and its stress."""
+    rows = ["path,stresses,severity,split"]
+    for seed in range(72):
+        severity, split = seed % 3, "train" if seed < 12 else "test"
+        write_picture(tmp_path / f"leaves/{seed}.png", ("green", "blue", "red")[severity], seed)
+        rows.append(f"{seed}.png,{('none', 'miner', 'rust')[severity]},{severity},{split}")
+    (tmp_path / "leaves/labels.csv").write_text("\n".join(rows))
+    printed = table_rows(run("grades_and_misses.py", ".", vit, "--rates", 0.6))
+    assert printed["`--ordered`"] == ["100.0", "0.00", "0.0"]
+    assert printed["60.0"] == ["0.0", "0.0", "0.0"]
+
+
 def test_other_kinds(run, vit, photos, tmp_path):
     for colour in ("red", "blue"):
         for seed in range(100, 130):

@@ -287,7 +287,7 @@ class RAILDualCV(SelfTuning, DualAdapter):
     smoothed balanced accuracy. In between it equals a `RAILDual` at the settings that it reports,
     and it has all of that class's methods. On landmarks it then tries smaller alphas on the whole
     model, and ``cv_results_`` lists only those. Its probabilities allow for wrong labels, and take
-    the classes to be equally common.
+    the classes to be equally common, unless they are grades.
 
     Parameters
     ----------

@@ -266,7 +266,8 @@ class AdapterState(Frozen):
         """Fit a calibration to the `scores` of a left-out `sample`. `own` is each row's column."""
         weights, wrong_labels = sample.rows.weights, 0.0
         if self.tuning is not None and len(weights):
-            weights = _as_if_even(sample, to_tensor(self.counts, weights.device))
+            if not self.settings.ordered:  # grades are as common as they were in training
+                weights = _as_if_even(sample, to_tensor(self.counts, weights.device))
             wrong_labels = most_wrong_labels(scores, own, weights)
         evidence = outcomes(scores, own, weights)
         if not (self.grouped and self.keeps_every_row):
