@@ -55,10 +55,13 @@ class _Checks:
         return np.tanh(2 * self.leads / max(np.abs(self.leads).mean(), 1e-12))
 
     def are_better_than(self, others: "_Checks") -> bool:
-        """Say whether no fewer rows are right, and the merits gain over their standard error."""
-        gains = self.merits - others.merits
-        is_clear = gains.mean() > gains.std(ddof=1) / len(gains) ** 0.5
-        return bool(is_clear and self.right.sum() >= others.right.sum())
+        """Say whether the merits gain more than their standard error, and the hits lose no more."""
+
+        def standard_error(gains: np.ndarray) -> float:
+            return gains.std(ddof=1) / len(gains) ** 0.5
+
+        merits, hits = self.merits - others.merits, 1.0 * self.right - others.right
+        return bool(merits.mean() > standard_error(merits) and hits.mean() >= -standard_error(hits))
 
 
 def _adaptable_encoder(state: ModelState) -> Embedder:

@@ -39,6 +39,11 @@ def _adapt(model: ImageClassifier, args: Namespace) -> Outcome:
         ]
     if report.kept:
         lines.append("Kept the adapted part.")
+        if (report.n_right_after or 0) <= report.n_right_before:
+            lines.append(
+                "It clearly raised the scores of the right classes, though so few images are "
+                "too coarse a count to show that. Score it on a holdout; skcl undo takes it back."
+            )
     else:
         lines.append(f"The model is unchanged: {report.reason}.")
     accuracies = {

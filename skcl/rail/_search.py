@@ -106,20 +106,15 @@ def merit_of(scores: Tensor, rows: Rows, counts: Tensor) -> float:
     return float((shares @ torch.tanh(margins / scale)).nan_to_num(-1))
 
 
-def _outcomes(
+def _merits(
     gram: Tensor, rows: Rows, sample: Sample | GroupSample, alpha: float, balances: Sequence[float]
-) -> tuple[list[float], list[int]]:
-    """Return the merit under each of `balances`, and how many rows are then right."""
+) -> list[float]:
     scores = sample.scores_under(gram, rows, alpha)
     if scores is None:
-        return [-1.0] * len(balances), [0] * len(balances)
+        return [-1.0] * len(balances)
     counts = rows.counts(scores.shape[1])
     left = sample.counts_without(counts)
-    balanced = [scores * balance_factors(left, balance) for balance in balances]
-    return (
-        [merit_of(some, sample.rows, counts) for some in balanced],
-        [int((some.argmax(dim=1) == sample.rows.targets).sum()) for some in balanced],
-    )
+    return [merit_of(scores * balance_factors(left, b), sample.rows, counts) for b in balances]
 
 
 def _to_leave_out(
@@ -150,22 +145,18 @@ def with_adapted_part(
     """Extend what was chosen for the frozen parts by one of the ascending `weights` for the last.
 
     Only `groups` are scored, which did not train that part. A larger weight must gain more than
-    noise would, and get no fewer rows right than the frozen parts do. Without any group the part
-    gets no weight.
+    noise would, and without any group the part gets none.
     """
     frozen = tuning.chosen
     candidates = [frozen._replace(part_weights=(*(frozen.part_weights or ()), w)) for w in weights]
     rows, sample = _to_leave_out(rows, groups)
     if sample is None:
         return Tuning(candidates[0], tuning.n_rows)
-    best, merits, n_right = candidates[0], {}, {}
+    best, merits = candidates[0], {}
     for candidate in candidates:
         gram = gram_at(candidate.gamma, candidate.part_weights)
-        [merits[candidate]], [n_right[candidate]] = _outcomes(
-            gram, rows, sample, candidate.alpha, [candidate.balance]
-        )
-        gains = merits[candidate] > merits[best] + _noise_of(sample)
-        if gains and n_right[candidate] >= n_right[candidates[0]]:
+        [merits[candidate]] = _merits(gram, rows, sample, candidate.alpha, [candidate.balance])
+        if merits[candidate] > merits[best] + _noise_of(sample):
             best = candidate
     return Tuning(best, tuning.n_rows, tuple(merits.items()))
 
@@ -210,7 +201,7 @@ class Grid:
             alpha, gamma = self.alphas[place[0]], self.gammas[place[1]]
             candidates = [Candidate(alpha, gamma, balance, weights) for balance in balances]
             if candidates[0] not in merits:
-                new_merits, _ = _outcomes(gram_at(gamma, weights), rows, sample, alpha, balances)
+                new_merits = _merits(gram_at(gamma, weights), rows, sample, alpha, balances)
                 merits.update(zip(candidates, new_merits, strict=True))
             return max(candidates, key=merits.__getitem__)
 
