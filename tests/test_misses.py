@@ -165,8 +165,9 @@ def test_an_option_that_is_not_given_stays_unless_none_is(skcl, limited, model, 
         return facts["max_error"], {limit["label"]: limit["max_miss"] for limit in facts["limits"]}
 
     assert rates("--max-error", 0.3) == (0.3, {"spotted": 0.1})
-    assert rates("--max-miss", "clean=0.2") == rates(spotted / "later") == (0.3, {"clean": 0.2})
-    assert "Misses of 'clean' are no longer limited" in skcl("calibrate", model)
+    both = rates("--max-miss", "clean=0.9")
+    assert both == rates(spotted / "test") == (0.3, {"spotted": 0.1, "clean": 0.9})
+    assert "Misses of 'spotted', 'clean' are no longer limited" in skcl("calibrate", model)
     skcl("calibrate", model, "--max-miss", "clean=0.01", fails="at least 230 images of it")
     skcl("calibrate", model, *["--max-miss", "clean=0.3"] * 2, fails="names a label twice")
 

@@ -20,10 +20,12 @@ from skcl._core import (
     ContinualClassifier,
     Data,
     Labels,
+    Ordered,
     Reader,
     Record,
     Writer,
     check_labels,
+    check_ordered,
     check_row_labels,
     class_scores,
     collect,
@@ -36,7 +38,7 @@ from skcl._holdout._bound import fewest_images
 from skcl._holdout._fit import CalibrationReport, Fit
 from skcl._holdout._holdout import Holdout, Inputs, check_max_error
 from skcl._holdout._likeness import Geometry
-from skcl._holdout._misses import MissLimit, check_max_miss, limit_on, trade_off
+from skcl._holdout._misses import MissLimit, check_max_miss, counted_on, covered_by, trade_off
 from skcl._images import Picture, Reading, as_pictures
 from skcl._store import NO_ROWS, Features, Store
 
@@ -47,6 +49,7 @@ class CalibratedClassifier(ContinualClassifier):
     The holdout is fitted when it is first needed after a change, and that fit is saved.
     """
 
+    ordered: Ordered = False  # a parameter of those that take grades
     _holdout: Holdout | None = None
 
     @abstractmethod
@@ -120,6 +123,7 @@ class CalibratedClassifier(ContinualClassifier):
                 chunks,
                 geometry,
                 classes,
+                check_ordered(self.ordered),
                 labels,
                 holdout.max_error,
                 holdout.max_miss,
@@ -363,13 +367,16 @@ def set_rates(
     _adopt(model, replace(model._holdout, **rates), None)
 
 
-def _require_limits_hold(classes: np.ndarray, limits: list[MissLimit]) -> None:
+def _require_limits_hold(model: CalibratedClassifier, limits: list[MissLimit]) -> None:
     if not limits:
         return
-    Labels(classes).encode(check_labels([limit.label for limit in limits]))
-    if len(classes) < 2:
-        raise ValueError("A limit on misses needs a model of two classes or more.")
+    Labels(model.classes_).encode(check_labels([limit.label for limit in limits]))
     for limit in limits:
+        if not covered_by(limit.label, model.classes_.tolist(), check_ordered(model.ordered)):
+            raise ValueError(
+                f"{limit.label!r} cannot be missed: it is the only class, or the lowest grade. A "
+                "limit on a grade is on answers that are too low."
+            )
         start = f"To promise that at most {100 * limit.max_miss:g}% of {limit.label!r} is missed"
         if limit.n_images < limit.n_needed:
             raise ValueError(
@@ -395,7 +402,7 @@ def _adopt(model: CalibratedClassifier, holdout: Holdout, message: str | None) -
             f"This one has {size} that the model has not learned."
         )
     report = model._fit_of(holdout).report
-    _require_limits_hold(model.classes_, report.limits)
+    _require_limits_hold(model, report.limits)
     messages = [message] if message else []
     unknown = sorted(set(holdout.rows.column("label")).difference(model.classes_.tolist()))
     if unknown:
@@ -439,21 +446,18 @@ def restore_holdout(model: CalibratedClassifier, record: Record, file: Reader) -
         fits[rule] = Fit.from_record(fit, file)
 
 
-def limits_on(model: Any, X: Data, labels: np.ndarray) -> list[Record]:
-    """Return what each limit on misses does on other labelled rows, with its ``trade_off``.
-
-    That is the shares of false alarms and of misses at every threshold, if there are any to count.
-    """
+def costs_of_limits(model: Any, X: Data, y: np.ndarray) -> list[Record]:
+    """Return what each limit on misses does on some labelled rows, with its `trade_off`."""
     fit = limits_of(model)
     if fit is None:
         return []
-    scores, classes = class_scores(model, X), model.classes_.astype(object)
-    answers = classes[fit.columns(Answers(torch.from_numpy(scores))).numpy()]
-    true, plain, results = labels.astype(object), classes[scores.argmax(axis=1)], []
-    for limit in fit.report.limits:
-        here = limit_on(limit.label, limit.max_miss, limit.holds, true, answers, plain)
-        curve = []
-        if limit.holds and here.n_images and here.n_others:
-            curve = trade_off(scores, classes.tolist().index(limit.label), true == limit.label)
-        results.append(asdict(here) | {"trade_off": curve})
-    return results
+    scores, labels, classes = (
+        torch.from_numpy(class_scores(model, X)),
+        y.tolist(),
+        model.classes_.tolist(),
+    )
+    return [
+        asdict(counted_on(scores, labels, classes, fit.thresholds, limit))
+        | {"trade_off": trade_off(scores, labels, classes, limit)}
+        for limit in fit.report.limits
+    ]

@@ -13,6 +13,7 @@ from skcl._core import (
     CPU,
     Answers,
     Label,
+    Ordered,
     Reader,
     Record,
     Writer,
@@ -26,7 +27,7 @@ from skcl._core import (
 from skcl._holdout._bound import images_needed, threshold_for
 from skcl._holdout._confidence import N_SIGNS, fit_confidence, signs_of
 from skcl._holdout._likeness import Geometry, Likeness
-from skcl._holdout._misses import MissLimit, Thresholds, answer_columns, fit_thresholds, limit_on
+from skcl._holdout._misses import MissLimit, Threshold, answer_columns, fit_limits
 
 Chunks: TypeAlias = list[tuple[Answers, Tensor]]  # of consecutive rows, with their features
 
@@ -121,32 +122,12 @@ def _promise(
     return None, 0.0, n_needed
 
 
-def _limits(
-    scores: Tensor,
-    classes: Sequence[Label],
-    labels: Sequence[Label],
-    max_miss: Mapping[Label, float],
-) -> tuple[Thresholds, list[MissLimit]]:
-    """A limit on a class that the model has since forgotten does not hold, and changes nothing."""
-    column_of = {label: column for column, label in enumerate(classes)} if len(classes) > 1 else {}
-    targets = np.array([column_of.get(label, -1) for label in labels], int)
-    rates = {column_of[label]: rate for label, rate in max_miss.items() if label in column_of}
-    thresholds, shown = fit_thresholds(scores, targets, rates)
-
-    names, true = np.array(classes, object), np.array(labels, object)
-    answers, plain = (names[to_numpy(answer_columns(scores, some))] for some in (thresholds, []))
-    return thresholds, [
-        limit_on(label, rate, column_of.get(label) in shown, true, answers, plain)
-        for label, rate in max_miss.items()
-    ]
-
-
 @dataclass(frozen=True, eq=False)
 class Fit:
     coefficients: Tensor  # of `fit_confidence`, on the CPU
     report: CalibrationReport
     likeness: Likeness | None  # if there is a threshold
-    thresholds: Thresholds  # of the limits on misses
+    thresholds: Sequence[Threshold]  # of the limits on misses
 
     @classmethod
     def of(
@@ -154,6 +135,7 @@ class Fit:
         chunks: Chunks,
         geometry: Geometry,
         classes: Sequence[Label],
+        ordered: Ordered,
         labels: Sequence[Label],
         max_error: float | None,
         max_miss: Mapping[Label, float],
@@ -166,7 +148,7 @@ class Fit:
         if chunks:
             scores = torch.from_numpy(collect(answers.scores for answers, _ in chunks))
             signs = collect(signs_of(answers) for answers, _ in chunks)
-        thresholds, limits = _limits(scores, classes, labels, max_miss)
+        thresholds, limits = fit_limits(scores, labels, classes, ordered, max_miss)
         best = to_numpy(scores.argmax(dim=1))
         given = to_numpy(answer_columns(scores, thresholds))
         right = best == targets
@@ -231,5 +213,8 @@ class Fit:
         likeness = record["likeness"] and Likeness.from_record(record["likeness"], file)
         limits = [MissLimit(**limit) for limit in record["report"]["limits"]]
         report = CalibrationReport(**record["report"] | {"limits": limits})
-        thresholds = [(int(column), float(lead)) for column, lead in record["thresholds"]]
+        thresholds = [
+            Threshold(list(map(int, columns)), float(lead))
+            for columns, lead in record["thresholds"]
+        ]
         return cls(coefficients, report, likeness, thresholds)

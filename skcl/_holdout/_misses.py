@@ -7,22 +7,39 @@ Clopper-Pearson limit is within the rate. No fit to the holdout goes into a lead
 
 Two classes may reach their thresholds on one image. The one with the lower rate has it, and the
 other counts such images of its own as missed when its threshold is chosen.
+
+A limit on a grade covers the higher grades too, as if they were one class. So it never lowers an
+answer, and limits on several grades do not compete.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import ByLabel, Label, check_labels, check_number, evenly, require, to_numpy
+from skcl._core import (
+    ByLabel,
+    Label,
+    Ordered,
+    check_labels,
+    check_number,
+    evenly,
+    grade_numbers,
+    require,
+    to_numpy,
+)
 from skcl._holdout._bound import fewest_images, most_misses
 
 _ROUNDING = 1e-6  # so that the image which sets a threshold reaches it in any batch
 _CURVE_POINTS = 200
 
-Thresholds = Sequence[tuple[int, float]]  # a column and its least lead, the lowest rate first
+
+class Threshold(NamedTuple):
+    columns: Sequence[int]  # the class's own, and then those of any higher grades
+    least_lead: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +50,8 @@ class MissLimit:
     ----------
     label : label
         The class.
+    higher_grades : list of labels
+        Those above it, if the classes are grades. They count as the class in all that follows.
     max_miss : float
         The share of its images that may get another answer.
     holds : bool
@@ -49,15 +68,16 @@ class MissLimit:
     """
 
     label: Label
+    higher_grades: list[Label]
     max_miss: float
     holds: bool
     n_needed: int
-    n_images: int
-    n_others: int
-    n_missed: int
-    n_false_alarms: int
-    n_missed_without: int
-    n_false_alarms_without: int
+    n_images: int = 0
+    n_others: int = 0
+    n_missed: int = 0
+    n_false_alarms: int = 0
+    n_missed_without: int = 0
+    n_false_alarms_without: int = 0
 
 
 def check_max_miss(max_miss: ByLabel[float] | None) -> dict[Label, float]:
@@ -73,70 +93,123 @@ def check_max_miss(max_miss: ByLabel[float] | None) -> dict[Label, float]:
     return dict(sorted(rates.items(), key=lambda pair: pair[::-1]))
 
 
-def _leads(scores: Tensor, column: int) -> Tensor:
-    others = torch.cat([scores[:, :column], scores[:, column + 1 :]], dim=1)
-    return scores[:, column] - others.amax(dim=1)
+def covered_by(label: Label, classes: Sequence[Label], ordered: Ordered) -> list[Label]:
+    """Return `label` and any higher grades, or nothing if a limit on it cannot apply."""
+    if label not in classes:
+        return []
+    covered = [label]
+    if ordered:
+        ascending = [classes[at] for at in np.argsort(grade_numbers(classes, ordered))]
+        covered = ascending[ascending.index(label) :]
+    return covered if len(covered) < len(classes) else []
 
 
-def answer_columns(scores: Tensor, thresholds: Thresholds, slack: float = 0) -> Tensor:
-    """Return the column that each row is answered with, in a way that torch can trace."""
-    columns = scores.argmax(dim=1)
-    for column, least_lead in reversed(thresholds):
-        columns = columns.masked_fill(_leads(scores, column) >= least_lead - slack, column)
-    return columns
+def _leads(scores: Tensor, columns: Sequence[int]) -> Tensor:
+    others = [column for column in range(scores.shape[1]) if column not in columns]
+    return scores[:, list(columns)].amax(dim=1) - scores[:, others].amax(dim=1)
 
 
-def fit_thresholds(
-    scores: Tensor, targets: np.ndarray, rates: Mapping[int, float]
-) -> tuple[Thresholds, set[int]]:
-    """Return a threshold for the columns in `rates`, and the columns whose rate is shown.
+def answer_columns(scores: Tensor, thresholds: Sequence[Threshold], slack: float = 0) -> Tensor:
+    """Return the column that each row is answered with, in a way that torch can trace.
 
-    If a rate cannot be shown, the threshold misses as few of the holdout's images as it can.
+    An earlier threshold overrules a later one.
     """
-    thresholds, shown = [], set()
-    is_taken = np.zeros(len(targets), bool)
-    for column, rate in rates.items():
-        leads = to_numpy(_leads(scores, column))
-        is_own = targets == column
-        free_leads = np.sort(leads[is_own & ~is_taken])
-        if len(free_leads) == 0:
-            continue
-        n_to_spare = most_misses(int(is_own.sum()), rate) - int((is_own & is_taken).sum())
-        if n_to_spare >= 0:
-            shown.add(column)
-        least_lead = float(free_leads[max(n_to_spare, 0)]) - _ROUNDING
-        thresholds.append((column, least_lead))
-        is_taken |= leads >= least_lead
-    return thresholds, shown
+    answers = best = scores.argmax(dim=1)
+    for columns, least_lead in reversed(thresholds):
+        leads = _leads(scores, columns)
+        own_answers = torch.where(leads > 0, best, columns[0])
+        answers = torch.where(leads >= least_lead - slack, own_answers, answers)
+    return answers
 
 
-def limit_on(
-    label: Label,
-    rate: float,
-    holds: bool,
-    labels: np.ndarray,
-    answers: np.ndarray,
-    plain: np.ndarray,
-) -> MissLimit:
-    """Count among images with `labels`, which get `answers`, and would get `plain` ones."""
-    is_own = labels == label
-    return MissLimit(
-        label=label,
-        max_miss=rate,
-        holds=holds,
-        n_needed=fewest_images(rate),
-        n_images=int(is_own.sum()),
-        n_others=int((~is_own).sum()),
-        n_missed=int((answers[is_own] != label).sum()),
-        n_false_alarms=int((answers[~is_own] == label).sum()),
-        n_missed_without=int((plain[is_own] != label).sum()),
-        n_false_alarms_without=int((plain[~is_own] == label).sum()),
+def _fit_threshold(
+    scores: Tensor, columns: Sequence[int], rate: float, earlier: Sequence[Threshold]
+) -> tuple[Threshold | None, bool]:
+    """Fit to the `scores` of a class's own images, and say whether that shows the `rate`.
+
+    If it cannot, the threshold misses as few of those images as it can.
+    """
+    is_taken = torch.zeros(len(scores), dtype=torch.bool)
+    for other in earlier:
+        if other.columns[0] not in columns:
+            is_taken |= _leads(scores, other.columns) >= other.least_lead
+    free_leads = _leads(scores[~is_taken], columns).sort().values
+    if len(free_leads) == 0:
+        return None, False
+    n_to_spare = most_misses(len(scores), rate) - int(is_taken.sum())
+    return Threshold(columns, float(free_leads[max(n_to_spare, 0)]) - _ROUNDING), n_to_spare >= 0
+
+
+def fit_limits(
+    scores: Tensor,
+    labels: Sequence[Label],
+    classes: Sequence[Label],
+    ordered: Ordered,
+    max_miss: Mapping[Label, float],
+) -> tuple[list[Threshold], list[MissLimit]]:
+    """Fit to a holdout. A limit on a class that is gone does not hold, and changes no answer."""
+    covered = {label: covered_by(label, classes, ordered) for label in max_miss}
+    thresholds: list[Threshold] = []
+    holds = dict.fromkeys(max_miss, False)
+    # The highest grade first. Classes cover one each, and so stay in the order of their rates.
+    for label in sorted(filter(covered.get, covered), key=lambda label: len(covered[label])):
+        own_rows = [at for at, true in enumerate(labels) if true in covered[label]]
+        columns = [classes.index(one) for one in covered[label]]
+        threshold, holds[label] = _fit_threshold(
+            scores[own_rows], columns, max_miss[label], thresholds
+        )
+        if threshold is not None:
+            thresholds.append(threshold)
+
+    uncounted = (
+        MissLimit(
+            label=label,
+            higher_grades=covered[label][1:],
+            max_miss=rate,
+            holds=holds[label],
+            n_needed=fewest_images(rate),
+        )
+        for label, rate in max_miss.items()
+    )
+    return thresholds, [counted_on(scores, labels, classes, thresholds, one) for one in uncounted]
+
+
+def _is_covered(limit: MissLimit, labels: Sequence[Label]) -> np.ndarray:
+    return np.array(
+        [label == limit.label or label in limit.higher_grades for label in labels], bool
     )
 
 
-def trade_off(scores: np.ndarray, column: int, is_own: np.ndarray) -> list[tuple[float, float]]:
-    """Return the shares of false alarms and of misses, as a class's threshold falls."""
-    leads = to_numpy(_leads(torch.from_numpy(scores), column))
+def counted_on(
+    scores: Tensor,
+    labels: Sequence[Label],
+    classes: Sequence[Label],
+    thresholds: Sequence[Threshold],
+    limit: MissLimit,
+) -> MissLimit:
+    """Return `limit`, with what it does on images that have these `scores` and `labels`."""
+    is_own, is_own_column = _is_covered(limit, labels), _is_covered(limit, classes)
+    flagged = is_own_column[to_numpy(answer_columns(scores, thresholds))]
+    flagged_without = is_own_column[to_numpy(scores.argmax(dim=1))]
+    return replace(
+        limit,
+        n_images=int(is_own.sum()),
+        n_others=int((~is_own).sum()),
+        n_missed=int((is_own & ~flagged).sum()),
+        n_false_alarms=int((~is_own & flagged).sum()),
+        n_missed_without=int((is_own & ~flagged_without).sum()),
+        n_false_alarms_without=int((~is_own & flagged_without).sum()),
+    )
+
+
+def trade_off(
+    scores: Tensor, labels: Sequence[Label], classes: Sequence[Label], limit: MissLimit
+) -> list[tuple[float, float]]:
+    """Return the shares of false alarms and of misses as the threshold falls, if there are any."""
+    is_own = _is_covered(limit, labels)
+    if not limit.holds or is_own.all() or not is_own.any():
+        return []
+    leads = to_numpy(_leads(scores, np.flatnonzero(_is_covered(limit, classes)).tolist()))
     thresholds = [np.inf, *evenly(np.unique(leads)[::-1], _CURVE_POINTS), -np.inf]
     return [
         (float(np.mean(leads[~is_own] >= least)), float(np.mean(leads[is_own] < least)))

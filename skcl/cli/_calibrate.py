@@ -54,16 +54,18 @@ def add_options(command: ArgumentParser) -> None:
 
 
 def _limits(model: ImageClassifier, args: Namespace, former: Record) -> dict[Label, float]:
-    """Return the limits that are given, or else the model's own, for the classes that it has."""
-    if args.max_miss is None:
-        classes = skcl.classifier.classes_of(model)
-        kept = (limit for limit in former["limits"] if limit["label"] in classes)
-        return {limit["label"]: limit["max_miss"] for limit in kept}
-    names, rates = zip(*args.max_miss, strict=True)
-    limits = dict(zip(typed_labels(model, names), rates, strict=True))
-    if len(limits) < len(names):
+    """Return the limits that are given, and those of the model's own that can still be shown."""
+    classes = skcl.classifier.classes_of(model)
+    kept = {
+        limit["label"]: limit["max_miss"]
+        for limit in former["limits"]
+        if limit["holds"] or (args.source is not None and limit["label"] in classes)
+    }
+    pairs = args.max_miss or []
+    given = {typed_labels(model, [name])[0]: rate for name, rate in pairs}
+    if len(given) < len(pairs):
         raise ValueError("--max-miss names a label twice. Give each one rate.")
-    return limits
+    return kept | given
 
 
 def _calibrate(model: ImageClassifier, args: Namespace) -> Outcome:

@@ -41,12 +41,13 @@ def _share(count: int, total: int) -> str:
 
 def limit_line(limit: Record, where: str = "On the holdout") -> str:
     """Describe the fields of a `MissLimit`."""
-    what = f"at most {100 * limit['max_miss']:g}% of {limit['label']!r} is missed"
+    subject = repr(limit["label"]) + (" and higher" if limit["higher_grades"] else "")
+    what = f"at most {100 * limit['max_miss']:g}% of {subject} is missed"
     promise = f"With 90% confidence, {what}."
     if not limit["holds"]:
         promise = (
-            f"The holdout no longer shows that {what}. That takes {limit['n_needed']} images of "
-            "it or more, and few of them going to other classes with limits."
+            f"The holdout no longer shows that {what}. That needs the class and another one, "
+            f"{limit['n_needed']} images of it, and no other limit that takes too many of those."
         )
     return (
         f"{promise} {where} the misses are {_share(limit['n_missed'], limit['n_images'])}, and the "

@@ -32,7 +32,7 @@ def add_options(command: ArgumentParser) -> None:
     add("--from", dest="file", metavar="FILE", help="as --image, from a list of paths or ids")
     add("--batch", metavar="NAME", help="the images that were new in this batch")
     add("--missing", action="store_true", help="images that were deleted from their folders")
-    add("--holdout", action="store_true", help="the images that calibrate kept, and its error rate")
+    add("--holdout", action="store_true", help="the images that calibrate kept, and its promises")
     add_encoding(command)
     add_editing(command)
 
@@ -57,6 +57,8 @@ def _forget(model: ImageClassifier, args: Namespace) -> Outcome:
         lines += [f"{row['path'] or row['id']} ({row['label']})" for row in report.forgotten]
     if report.from_holdout:
         lines.append(f"Forgot {counted(report.from_holdout, 'image')} of the holdout.")
+    if args.holdout:
+        lines.append("No error rate or limit on misses is promised any more.")
     if report.not_in_model:
         others = counted(report.not_in_model, "image")
         lines.append(f"Cleared what was left of {others} not in the model.")

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skcl._core import Record, check_labels, some_of
-from skcl._holdout import holdout_of, limits_on
+from skcl._holdout import costs_of_limits, holdout_of
 from skcl._similarity import Drift, drift_if_cheap
 from skcl.classifier import (
     ON_THE_HOLDOUT,
@@ -163,7 +163,7 @@ def _on_source(
         figures=figures_of(model),
         drift=drift_if_cheap(head_of(model), images.features, len(images.labels)),
         warnings=problems,
-        limits=limits_on(head_of(model), images.features, result.labels),
+        limits=costs_of_limits(head_of(model), images.features, result.labels),
         left_out={
             "n_learned": fair.n_learned,
             "n_of_learned_groups": fair.n_of_learned_groups,
@@ -211,7 +211,7 @@ def _limits_on_holdout(model: BaseEstimator) -> list[Record]:
     if holdout is None or not len(holdout.rows):
         return []
     labels = check_labels(holdout.rows.column("label"))
-    return limits_on(head_of(model), holdout.inputs.value, labels)
+    return costs_of_limits(head_of(model), holdout.inputs.value, labels)
 
 
 def score_report(

@@ -21,7 +21,6 @@ from skcl._core import (
     Columns,
     Data,
     Label,
-    Ordered,
     Record,
     check_classes,
     check_features,
@@ -81,7 +80,6 @@ class RAILAdapter(RAILHead):
 
     device: str
     balance: float
-    ordered: Ordered
     parts: Sequence[int] | None = None
     part_weights: Sequence[float] | None = None
     state_: AdapterState
