@@ -230,6 +230,12 @@ def run(args: Namespace) -> None:
         for name, result in results.items():
             tables = [*result.results, result] if hasattr(result, "results") else [result]
             blocks.append(f"{name}, {measure}\n" + "\n\n".join(map(str, tables)))
+            if args.protocol == "cil":
+                steps = _first_order(result)
+                blocks[-1] += (
+                    f"\nOn all classes so far: {steps.as_text(steps.a_bar)} on average over the "
+                    f"steps, and {steps.as_text(steps.a_b)} after the last"
+                )
         if baselines:
             beside = _side_by_side({title.partition(" on ")[0]: main} | baselines)
             blocks.append(f"Beside refitting on every image so far, {measure}\n{beside}")

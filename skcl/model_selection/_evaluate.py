@@ -108,22 +108,26 @@ class Experiment:
     def predictions(self, model: BaseEstimator, rows: np.ndarray) -> np.ndarray:
         return np.asarray(model.predict(take(self.X, rows)))
 
-    def score(self, model: BaseEstimator, domain: Domain) -> float:
-        """Score a model on a domain's test rows. A scorer that does not apply gives NaN."""
+    def score(self, model: BaseEstimator, rows: np.ndarray) -> float:
+        """Score a model on some rows. A scorer that does not apply gives NaN."""
         if self.scorer is None:
-            return float(np.mean(self.predictions(model, domain.test) == self.y[domain.test]))
+            return float(np.mean(self.predictions(model, rows) == self.y[rows]))
         try:
-            return self.scorer(model, take(self.X, domain.test), self.y[domain.test])
+            return self.scorer(model, take(self.X, rows), self.y[rows])
         except ValueError as error:  # such as a log loss, while the model lacks some of the labels
             warnings.warn(f"Some scores are NaN, because the scorer failed: {error}", stacklevel=1)
             return math.nan
 
-    def result(self, scores: np.ndarray, zero_shot: np.ndarray | None) -> SequentialResult:
-        if np.isnan(scores).all():
+    def result(
+        self, scores: np.ndarray, zero_shot: np.ndarray | None, pooled: Sequence[float] = ()
+    ) -> SequentialResult:
+        if np.isnan([*scores.flat, *pooled]).all():
             raise ValueError("The scorer failed on every domain after every step.")
         names = [domain.name for domain in self.domains]
         sizes = np.array([len(domain.test) for domain in self.domains])
-        return SequentialResult(names, scores, sizes, zero_shot, self.scoring)
+        return SequentialResult(
+            names, scores, sizes, zero_shot, self.scoring, np.array(pooled) if pooled else None
+        )
 
     def run(self, orders: Sequence[list[Domain]]) -> list[SequentialResult]:
         """Evaluate one clone over each order of the domains."""
@@ -136,14 +140,17 @@ class Experiment:
         classes = np.unique(self.y)
 
         def on_each_domain() -> np.ndarray:
-            return np.array([ready.score(model, domain) for domain in self.domains])
+            return np.array([ready.score(model, domain.test) for domain in self.domains])
 
         zero_shot = on_each_domain() if isinstance(model, RAILFusion) else None
-        scores = []
-        for domain in self.domains:
+        scores, pooled = [], []
+        for step, domain in enumerate(self.domains, 1):
             ready.learn(model, domain.train, classes)
             scores.append(on_each_domain())
-        return self.result(np.array(scores), zero_shot)
+            if self.scorer is not None:  # unlike accuracy, it does not follow from the domains' own
+                rows_so_far = np.concatenate([seen.test for seen in self.domains[:step]])
+                pooled.append(ready.score(model, rows_so_far))
+        return self.result(np.array(scores), zero_shot, pooled)
 
 
 def evaluate_sequential(

@@ -175,7 +175,7 @@ def evaluate_mtil(
 
     def score(model: BaseEstimator, domain: Domain) -> float:
         if hint == "given" or embeddings is None:
-            return experiment.score(model, domain)
+            return experiment.score(model, domain.test)
         routes = experiment.predictions(RAILFusion(untrained, embeddings), domain.test)
         hits = experiment.predictions(model, domain.test) == experiment.y[domain.test]
         return float(np.mean(hits & np.isin(routes, experiment.y[domain.rows])))

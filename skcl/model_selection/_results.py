@@ -39,6 +39,8 @@ class SequentialResult:
         The accuracy on each domain before any step, for a model that has class embeddings.
     scoring : str or None
         The name of the scorer, if all these are its scores in place of accuracies.
+    pooled_scores : ndarray of shape (n_domains,) or None
+        With a scorer and one model for all domains: see `so_far`.
     """
 
     domains: list[Label]
@@ -46,6 +48,7 @@ class SequentialResult:
     n_test: np.ndarray
     zero_shot: np.ndarray | None = None
     scoring: str | None = None
+    pooled_scores: np.ndarray | None = None
 
     def as_text(self, score: float) -> str:
         """Write a score as the table does: an accuracy in per cent, and any other as it is."""
@@ -79,19 +82,26 @@ class SequentialResult:
         return metrics.backward_transfer(self.scores)
 
     @property
+    def so_far(self) -> np.ndarray:
+        """The score after each step, on the test rows of all domains up to that one together."""
+        if self.pooled_scores is not None:
+            return self.pooled_scores
+        return metrics.pooled_accuracy(self.scores, self.n_test)
+
+    @property
     def a_bar(self) -> float:
-        """The mean over the steps of :func:`skcl.metrics.pooled_accuracy`."""
-        return float(metrics.pooled_accuracy(self.scores, self.n_test).mean())
+        """The mean of `so_far`: the average incremental accuracy."""
+        return float(self.so_far.mean())
 
     @property
     def a_b(self) -> float:
         """The accuracy on all test rows after the last step."""
-        return float(metrics.pooled_accuracy(self.scores, self.n_test)[-1])
+        return float(self.so_far[-1])
 
     def to_dict(self) -> Record:
-        """Return the domains, the scores and the printed metrics for JSON, with None for NaN."""
+        """Return the domains, the scores and the metrics for JSON, with None for NaN."""
         scores = [[_plain(score) for score in row] for row in self.scores]
-        values = {name: _plain(getattr(self, name)) for name in _TITLES}
+        values = {name: _plain(getattr(self, name)) for name in _METRICS}
         extra: Record = {} if self.scoring is None else {"scoring": self.scoring}
         if self.zero_shot is not None:
             extra["zero_shot"] = list(map(_plain, self.zero_shot))

@@ -183,7 +183,7 @@ class AccuracyByStepDisplay(Display):
             )
         domains, scoring = orders.pop()
         if domain is None:
-            pooled = {k: metrics.pooled_accuracy(r.scores, r.n_test) for k, r in results.items()}
+            pooled = {name: result.so_far for name, result in results.items()}
             return cls(pooled, domains, scoring=scoring).plot(ax)
         if domain not in domains:
             raise ValueError(f"domain must be one of {list(domains)}; got {domain!r}.")

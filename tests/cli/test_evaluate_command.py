@@ -14,7 +14,17 @@ from skcl.embedding import CLIPEmbedder
 from skcl.model_selection import SequentialDomainSplit, evaluate_sequential
 from tests.helpers import python, write_picture
 
-KEYS = ["domains", "scores", "transfer", "average", "last", "backward_transfer", "forgetting"]
+KEYS = [
+    "domains",
+    "scores",
+    "transfer",
+    "average",
+    "last",
+    "backward_transfer",
+    "forgetting",
+    "a_bar",
+    "a_b",
+]
 
 
 def test_digits_from_another_folder(tmp_path):

@@ -62,14 +62,15 @@ def test_steps_that_cannot_be_made(params, message):
         next(ClassIncrementalSplit(**params).split(X, y))
 
 
-def test_learning_in_steps_scores_as_refitting_does():
+@pytest.mark.parametrize("scoring", [None, "f1_macro"])
+def test_learning_in_steps_scores_as_refitting_does(scoring):
     cv = ClassIncrementalSplit(3, n_shots=10)
     result, refitted = (
-        evaluate_sequential(RAILDual(), X, y, cv=cv),
-        cross_val_score(RAILDual(), X, y, cv=cv),
+        evaluate_sequential(RAILDual(), X, y, cv=cv, scoring=scoring),
+        cross_val_score(RAILDual(), X, y, cv=cv, scoring=scoring),
     )
     assert result.domains == ["step 1", "step 2", "step 3"]
-    np.testing.assert_allclose(metrics.pooled_accuracy(result.scores, result.n_test), refitted)
+    np.testing.assert_allclose(result.so_far, refitted)
     assert result.backward_transfer < 0 == result.transfer
 
 
