@@ -78,8 +78,10 @@ def test_each_solver_leaves_rows_out_is_saved_and_becomes_ordered_later(make, mo
     [
         ["2", "10", "100"],
         ["-1", "-0.5", "1"],
-        ["none 0", "mild_2", "awful-10"],
-        ["<5%", "5-10%", ">10%"],
+        ["0-none", "2_mild", "10-awful"],
+        ["stage -2", "stage -1", "stage 0"],
+        ["grade-1", "grade-2", "grade-10"],
+        [".5mm", "1mm", "10mm"],
         ["grade A", "grade b", "grade C"],
         [-3, 0, 7],
     ],
@@ -88,7 +90,17 @@ def test_the_natural_order(labels):
     assert grades_of(RAILDual(ordered=True).fit(X[:3], labels[::-1])) == labels
 
 
-@pytest.mark.parametrize("labels", [["low", "high"], ["S", "M", "L"], ["3", "3+"], ["0", "bad"]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["low", "high"],
+        ["S", "M", "L"],
+        ["3", "3+"],
+        ["0", "bad"],
+        ["500um", "2mm"],
+        ["1,000", "200"],
+    ],
+)
 def test_labels_that_do_not_show_their_order_are_refused(labels):
     with pytest.raises(ValueError, match="do not show their order"):
         RAILDual(ordered=True).fit(X[: len(labels)], labels)
@@ -117,7 +129,8 @@ def test_what_cannot_be_ordered_is_refused_and_changes_nothing():
         (True, {"1": "7"}, ["0", "2", "3", "4", "7"]),
         (True, {"3": "high", "4": "high"}, ["0", "1", "2", "high"]),
         (list("01234"), {"0": "none", "3": "4"}, ["none", "1", "2", "3", "4"]),
-        (list("01234"), {"0": "1", "1": "0"}, list("01234")),
+        (True, {"0": "under 5%"}, ["under 5%", "1", "2", "3", "4"]),
+        (list("01234"), {"3": "4", "4": "top"}, ["0", "1", "2", "4", "top"]),
     ],
 )
 def test_a_new_name_keeps_its_place(ordered, renames, grades):
@@ -133,6 +146,29 @@ def test_a_grade_that_is_not_learned_yet_counts_in_the_error():
     known = y != 2
     model = RAILDual(ordered=True).fit(X[known], y[known])
     assert compare(model, NEW, NEW_Y).mean_grade_error == np.abs(model.predict(NEW) - NEW_Y).mean()
+
+
+def test_numbers_of_another_type_are_the_same_grades():
+    expected = RAILDual(ordered=True).fit(X, y)
+    for labels in (y.astype(float), y.astype(str)):
+        model = RAILDual(ordered=range(5)).fit(X, labels)
+        assert (
+            compare(model, X, labels).mean_grade_error == compare(expected, X, y).mean_grade_error
+        )
+
+
+def test_a_limit_on_misses_covers_the_higher_grades_and_lowers_no_answer():
+    model = RAILDualCV(ordered=True).fit(X, y)
+    plain = model.predict(NEW)
+    limits = model.calibrate(NEW, NEW_Y, max_miss={2: 0.03, 4: 0.2}).calibration_.limits
+    answers = model.predict(NEW)
+    assert (answers >= plain).all()
+    for limit in limits:
+        is_missed = answers[limit.label <= NEW_Y] < limit.label
+        assert limit.n_missed == is_missed.sum() < limit.n_missed_without
+        assert is_missed.mean() < limit.max_miss
+    with pytest.raises(ValueError, match="lowest grade"):
+        model.calibrate(NEW, NEW_Y, max_miss={0: 0.1})
 
 
 def test_the_exported_graph_respects_the_order(tmp_path):
@@ -161,7 +197,8 @@ def test_the_commands(skcl, model, photos, clip, tmp_path, decoded):
     assert "off by two or more" in (tmp_path / "score.html").read_text()
     assert "grades on average" in skcl("score", model)
 
-    skcl("rename", model, "green", "lime")
+    assert "'red', 'lime', 'blue'" in skcl("rename", model, "green", "lime")
+    skcl("refit", model, "--balance", 1, fails="does not balance grades")
     skcl("refit", model, "--method", "dual")
     skcl("refit", model, "--ordered", "black,red,lime,blue")
     assert grades_of(load(model)) == ["black", "red", "lime", "blue"]

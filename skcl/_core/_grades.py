@@ -9,7 +9,7 @@ k?" for each k gives, and it needs no other solver, because a ridge is linear in
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -19,8 +19,14 @@ from skcl._core._types import Label
 
 Ordered: TypeAlias = bool | Sequence[Label]  # False, True for the natural order, or the grades
 
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
-_LETTER_GRADE = re.compile(r"(?:.*[\s_-])?([a-f])", re.IGNORECASE)
+# Ways to write a grade that show its place. All of a model's must be of one form, and have the
+# same text around the number or letter, or else 500um would come after 2mm.
+_NUMBER_FIRST = re.compile(r"(?P<place>\d+)[_-][^\W\d].*")  # 0-none, 1-mild
+_SAME_TEXT = (
+    re.compile(r"(?P<before>(?:\D*?[\s=]|))(?P<place>-?\d*\.?\d+)(?P<after>\D*)"),  # stage -1
+    re.compile(r"(?P<before>[^\d.]*)(?P<place>\d*\.?\d+)(?P<after>\D*)"),  # grade-1, T2
+    re.compile(r"(?P<before>(?:.*[\s_-])?)(?P<place>[A-Fa-f])(?P<after>)"),  # grade B
+)
 
 
 def check_ordered(ordered: object) -> bool | tuple[Label, ...]:
@@ -36,24 +42,32 @@ def check_ordered(ordered: object) -> bool | tuple[Label, ...]:
     )
 
 
-def _natural_key(label: Label) -> tuple[float, ...] | str | None:
-    """Return the numbers in a label, or else its letter from A to F, or else None."""
+def _natural_places(labels: Sequence[Label]) -> list[float] | None:
     with suppress(ValueError):
-        return (float(label),)
-    numbers = _NUMBER.findall(str(label))
-    if numbers:
-        return tuple(map(float, numbers))
-    letter = _LETTER_GRADE.fullmatch(str(label))
-    return None if letter is None else letter[1].lower()
+        return [float(label) for label in labels]
+    for form in (*_SAME_TEXT, _NUMBER_FIRST):
+        matches = [match for label in labels if (match := form.fullmatch(str(label)))]
+        around = {(m.groupdict().get("before"), m.groupdict().get("after")) for m in matches}
+        if len(matches) == len(labels) and len(around) == 1:
+            places = [match["place"].lower() for match in matches]
+            return [ord(place) if place.isalpha() else float(place) for place in places]
+    return None
 
 
 def _in_natural_order(labels: Sequence[Label]) -> list[Label] | None:
     """Words such as low and high have none: the alphabet would put them in a wrong one."""
-    keys: list[Any] = list(map(_natural_key, labels))
-    are_comparable = None not in keys and len(set(map(type, keys))) == 1
-    if len(labels) > 1 and not (are_comparable and len(set(keys)) == len(keys)):
+    if len(labels) < 2:
+        return list(labels)
+    places = _natural_places(labels)
+    if places is None or len(set(places)) < len(places):
         return None
-    return [labels[at] for at in sorted(range(len(labels)), key=keys.__getitem__)]
+    return [labels[at] for at in np.argsort(places)]
+
+
+def _place_among(grades: Sequence[Label], label: Label) -> int | None:
+    """A file gives the grade 1 as "1", and a data frame may give it as 1.0."""
+    matches = (at for at, grade in enumerate(grades) if grade == label or str(grade) == str(label))
+    return next(matches, None)
 
 
 def grade_numbers(labels: Sequence[Label], ordered: Ordered) -> list[int]:
@@ -63,17 +77,16 @@ def grade_numbers(labels: Sequence[Label], ordered: Ordered) -> list[int]:
     if grades is None:
         raise ValueError(
             f"The grades {some_of(sorted(labels), 10)} do not show their order, as numbers would. "
-            f"Name them all {how}. For a model that exists, do that with refit."
+            f"Name them all {how}. A model that exists takes them in refit."
         )
-    # As text, because a file gives the grade 1 as "1".
-    number_of = {str(grade): number for number, grade in enumerate(grades)}
-    unknown = [label for label in labels if str(label) not in number_of]
+    numbers = [_place_among(grades, label) for label in labels]
+    unknown = [label for label, number in zip(labels, numbers, strict=True) if number is None]
     if unknown:
         raise ValueError(
             f"{some_of(unknown)} is not among the grades {some_of(grades, 20)}. To add a grade, "
             f"refit the model with them all {how}."
         )
-    return [number_of[str(label)] for label in labels]
+    return cast(list[int], numbers)
 
 
 def closeness(labels: Sequence[Label], ordered: Ordered) -> np.ndarray:
@@ -85,16 +98,21 @@ def closeness(labels: Sequence[Label], ordered: Ordered) -> np.ndarray:
 def order_after_renaming(
     ordered: Ordered, labels: Sequence[Label], renames: Mapping[Label, Label]
 ) -> bool | tuple[Label, ...]:
-    """Give a new name the place of the old one, unless it has a place of its own."""
+    """Give a new name the place of the old one. A grade that joins another takes that one's."""
     if ordered is False:
         return False
     if ordered is True:
         if _in_natural_order(list({renames.get(label, label) for label in labels})) is not None:
             return True
         ordered = _in_natural_order(labels) or []
-    new_names = {str(old): new for old, new in renames.items()}
-    taken = set(map(str, ordered))
-    renamed = (new_names.get(str(grade), grade) for grade in ordered)
-    pairs = zip(ordered, renamed, strict=True)
-    grades = tuple(dict.fromkeys(str(old if str(new) in taken else new) for old, new in pairs))
-    return grades if len(grades) > 1 else True
+    moving = {_place_among(ordered, old): new for old, new in renames.items() if old != new}
+    grades = []
+    for place, grade in enumerate(ordered):
+        name = moving.get(place, grade)
+        own_place = _place_among(ordered, name)
+        joins_another = place in moving and own_place is not None and own_place not in moving
+        grades.append(grade if joins_another else name)
+    if len(set(map(type, grades))) > 1:
+        grades = list(map(str, grades))
+    grades = list(dict.fromkeys(grades))
+    return tuple(grades) if len(grades) > 1 else True

@@ -149,9 +149,8 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
     params = _as_candidates(learner, params)
     was_ordered = order_of(old.head)
     learner.set_params(ordered=params.pop("ordered", was_ordered))
-    reads_names = old.has_vocabulary
-    if encoder is not None or was_ordered:
-        reads_names = embeds_classes(encoder or old.encoder)
+    stays_as_it_is = encoder is None and not was_ordered
+    reads_names = old.has_vocabulary if stays_as_it_is else embeds_classes(encoder or old.encoder)
 
     # Fusion keeps its settings and prompts, but for those that come and go with tuning.
     fusion = old.head.get_params(deep=False) if old.has_vocabulary else {}
@@ -199,6 +198,8 @@ def _refitted(
         )
     if state.adaptation is not None and not params.get("keep_rows", True):
         raise ValueError(NEEDS_ITS_ROWS)
+    if order_of(state.head) and (method or old_method) == "auto" and params.get("balance"):
+        raise ValueError("auto does not balance grades. To do that, give --method dual too.")
     if "width" in params:
         params[width_parameter(method or old_method)] = params.pop("width")
     if method == old_method == "auto":

@@ -26,7 +26,7 @@ from skcl.cli._models import (
     refuse_other_options,
 )
 from skcl.cli._options import DEFAULT_ENCODER, add_model, add_training, name
-from skcl.cli._output import PART_REMOVED, counted, say, some_of
+from skcl.cli._output import PART_REMOVED, counted, grades_line, say, some_of
 
 if TYPE_CHECKING:
     from skcl.classifier import ImageClassifier, LearnReport
@@ -129,7 +129,7 @@ def _print_report(report: LearnReport, model: ImageClassifier, args: Namespace) 
         print(f"New classes: {some_of(report.new_classes, 20)}.")
     grades = skcl.classifier.grades_of(model)
     if report.new_classes and grades:
-        print(f"The grades, from the lowest: {some_of(grades, 20)}.")
+        print(grades_line(grades))
     if report.new_names:
         print(f"New names, predicted zero-shot: {some_of(report.new_names, 20)}.")
     for old, new in report.renamed.items():

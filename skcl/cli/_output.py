@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 PART_REMOVED = "This removes the encoder's adapted part. skcl adapt makes a new one."
 
 
+def grades_line(grades: Collection[object]) -> str:
+    return f"The grades, from the lowest: {some_of(grades, 20)}."
+
+
 def say(message: object) -> None:
     """Tell the user something that is not a result."""
     print(f"skcl: {message}", file=sys.stderr)

@@ -21,7 +21,7 @@ from skcl.cli._options import (
     add_width,
     positive,
 )
-from skcl.cli._output import PART_REMOVED, say
+from skcl.cli._output import PART_REMOVED, say, some_of
 
 if TYPE_CHECKING:
     from skcl._core import Record
@@ -97,6 +97,7 @@ def _refit(model: ImageClassifier, args: Namespace) -> Outcome:
             "Say what to change: --method, --alpha, --gamma, --balance, --ordered, --width, "
             "--encoder, --layers, --resize, --bands or --value-range."
         )
+    former_classes = skcl.classifier.classes_of(model)
     with (
         settings_for_this_run(model, args, keep_cache=True)
         if given_for_this_run(args)
@@ -109,6 +110,9 @@ def _refit(model: ImageClassifier, args: Namespace) -> Outcome:
         before, after = report.before.get(name, "none"), report.after.get(name, "none")
         if before != after:
             lines.append(f"{name}: {before} -> {after}")
+    dropped = sorted(set(former_classes).difference(skcl.classifier.classes_of(model)))
+    if dropped:
+        lines.append(f"Dropped the classes that had only a name: {some_of(dropped, 20)}.")
     if "adapted_on_images" in report.before.keys() - report.after.keys():
         lines.append(PART_REMOVED)
     return Outcome(lines or ["The settings stay as they were."], asdict(report))

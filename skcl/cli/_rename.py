@@ -5,10 +5,11 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
 from skcl.cli._models import typed_labels
 from skcl.cli._options import add_model, name
-from skcl.cli._output import counted
+from skcl.cli._output import counted, grades_line
 
 if TYPE_CHECKING:
     from skcl.classifier import ImageClassifier
@@ -29,7 +30,8 @@ def _rename(model: ImageClassifier, args: Namespace) -> Outcome:
     verb = "Joined" if report.joined else "Renamed"
     line = f"{verb} {old!r} ({counted(report.n_images, 'image')}) to {new!r}."
     facts = {"old": old, "new": new, "count": report.n_images, "joined": bool(report.joined)}
-    return Outcome([line], facts)
+    grades = skcl.classifier.grades_of(model)
+    return Outcome([line, grades_line(grades)] if grades else [line], facts)
 
 
 def run(args: Namespace) -> None:

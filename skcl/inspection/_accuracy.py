@@ -94,9 +94,14 @@ class Comparison:
     @cached_property
     def _grade_errors(self) -> np.ndarray:
         """By how many grades each answer is off. A true label that is no grade is passed over."""
-        number_of = {str(grade): number for number, grade in enumerate(self.grades or ())}
-        pairs = zip(map(str, self.labels.tolist()), map(str, self.predicted.tolist()), strict=True)
-        return np.array([abs(number_of[a] - number_of[b]) for a, b in pairs if a in number_of])
+        number_of: dict[object, int] = {}
+        for number, grade in enumerate(self.grades or ()):
+            number_of[grade] = number_of[str(grade)] = number
+        true, predicted = (
+            np.array([number_of.get(v, number_of.get(str(v), np.nan)) for v in some.tolist()])
+            for some in (self.labels, self.predicted)
+        )
+        return np.abs(true - predicted)[~np.isnan(true)]
 
     @property
     def mean_grade_error(self) -> float | None:
