@@ -2,68 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
-from torch import Tensor
 
 from skcl._core import (
     MERGE_SETTINGS,
     Columns,
     Ordered,
     Seed,
-    check_number,
     check_ordered,
     full_precision,
     refuse_differences,
 )
-from skcl._linalg import KernelFunction, Pack
+from skcl._linalg import KernelFunction, Rows
 from skcl.rail import _updates
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._batch import Batch, RowFormat
+from skcl.rail._choosing import TYPICAL, check_candidates, tune
 from skcl.rail._dual import DualAdapter
 from skcl.rail._groups import Grouping
 from skcl.rail._merging import merged
-from skcl.rail._parts import PartSearch, Weights, adapted_weights, weighted
 from skcl.rail._primal import PrimalAdapter
 from skcl.rail._search import (
     Candidate,
     Grid,
+    Trial,
     Tuning,
     balance_factors,
+    class_trial,
     merit_of,
     nearest,
     places_of,
     sample_of_classes,
-    with_adapted_part,
 )
 from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import Details
-
-# For a kernel whose diagonal is 1, and for rows of unit length. Other scales multiply them.
-_ALPHAS = (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
-_GAMMAS = tuple(2.0**power for power in range(-4, 4))
-_TYPICAL = Candidate(alpha=0.03, gamma=0.5, balance=0.5)
-
-
-def _candidates(name: str, values: Sequence[float] | None, high: float = np.inf) -> list[float]:
-    """Check a parameter that lists candidates. None gives none."""
-    if values is None:
-        return []
-    if np.size(values) == 0:
-        raise ValueError(f"{name} must have at least one value.")
-    strict = name != "balances"
-    return sorted(
-        {check_number(name, v, 0, high, strict=strict) for v in np.ravel(values).tolist()}
-    )
-
-
-def _scale(values: Tensor, weights: Tensor) -> float:
-    """Return the power of two that is nearest to a weighted mean."""
-    mean = float(values.double() @ weights / weights.sum())
-    return 2.0 ** round(np.log2(mean)) if mean > 0 else 1.0
 
 
 def _sample(state: AdapterState, batch: Batch | None, form: RowFormat) -> Batch:
@@ -82,12 +57,12 @@ def _sample(state: AdapterState, batch: Batch | None, form: RowFormat) -> Batch:
     return sample[np.argsort(np.argsort(~old, kind="stable"))]
 
 
-def _groups_in(sample: Batch) -> list[Pack] | None:
-    """Return the groups that can be left out, or None if rows should be left out one by one."""
+def _trial_on(sample: Batch, rows: Rows) -> Trial | None:
+    """Leave out groups. If none can be, leave out single rows, unless those trained the encoder."""
     if sample.groups is None and sample.trained is None:
-        return None
+        return class_trial(rows, None)
     packs = list(Grouping.of(sample).packs(np.ones(len(sample))))
-    return None if not packs and sample.trained is None else packs
+    return class_trial(rows, None if not packs and sample.trained is None else packs)
 
 
 def _merit(state: AdapterState) -> float:
@@ -108,7 +83,7 @@ class SelfTuning(RAILAdapter):
 
     @property
     def _tuning(self) -> Tuning:
-        return self.state_.tuning or Tuning(_TYPICAL)
+        return self.state_.tuning or Tuning(TYPICAL)
 
     @property
     def alpha_(self) -> float:
@@ -123,12 +98,8 @@ class SelfTuning(RAILAdapter):
     @property
     def cv_results_(self) -> dict[str, np.ndarray]:
         """The candidates of the last tuning, as columns for a data frame."""
-        tried = self._tuning.tried
-        used = [k for k in self._tuning.chosen.params() if k != "gamma" or hasattr(self, "gammas")]
-        columns = {f"param_{k}": np.array([getattr(one, k) for one, _ in tried]) for k in used}
-        if "part_weights" in used:  # a tuple in each cell
-            columns["param_part_weights"] = np.fromiter((c.part_weights for c, _ in tried), object)
-        return columns | {"mean_test_score": np.array([merit for _, merit in tried])}
+        names = [name for name in Candidate._fields if name != "gamma" or hasattr(self, "gammas")]
+        return self._tuning.results(names)
 
     def _settings_at(self, candidate: Candidate) -> Settings:
         params = self.get_params(deep=False)
@@ -138,16 +109,16 @@ class SelfTuning(RAILAdapter):
 
     def _settings(self) -> Settings:
         self._given_grid()
-        return self._settings_at(self._tuning.chosen if hasattr(self, "state_") else _TYPICAL)
+        return self._settings_at(self._tuning.chosen if hasattr(self, "state_") else TYPICAL)
 
     def _balance(self) -> float:
         return self.balance_
 
     def _given_grid(self) -> Grid:
-        gammas = _candidates("gammas", getattr(self, "gammas", None))
-        balances = _candidates("balances", self.balances, 1) or [_TYPICAL.balance]
+        gammas = check_candidates("gammas", getattr(self, "gammas", None))
+        balances = check_candidates("balances", self.balances, 1) or [TYPICAL.balance]
         return Grid(
-            _candidates("alphas", self.alphas),
+            check_candidates("alphas", self.alphas),
             gammas,
             [0.0] if check_ordered(self.ordered) else balances,
         )
@@ -156,40 +127,17 @@ class SelfTuning(RAILAdapter):
         self, state: AdapterState, batch: Batch | None, n_rows: int, afresh: bool
     ) -> Tuning:
         """Choose settings on a sample of the kept rows and `batch`, which are `n_rows` in all."""
-        given, settings = self._given_grid(), self._settings_at(_TYPICAL)
-        sample = _sample(state, batch, settings.row_format(state.solver.device))
-        rows, solver = sample.rows(), state.solver.emptied()
-        chooses_weights = (
-            settings.parts is not None and self.part_weights is None and hasattr(self, "gammas")
+        settings = self._settings_at(TYPICAL)
+        return tune(
+            _sample(state, batch, settings.row_format(state.solver.device)),
+            _trial_on,
+            settings,
+            state.solver.emptied(),
+            self._given_grid(),
+            chooses_weights=self.part_weights is None and hasattr(self, "gammas"),
+            former=None if afresh else state.tuning,
+            n_rows=n_rows,
         )
-        parts = rows.x.split(list(settings.parts or ()), dim=1) if chooses_weights else (rows.x,)
-
-        @lru_cache(3)
-        def gram_at(gamma: float, weights: Weights | None) -> Tensor:
-            x = rows.x if weights is None else weighted(parts[: len(weights)], weights)
-            return settings.gram(solver, x, gamma, rough=True)
-
-        length = _scale(parts[0].double().square().sum(dim=1), rows.weights)
-        gamma = _TYPICAL.gamma / length
-        gammas = given.gammas or [g / length for g in _GAMMAS]
-        if not settings.uses_gamma:
-            gammas = [gamma]
-        rbf = getattr(self, "kernel", None) == "rbf"
-        size = 1.0 if rbf else _scale(gram_at(gamma, None).diagonal(), rows.weights)
-        grid = Grid(given.alphas or [a * size for a in _ALPHAS], gammas, given.balances)
-        start = Candidate(_TYPICAL.alpha * size, gamma, _TYPICAL.balance)
-        if not afresh and state.tuning is not None and state.tuning.tried:
-            start = state.tuning.chosen
-        if not chooses_weights:
-            return grid.search(rows, _groups_in(sample), gram_at, start, n_rows)
-        if sample.trained is None:
-            return grid.search(rows, _groups_in(sample), gram_at, start, n_rows, PartSearch(parts))
-
-        # Every row can judge the frozen parts, so those are tuned as if there were no other.
-        all_groups = _groups_in(replace(sample, trained=None))
-        frozen = grid.search(rows, all_groups, gram_at, start, n_rows, PartSearch(parts[:-1]))
-        weights = adapted_weights(parts[0], parts[-1])
-        return with_adapted_part(frozen, rows, _groups_in(sample) or [], gram_at, weights)
 
     def _with_less_penalty(self, state: AdapterState) -> AdapterState:
         """Lower a newly tuned alpha tenfold, up to twice, while the model on landmarks gains by it.
@@ -220,7 +168,7 @@ class SelfTuning(RAILAdapter):
     ) -> AdapterState:
         """Tune on the kept rows and `batch`, if asked to or if they have doubled."""
         n_rows = len(state.rows.kept) + (0 if batch is None else len(batch))
-        tuning = state.tuning or Tuning(_TYPICAL)
+        tuning = state.tuning or Tuning(TYPICAL)
         if n_rows and (afresh or n_rows >= 2 * tuning.n_rows):
             tuning = self._search(state, batch, n_rows, afresh)
             settings = self._settings_at(tuning.chosen)
@@ -233,7 +181,7 @@ class SelfTuning(RAILAdapter):
         return replace(_updates.refitted(state, self._settings_at(tuning.chosen)), tuning=tuning)
 
     def _state_without_rows(self, columns: Columns, declared: np.ndarray) -> AdapterState:
-        return replace(super()._state_without_rows(columns, declared), tuning=Tuning(_TYPICAL))
+        return replace(super()._state_without_rows(columns, declared), tuning=Tuning(TYPICAL))
 
     def _learned(self, state: AdapterState, batch: Batch, details: Details) -> AdapterState:
         if not state.has_rows:  # what it chose for rows that are gone says nothing of these

@@ -21,7 +21,7 @@ from skcl.rail._parts import PartSearch, Weights
 
 SAMPLE_ROWS = 2048
 _LEAST_CLASS_ROWS = 32  # that the sample keeps of a class, if it has as many
-_NOISE = 0.08  # in merit, over the root of the number of rows; a smaller gain is not worth a step
+_NOISE = 0.08  # in merit, over the root of the number of rows
 _STEPS = ((0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, -1))  # a good alpha grows with gamma
 
 Place = tuple[int, int]  # among the alphas and the gammas
@@ -50,6 +50,15 @@ class Tuning:
     chosen: Candidate
     n_rows: int = 0  # that it could draw its sample from
     tried: tuple[tuple[Candidate, float], ...] = ()
+
+    def results(self, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """Return what was tried as the columns of ``cv_results_``, for some of the settings."""
+        used = [name for name in self.chosen.params() if name in names]
+        columns = {f"param_{k}": np.array([getattr(one, k) for one, _ in self.tried]) for k in used}
+        if "part_weights" in used:  # a tuple in each cell
+            weights = (one.part_weights for one, _ in self.tried)
+            columns["param_part_weights"] = np.fromiter(weights, object)
+        return columns | {"mean_test_score": np.array([merit for _, merit in self.tried])}
 
     def to_record(self) -> Record:
         tried = [[*candidate.params().values(), merit] for candidate, merit in self.tried]
@@ -117,46 +126,56 @@ def _merits(
     return [merit_of(scores * balance_factors(left, b), sample.rows, counts) for b in balances]
 
 
-def _to_leave_out(
-    rows: Rows, groups: Sequence[Pack] | None
-) -> tuple[Rows, Sample | GroupSample | None]:
-    """Return the rows with their targets counted from 0, and those that can be scored, if any."""
+@dataclass(frozen=True)
+class Trial:
+    """Rows of a sample that are left out to compare settings."""
+
+    merits: Callable[[Tensor, float, Sequence[float]], list[float]]  # K, alpha and balances
+    weight: float  # of the rows that are scored
+
+    @property
+    def noise(self) -> float:
+        """A gain in merit that is not worth a step."""
+        return _NOISE / self.weight**0.5
+
+
+def class_trial(rows: Rows, groups: Sequence[Pack] | None) -> Trial | None:
+    """Leave out `groups`, or if that is None single rows. Returns None if none can be scored."""
     rows = replace(rows, targets=rows.targets.unique(return_inverse=True)[1])
     counts = rows.counts(int(rows.targets.max()) + 1)
-    if len(counts) < 2:
-        return rows, None
-    if groups is not None:
-        return rows, GroupSample.of(rows, groups) if groups else None
-    sample = draw_sample(rows, counts, len(rows))
-    return rows, sample if len(sample.rows) else None
-
-
-def _noise_of(sample: Sample | GroupSample) -> float:
-    return _NOISE / float(sample.rows.weights.sum()) ** 0.5
+    if len(counts) < 2 or groups == []:
+        return None
+    sample = (
+        draw_sample(rows, counts, len(rows)) if groups is None else GroupSample.of(rows, groups)
+    )
+    if not len(sample.rows):
+        return None
+    return Trial(
+        lambda gram, alpha, balances: _merits(gram, rows, sample, alpha, balances),
+        float(sample.rows.weights.sum()),
+    )
 
 
 def with_adapted_part(
     tuning: Tuning,
-    rows: Rows,
-    groups: Sequence[Pack],
+    trial: Trial | None,
     gram_at: Callable[[float, Weights | None], Tensor],
     weights: Sequence[float],
 ) -> Tuning:
     """Extend what was chosen for the frozen parts by one of the ascending `weights` for the last.
 
-    Only `groups` are scored, which did not train that part. A larger weight must gain more than
-    noise would, and without any group the part gets none.
+    The `trial` is of rows that did not train that part. A larger weight must gain more than noise
+    would, and without a trial the part gets none.
     """
     frozen = tuning.chosen
     candidates = [frozen._replace(part_weights=(*(frozen.part_weights or ()), w)) for w in weights]
-    rows, sample = _to_leave_out(rows, groups)
-    if sample is None:
+    if trial is None:
         return Tuning(candidates[0], tuning.n_rows)
     best, merits = candidates[0], {}
     for candidate in candidates:
         gram = gram_at(candidate.gamma, candidate.part_weights)
-        [merits[candidate]] = _merits(gram, rows, sample, candidate.alpha, [candidate.balance])
-        if merits[candidate] > merits[best] + _noise_of(sample):
+        [merits[candidate]] = trial.merits(gram, candidate.alpha, [candidate.balance])
+        if merits[candidate] > merits[best] + trial.noise:
             best = candidate
     return Tuning(best, tuning.n_rows, tuple(merits.items()))
 
@@ -175,8 +194,7 @@ class Grid:
 
     def search(
         self,
-        rows: Rows,
-        groups: Sequence[Pack] | None,
+        trial: Trial | None,
         gram_at: Callable[[float, Weights | None], Tensor],
         start: Candidate,
         n_rows: int,
@@ -184,24 +202,22 @@ class Grid:
     ) -> Tuning:
         """Climb from the candidate nearest to `start`. `gram_at` gives K for a gamma and weights.
 
-        If `groups` is None, single rows are left out. With `parts`, their weights are chosen at
-        the top of the climb, which then goes on.
+        With `parts`, their weights are chosen at the top of the climb, which then goes on.
         """
-        rows, sample = _to_leave_out(rows, groups)
         here = nearest(self.alphas, start.alpha), nearest(self.gammas, start.gamma)
         balances = sorted(self.balances, key=lambda balance: abs(balance - start.balance))
         weights = None if parts is None else parts.typical
-        if sample is None:
+        if trial is None:
             chosen = Candidate(self.alphas[here[0]], self.gammas[here[1]], balances[0], weights)
             return Tuning(chosen, n_rows)
         merits: dict[Candidate, float] = {}
-        noise = _noise_of(sample)
+        noise = trial.noise
 
         def best_at(place: Place, weights: Weights | None) -> Candidate:
             alpha, gamma = self.alphas[place[0]], self.gammas[place[1]]
             candidates = [Candidate(alpha, gamma, balance, weights) for balance in balances]
             if candidates[0] not in merits:
-                new_merits = _merits(gram_at(gamma, weights), rows, sample, alpha, balances)
+                new_merits = trial.merits(gram_at(gamma, weights), alpha, balances)
                 merits.update(zip(candidates, new_merits, strict=True))
             return max(candidates, key=merits.__getitem__)
 
