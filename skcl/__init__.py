@@ -28,7 +28,7 @@ if _typing.TYPE_CHECKING:
     from skcl.duct import DUCTClassifier
     from skcl.export import export_onnx
     from skcl.persistence import load, save
-    from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, RAILPrimalCV
+    from skcl.rail import RAILDual, RAILDualCV, RAILFusion, RAILMultiLabel, RAILPrimal, RAILPrimalCV
 
 __version__ = _VERSION
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "RAILDual",
     "RAILDualCV",
     "RAILFusion",
+    "RAILMultiLabel",
     "RAILPrimal",
     "RAILPrimalCV",
     "export_onnx",
@@ -51,6 +52,7 @@ _HOMES = {
     "RAILDual": "rail",
     "RAILDualCV": "rail",
     "RAILFusion": "rail",
+    "RAILMultiLabel": "rail",
     "RAILPrimal": "rail",
     "RAILPrimalCV": "rail",
     "export_onnx": "export",

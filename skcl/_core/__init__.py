@@ -57,6 +57,18 @@ from skcl._core._parallel import (
 from skcl._core._precision import cpu_capabilities, cpu_has, full_precision, half_type
 from skcl._core._progress import progress_bar
 from skcl._core._records import Part, PartGone, Reader, SavedState, Shape, Writer, require
+from skcl._core._tag_calibration import TagCalibration
+from skcl._core._tags import (
+    NO_TAGS,
+    Tagging,
+    TagSet,
+    all_known_are_right,
+    cells_of,
+    check_tag,
+    check_tags,
+    labels_of,
+    tags_in,
+)
 from skcl._core._tensors import (
     dtype_name,
     from_host,

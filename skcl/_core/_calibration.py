@@ -7,7 +7,7 @@ its best class has that probability, so the ranking of its classes does not chan
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -162,7 +162,7 @@ class Answers:
     """
 
     scores: Tensor
-    calibration: Calibration | None = None
+    calibration: Any = None  # a `Calibration`; for tags a `TagCalibration`, and probabilities alone
     gated: Tensor | None = None  # (n_rows,)
     features: Tensor | None = None  # (n_rows, n_features), if the model's input is not features
 

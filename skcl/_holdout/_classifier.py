@@ -4,8 +4,8 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -16,9 +16,9 @@ from skcl._core import (
     CPU,
     Answers,
     ByLabel,
-    Calibration,
     ContinualClassifier,
     Data,
+    Label,
     Labels,
     Ordered,
     Reader,
@@ -35,10 +35,10 @@ from skcl._core import (
     to_tensor,
 )
 from skcl._holdout._bound import fewest_images
-from skcl._holdout._fit import CalibrationReport, Fit
-from skcl._holdout._holdout import Holdout, Inputs, check_max_error
+from skcl._holdout._fit import CalibrationReport, Chunks, Fit
+from skcl._holdout._holdout import AnyFit, Holdout, Inputs, check_max_error
 from skcl._holdout._likeness import Geometry
-from skcl._holdout._misses import MissLimit, check_max_miss, counted_on, covered_by, trade_off
+from skcl._holdout._misses import MissLimit, check_max_miss, covered_by
 from skcl._images import Picture, Reading, as_pictures
 from skcl._store import NO_ROWS, Features, Store
 
@@ -51,6 +51,7 @@ class CalibratedClassifier(ContinualClassifier):
 
     ordered: Ordered = False  # a parameter of those that take grades
     _holdout: Holdout | None = None
+    _fit_type: ClassVar[type[AnyFit]] = Fit
 
     @abstractmethod
     def _checked_input(self, X: Data) -> Inputs:
@@ -61,7 +62,7 @@ class CalibratedClassifier(ContinualClassifier):
         """Yield the scores of checked input, without a calibration."""
 
     @abstractmethod
-    def _own_calibration(self) -> Calibration | None:
+    def _own_calibration(self) -> Any:
         """Return the calibration that is fitted to the model's own rows, if it has any."""
 
     @abstractmethod
@@ -111,24 +112,48 @@ class CalibratedClassifier(ContinualClassifier):
                 yield answers, answers.features.cpu()
             start = stop
 
-    def _fit_of(self, holdout: Holdout) -> Fit:
+    def _checked_labels(self, y: Data, n_rows: int) -> list[Label]:
+        """Check the true labels of some rows, which may be new to the model."""
+        labels = check_row_labels(y, n_rows)
+        Labels.of(self.classes_).extended(labels)  # refuses numbers against strings
+        return labels.tolist()
+
+    def _unknown_among(self, labels: Sequence[Label]) -> list[Label]:
+        return sorted(set(labels).difference(self.classes_.tolist()))
+
+    def _require_can_be_missed(self, label: Label) -> None:
+        if not covered_by(label, self.classes_.tolist(), check_ordered(self.ordered)):
+            raise ValueError(
+                f"{label!r} cannot be missed: it is the only class, or the lowest grade. A limit "
+                "on a grade is on answers that are too low."
+            )
+
+    def _own_verdicts(self, X: Data) -> "Verdicts":
+        """Answer without any rate."""
+        probabilities = self.predict_proba(X)
+        return Verdicts(probabilities, probabilities.argmax(axis=1), None)
+
+    def _new_fit(self, chunks: Chunks, holdout: Holdout) -> AnyFit:
+        return Fit.of(
+            chunks,
+            self._geometry(),
+            self.classes_.tolist(),
+            check_ordered(self.ordered),
+            holdout.rows.column("label"),
+            holdout.max_error,
+            holdout.max_miss,
+            holdout.n_left_out,
+        )
+
+    def _fit_of(self, holdout: Holdout) -> AnyFit:
         state, rule = self._scoring()
         fits = holdout.fits_of(state)
         if rule not in fits:
-            labels = holdout.rows.column("label")
-            with full_precision(), torch.no_grad():
-                chunks = list(self._answers_and_features(holdout.inputs.value)) if labels else []
-            classes, geometry = self.classes_.tolist(), self._geometry()
-            fits[rule] = Fit.of(
-                chunks,
-                geometry,
-                classes,
-                check_ordered(self.ordered),
-                labels,
-                holdout.max_error,
-                holdout.max_miss,
-                holdout.n_left_out,
-            )
+            chunks = []
+            if len(holdout.rows):
+                with full_precision(), torch.no_grad():
+                    chunks = list(self._answers_and_features(holdout.inputs.value))
+            fits[rule] = self._new_fit(chunks, holdout)
         return fits[rule]
 
     def predict(self, X: Data) -> np.ndarray:
@@ -249,7 +274,7 @@ def last_stage(model: CalibratedClassifier) -> Callable[[Answers], Tensor]:
     return model._fit_of(model._holdout).probabilities
 
 
-def promise_of(model: Any) -> Fit | None:
+def promise_of(model: Any) -> AnyFit | None:
     """Return what says which answers are sure, if the model was given an error rate."""
     holdout = holdout_of(model)
     if holdout is None or holdout.max_error is None:
@@ -257,7 +282,7 @@ def promise_of(model: Any) -> Fit | None:
     return model._fit_of(holdout)
 
 
-def limits_of(model: Any) -> Fit | None:
+def limits_of(model: Any) -> AnyFit | None:
     """Return what chooses each answer, if the model was given a limit on misses."""
     holdout = holdout_of(model)
     return model._fit_of(holdout) if holdout is not None and holdout.max_miss else None
@@ -265,7 +290,7 @@ def limits_of(model: Any) -> Fit | None:
 
 class Verdicts(NamedTuple):
     probabilities: np.ndarray  # (n_rows, n_classes)
-    columns: np.ndarray  # (n_rows,), of the answers
+    columns: np.ndarray  # (n_rows,), of the answers; for tags (n_rows, n_tags), of 1 and 0
     sure: np.ndarray | None  # (n_rows,), if there is an error rate
 
 
@@ -277,14 +302,13 @@ def verdicts_of(model: CalibratedClassifier, X: Data, slack: float = 0) -> Verdi
     promise, limits = promise_of(model), limits_of(model)
     fit = promise or limits
     if fit is None:
-        plain = model.predict_proba(X)
-        return Verdicts(plain, plain.argmax(axis=1), None)
+        return model._own_verdicts(X)
     probabilities, columns, sure = [], [], []
     with full_precision(), torch.no_grad():
         for answers, features in model._answers_and_features(model._checked_input(X)):
             probabilities.append(fit.probabilities(answers).cpu())
             columns.append(fit.columns(answers, slack))
-            sure.append(fit.is_sure(probabilities[-1].amax(dim=1), answers, features, slack))
+            sure.append(fit.is_sure(probabilities[-1], answers, features, slack))
     return Verdicts(
         collect(probabilities), collect(columns), None if promise is None else collect(sure)
     )
@@ -293,7 +317,8 @@ def verdicts_of(model: CalibratedClassifier, X: Data, slack: float = 0) -> Verdi
 def near_a_threshold(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarray:
     """Say for which of `X` a change of `margin` in a value could change `predict` or `is_sure`."""
     loosely, strictly = verdicts_of(model, X, margin), verdicts_of(model, X, -margin)
-    return (loosely.columns != strictly.columns) | (loosely.sure != strictly.sure)
+    differs = (loosely.columns != strictly.columns).reshape(len(loosely.columns), -1).any(axis=1)
+    return differs | (loosely.sure != strictly.sure)
 
 
 def _without_learned(
@@ -348,8 +373,7 @@ def calibrate(
 ) -> None:
     """As the method. `pictures` are the images that `X` was computed from."""
     max_error, inputs = check_max_error(max_error), model._checked_input(X)
-    labels = check_row_labels(y, len(inputs))
-    Labels.of(model.classes_).extended(labels)  # refuses numbers against strings
+    labels = model._checked_labels(y, len(inputs))
     pictures = as_pictures(inputs) if isinstance(inputs, list) else pictures
     reading = Reading.of(getattr(model, "backbone", None))
     whole = Holdout.of(inputs, labels, max_error, check_max_miss(max_miss), pictures, reading)
@@ -372,11 +396,7 @@ def _require_limits_hold(model: CalibratedClassifier, limits: list[MissLimit]) -
         return
     Labels(model.classes_).encode(check_labels([limit.label for limit in limits]))
     for limit in limits:
-        if not covered_by(limit.label, model.classes_.tolist(), check_ordered(model.ordered)):
-            raise ValueError(
-                f"{limit.label!r} cannot be missed: it is the only class, or the lowest grade. A "
-                "limit on a grade is on answers that are too low."
-            )
+        model._require_can_be_missed(limit.label)
         start = f"To promise that at most {100 * limit.max_miss:g}% of {limit.label!r} is missed"
         if limit.n_images < limit.n_needed:
             raise ValueError(
@@ -404,7 +424,7 @@ def _adopt(model: CalibratedClassifier, holdout: Holdout, message: str | None) -
     report = model._fit_of(holdout).report
     _require_limits_hold(model, report.limits)
     messages = [message] if message else []
-    unknown = sorted(set(holdout.rows.column("label")).difference(model.classes_.tolist()))
+    unknown = model._unknown_among(holdout.rows.column("label"))
     if unknown:
         messages.append(f"The model has no label {some_of(unknown)}, so those count as mistakes.")
     if report.answered == 0:
@@ -443,7 +463,7 @@ def restore_holdout(model: CalibratedClassifier, record: Record, file: Reader) -
     holdout = model._holdout = Holdout.from_record(record, file)
     fits = holdout.fits_of(model._learned_state())
     for rule, fit in record["fits"].items():
-        fits[rule] = Fit.from_record(fit, file)
+        fits[rule] = model._fit_type.from_record(fit, file)
 
 
 def costs_of_limits(model: Any, X: Data, y: np.ndarray) -> list[Record]:
@@ -451,13 +471,5 @@ def costs_of_limits(model: Any, X: Data, y: np.ndarray) -> list[Record]:
     fit = limits_of(model)
     if fit is None:
         return []
-    scores, labels, classes = (
-        torch.from_numpy(class_scores(model, X)),
-        y.tolist(),
-        model.classes_.tolist(),
-    )
-    return [
-        asdict(counted_on(scores, labels, classes, fit.thresholds, limit))
-        | {"trade_off": trade_off(scores, labels, classes, limit)}
-        for limit in fit.report.limits
-    ]
+    scores = torch.from_numpy(class_scores(model, X))
+    return fit.costs(scores, y.tolist(), model.classes_.tolist())

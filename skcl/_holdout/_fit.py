@@ -27,7 +27,7 @@ from skcl._core import (
 from skcl._holdout._bound import images_needed, threshold_for
 from skcl._holdout._confidence import N_SIGNS, fit_confidence, signs_of
 from skcl._holdout._likeness import Geometry, Likeness
-from skcl._holdout._misses import MissLimit, Threshold, answer_columns, fit_limits
+from skcl._holdout._misses import MissLimit, Threshold, answer_columns, cost_of, fit_limits
 
 Chunks: TypeAlias = list[tuple[Answers, Tensor]]  # of consecutive rows, with their features
 
@@ -79,6 +79,11 @@ class CalibrationReport:
         return accuracy_interval(self.n_right, self.n_images)
 
 
+def report_from(record: Record) -> CalibrationReport:
+    limits: Record = {"limits": [MissLimit(**limit) for limit in record["limits"]]}
+    return CalibrationReport(**record | limits)
+
+
 def _as_stated(chunks: Chunks, log_odds: np.ndarray) -> np.ndarray:
     """Return the confidence that each row is given at these odds, and so what `is_sure` sees.
 
@@ -109,7 +114,7 @@ def _likeness(chunks: Chunks, targets: Tensor, geometry: Geometry) -> tuple[Like
     return likeness, alike
 
 
-def _promise(
+def promise_from(
     confidence: np.ndarray, right: np.ndarray, alike: np.ndarray, max_error: float
 ) -> tuple[float | None, float, int | None]:
     """Return the threshold, the share answered and the images needed. Only `alike` rows count."""
@@ -159,7 +164,7 @@ class Fit:
             if (targets >= 0).sum() > 1:
                 likeness, alike = _likeness(chunks, torch.from_numpy(targets), geometry)
             stated = _as_stated(chunks, log_odds)
-            threshold, answered, n_needed = _promise(
+            threshold, answered, n_needed = promise_from(
                 stated, right, alike & (given == best), max_error
             )
         seen = set(labels)
@@ -186,9 +191,10 @@ class Fit:
         return answer_columns(answers.scores, self.thresholds, slack)
 
     def is_sure(
-        self, confidence: Tensor, answers: Answers, features: Tensor, slack: float = 0
+        self, probabilities: Tensor, answers: Answers, features: Tensor, slack: float = 0
     ) -> Tensor:
         """Return (n_rows,), in a way that torch can trace. Both tensors are on the CPU."""
+        confidence = probabilities.amax(dim=1)
         if self.likeness is None or self.report.threshold is None:
             return torch.zeros_like(confidence).bool()
         strangeness = self.likeness.strangeness(features, _best_scores(answers))
@@ -196,6 +202,14 @@ class Fit:
         # An answer that a limit on misses has changed is a precaution, and not the likeliest one.
         is_likeliest = (self.columns(answers, -slack) == answers.scores.argmax(dim=1)).cpu()
         return is_alike & is_likeliest & (confidence >= self.report.threshold - slack)
+
+    def costs(
+        self, scores: Tensor, labels: Sequence[Label], classes: Sequence[Label]
+    ) -> list[Record]:
+        """Return what each limit on misses does on some labelled rows, with its `trade_off`."""
+        return [
+            cost_of(scores, labels, classes, self.thresholds, one) for one in self.report.limits
+        ]
 
     def to_record(self, out: Writer) -> Record:
         return {
@@ -211,8 +225,7 @@ class Fit:
         is_valid = coefficients.shape == (2, N_SIGNS) and coefficients.isfinite().all()
         require(is_valid, "odd coefficients")
         likeness = record["likeness"] and Likeness.from_record(record["likeness"], file)
-        limits = [MissLimit(**limit) for limit in record["report"]["limits"]]
-        report = CalibrationReport(**record["report"] | {"limits": limits})
+        report = report_from(record["report"])
         thresholds = [
             Threshold(list(map(int, columns)), float(lead))
             for columns, lead in record["thresholds"]

@@ -26,11 +26,14 @@ from skcl._core import (
 from skcl._holdout._fit import Fit
 from skcl._holdout._misses import check_max_miss
 from skcl._holdout._overlap import among
+from skcl._holdout._tag_fit import TagFit
 from skcl._images import Picture, Reading, Rendered
 from skcl._store import Features, Store
 
 # A classifier's checked input. Only one whose features change as it learns is given images.
 Inputs: TypeAlias = np.ndarray | list[Any]
+
+AnyFit: TypeAlias = Fit | TagFit
 
 _SHORTER_SIDE = 384  # of a kept image, in pixels: as much as the usual encoders take
 
@@ -62,14 +65,14 @@ class Holdout(Frozen):
     def of(
         cls,
         inputs: Inputs,
-        labels: np.ndarray,
+        labels: list[Label],
         max_error: float | None,
         max_miss: Mapping[Label, float],
         pictures: Sequence[Picture] | None,
         reading: Reading,
     ) -> Self:
         """Copy `inputs`. If they are or come from `pictures`, an image counts once for a label."""
-        columns = {"id": [f"row {i}" for i in range(len(labels))], "label": labels.tolist()}
+        columns: Record = {"id": [f"row {i}" for i in range(len(labels))], "label": labels}
         if pictures is not None:
             columns["digest"] = [picture.digest for picture in pictures]
             columns["path"] = [picture.absolute_path for picture in pictures]
@@ -87,10 +90,10 @@ class Holdout(Frozen):
         return cls(Part(kept), rows, max_error, max_miss).without(repeats)
 
     @cached_property
-    def _fits(self) -> WeakKeyDictionary[object, dict[str, Fit]]:
+    def _fits(self) -> WeakKeyDictionary[object, dict[str, AnyFit]]:
         return WeakKeyDictionary()
 
-    def fits_of(self, state: object) -> dict[str, Fit]:
+    def fits_of(self, state: object) -> dict[str, AnyFit]:
         """Return what it says of a model's state, by the rule of its scores, while that is in use.
 
         A model that answers from names alone has the state None.
@@ -141,10 +144,16 @@ class Holdout(Frozen):
         return cls(file.part(record["inputs"], read), rows, max_error, max_miss, n_left_out)
 
 
-def with_labels_renamed(holdout: Holdout | None, mapping: ByLabel[Label]) -> Holdout | None:
+def with_labels_renamed(
+    holdout: Holdout | None, mapping: ByLabel[Label], are_tags: bool = False
+) -> Holdout | None:
     if holdout is None:
         return None
     renames, max_miss = check_renames(mapping), dict[Label, float]()
     for label, rate in holdout.max_miss.items():  # classes that join keep the lower rate
         max_miss.setdefault(renames.get(label, label), rate)
-    return replace(holdout, rows=holdout.rows.with_labels_renamed(renames), max_miss=max_miss)
+    if are_tags:
+        rows = holdout.rows.with_tags_changed(lambda tags: tags.renamed(renames))
+    else:
+        rows = holdout.rows.with_labels_renamed(renames)
+    return replace(holdout, rows=rows, max_miss=max_miss)

@@ -13,7 +13,7 @@ answer, and limits on several grades do not compete.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from skcl._core import (
     ByLabel,
     Label,
     Ordered,
+    Record,
     check_labels,
     check_number,
     evenly,
@@ -33,7 +34,7 @@ from skcl._core import (
 )
 from skcl._holdout._bound import fewest_images, most_misses
 
-_ROUNDING = 1e-6  # so that the image which sets a threshold reaches it in any batch
+ROUNDING = 1e-6  # so that the image which sets a threshold reaches it in any batch
 _CURVE_POINTS = 200
 
 
@@ -137,7 +138,7 @@ def _fit_threshold(
     if len(free_leads) == 0:
         return None, False
     n_to_spare = most_misses(len(scores), rate) - int(is_taken.sum())
-    return Threshold(columns, float(free_leads[max(n_to_spare, 0)]) - _ROUNDING), n_to_spare >= 0
+    return Threshold(columns, float(free_leads[max(n_to_spare, 0)]) - ROUNDING), n_to_spare >= 0
 
 
 def fit_limits(
@@ -188,9 +189,16 @@ def counted_on(
     limit: MissLimit,
 ) -> MissLimit:
     """Return `limit`, with what it does on images that have these `scores` and `labels`."""
-    is_own, is_own_column = _is_covered(limit, labels), _is_covered(limit, classes)
+    is_own_column = _is_covered(limit, classes)
     flagged = is_own_column[to_numpy(answer_columns(scores, thresholds))]
     flagged_without = is_own_column[to_numpy(scores.argmax(dim=1))]
+    return with_counts(limit, _is_covered(limit, labels), flagged, flagged_without)
+
+
+def with_counts(
+    limit: MissLimit, is_own: np.ndarray, flagged: np.ndarray, flagged_without: np.ndarray
+) -> MissLimit:
+    """Each mask has a value for each image: whether it is of the class, and is answered so."""
     return replace(
         limit,
         n_images=int(is_own.sum()),
@@ -202,16 +210,27 @@ def counted_on(
     )
 
 
-def trade_off(
-    scores: Tensor, labels: Sequence[Label], classes: Sequence[Label], limit: MissLimit
-) -> list[tuple[float, float]]:
+def trade_off(leads: np.ndarray, is_own: np.ndarray) -> list[tuple[float, float]]:
     """Return the shares of false alarms and of misses as the threshold falls, if there are any."""
-    is_own = _is_covered(limit, labels)
-    if not limit.holds or is_own.all() or not is_own.any():
+    if is_own.all() or not is_own.any():
         return []
-    leads = to_numpy(_leads(scores, np.flatnonzero(_is_covered(limit, classes)).tolist()))
     thresholds = [np.inf, *evenly(np.unique(leads)[::-1], _CURVE_POINTS), -np.inf]
     return [
         (float(np.mean(leads[~is_own] >= least)), float(np.mean(leads[is_own] < least)))
         for least in thresholds
     ]
+
+
+def cost_of(
+    scores: Tensor,
+    labels: Sequence[Label],
+    classes: Sequence[Label],
+    thresholds: Sequence[Threshold],
+    limit: MissLimit,
+) -> Record:
+    """Return the fields of what `counted_on` does, and the `trade_off`."""
+    curve = []
+    if limit.holds:
+        leads = _leads(scores, np.flatnonzero(_is_covered(limit, classes)).tolist())
+        curve = trade_off(to_numpy(leads), _is_covered(limit, labels))
+    return asdict(counted_on(scores, labels, classes, thresholds, limit)) | {"trade_off": curve}

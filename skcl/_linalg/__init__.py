@@ -20,3 +20,4 @@ from skcl._linalg.products import products
 from skcl._linalg.rows import NO_WEIGHT, SAME_ROW, NotHeld, Rows, distances, subtract
 from skcl._linalg.solution import DualSolution, PrimalSolution, Solution
 from skcl._linalg.solver import SavedSolver, Scorer, Solver
+from skcl._linalg.tags import TagSums, first_rows_tagged

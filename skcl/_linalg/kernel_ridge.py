@@ -131,6 +131,12 @@ class KernelRidge(Frozen):
         panels = (replace(p, z=retargeted_columns(p.z, mapping, n_targets)) for p in self.panels)
         return replace(self, panels=tuple(panels))
 
+    def with_targets(self, y: Tensor) -> "KernelRidge":
+        """Take another Y, of shape (n_rows, n_targets). The factor does not depend on it."""
+        z = solve_forward_(self.factor, copy_of(y.T)).T
+        panels = (replace(panel, z=copy_of(z[panel.strip.span])) for panel in self.panels)
+        return replace(self, panels=tuple(panels))
+
     def with_targets_added(self, columns: Tensor, change: Tensor, n_targets: int) -> "KernelRidge":
         """Add each row of `change` to one of the `columns` of Y, and so ``L^-1`` of it to Z."""
         solved = solve_forward_(self.factor, change.to(self.panels[0].z.dtype, copy=True))

@@ -60,8 +60,11 @@ class Moments(Frozen):
                     block = f[:, strip.span].T
                     strip.left.addmm_(block, f[:, : strip.span.start], alpha=sign)
                     strip.diagonal.addmm_(block, block.T, alpha=sign)
-                self.cross.index_add_(0, rows.targets, f.mul_(root), alpha=sign)
-                self.counts.index_add_(0, rows.targets, rows.weights, alpha=sign)
+                if rows.targets.ndim == 2:
+                    self.cross.addmm_(rows.one_hot(len(self.cross)).T, f.mul_(root), alpha=sign)
+                else:
+                    self.cross.index_add_(0, rows.targets, f.mul_(root), alpha=sign)
+                self.counts.add_(rows.counts(len(self.counts)), alpha=sign)
         return self
 
     def add_(self, other: "Moments") -> "Moments":

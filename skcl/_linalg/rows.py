@@ -20,10 +20,13 @@ class NotHeld(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Rows(Frozen):
-    """Rows with the index of the target that is 1 for each, and a positive weight."""
+    """Rows with the index of the target that is 1 for each, and a positive weight.
+
+    Rows with tags may have any number of ones, so their `targets` are the whole 0/1 matrix.
+    """
 
     x: Tensor  # (n_rows, n_features)
-    targets: Tensor  # (n_rows,)
+    targets: Tensor  # (n_rows,), or for tags (n_rows, n_targets)
     weights: Tensor  # (n_rows,), always float64
 
     def __len__(self) -> int:
@@ -43,15 +46,23 @@ class Rows(Frozen):
 
     def one_hot(self, n_targets: int) -> Tensor:
         """Return the 0/1 target matrix."""
+        if self.targets.ndim == 2:
+            return self.targets.to(self.x.dtype, copy=True)
         return self.x.new_zeros((len(self), n_targets)).scatter_(1, self.targets[:, None], 1)
 
     def counts(self, n_targets: int) -> Tensor:
         """Return the total weight of each target."""
-        return self.weights.new_zeros(n_targets).index_add_(0, self.targets, self.weights)
+        return target_weights(self.targets, self.weights, n_targets)
 
     def retargeted(self, mapping: Tensor) -> "Rows":
         """Return the rows with target ``t`` replaced by ``mapping[t]``."""
         return Rows(self.x, mapping[self.targets], self.weights)
+
+
+def target_weights(targets: Tensor, weights: Tensor, n_targets: int) -> Tensor:
+    if targets.ndim == 2:
+        return weights @ targets.double()
+    return weights.new_zeros(n_targets).index_add_(0, targets, weights)
 
 
 def finite_ridge(ridge: Tensor, like: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge
 from skcl._linalg.landmarks import Landmarks
 from skcl._linalg.memory import padded_copy, require_memory
-from skcl._linalg.rows import NotHeld, Rows
+from skcl._linalg.rows import NotHeld, Rows, target_weights
 from skcl._linalg.solution import Solution
 
 _CALIBRATION_ROWS = 2048
@@ -154,7 +154,7 @@ class Solver(Frozen, ABC):
 
     def counts(self) -> Tensor:
         """Return the total weight of each target."""
-        return self.weights.new_zeros(self.n_targets).index_add_(0, self.targets, self.weights)
+        return target_weights(self.targets, self.weights, self.n_targets)
 
     def left_out(self, size: int, lone_rows: bool = False) -> LeftOut:
         """Return the leave-one-out scores of the held rows that `draw_sample` chooses."""

@@ -1,13 +1,13 @@
 """The one place where each row's id, features, label, weight, group, batch and image stand."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from skcl._core import Label, Reader, Writer, spans
+from skcl._core import Label, Reader, TagSet, Writer, spans
 from skcl._store import _blocks
 from skcl._store._blocks import Block, Row, columns_of
 from skcl._store._features import Features
@@ -131,6 +131,11 @@ class Store:
         """Change labels, all at once."""
         moved = self.having("label", [old for old, new in names.items() if repr(old) != repr(new)])
         return self.updated({row.id: {"label": names[row.label]} for row in moved})
+
+    def with_tags_changed(self, change: Callable[[TagSet], TagSet]) -> "Store":
+        """Change every label, where those are sets of tags."""
+        labels = {label for block in self.blocks for label in block.distinct("label")}
+        return self.with_labels_renamed({label: str(change(TagSet.of(label))) for label in labels})
 
     def split(self, n_last: int) -> tuple["Store", "Store"]:
         """Return the earlier rows, and the last `n_last`."""

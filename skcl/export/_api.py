@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skcl._core import FilePath, Record, check_choice, full_precision
 from skcl._holdout import (
+    answer_stage,
+    has_tags,
     holdout_of,
     last_stage,
     limits_of,
@@ -48,7 +50,7 @@ def _rows_for_familiarity(head: Any, wanted: bool | None) -> LearnedRows | None:
     """By default a graph that has all the rows anyway gives it, if calibrated or of one class."""
     if wanted is None:
         holds_them = answers_from_rows(head) and "landmarks" not in tuning_facts(head)
-        is_useful = holdout_of(head) is not None or len(head.classes_) == 1
+        is_useful = holdout_of(head) is not None or (len(head.classes_) == 1 and not has_tags(head))
         if not (holds_them and has_rows(head) and is_useful):
             return None
         try:
@@ -61,7 +63,9 @@ def _rows_for_familiarity(head: Any, wanted: bool | None) -> LearnedRows | None:
 def _ways_to_weights_alone(head: Any, sure: bool, familiarity: bool | None) -> list[str]:
     """Return what it would take for the graph to hold no image's features."""
     ways = []
-    if answers_from_rows(head):
+    if has_tags(head):
+        ways.append("make a model of classes instead, since one of tags answers from its rows")
+    elif answers_from_rows(head):
         ways.append("refit a copy of the model with --method primal (RAILPrimal in Python)")
     if sure and promise_of(head) is not None:
         ways.append("give --no-sure (sure=False), as that output needs the holdout's features")
@@ -139,7 +143,7 @@ def exported(
             f"graph of weights alone, {', and '.join(ways)}."
         )
     promise = promise_of(head) if sure else None
-    limits = limits_of(head)
+    limits, to_answer = limits_of(head), answer_stage(head)
     familiarity_stage = None
     # Checking rows have no column names, which is no fault here.
     with warnings.catch_warnings(action="ignore", category=UserWarning), full_precision():
@@ -150,8 +154,11 @@ def exported(
         verdicts = verdicts_of(head, plan.features)
         at_the_edge = near_a_threshold(head, plan.features, _TOLERANCE)
         expected: Record = {"probabilities": verdicts.probabilities}
-        if limits is not None:
+        if to_answer is not None:
             expected["answer"] = verdicts.columns
+        if has_tags(head):
+            metadata["thresholds"] = head.thresholds_.tolist()
+        if limits is not None:
             metadata["max_miss"] = [[limit.label, limit.max_miss] for limit in limits.report.limits]
         if promise is not None:
             expected["sure"] = verdicts.sure
@@ -160,7 +167,12 @@ def exported(
             expected["familiarity"] = familiarity_in(learned, np.asarray(plan.features))
             familiarity_stage = judge_of(learned).stage(learned)
         network = Graph(
-            plan.stages, head.export_stages(), last_stage(head), limits, promise, familiarity_stage
+            plan.stages,
+            head.export_stages(),
+            last_stage(head),
+            to_answer,
+            promise,
+            familiarity_stage,
         )
     traced = _traced(network, plan, expected, metadata)
 

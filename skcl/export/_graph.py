@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
 from skcl._core import view_of
-from skcl._holdout import Fit
+from skcl._holdout import AnyFit
 from skcl._store import Stage
 
 _AFFINE = (
@@ -37,8 +37,8 @@ class Graph(nn.Module):
         to_features: Sequence[Stage],
         to_answers: Sequence[Stage],
         to_probabilities: Stage,
-        limits: Fit | None,
-        promise: Fit | None,
+        to_answer: Stage | None,
+        promise: AnyFit | None,
         familiarity: Stage | None,
     ) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class Graph(nn.Module):
             for stages in (to_features, to_answers)
         )
         self.to_probabilities = to_probabilities
-        self.limits = limits
+        self.to_answer = to_answer
         self.promise = promise
         self.familiarity = familiarity
         stages = *self.to_features, *self.to_answers
@@ -59,11 +59,11 @@ class Graph(nn.Module):
         answers = _through(self.to_answers, features)
         probabilities = self.to_probabilities(answers)
         outputs = [probabilities.float()]
-        if self.limits is not None:
-            outputs.append(self.limits.columns(answers))
+        if self.to_answer is not None:
+            outputs.append(self.to_answer(answers))
         if self.promise is not None:
             compared = features if answers.features is None else answers.features
-            outputs.append(self.promise.is_sure(probabilities.amax(dim=1), answers, compared))
+            outputs.append(self.promise.is_sure(probabilities, answers, compared))
         if self.familiarity is not None:
             outputs.append(self.familiarity(features).float())
         return tuple(outputs)

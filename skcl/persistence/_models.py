@@ -33,8 +33,10 @@ from skcl.rail import (
     RAILDual,
     RAILDualCV,
     RAILFusion,
+    RAILMultiLabel,
     RAILPrimal,
     RAILPrimalCV,
+    TagState,
     read_vocabulary,
     vocabulary_labels,
 )
@@ -45,6 +47,7 @@ _STATES: dict[type[BaseEstimator], type[SavedState] | None] = {
     RAILPrimal: PrimalState,
     RAILDualCV: DualState,
     RAILPrimalCV: PrimalState,
+    RAILMultiLabel: TagState,
     RAILFusion: FusionState,
     DUCTClassifier: DUCTState,
     IncrementalPipeline: PipelineState,

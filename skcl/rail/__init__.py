@@ -14,6 +14,7 @@ from skcl.rail._access import (
     regroup,
     require_room,
     settings_in_use,
+    tags_on_rows_of,
     take_parts,
     tuning_facts,
     with_other_features,
@@ -25,9 +26,11 @@ from skcl.rail._fusion import RAILFusion
 from skcl.rail._fusion_state import FusionState
 from skcl.rail._groups import check_groups
 from skcl.rail._ids import check_ids
+from skcl.rail._multilabel import RAILMultiLabel
 from skcl.rail._primal import RAILPrimal
 from skcl.rail._snapshots import snapshot, undo_steps, woken
 from skcl.rail._state import DualState, PrimalState
+from skcl.rail._tag_state import TagState
 from skcl.rail._tuning import TuningResult, tune_first_domain
 from skcl.rail._vocabulary import read_vocabulary, vocabulary_labels
 
@@ -35,6 +38,7 @@ __all__ = [
     "RAILDual",
     "RAILDualCV",
     "RAILFusion",
+    "RAILMultiLabel",
     "RAILPrimal",
     "RAILPrimalCV",
     "TuningResult",

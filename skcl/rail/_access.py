@@ -12,9 +12,12 @@ from sklearn.base import BaseEstimator, clone
 from torch import Tensor
 
 from skcl._core import (
+    NO_TAGS,
     Columns,
     Label,
+    Labels,
     Record,
+    TagSet,
     check_ordered,
     full_precision,
     resolve_device,
@@ -23,14 +26,16 @@ from skcl._core import (
 from skcl._holdout import CalibratedClassifier
 from skcl._store import Store
 from skcl.rail._adapter import RAILAdapter
-from skcl.rail._cv import SelfTuning
 from skcl.rail._dual import DualAdapter, RAILDual
 from skcl.rail._fusion import RAILFusion
 from skcl.rail._groups import without_lone_groups, without_training_marks
-from skcl.rail._head import RAILHead, state_of
+from skcl.rail._head import RAILHead, any_state_of
 from skcl.rail._landmarks import are_due, new_solver
+from skcl.rail._multilabel import RAILMultiLabel
+from skcl.rail._parts import Weights
 from skcl.rail._settings import DualSettings
 from skcl.rail._state import AdapterState
+from skcl.rail._tag_state import TagState
 from skcl.rail._updates import solved
 
 
@@ -51,12 +56,12 @@ def corrects_rows(head: object) -> bool:
 
 def answers_from_rows(head: object) -> bool:
     """Say whether its predictions need the rows' features, so that an export has them."""
-    return isinstance(adapter_of(head), DualAdapter) and has_learned(head)
+    return isinstance(adapter_of(head), DualAdapter | RAILMultiLabel) and has_learned(head)
 
 
 def settings_in_use(head: object) -> Record:
     """Return the settings that it has learned with, whether they were given or chosen."""
-    state = state_of(head)
+    state = any_state_of(head)
     return {} if state is None else dict(vars(state.settings))
 
 
@@ -68,14 +73,15 @@ def order_of(head: object) -> bool | tuple[Label, ...]:
 def tuning_facts(head: object) -> Record:
     """Return what ``skcl info`` says of RAIL alone: what it chose, its landmarks and its fusion."""
     facts: Record = {}
-    state = state_of(head)
+    state = any_state_of(head)
     if state is not None and state.tuning is not None:
         in_use, chosen = vars(state.settings), state.tuning.chosen.params()
+        if isinstance(state, TagState):
+            del chosen["balance"]
         facts["chosen"] = {name: value for name, value in chosen.items() if name in in_use}
         facts["tuned_on_rows"] = state.tuning.n_rows
-    landmarks = state and state.landmarks
-    if landmarks:
-        facts["landmarks"] = len(landmarks)
+    if state is not None and state.n_landmarks:
+        facts["landmarks"] = state.n_landmarks
     if isinstance(head, RAILFusion):
         facts["adapter_weight"] = head.adapter_weight
     return facts
@@ -83,8 +89,8 @@ def tuning_facts(head: object) -> Record:
 
 def left_out_tally(head: Any) -> tuple[int, int]:
     """Return how many of the left-out rows that it calibrates by are right, and their number."""
-    state = state_of(head)
-    if state is None or not state.has_rows or state.settings.summarises:
+    state = any_state_of(head)
+    if state is None or not state.has_rows or state.settings.summarises or not len(head.classes_):
         return 0, 0
     return head._own_calibration().tally
 
@@ -92,7 +98,7 @@ def left_out_tally(head: Any) -> tuple[int, int]:
 def require_room(head: Any, n_rows: int, afresh: bool = False) -> None:
     """Raise MemoryError if it could not learn `n_rows` more rows, or with `afresh` those alone."""
     adapter = adapter_of(head)
-    if isinstance(adapter, DualAdapter):  # a primal's memory is bounded
+    if isinstance(adapter, DualAdapter | RAILMultiLabel):  # a primal's memory is bounded
         n_held = 0 if afresh else len(head.learned_rows().kept)
         settings = cast(DualSettings, adapter._settings())
         settings.require_room(resolve_device(adapter.device), n_held, n_rows)
@@ -101,7 +107,7 @@ def require_room(head: Any, n_rows: int, afresh: bool = False) -> None:
 def take_parts(head: object, parts: Sequence[int] | None) -> None:
     """Before it learns, tell it the widths of the kinds of feature in its input."""
     adapter = adapter_of(head)
-    if isinstance(adapter, RAILAdapter):
+    if isinstance(adapter, RAILAdapter | RAILMultiLabel):
         if adapter.parts is not None and len(adapter.parts) != len(parts or ()):
             adapter.part_weights = None  # they were for the former parts
         adapter.parts = parts
@@ -115,12 +121,15 @@ def final_columns(head: object) -> slice:
 
 def regroup(head: Any, groups: Mapping[str, str]) -> None:
     """Put the rows with some ids into other groups. A model that tunes itself does so again."""
-    state = state_of(head)
+    state = any_state_of(head)
     if state is None:
         return
     rows = state.rows.updated({row_id: {"group": name} for row_id, name in groups.items()})
-    head._take_state(replace(state, rows=rows, saved_calibrations={}))
-    if isinstance(adapter_of(head), SelfTuning) and head.keeps_rows():
+    if isinstance(state, TagState):
+        head._take_state(replace(state, rows=rows, saved_calibration=None))
+    else:
+        head._take_state(replace(state, rows=rows, saved_calibrations={}))
+    if hasattr(adapter_of(head), "retune") and head.keeps_rows():
         head.retune()
 
 
@@ -147,27 +156,47 @@ def _on_single_rows(state: AdapterState) -> AdapterState:
     return state.next(settings.learn(solver, state.batch_of(state.rows)), state.rows)
 
 
+def _as_judged(state: AdapterState | TagState, rows: Store) -> tuple[Store, Weights | None]:
+    """Return `rows` each counting once, and weights of the parts with none for an adapted one."""
+    weights = zip(rows.column("id"), rows.column("weight"), strict=True)
+    rows = rows.updated({row_id: {"weight": 1.0} for row_id, weight in weights if weight != 1})
+    part_weights = state.settings.part_weights
+    if part_weights is None or not state.rows.has_any("trained_encoder"):
+        return rows, part_weights
+    return without_training_marks(rows), (*part_weights[:-1], 0.0)
+
+
+def tags_on_rows_of(classifier: RAILMultiLabel, alpha: float, gamma: float) -> RAILMultiLabel:
+    """As `dual_on_rows_of`, with the rows' tags."""
+    state = classifier.state_
+    rows, part_weights = _as_judged(state, state.rows)
+    fixed: Record = {"alphas": [alpha], "gammas": [gamma], "part_weights": part_weights}
+    model = RAILMultiLabel(
+        parts=state.settings.parts, n_landmarks="auto", device=classifier.device, **fixed
+    )
+    model.state_ = _tags_learned_anew(model, replace(state, rows=rows))
+    return model
+
+
 def dual_on_rows_of(
     classifier: BaseEstimator, rows: Store, dual: RAILDual, rough: bool
 ) -> RAILDual:
     """Fit `dual` on some `rows` of `classifier`, each counting once. The two share the features.
 
     A class that rests on one group has its rows left out one by one. An adapted part is not used,
-    so that the rows which trained it can be judged too.
+    so that the rows which trained it can be judged too. Rows with tags are all of one class.
     If it needs landmarks, a `rough` one is less accurate, and far quicker to leave rows out of.
     """
-    state = state_of(classifier)
+    state = any_state_of(classifier)
     assert state is not None
-    weights = zip(rows.column("id"), rows.column("weight"), strict=True)
-    rows = rows.updated({row_id: {"weight": 1.0} for row_id, weight in weights if weight != 1})
-    rows = without_lone_groups(rows)
-    part_weights = state.settings.part_weights
-    if part_weights is not None and state.rows.has_any("trained_encoder"):
-        part_weights = (*part_weights[:-1], 0.0)
-        rows = without_training_marks(rows)
+    if isinstance(state, TagState):
+        rows, labels = rows.with_tags_changed(lambda tags: TagSet()), Labels(np.array([NO_TAGS]))
+    else:
+        labels = state.labels
+    rows, part_weights = _as_judged(state, without_lone_groups(rows))
     dual.set_params(parts=state.settings.parts, part_weights=part_weights)
     empty = dual._new_state(Columns(state.columns.count))
-    unsolved = replace(empty, labels=state.labels, rows=rows)
+    unsolved = replace(empty, labels=labels, rows=rows)
     with full_precision():
         dual.state_ = _on_single_rows(unsolved) if rough and are_due(unsolved) else solved(unsolved)
     return dual
@@ -176,7 +205,7 @@ def dual_on_rows_of(
 def learn_rows_of(old: Any, new: Any) -> None:
     """Let the unfitted classifier `new` learn the rows of `old`, with all that is known of them."""
     old.require_rows("Changing the method")
-    state = state_of(old)
+    state = any_state_of(old)
     assert state is not None
     new._adapter().set_params(normalize=state.settings.normalize, dtype=state.settings.dtype)
     new._take_state(_learned_anew(clone(new._adapter()), state))
@@ -184,15 +213,22 @@ def learn_rows_of(old: Any, new: Any) -> None:
 
 def with_other_features(old: Any, rows: Store, n_features: int, **params: object) -> Any:
     """Return a classifier like `old` that has learned its `rows` with other features and parts."""
-    state, new = state_of(old), clone(old)
+    state, new = any_state_of(old), clone(old)
     assert state is not None
     adapter = clone(new._adapter().set_params(**params))
     new._take_state(_learned_anew(adapter, replace(state, rows=rows, columns=Columns(n_features))))
     return new
 
 
-def _learned_anew(adapter: RAILAdapter, state: AdapterState) -> AdapterState:
+def _tags_learned_anew(model: RAILMultiLabel, state: TagState) -> TagState:
+    empty = model._new_state(state.columns)
+    return model._solved(replace(empty, tags=state.tags, rows=state.rows), empty)
+
+
+def _learned_anew(adapter: Any, state: AdapterState | TagState) -> AdapterState | TagState:
     """Return what an unfitted `adapter` makes of the rows, columns and labels of `state`."""
+    if isinstance(state, TagState):
+        return _tags_learned_anew(adapter, state)
     rows = state.rows
     if not len(rows):
         return adapter._state_without_rows(state.columns, state.labels.values)

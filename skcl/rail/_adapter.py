@@ -40,7 +40,7 @@ from skcl._store import NO_GROUPS, Row, Stage, columns_of
 from skcl.rail import _corrections, _updates
 from skcl.rail._batch import Batch
 from skcl.rail._groups import check_groups
-from skcl.rail._head import RAILHead
+from skcl.rail._head import OneLabelHead
 from skcl.rail._ids import check_ids, check_new, with_ids_renamed
 from skcl.rail._left_out import every_row_left_out
 from skcl.rail._merging import merged
@@ -73,7 +73,7 @@ def _weighted_rows(
     return batch[used], {name: take(values, used) for name, values in details.items()}
 
 
-class RAILAdapter(RAILHead):
+class RAILAdapter(OneLabelHead):
     """Checks what the caller gives, and leaves the work to `_updates` and `_corrections`."""
 
     _state_type: ClassVar[type[AdapterState]]

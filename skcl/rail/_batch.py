@@ -46,7 +46,7 @@ class Batch:
     """Rows with positive weights. `X` may still be the caller's array, or in a store."""
 
     X: np.ndarray | Features  # (n_rows, n_features)
-    targets: np.ndarray  # (n_rows,)
+    targets: np.ndarray  # (n_rows,), or for tags (n_rows, n_tags)
     weights: np.ndarray  # (n_rows,)
     format: RowFormat
     groups: np.ndarray | None = None  # (n_rows,), a name or None for each
@@ -55,12 +55,18 @@ class Batch:
     @classmethod
     def of(cls, rows: Store, n_features: int, labels: Labels, form: RowFormat) -> "Batch":
         targets = labels.encode(check_labels(rows.column("label")))
+        return cls.with_targets(rows, Features(rows.blocks, n_features), targets, form)
+
+    @classmethod
+    def with_targets(
+        cls, rows: Store, features: Features, targets: np.ndarray, form: RowFormat
+    ) -> "Batch":
         weights = np.array(rows.column("weight"), float)
         groups = np.array(rows.column("group"), object) if rows.has_any("group") else None
         trained = (
             np.array(rows.column("trained_encoder")) if rows.has_any("trained_encoder") else None
         )
-        return cls(Features(rows.blocks, n_features), targets, weights, form, groups, trained)
+        return cls(features, targets, weights, form, groups, trained)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -102,7 +108,7 @@ class Batch:
     def rows(self) -> Rows:
         """Copy the whole batch to the device."""
         device = self.format.device
-        targets = to_tensor(self.targets, device, torch.int64)
+        targets = to_tensor(np.nan_to_num(self.targets), device, torch.int64)
         return Rows(self.format(self.X[:]), targets, to_tensor(self.weights, device))
 
     def numbers(self, of_rows: Callable[[Tensor], Tensor], width: int | None = None) -> np.ndarray:

@@ -43,7 +43,7 @@ from skcl.rail._fusion_state import (
     fused_calibration,
     fused_left_out,
 )
-from skcl.rail._head import RAILHead
+from skcl.rail._head import OneLabelHead
 from skcl.rail._left_out import every_row_left_out
 from skcl.rail._state import AdapterState
 from skcl.rail._vocabulary import (
@@ -56,7 +56,7 @@ from skcl.rail._vocabulary import (
 from skcl.rail._zero_shot import Fuser
 
 
-class RAILFusion(Wrapper, RAILHead):
+class RAILFusion(Wrapper, OneLabelHead):
     """A RAIL adapter behind a zero-shot gate. It predicts before any fit.
 
     With ``z = softmax(logit_scale * cos(x, class_embeddings))``, the score of a row is z where the

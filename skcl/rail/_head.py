@@ -1,4 +1,4 @@
-"""The methods of `Head` that an adapter and a fusion have in common."""
+"""The methods of `Head` that RAIL's classifiers have in common."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -13,10 +13,11 @@ from skcl._holdout import CalibratedClassifier, Geometry
 from skcl._store import LeftOutScores
 from skcl.rail._ids import KEEP_ROWS
 from skcl.rail._state import AdapterState
+from skcl.rail._tag_state import TagState
 
 
 class RAILHead(CalibratedClassifier):
-    """All that it has learned is one `AdapterState`: its own, or that of the adapter inside it."""
+    """All that it has learned is one state, which has its settings and its rows."""
 
     __metadata_request__fit = {"ids": True, "groups": False}  # noqa: RUF012
     __metadata_request__partial_fit = {"ids": True, "groups": False}  # noqa: RUF012
@@ -25,10 +26,6 @@ class RAILHead(CalibratedClassifier):
     @abstractmethod
     def _adapter(self) -> Any:
         """Return the adapter whose parameters say how the model learns."""
-
-    @abstractmethod
-    def _left_out_answers(self, lone_groups: bool) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Yield the numbers of some rows, their left-out scores, and the column that wins."""
 
     def _geometry(self) -> Geometry:
         adapter, state = self._adapter(), self._learned_state()
@@ -51,6 +48,14 @@ class RAILHead(CalibratedClassifier):
         if not state.keeps_every_row:
             raise ValueError(f"{lack}it has folded some into sums. {KEEP_ROWS}")
 
+
+class OneLabelHead(RAILHead):
+    """Its state is an `AdapterState`: its own, or that of the adapter inside it."""
+
+    @abstractmethod
+    def _left_out_answers(self, lone_groups: bool) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Yield the numbers of some rows, their left-out scores, and the column that wins."""
+
     def left_out_scores(self, lone_groups: bool = False) -> LeftOutScores:
         """Score each learned row as a model without it would."""
         self.require_rows("Leaving rows out")
@@ -68,5 +73,10 @@ class RAILHead(CalibratedClassifier):
 
 
 def state_of(head: object) -> AdapterState | None:
-    """Return what a RAIL model has learned: None before a fit, and for any other estimator."""
+    """Return what an adapter or a fusion has learned: None before a fit, and for any other."""
+    return head._learned_state() if isinstance(head, OneLabelHead) else None
+
+
+def any_state_of(head: object) -> AdapterState | TagState | None:
+    """As `state_of`, also for a model of tags."""
     return head._learned_state() if isinstance(head, RAILHead) else None

@@ -15,8 +15,9 @@ from skcl._core import full_precision, resolve_device
 from skcl._linalg import Folded, PrimalSolver, Solver
 from skcl._store import UNDO_STEPS, Store
 from skcl.rail._corrections import reweighted
-from skcl.rail._head import RAILHead, state_of
+from skcl.rail._head import RAILHead, any_state_of, state_of
 from skcl.rail._state import AdapterState, Asleep
+from skcl.rail._tag_state import TagState
 from skcl.rail._updates import moved_to
 
 _UNDO_STEPS_WITH_NEW_LANDMARKS = 10  # each snapshot may have its own
@@ -28,8 +29,10 @@ HeadT = TypeVar("HeadT")
 def snapshot(earlier_head: HeadT) -> HeadT:
     """Return a copy of any estimator, without what `woken` can compute again from its rows."""
     head = copy.copy(earlier_head)
-    state = state_of(head)
-    if state is not None and state.keeps_every_row:
+    state = any_state_of(head)
+    if isinstance(state, TagState):
+        cast(RAILHead, head)._take_state(state.asleep())
+    elif state is not None and state.keeps_every_row:
         solver = state.solver
         asleep = Asleep(solver.n_held, solver.past_outcomes)
         cast(RAILHead, head)._take_state(replace(state, solver=solver.emptied(), asleep=asleep))
@@ -57,8 +60,10 @@ def woken(snapshot: HeadT, later_head: object | None) -> HeadT:
     `later_head` is the same model after it learned more, if there is one. It only saves time.
     """
     head = copy.copy(snapshot)
-    state, later = state_of(head), state_of(later_head)
-    if state is not None and state.asleep is not None:
+    state, later = any_state_of(head), state_of(later_head)
+    if isinstance(state, TagState):  # it can answer, and its next update solves it again
+        cast(RAILHead, head)._take_state(replace(state, is_asleep=False))
+    elif state is not None and state.asleep is not None:
         rail_head = cast(RAILHead, head)
         device = resolve_device(rail_head._adapter().device)
         state = state.to(device)

@@ -117,22 +117,27 @@ def _read_probe(names: list[str], file: Reader, solver: Solver) -> Rows:
     return Rows(x, targets, file.tensor(names[2], "float64", [len(x)]))
 
 
-def write_solver(solver: Solver, settings: Settings, out: Writer) -> Record:
-    """Return the record of `solver`."""
+def write_factors(solver: Solver, out: Writer) -> Record:
+    """Return the part of a record that only an update needs."""
     system = solver.system
     record: Record = {
-        "n_held": solver.n_held,
-        "counts": out.array(solver.counts()),
         "factor": None if out.compact else _write_strips(system.factor, out),
         "z": None if out.compact else [out.array(panel.z) for panel in system.panels],
     }
+    if isinstance(solver, PrimalSolver):
+        record["folded"] = solver.folded and _write_folded(solver.folded, out)
+    return record
+
+
+def write_solver(solver: Solver, settings: Settings, out: Writer) -> Record:
+    """Return the record of `solver`."""
+    record: Record = {"n_held": solver.n_held, "counts": out.array(solver.counts())}
+    record |= write_factors(solver, out)
     if isinstance(solver, LandmarkSolver):
         record["landmarks"] = _write_landmarks(solver, out)
     elif isinstance(solver, PrimalSolver):
         drawn_again = out.compact and cast(PrimalSettings, settings).random_state is not None
         record["layer"] = None if solver.layer is None or drawn_again else out.array(solver.layer)
-    if isinstance(solver, PrimalSolver):
-        record["folded"] = solver.folded and _write_folded(solver.folded, out)
     return record | write_coefficients(solver, settings, record, out)
 
 
@@ -153,7 +158,8 @@ def _with_factor(solver: Solver, rows: Rows, record: Record, file: Reader, dtype
     return replace(solver, system=system, targets=rows.targets, weights=rows.weights)
 
 
-def _read_whole(record: Record, file: Reader, dtype: str, solver: Solver, rows: Rows) -> Solver:
+def read_factors(record: Record, file: Reader, dtype: str, solver: Solver, rows: Rows) -> Solver:
+    """Return the empty `solver` with what `write_factors` wrote, holding `rows`."""
     if isinstance(solver, PrimalSolver) and record["folded"] is not None:
         solver = replace(solver, folded=_read_folded(record["folded"], file, dtype, solver))
     if isinstance(solver, LandmarkSolver):
@@ -204,7 +210,7 @@ def read_solver(
 
     def read(file: Reader) -> Solver:
         with full_precision(), torch.inference_mode(False):
-            solver = _read_whole(record, file, dtype, empty, held_rows())
+            solver = read_factors(record, file, dtype, empty, held_rows())
         require(torch.allclose(solver.counts(), counts), "the rows and their counts differ")
         return solver
 

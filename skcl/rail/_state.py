@@ -130,6 +130,10 @@ class AdapterState(Frozen):
         return self.solver.landmarks
 
     @property
+    def n_landmarks(self) -> int:
+        return len(self.landmarks or ())
+
+    @property
     def sums(self) -> Folded | None:
         """What the solver has of the rows that it no longer holds, if there are any."""
         solver = self.whole_solver

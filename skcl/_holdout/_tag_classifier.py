@@ -1,0 +1,170 @@
+"""Answering with tags, with or without a holdout."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from sklearn.utils import Tags
+from torch import Tensor
+
+from skcl._core import (
+    Answers,
+    Data,
+    Label,
+    TagCalibration,
+    all_known_are_right,
+    cells_of,
+    check_tags,
+    check_weights,
+    class_scores,
+    tags_in,
+)
+from skcl._holdout._classifier import CalibratedClassifier, Verdicts, limits_of
+from skcl._holdout._fit import Chunks
+from skcl._holdout._holdout import Holdout
+from skcl._holdout._tag_fit import TagFit
+
+
+class TagClassifier(CalibratedClassifier):
+    """Its ``classes_`` are tags, and a row gets any number of them."""
+
+    _fit_type = TagFit
+
+    @abstractmethod
+    def _own_calibration(self) -> TagCalibration: ...
+
+    def _calibration_in_use(self) -> TagCalibration:
+        fit = None if self._holdout is None else self._fit_of(self._holdout)
+        return fit.calibration if isinstance(fit, TagFit) else self._own_calibration()
+
+    def _checked_labels(self, y: Data, n_rows: int) -> list[Label]:
+        tags = self.classes_.tolist()
+        return [*check_tags(y, n_rows, tags).labels_among(tags)]
+
+    def _unknown_among(self, labels: Sequence[Label]) -> list[Label]:
+        known = set(map(str, self.classes_.tolist()))
+        return [tag for tag in tags_in(labels) if tag not in known]
+
+    def _require_can_be_missed(self, label: Label) -> None:
+        if not self._own_calibration().slopes[self.classes_.tolist().index(label)]:
+            raise ValueError(f"{label!r} is not learned yet. It needs images with it and without.")
+
+    def _own_verdicts(self, X: Data) -> Verdicts:
+        scores, calibration = torch.from_numpy(class_scores(self, X)), self._calibration_in_use()
+        answers = calibration.answers(scores)
+        return Verdicts(calibration.probabilities(scores).numpy(), answers.numpy(), None)
+
+    def _new_fit(self, chunks: Chunks, holdout: Holdout) -> TagFit:
+        return TagFit.of(
+            chunks,
+            self._geometry(),
+            self._own_calibration(),
+            self.classes_.tolist(),
+            holdout.rows.column("label"),
+            holdout.max_error,
+            holdout.max_miss,
+            holdout.n_left_out,
+        )
+
+    @property
+    def thresholds_(self) -> np.ndarray:
+        """The probability from which `predict` gives each tag."""
+        return self._calibration_in_use().thresholds
+
+    def decision_function(self, X: Data) -> np.ndarray:
+        """Return the ridge's score of each tag, which is near 1 if it is present and near 0 if not.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Features.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_tags)
+            Columns follow ``classes_``.
+        """
+        return class_scores(self, X)
+
+    def predict(self, X: Data) -> np.ndarray:
+        """Return the tags whose probabilities reach ``thresholds_``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Features.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples, n_tags)
+            1 or 0. Columns follow ``classes_``.
+        """
+        return self._own_verdicts(X).columns
+
+    def predict_proba(self, X: Data) -> np.ndarray:
+        """Return each tag's calibrated probability. A row's need not add up to one.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Features.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_tags)
+            Columns follow ``classes_``.
+        """
+        return self._own_verdicts(X).probabilities
+
+    def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
+        """Return the share of rows in which every tag that is known is right.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Features.
+        y : array-like or data frame of shape (n_samples, n_tags)
+            As `fit` takes it. A tag that the model lacks is missed.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weight of each row.
+
+        Returns
+        -------
+        accuracy : float
+            Rows of which nothing is known do not count.
+        """
+        answers = self.predict(X)
+        labels = self._checked_labels(y, len(answers))
+        others = self._unknown_among(labels)
+        cells = cells_of(labels, [*self.classes_.tolist(), *others])
+        right = all_known_are_right(cells, np.pad(answers, [(0, 0), (0, len(others))]))
+        weights = check_weights(sample_weight, len(right)) * ~np.isnan(cells).all(axis=1)
+        if not weights.any():
+            raise ValueError("No row that has weight has a tag that is known.")
+        return float(np.average(right, weights=weights))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.single_output, tags.target_tags.multi_output = False, True
+        tags.classifier_tags.multi_class, tags.classifier_tags.multi_label = False, True
+        return tags
+
+
+def has_tags(model: object) -> bool:
+    """Say whether a classifier answers with tags."""
+    return isinstance(model, TagClassifier)
+
+
+def tag_calibration_of(model: TagClassifier, own: bool = False) -> TagCalibration:
+    """Return how the model reads its scores, or with `own` how it would without a holdout."""
+    return model._own_calibration() if own else model._calibration_in_use()
+
+
+def answer_stage(model: CalibratedClassifier) -> Callable[[Answers], Tensor] | None:
+    """Return the way to the answers, if those are not simply the likeliest class."""
+    if isinstance(model, TagClassifier):
+        calibration = model._calibration_in_use()
+        return lambda answers: calibration.answers(answers.scores)
+    limits = limits_of(model)
+    return None if limits is None else limits.columns

@@ -1,0 +1,178 @@
+"""What a holdout says of a model of tags.
+
+An answer is right if all of its tags are. Its confidence is the product of the model's own
+probabilities for each tag's answer, so that no fit to the holdout goes into what the holdout tests.
+Tags do not compete, and so a limit on misses only lowers one tag's threshold.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skcl._core import (
+    Answers,
+    Label,
+    Reader,
+    Record,
+    TagCalibration,
+    Writer,
+    all_known_are_right,
+    cells_of,
+    collect,
+    tags_in,
+    to_numpy,
+)
+from skcl._holdout._bound import fewest_images, most_misses
+from skcl._holdout._fit import CalibrationReport, Chunks, promise_from, report_from
+from skcl._holdout._likeness import Geometry, Likeness
+from skcl._holdout._misses import ROUNDING, MissLimit, trade_off, with_counts
+
+
+def _confidence(own: TagCalibration, scores: Tensor) -> Tensor:
+    chances = own.probabilities(scores)
+    return torch.where(own.answers(scores) > 0, chances, 1 - chances).prod(dim=1)
+
+
+def _with_limits(
+    calibration: TagCalibration,
+    scores: np.ndarray,
+    cells: np.ndarray,
+    tags: Sequence[Label],
+    max_miss: Mapping[Label, float],
+) -> tuple[TagCalibration, list[MissLimit]]:
+    """A limit on a tag that is gone or not learned does not hold, and changes no answer."""
+    least_scores, limits = calibration.least_scores.copy(), []
+    for label, rate in max_miss.items():
+        holds = False
+        if label in tags and calibration.slopes[tags.index(label)] > 0:
+            tag = tags.index(label)
+            own_scores = np.sort(scores[cells[:, tag] == 1, tag])
+            n_to_spare = most_misses(len(own_scores), rate)
+            holds = n_to_spare >= 0
+            if len(own_scores):
+                least = own_scores[max(n_to_spare, 0)] - ROUNDING
+                least_scores[tag] = min(least_scores[tag], least)
+        n_needed = fewest_images(rate)
+        limits.append(
+            MissLimit(label=label, higher_grades=[], max_miss=rate, holds=holds, n_needed=n_needed)
+        )
+    return replace(calibration, least_scores=least_scores), limits
+
+
+@dataclass(frozen=True, eq=False)
+class TagFit:
+    """It is used as a `Fit` is. A row's answer has 1 or 0 for each tag."""
+
+    own: TagCalibration  # that the model fitted to its own rows
+    calibration: TagCalibration  # with the holdout's probabilities, and under the limits
+    report: CalibrationReport
+    likeness: Likeness | None  # if there is a threshold
+
+    @classmethod
+    def of(
+        cls,
+        chunks: Chunks,
+        geometry: Geometry,
+        own: TagCalibration,
+        tags: Sequence[Label],
+        labels: Sequence[Label],
+        max_error: float | None,
+        max_miss: Mapping[Label, float],
+        n_left_out: int,
+    ) -> Self:
+        """Fit to the answers for rows that have `labels`. A tag that the model lacks is missed."""
+        scores = np.empty((0, len(tags)))
+        if chunks:
+            scores = collect(answers.scores.double() for answers, _ in chunks)
+        cells, as_tensor = cells_of(labels, tags), torch.from_numpy(scores)
+        calibration, limits = _with_limits(
+            own.corrected(scores, cells), scores, cells, tags, max_miss
+        )
+        given, likeliest = (to_numpy(one.answers(as_tensor)) for one in (calibration, own))
+        other_tags = sorted(set(tags_in(labels)).difference(map(str, tags)))
+        has_other = (cells_of(labels, other_tags) == 1).any(axis=1)
+        right = all_known_are_right(cells, given) & ~has_other
+
+        threshold, answered, n_needed, likeness = None, None, None, None
+        if max_error is not None:
+            alike = np.zeros(len(right), bool)
+            if len(right) > 1:
+                features, no_scores = torch.cat([x for _, x in chunks]), torch.zeros(len(right))
+                likeness, alike = Likeness.fit(geometry, features, no_scores, no_scores)
+            # An answer cannot be shown to be right where a cell is unknown.
+            counted = alike & (given == likeliest).all(axis=1) & ~np.isnan(cells).any(axis=1)
+            confidence = to_numpy(_confidence(own, as_tensor))
+            threshold, answered, n_needed = promise_from(confidence, right, counted, max_error)
+
+        is_shown = (cells == 1).any(axis=0)
+        report = CalibrationReport(
+            n_images=len(right),
+            n_right=int(right.sum()),
+            n_left_out=n_left_out,
+            max_error=max_error,
+            threshold=threshold,
+            answered=answered,
+            n_needed=n_needed,
+            unchecked_classes=[tag for tag, shown in zip(tags, is_shown, strict=True) if not shown],
+            limits=limits,
+        )
+        fit = cls(own, calibration, report, None if threshold is None else likeness)
+        counted_limits = [fit._counted(scores, cells, tags, limit)[0] for limit in limits]
+        return replace(fit, report=replace(report, limits=counted_limits))
+
+    def _counted(
+        self, scores: np.ndarray, cells: np.ndarray, tags: Sequence[Label], limit: MissLimit
+    ) -> tuple[MissLimit, list[tuple[float, float]]]:
+        """Return what `limit` does on some rows, and its `trade_off`."""
+        if limit.label not in tags:
+            return limit, []
+        tag = tags.index(limit.label)
+        known = ~np.isnan(cells[:, tag])
+        own_scores, is_own = scores[known, tag], cells[known, tag] == 1
+        flagged, without = (own_scores >= c.least_scores[tag] for c in (self.calibration, self.own))
+        curve = trade_off(own_scores, is_own) if limit.holds else []
+        return with_counts(limit, is_own, flagged, without), curve
+
+    def costs(self, scores: Tensor, labels: Sequence[Label], tags: Sequence[Label]) -> list[Record]:
+        cells = cells_of(labels, tags)
+        pairs = (self._counted(to_numpy(scores), cells, tags, one) for one in self.report.limits)
+        return [asdict(limit) | {"trade_off": curve} for limit, curve in pairs]
+
+    def probabilities(self, answers: Answers) -> Tensor:
+        return self.calibration.probabilities(answers.scores)
+
+    def columns(self, answers: Answers, slack: float = 0) -> Tensor:
+        return self.calibration.answers(answers.scores, slack)
+
+    def is_sure(
+        self, probabilities: Tensor, answers: Answers, features: Tensor, slack: float = 0
+    ) -> Tensor:
+        scores = answers.scores.cpu()
+        confidence = _confidence(self.own, scores)
+        if self.likeness is None or self.report.threshold is None:
+            return torch.zeros_like(confidence).bool()
+        strangeness = self.likeness.strangeness(features, torch.zeros_like(confidence))
+        is_alike = strangeness <= self.likeness.limit * (1 + slack)
+        n_forced = (self.calibration.answers(scores, -slack) - self.own.answers(scores)).sum(dim=1)
+        return is_alike & (n_forced <= 0) & (confidence >= self.report.threshold - slack)
+
+    def to_record(self, out: Writer) -> Record:
+        return {
+            "own": self.own.to_record(),
+            "calibration": self.calibration.to_record(),
+            "report": asdict(self.report),
+            "likeness": self.likeness and self.likeness.to_record(out),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, file: Reader) -> Self:
+        return cls(
+            TagCalibration.from_record(record["own"]),
+            TagCalibration.from_record(record["calibration"]),
+            report_from(record["report"]),
+            record["likeness"] and Likeness.from_record(record["likeness"], file),
+        )
