@@ -13,6 +13,7 @@ from skcl.datasets._labels import SEVERAL, without_point
 from skcl.datasets._names import split_in
 from skcl.datasets._rows import LABEL_OPTION, Listing, NoLabels, Options
 from skcl.datasets._tables import plain_header, table_of_objects
+from skcl.datasets._tags import UNKNOWN, tag_label
 
 TOOLS = ("Label Studio's", "FiftyOne's", "COCO's", "CVAT's")  # how the kind of each export starts
 
@@ -25,6 +26,8 @@ def _regions(path: Path, tool: str) -> ValueError:
 
 
 def _item(path: Path, file: str, labels: list[str], options: Options) -> Item:
+    if options.labelled and options.multilabel:
+        return Item(file, tag_label(labels, f"{path}, image {file!r}"))
     if not (options.labelled and labels):
         return Item(file)
     if len(set(labels)) > 1:
@@ -50,6 +53,14 @@ def _counted_annotations(task: Record) -> list[Record]:
     return [annotation for annotation in made if annotation.get("ground_truth")] or made
 
 
+def _agreed_tags(answers: list[set[str]]) -> tuple[str, ...]:
+    """Join the answers to one task. A tag on which they differ is unknown."""
+    if not answers:
+        return (UNKNOWN,)
+    agreed = set.intersection(*answers)
+    return (*sorted(agreed), *(tag + UNKNOWN for tag in sorted(set.union(*answers) - agreed)))
+
+
 def read_label_studio(path: Path, tasks: list[Record], options: Options) -> Listing:
     """Read the full JSON export. Each different answer of a task is a row; predictions are none."""
     made = [_counted_annotations(task) for task in tasks]
@@ -68,6 +79,8 @@ def read_label_studio(path: Path, tasks: list[Record], options: Options) -> List
     question, objects = next(iter(named), ""), []
     for number, (task, some) in enumerate(zip(tasks, answers, strict=True), 1):
         chosen = dict.fromkeys(tuple(answer[question]) for answer in some if question in answer)
+        if options.multilabel:
+            chosen = {_agreed_tags([set(answer.get(question, ())) for answer in some]): None}
         # What was imported with a task may have a label of its own, which is not the annotation.
         data = {k: v for k, v in task["data"].items() if plain_header(k) not in LABEL_HEADERS}
         objects += [(number, data | {"label": list(labels)}) for labels in chosen or [()]]
@@ -88,7 +101,7 @@ def read_fiftyone(path: Path, content: Record, options: Options) -> Listing:
         labels = [without_point(str(one)) for one in given if one is not None]
         if classes:
             labels = [str(v if v in classes and v in given else numbered[v]) for v in labels]
-        items.append(_item(path, file, labels, options))
+        items.append(Item(file) if value is None else _item(path, file, labels, options))
     return Listing(items, "FiftyOne's JSON")
 
 

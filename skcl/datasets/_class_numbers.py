@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from skcl._core import some_of
+from skcl._core import TagSet, some_of, tags_in
 from skcl.datasets._class_files import numbered_classes
 from skcl.datasets._imageset import ImageSet
 from skcl.datasets._labels import no_label_marks, relabelled
@@ -38,7 +38,10 @@ def _names_for(numbers: set[int], file: Path, options: Options) -> dict[int, str
 def with_class_names(images: ImageSet, path: Path, options: Options) -> ImageSet:
     """Replace labels that are all numbers, if a file of classes lies near the label file."""
     labels = set(images.labels.tolist()) - no_label_marks(images, options.no_label) - {"-1"}
-    if not labels or not all(map(str.isdecimal, labels)) or options.label_column is not None:
+    numbers = tags_in(labels) if options.multilabel else labels
+    if not numbers or not all(map(str.isdecimal, numbers)) or options.label_column is not None:
+        return images
+    if images.looked_for is not None:  # whose headers name the tags
         return images
     near = (file for folder in options.folders_near(path) for file in sorted(folder.iterdir()))
     file = next(
@@ -47,7 +50,7 @@ def with_class_names(images: ImageSet, path: Path, options: Options) -> ImageSet
     if file is None:
         return images
     try:
-        names = _names_for(set(map(int, labels)), file, options)
+        names = _names_for(set(map(int, numbers)), file, options)
     except NotDecoded:
         raise
     except ValueError as error:
@@ -56,9 +59,8 @@ def with_class_names(images: ImageSet, path: Path, options: Options) -> ImageSet
         return images
     if all(map(str.isdecimal, names.values())):
         return images
-    new = {label: names[int(label)] for label in labels}
-    return replace(
-        relabelled(images, new),
-        kind=f"{images.kind}, named by {file.name}",
-        class_numbers={name: number for number, name in new.items()},
-    )
+    new = {number: names[int(number)] for number in numbers}
+    images = replace(images, kind=f"{images.kind}, named by {file.name}")
+    if options.multilabel:
+        return relabelled(images, {label: str(TagSet.of(label).renamed(new)) for label in labels})
+    return replace(relabelled(images, new), class_numbers={name: n for n, name in new.items()})

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from skcl._core import NO_TAGS
 from skcl.datasets._imageset import ImageSet, Item, image_set
 from skcl.datasets._labels import SEVERAL, joined_by_marks, joined_by_words
 from skcl.datasets._locating import files_of
@@ -41,10 +42,11 @@ def collected(listing: Listing, path: Path, options: Options) -> ImageSet:
     items = [item for item in listing.items if item.path or item.label]
     if not items:
         raise NoLabels(f"There are no images in {path}.")
-    written, labels, domains, splits, groups = zip(*items, strict=True)
+    written, labels, domains, splits, *others = zip(*items, strict=True)
     if options.labelled and not any(labels):
         place = _place(listing, path, items[0])
-        raise NoLabels(f"{place}: the label is empty, as in every other row.")
+        advice = f" For no tag at all, write {NO_TAGS}." if options.multilabel else ""
+        raise NoLabels(f"{place}: the label is empty, as in every other row.{advice}")
     split_of = cache(split_in)
     for item in items:
         if not item.path or _LINE_BREAK.search("".join(item)):
@@ -54,8 +56,8 @@ def collected(listing: Listing, path: Path, options: Options) -> ImageSet:
         else:
             continue
         raise ValueError(f"{_place(listing, path, item)}: {problem}.")
-    if listing.may_join_labels:
+    if listing.may_join_labels and not options.multilabel:
         _refuse_joined_labels(listing, path, options)
     files = files_of(written, path, options, listing.folders)
-    located = map(Item, files, labels, domains, map(split_of, splits), groups)
+    located = map(Item, files, labels, domains, map(split_of, splits), *others)
     return replace(image_set(located, path, listing.kind), guessed=listing.guessed)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import repeat
 
 from skcl.datasets._imageset import Item
 from skcl.datasets._labels import is_wrapped, one_label
@@ -11,6 +12,14 @@ from skcl.datasets._names import SPLITS, means_no_label, splits_among, words_of
 from skcl.datasets._one_hot import ROBOFLOW, are_one_hot, flag, one_hot_labels
 from skcl.datasets._rows import LABEL_OPTION, PATH_OPTION, Listing, NoLabels, Options, UnclearLabels
 from skcl.datasets._tables import Column, Table, plain_header, titles_of
+from skcl.datasets._tags import (
+    TagColumn,
+    has_flags,
+    has_lists,
+    side_by_side,
+    tags_from_columns,
+    tags_from_lists,
+)
 from skcl.datasets._walking import IMAGE_NAME
 
 # For each field, its headers from the most to the least preferred.
@@ -43,6 +52,7 @@ _NOT_LABELS = {
 }
 _MOST_SPLITS = 10  # different cells in a column that may be the splits
 _PREDICTIONS = ["path", "label", "confidence"]  # how the output of skcl predict starts
+_PREDICTED_TAGS = ["path", "labels", "confidence"]
 # Headers that show a table to be from skcl predict, suggest, audit or list.
 _OWN_HEADERS = (
     {*_PREDICTIONS},
@@ -142,14 +152,28 @@ def _only_candidate(
     return None
 
 
+def _free_and_likely(table: Table, others: list[Column]) -> tuple[list[Column], list[Column]]:
+    """Return the `others` but for ids, and those of them whose headers could be of labels."""
+    free = [other for other in others if other is not table.column(*ID_HEADERS)]
+    return free, [other for other in free if _NOT_LABELS.isdisjoint(words_of(other.title))]
+
+
+def _no_labels(table: Table, others: list[Column], options: Options) -> NoLabels:
+    problem = f"{table.path} has no header {options.label_column or 'label'!r}."
+    others = [other for other in others if other.name not in ("guess", "guessconfidence")]
+    if not others:
+        return NoLabels(f"{problem} Add one.")
+    advice = f"Say which of {titles_of(others)} has the labels with {LABEL_OPTION}"
+    return UnclearLabels(f"{problem} {advice}.")
+
+
 def _label_column(table: Table, images: Column, others: list[Column], options: Options) -> Column:
     """Return the labels, which are in one or in all of the `others`."""
     if table.path.name == ROBOFLOW and are_one_hot(others):  # even if a class is called "label"
         return one_hot_labels(table, others)
     column = table.column(*label_headers(options))
     if not (column or options.label_column):
-        free = [other for other in others if other is not table.column(*ID_HEADERS)]
-        likely = [other for other in free if _NOT_LABELS.isdisjoint(words_of(other.title))]
+        free, likely = _free_and_likely(table, others)
         named = list(filter(_is_named_for_labels, likely))
         if options.guessing and len(named) != 1 and are_one_hot(free):
             return one_hot_labels(table, free)
@@ -157,14 +181,32 @@ def _label_column(table: Table, images: Column, others: list[Column], options: O
             column = _one_of_several(table, images, named, options)
         else:
             column = _only_candidate(table, images, likely, options.guessing)
-    if column:
-        return Column(column.title, labels_in(table, column))
-    problem = f"{table.path} has no header {options.label_column or 'label'!r}."
-    others = [other for other in others if other.name not in ("guess", "guessconfidence")]
-    if not others:
-        raise NoLabels(f"{problem} Add one.")
-    advice = f"Say which of {titles_of(others)} has the labels with {LABEL_OPTION}"
-    raise UnclearLabels(f"{problem} {advice}.")
+    if column is None:
+        raise _no_labels(table, others, options)
+    return Column(column.title, labels_in(table, column))
+
+
+def _tag_column(table: Table, images: Column, others: list[Column], options: Options) -> TagColumn:
+    """As `_label_column`. A column that lists tags comes before columns of 0 and 1."""
+    if table.path.name == ROBOFLOW and all(map(has_flags, others)):
+        return tags_from_columns(table, others)
+    column = table.column(*label_headers(options))
+    if not (column or options.label_column):
+        free, likely = _free_and_likely(table, others)
+        flags = list(filter(has_flags, free))
+        texts = [other for other in likely if other not in flags]
+        named = [c for c in texts if _is_named_for_labels(c) or c.name in ("tag", "tags")]
+        listing = named or (list(filter(has_lists, texts)) if options.guessing else [])
+        column = table.column("tags", "tag") or side_by_side(free)
+        if column is None and listing:
+            column = _one_of_several(table, images, listing, options)
+        elif column is None and flags and options.guessing:
+            return tags_from_columns(table, flags)
+        elif column is None:
+            column = _only_candidate(table, images, texts, options.guessing)
+    if column is None:
+        raise _no_labels(table, others, options)
+    return tags_from_lists(table, column, images)
 
 
 def labels_in(table: Table, column: Column) -> list[str]:
@@ -234,7 +276,8 @@ def read_table(table: Table, options: Options, form: str) -> Listing:
         groups = table.column(options.group_by) if options.group_by else None
         taken = {column.name for column in (images, domains, splits, groups) if column}
         others = [column for column in table.columns if column.name not in {"", *taken}]
-        labels = _label_column(table, images, others, options)
+        find = _tag_column if options.multilabel else _label_column
+        labels = find(table, images, others, options)
         # The folders around a file that was found may be the domains.
         if (
             options.group_by
@@ -252,12 +295,17 @@ def read_table(table: Table, options: Options, form: str) -> Listing:
         "splits": splits,
         "groups": groups,
     }
-    items = list(map(Item, *map(table.cells, fields.values())))
+    looked_for = (isinstance(labels, TagColumn) and labels.looked_for) or repeat("")
+    items = list(map(Item, *map(table.cells, fields.values()), looked_for))
     if domains:
         for row, item in enumerate(items):
             if item.label and not item.domain:
                 raise ValueError(f"{table.place(row)}: the domain is empty.")
     said = ", ".join(f"{field} in {column.title!r}" for field, column in fields.items() if column)
     has_tags = labels is not None and labels.name == "tags"
-    guessed = options.labelled and not options.label_column and table.names[:3] == _PREDICTIONS
+    guessed = (
+        options.labelled
+        and not options.label_column
+        and table.names[:3] in (_PREDICTIONS, _PREDICTED_TAGS)
+    )
     return Listing(items, f"{form} with {said}", table.place, has_tags=has_tags, guessed=guessed)

@@ -86,7 +86,7 @@ def _with_rows(images: ImageSet, rows: list[Item], pairs: Pairs) -> list[Item]:
             # The folder's spelling also goes to images that are in no class folder.
             label = item.label or name_of.get(row.label, row.label)
             domain, split = row.domain or item.domain, row.split or item.split
-            items.append(Item(item.path, label, domain, split, row.group))
+            items.append(Item(item.path, label, domain, split, row.group, row.looked_for))
     return list(dict.fromkeys(items))
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class Item(NamedTuple):
     domain: str = ""
     split: str = ""
     group: str = ""
+    looked_for: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +36,7 @@ class ImageSet:
     paths : ndarray of shape (n_images,)
         The files.
     labels : ndarray of shape (n_images,)
-        Class names.
+        Class names. With ``multilabel``, each is such as ``"miner;rust"`` or ``"none"``.
     domains : ndarray of shape (n_images,)
         Domain names.
     splits : ndarray of shape (n_images,)
@@ -51,6 +53,9 @@ class ImageSet:
         The number that the label file has for each class, if another file gave the names.
     source : str
         The folder or file that was read.
+    looked_for : ndarray of shape (n_images,) or None
+        The tags that a row's table has a column for, with ``;`` between. It says nothing of any
+        other. It is empty where a row lists its tags, and so lacks all others.
     """
 
     paths: np.ndarray
@@ -63,6 +68,7 @@ class ImageSet:
     groups: np.ndarray | None = None
     class_numbers: Mapping[str, str] = field(default_factory=dict)
     source: str = ""
+    looked_for: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return f"<ImageSet: {len(self)} images with {len(set(self.labels) - {''})} labels>"
@@ -72,10 +78,19 @@ class ImageSet:
 
     def __getitem__(self, index: np.ndarray | slice) -> "ImageSet":
         paths, labels, domains, splits = (column[index] for column in self._columns())
-        groups = None if self.groups is None else self.groups[index]
+        groups, looked_for = (None if some is None else some[index] for some in self._optional())
         return replace(
-            self, paths=paths, labels=labels, domains=domains, splits=splits, groups=groups
+            self,
+            paths=paths,
+            labels=labels,
+            domains=domains,
+            splits=splits,
+            groups=groups,
+            looked_for=looked_for,
         )
+
+    def _optional(self) -> tuple[np.ndarray | None, np.ndarray | None]:
+        return self.groups, self.looked_for
 
     def _columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return self.paths, self.labels, self.domains, self.splits
@@ -88,21 +103,39 @@ class ImageSet:
         )
         skipped, kinds = sum((p.skipped for p in parts), ()), dict.fromkeys(p.kind for p in parts)
         guessed = any(part.guessed for part in parts)
-        groups = None
-        if any(part.groups is not None for part in parts):
-            groups = np.concatenate(
-                [[""] * len(p) if p.groups is None else p.groups for p in parts]
-            )
+        groups = _joined_or_none([part.groups for part in parts], parts)
+        looked_for = _joined_or_none([part.looked_for for part in parts], parts)
         numbers = {name: n for part in parts for name, n in part.class_numbers.items()}
         kind = " and ".join(kinds)
         source = " and ".join(part.source for part in parts if part.source)
-        return cls(paths, labels, domains, splits, skipped, kind, guessed, groups, numbers, source)
+        return cls(
+            paths,
+            labels,
+            domains,
+            splits,
+            skipped,
+            kind,
+            guessed,
+            groups,
+            numbers,
+            source,
+            looked_for,
+        )
 
     def assign(self, *, domain: str | None = None, split: str | None = None) -> "ImageSet":
         """Return the same images with one domain, one split, or both."""
         domains = self.domains if domain is None else np.full(len(self), domain)
         splits = self.splits if split is None else np.full(len(self), split)
         return replace(self, domains=domains, splits=splits)
+
+
+def _joined_or_none(
+    columns: Sequence[np.ndarray | None], parts: Sequence[ImageSet]
+) -> np.ndarray | None:
+    if all(column is None for column in columns):
+        return None
+    pairs = zip(columns, parts, strict=True)
+    return np.concatenate([[""] * len(part) if some is None else some for some, part in pairs])
 
 
 def plain_name(name: str) -> str:
@@ -117,16 +150,22 @@ def image_set(items: Iterable[Item], source: object, kind: str = "") -> ImageSet
         raise ValueError(f"There are no images in {source}.")
     files, *names = zip(*rows, strict=True)
     plain = cache(plain_name)
-    columns = [files, *(list(map(plain, column)) for column in names)]
+    *columns, looked_for = [files, *(list(map(plain, column)) for column in names)]
     paths, labels, domains, splits, groups = (text_array(cells, str(source)) for cells in columns)
     return ImageSet(
-        paths, labels, domains, splits, kind=kind, groups=groups if any(names[-1]) else None
+        paths,
+        labels,
+        domains,
+        splits,
+        kind=kind,
+        groups=groups if any(columns[-1]) else None,
+        looked_for=np.array(looked_for, object) if any(looked_for) else None,  # one text for all
     )
 
 
 def items_of(images: ImageSet) -> Iterator[Item]:
-    groups = [] if images.groups is None else [images.groups]
-    return map(Item, *(column.tolist() for column in (*images._columns(), *groups)))
+    optional = (repeat("") if some is None else some.tolist() for some in images._optional())
+    return map(Item, *(column.tolist() for column in images._columns()), *optional)
 
 
 def existing_path(root: Path, written: str) -> str | None:

@@ -17,7 +17,8 @@ from skcl._core import some_of, text_array
 from skcl.datasets._imageset import ImageSet, plain_name
 from skcl.datasets._names import means_no_label
 
-SEVERAL = "the image has several labels, and a class must be one"
+TAGS_OPTION = "For tags, give --multilabel (multilabel=True in Python)"
+SEVERAL = f"the image has several labels, and a class must be one. {TAGS_OPTION}"
 _LONGEST_LIST = 10_000  # characters that are parsed of a list in a cell
 _WRAPPED = re.compile(r"""\[\s*(["'{\[]|[-\d\s.,]*]$)|\{\s*["']|\(["'].*,""", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
@@ -48,20 +49,28 @@ def _parsed(cell: str) -> object:
     return cell if isinstance(value, str) else value
 
 
+def _leaves(value: object, place: str) -> list[str]:
+    if isinstance(value, dict):
+        keys = [key for key in ("choices", "classifications", "label") if key in value]
+        if not keys:
+            raise ValueError(f"{place}: the label is not text or a number.")
+        return _leaves(value[keys[0]], place)
+    if isinstance(value, list | tuple | set):
+        return [label for item in value for label in _leaves(item, place)]
+    return [] if value is None else [str(value).strip()]
+
+
+def labels_listed(cell: str, place: str) -> list[str]:
+    """Return the labels in the cell at `place`, which tools may wrap in lists and objects."""
+    return _leaves(_parsed(cell), place)
+
+
 def one_label(cell: str, place: str) -> str:
-    """Return the label in the cell at `place`, which tools may wrap in lists and objects."""
-    value = _parsed(cell)
-    while isinstance(value, dict | list | tuple):
-        if isinstance(value, dict):
-            keys = [key for key in ("choices", "classifications", "label") if key in value]
-            if not keys:
-                raise ValueError(f"{place}: the label is not text or a number.")
-            value = value[keys[0]]
-        elif len(value) > 1:
-            raise ValueError(f"{place}: {SEVERAL}.")
-        else:
-            value = value[0] if value else None
-    return "" if value is None else str(value).strip()
+    """As `labels_listed`, where there may be one at most."""
+    labels = labels_listed(cell, place)
+    if len(labels) > 1:
+        raise ValueError(f"{place}: {SEVERAL}.")
+    return labels[0] if labels else ""
 
 
 def _parts(label: str) -> list[str]:
@@ -182,6 +191,6 @@ def warn_of_disagreement(images: ImageSet, source: object) -> None:
     if disputed:
         warnings.warn(
             f"The labels in {source} disagree on {len(disputed)} of its images: "
-            f"{some_of(disputed)}. Keep one label for an image.",
+            f"{some_of(disputed)}. Keep one label for an image. {TAGS_OPTION}.",
             stacklevel=2,
         )

@@ -87,6 +87,7 @@ def load_images(
     *,
     layout: str = "auto",
     labelled: bool = True,
+    multilabel: bool = False,
     skip_unreadable: bool = False,
     encoding: str | None = None,
     label_column: str | None = None,
@@ -113,6 +114,9 @@ def load_images(
         the last folder at any depth. With a layout, files give only splits, and no labels.
     labelled : bool, default=True
         If False, take every image below a folder, or a manifest's paths, or one image.
+    multilabel : bool, default=False
+        Each image has any number of tags: listed in a cell, in a column for each, or in a row or a
+        folder for each. An empty cell is no tag, and ``?`` is unknown.
     skip_unreadable : bool, default=False
         Decode every image now, and move those that fail to ``skipped``. Otherwise such an image
         raises an error when it is embedded.
@@ -154,13 +158,16 @@ def load_images(
     """
     path, folder = Path(source).expanduser(), None if root is None else Path(root).expanduser()
     marks = None if no_label is None else tuple(map(str, np.ravel(no_label)))
-    options = Options(labelled, encoding, label_column, path_column, folder, group_by, marks)
+    options = Options(
+        labelled, encoding, label_column, path_column, folder, group_by, marks, multilabel
+    )
     images = (
         read_source_folder(path, layout, options) if path.is_dir() else _read_file(path, options)
     )
     images = images if group_by is None else _with_groups(images, group_by, source)
     images = replace(images, source=os.fspath(source))
-    warn_of_disagreement(images, source)
+    if not multilabel:
+        warn_of_disagreement(images, source)
     paths = images.paths.tolist()
     if not skip_unreadable:
         missing = list(filterfalse(os.path.isfile, paths))

@@ -29,6 +29,7 @@ from skcl.datasets._tables import (
     table_under_header,
     table_without_header,
 )
+from skcl.datasets._tags import tags_from_lists
 from skcl.datasets._walking import IMAGE_SUFFIX
 
 _SPACE_AFTER_IMAGE = re.compile(rf"^([^,;|\t]*{IMAGE_SUFFIX}) +(?=[^\s,;|])", re.IGNORECASE)
@@ -123,7 +124,11 @@ def _without_header(path: Path, lines: list[str], options: Options) -> Listing:
     splits = next(filter(has_splits, others), None) if len(others) > 1 else None
     free = [column for column in others if column is not splits]
     is_delimited = any(re.search(r"[,;|\t]", line) for line in lines if not line.startswith("#"))
-    labels = _labels_among(table, free, is_delimited)
+    if options.multilabel:
+        cells = [";".join(row) for row in zip(*(column.cells for column in free), strict=True)]
+        labels = tags_from_lists(table, Column("", cells), images).cells
+    else:
+        labels = _labels_among(table, free, is_delimited)
     items = map(Item, images.cells, labels, repeat(""), table.cells(splits))
     kind += f", with labels in column {table.columns.index(free[0]) + 1} of {len(table.columns)}"
     return Listing(list(items), kind, table.place)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from skcl.datasets._labels import TAGS_OPTION
 from skcl.datasets._names import means_no_label
 from skcl.datasets._tables import Column, Table
 
@@ -34,6 +35,7 @@ def one_hot_labels(table: Table, columns: Sequence[Column]) -> Column:
             if is_marked and not means_no_label(column.title):
                 if labels[row]:
                     both = f"{labels[row]!r} and {column.title!r}"
-                    raise ValueError(f"{table.place(row)}: the image has several labels, {both}.")
+                    problem = f"the image has several labels, {both}"
+                    raise ValueError(f"{table.place(row)}: {problem}. {TAGS_OPTION}.")
                 labels[row] = column.title
     return Column("a column for each class", labels)

@@ -22,6 +22,7 @@ class Options:
     root: Path | None = None  # where relative paths start, if not beside the file
     group_by: str | None = None
     no_label: tuple[str, ...] | None = None
+    multilabel: bool = False
     found_in: Path | None = None  # the folder that was given, if the file itself was not
     guessing: bool = True  # whether a lone column may be the labels, with any header or none
 
