@@ -102,6 +102,25 @@ def write_spotted(folder, n, seed=0):
     return paths
 
 
+def write_tagged(folder, n, seed=0):
+    """Return the tags of each new image: those of red, green and blue in which it is bright."""
+    random, tags = np.random.default_rng(seed), {}
+    folder.mkdir(parents=True, exist_ok=True)
+    for at in range(n):
+        bright = (at >> np.arange(3)) % 2 == 1
+        pixels = np.where(bright, 200, 50) + random.normal(0, 25, (16, 16, 3))
+        path = folder / f"{seed}-{at}.png"
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path)
+        tags[path] = sorted(np.array(["red", "green", "blue"])[bright].tolist())
+    return tags
+
+
+def write_tag_list(file, tags, without=()):
+    cells = {path: ";".join(t for t in some if t not in without) for path, some in tags.items()}
+    file.write_text("path,tags\n" + "".join(f"{path},{cell}\n" for path, cell in cells.items()))
+    return file
+
+
 def _fill(model, seed, parameters=None):
     """Draw weights that depend on neither torch's generator nor the parameters' names."""
     seen = Counter()

@@ -68,6 +68,7 @@ from skcl._core._tags import (
     check_tags,
     labels_of,
     tags_in,
+    with_columns,
 )
 from skcl._core._tensors import (
     dtype_name,

@@ -16,7 +16,7 @@ from scipy import sparse
 from skcl._core._checks import some_of
 from skcl._core._labels import check_labels
 from skcl._core._tensors import to_numpy
-from skcl._core._types import Data, Label
+from skcl._core._types import ByLabel, Data, Label
 
 NO_TAGS = "none"
 _FORMS = (
@@ -56,6 +56,9 @@ class TagSet:
         unknown = (f"{name}?" for name in sorted(self.unknown))
         return ";".join([*sorted(self.present), *unknown]) or NO_TAGS
 
+    def __or__(self, other: "TagSet") -> "TagSet":
+        return TagSet(self.present | other.present).with_unknown(self.unknown | other.unknown)
+
     @property
     def names(self) -> frozenset[str]:
         return self.present | self.unknown
@@ -66,7 +69,7 @@ class TagSet:
     def without(self, names: Iterable[str]) -> "TagSet":
         return TagSet(self.present.difference(names), self.unknown.difference(names))
 
-    def renamed(self, mapping: Mapping[Label, Label]) -> "TagSet":
+    def renamed(self, mapping: ByLabel[Label]) -> "TagSet":
         """Of tags that join, one that is present decides, and then one that is unknown."""
         new_name = {str(old): check_tag(str(new)) for old, new in mapping.items()}
         present = frozenset(new_name.get(name, name) for name in self.present)
@@ -76,6 +79,11 @@ class TagSet:
 def tags_in(labels: Iterable[Label]) -> list[str]:
     """Return the tags that some labels name, sorted."""
     return sorted({name for label in set(labels) for name in TagSet.of(label).names})
+
+
+def with_columns(label: Label, new_label: Label, columns: Iterable[Label]) -> str:
+    """Return `label` with what `new_label` says of some tags."""
+    return str(TagSet.of(new_label) | TagSet.of(label).without(list(map(str, columns))))
 
 
 def cells_of(labels: Sequence[Label], tags: Sequence[Label]) -> np.ndarray:

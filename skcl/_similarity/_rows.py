@@ -17,6 +17,7 @@ from skcl._core import (
     to_numpy,
     to_tensor,
 )
+from skcl._holdout import has_tags
 from skcl._images import Reading
 from skcl._linalg import SAME_ROW, unit_rows
 from skcl._store import Features, Head, Store
@@ -80,8 +81,8 @@ class LearnedRows:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        classes = self.head.classes_
-        return check_labels(self.rows.column("label")).astype(classes.dtype)
+        labels = check_labels(self.rows.column("label"))
+        return labels if has_tags(self.head) else labels.astype(self.head.classes_.dtype)
 
     @cached_property
     def paths(self) -> np.ndarray:

@@ -26,7 +26,7 @@ class LeftOutScores:
     scores : ndarray of shape (n_scored, n_classes)
         Columns follow ``classes_``.
     predicted : ndarray of shape (n_scored,)
-        The label that each row would be given.
+        The label that each row would be given. With tags, a 1 or 0 for each score.
     """
 
     rows: np.ndarray

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from torch.optim import Optimizer
 
 from skcl._core import half_type, running_network, spans
@@ -29,7 +29,10 @@ def _mixed_precision(parameters: list[nn.Parameter]) -> torch.dtype | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Trainer:
-    """Trains on one set of rows. `targets` gives the row of the head for each of them."""
+    """Trains on one set of rows. `targets` gives the row of the head for each of them.
+
+    For tags, `targets` are the rows' cells instead: 1, 0 or NaN for each row of the head.
+    """
 
     targets: Tensor
     batch_size: int
@@ -57,7 +60,13 @@ class Trainer:
 
     def _loss(self, features: Tensor, head: Tensor, rows: np.ndarray) -> Tensor:
         logits = self.logit_scale * cosines(features, head)
-        return cross_entropy(logits, self.targets[rows], reduction="sum")
+        targets = self.targets[rows]
+        if targets.ndim == 1:
+            return cross_entropy(logits, targets, reduction="sum")
+        # A cosine has no bias, so each tag starts from the odds of its share of the rows.
+        logits = logits + self.targets.nanmean(dim=0).logit(eps=1e-3)
+        known = ~targets.isnan()
+        return binary_cross_entropy_with_logits(logits[known], targets[known], reduction="sum")
 
     def fine_tune(
         self,

@@ -24,10 +24,11 @@ from skcl.classifier._figures import (
     random_checks,
 )
 from skcl.classifier._history import HistoryEntry, with_answers_joined
-from skcl.classifier._labels import as_labels, warn_of_look_alikes
+from skcl.classifier._labels import as_labels, tag_labels, warn_of_look_alikes
 from skcl.classifier._queries import (
     caches_of,
     can_answer,
+    classes_in,
     classes_of,
     computes_alike,
     delete_forgotten_copies,
@@ -36,15 +37,18 @@ from skcl.classifier._queries import (
     fingerprint_of,
     forgotten_digests,
     grades_of,
+    has_tags,
     head_of,
     holdout_rows,
     images_to_score,
     known_digests,
+    labels_with,
     n_unlisted,
     options_of,
     reading_of,
     renames_of,
     rows_of,
+    tagged_images,
     todays_labels,
     transformers_of,
 )

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skcl._core import progress_bar
+from skcl._core import all_known_are_right, cells_of, progress_bar
 from skcl._images import Picture
 from skcl._similarity import LearnedRows
+from skcl._store import LeftOutScores
 from skcl.classifier._adapted import (
     FEWEST_CHECKS,
     NEEDS_ITS_ROWS,
@@ -22,7 +23,7 @@ from skcl.classifier._splitting import split_rows
 from skcl.classifier._state import ModelState
 from skcl.embedding import Adaptation, Embedder, FineTuner, convert_if_frozen_is, n_passes
 from skcl.pipeline import require_same_encoder
-from skcl.rail import adapter_of, settings_in_use
+from skcl.rail import adapter_of, learned_tags, settings_in_use
 
 _OF_THE_HOLDOUT = "For those of the holdout, run skcl calibrate where they are now."
 _WEIGHTS = (0.03, 0.1, 0.3)  # to try for a head that does not weigh its parts itself
@@ -34,16 +35,31 @@ class _Checks:
 
     rows: np.ndarray  # their places in the store, in order
     right: np.ndarray
-    leads: np.ndarray  # of the score of the row's own class over the best other
+    # Of the score of the row's own class over the best other. With tags there is one for each,
+    # which is NaN where that is unknown.
+    leads: np.ndarray  # (n_rows, 1 or n_tags)
 
     @classmethod
     def of(cls, state: ModelState, labels: np.ndarray) -> "_Checks":
         """Score every row that did not train the model's encoder."""
         left_out = state.head.left_out_scores()
         labels = labels[left_out.rows]
+        if state.has_tags:
+            return cls._of_tags(state, left_out, labels)
         is_own = state.head.classes_ == labels[:, None]
         rivals = np.where(is_own, -np.inf, left_out.scores).max(axis=1)
-        return cls(left_out.rows, left_out.predicted == labels, left_out.scores[is_own] - rivals)
+        leads = left_out.scores[is_own] - rivals
+        return cls(left_out.rows, left_out.predicted == labels, leads[:, None])
+
+    @classmethod
+    def _of_tags(cls, state: ModelState, left_out: LeftOutScores, labels: np.ndarray) -> "_Checks":
+        """A lead is taken from a half, since thresholds are fitted to these very rows."""
+        is_learned = np.isin(state.classes, learned_tags(state.head))
+        cells = cells_of(labels.tolist(), learned_tags(state.head))
+        leads = (2 * cells - 1) * (left_out.scores[:, is_learned] - 0.5)
+        cells[np.isnan(leads)] = np.nan
+        right = all_known_are_right(cells, left_out.predicted[:, is_learned])
+        return cls(left_out.rows, right, leads).among(left_out.rows[~np.isnan(leads).all(axis=1)])
 
     def among(self, rows: np.ndarray) -> "_Checks":
         wanted = np.isin(self.rows, rows)
@@ -52,7 +68,8 @@ class _Checks:
     @property
     def merits(self) -> np.ndarray:
         """From -1 for a clear mistake to 1 for a clear hit. A count of hits is too coarse."""
-        return np.tanh(2 * self.leads / max(np.abs(self.leads).mean(), 1e-12))
+        usual = max(np.nanmean(np.abs(self.leads)), 1e-12)
+        return np.nanmean(np.tanh(2 * self.leads / usual), axis=1)
 
     def are_better_than(self, others: "_Checks") -> bool:
         """Say whether the merits gain more than their standard error, and the hits lose no more."""
@@ -72,21 +89,38 @@ def _adaptable_encoder(state: ModelState) -> Embedder:
     state.head.require_rows("Adapting")
     if not getattr(adapter_of(state.head), "keep_rows", True):
         raise ValueError(NEEDS_ITS_ROWS)
+    if state.has_tags and not learned_tags(state.head):
+        raise ValueError("Adapting needs a tag that some images have and others lack.")
     if len(set(state.rows.column("label"))) < 2:
         raise ValueError("Adapting needs images of two classes or more.")
     return state.encoder
 
 
+def _main_classes(state: ModelState, labels: np.ndarray) -> np.ndarray:
+    """Return a class for each row, by which to share them out. Of tags, it is the rarest."""
+    if not state.has_tags:
+        return labels
+    is_present = cells_of(labels.tolist(), state.classes) == 1
+    sizes = np.where(is_present, is_present.sum(axis=0), np.inf)
+    return np.where(is_present.any(axis=1), sizes.argmin(axis=1), -1)
+
+
+def _targets(state: ModelState, labels: np.ndarray) -> np.ndarray:
+    if not state.has_tags:
+        return np.unique(labels, return_inverse=True)[1]
+    cells = cells_of(labels.tolist(), state.classes)
+    return cells[:, (cells == 1).any(axis=0) & (cells == 0).any(axis=0)]
+
+
 def _fine_tuned(
     tuner: FineTuner,
     pictures: list[Picture],
-    labels: np.ndarray,
+    targets: np.ndarray,
     trained: np.ndarray,
     progress: bool | str,
 ) -> tuple[Adaptation, np.ndarray]:
     """Train on the rows `trained`, and also return the adapted features of all the `pictures`."""
     others = np.setdiff1d(np.arange(len(pictures)), trained)
-    _, targets = np.unique(labels[trained], return_inverse=True)
     with progress_bar(progress, "Adapting", n_passes(len(trained), len(others)), "image") as bar:
         adaptation, features = tuner.run(
             [pictures[at] for at in trained], targets, [pictures[at] for at in others], bar.update
@@ -131,14 +165,15 @@ def adapt(before: ModelState, is_dry_run: bool) -> Change:
     frozen = on_frozen_features(before)
     learned = LearnedRows.of(frozen.head, "Adapting")
     labels = learned.labels
-    frozen_checks = _Checks.of(frozen, labels)
-    trained, kept_back = split_rows(learned, frozen_checks.rows[~frozen_checks.right])
+    frozen_checks, classes = _Checks.of(frozen, labels), _main_classes(frozen, labels)
+    trained, kept_back = split_rows(learned, classes, frozen_checks.rows[~frozen_checks.right])
     checks_before = frozen_checks.among(kept_back)
     if before.adaptation is not None:
         with_present_part = _Checks.of(before, labels).among(kept_back)
         if len(with_present_part.rows) >= FEWEST_CHECKS:
             checks_before = with_present_part
-    if len(checks_before.rows) < FEWEST_CHECKS or len(set(labels[trained])) < 2:
+    targets = _targets(frozen, labels[trained])
+    if len(checks_before.rows) < FEWEST_CHECKS or not targets.any():
         reason = "there are too few images, or groups, to train on some and check on the others"
         return _unchanged(before, reason, checks_before)
     if checks_before.right.all():
@@ -146,7 +181,7 @@ def adapt(before: ModelState, is_dry_run: bool) -> Change:
         return _unchanged(before, reason, checks_before)
 
     # 3. Train, always from the pretrained weights, and compare on the rows that were kept back.
-    adaptation, columns = _fine_tuned(tuner, pictures, labels, trained, encoder.progress)
+    adaptation, columns = _fine_tuned(tuner, pictures, targets, trained, encoder.progress)
     after, checks_after = _best_weighted(frozen, adaptation, columns, labels)
     checks_after = checks_after.among(checks_before.rows)
     checks_before = checks_before.among(checks_after.rows)

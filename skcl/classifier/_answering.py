@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -71,11 +72,30 @@ def _guesses(head: Any, images: Embedded, top_k: int) -> list[Record]:
     return answers
 
 
+def _tag_guesses(head: Any, images: Embedded) -> list[Record]:
+    tags = head.classes_.tolist()
+    probabilities, given, sure = verdicts_of(head, images.features)
+    confidences = np.where(given, probabilities, 1 - probabilities).prod(axis=1)
+    thresholds = dict(zip(tags, head.thresholds_.tolist(), strict=True))
+    return [
+        {
+            "path": path,
+            "labels": list(compress(tags, given[at])),
+            "confidence": float(confidences[at]),
+            "probabilities": dict(zip(tags, probabilities[at].tolist(), strict=True)),
+            "thresholds": dict(thresholds),
+            "sure": None if sure is None else bool(sure[at]),
+        }
+        for at, path in enumerate(images.paths)
+    ]
+
+
 def _add_familiarity(answers: list[Record], shares: np.ndarray, least: float) -> None:
     for answer, share in zip(answers, shares.tolist(), strict=True):
         answer["familiarity"] = share
         if share < least:
-            answer.update(label=None, confidence=None, sure=answer["sure"] and False)
+            answer["labels" if "labels" in answer else "label"] = None
+            answer.update(confidence=None, sure=answer["sure"] and False)
 
 
 def _add_nearest(answers: list[Record], learned: LearnedRows, features: np.ndarray, k: int) -> None:
@@ -96,6 +116,8 @@ def answer(
 ) -> Answers:
     """Answer for a source, a list of images, or `Embedded` ones."""
     top_k = check_integer("top_k", top_k)
+    if state.has_tags and top_k > 1:
+        raise ValueError("--top-k is for classes. Every tag's probability is given anyway.")
     if explain is not None:
         explain = check_integer("explain", explain)
         learned = LearnedRows.of(state.head, "--explain")
@@ -104,7 +126,10 @@ def answer(
         learned = LearnedRows.of(state.head, "--unknown")
 
     def answers_for(batch: Embedded) -> list[Record]:
-        answers = _guesses(state.head, batch, top_k)
+        if state.has_tags:
+            answers = _tag_guesses(state.head, batch)
+        else:
+            answers = _guesses(state.head, batch, top_k)
         if unknown is not None:
             _add_familiarity(answers, familiarity_in(learned, np.asarray(batch.features)), unknown)
         if explain is not None:

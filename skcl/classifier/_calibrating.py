@@ -11,10 +11,11 @@ from skcl._core import ByLabel, Data, Label, Part, some_of
 from skcl._images import Picture, digest_at, identify
 from skcl.classifier._changes import Change
 from skcl.classifier._history import HistoryEntry
-from skcl.classifier._labels import as_renamed
+from skcl.classifier._labels import as_renamed, renames_in_force
 from skcl.classifier._scoring import first_places, in_learned_groups
 from skcl.classifier._sources import Examples, examples_of, holdout_images
 from skcl.classifier._state import ModelState
+from skcl.classifier._tagging import with_claims_joined
 
 
 def _usable_places(state: ModelState, source: Examples) -> list[int]:
@@ -50,8 +51,9 @@ def calibrate(
     if source is None and labels is None:
         _holdout.set_rates(head, max_error, max_miss)
     else:
-        images = examples_of(state.classes, source, labels, None, group_by, holdout_images)
+        images = examples_of(state, source, labels, None, group_by, holdout_images)
         identify(images.pictures, needed=lambda digest: True)
+        images = with_claims_joined(state, images, renames_in_force(state))
         places = _usable_places(state, images)
         pictures = [images.pictures[at] for at in places]
         y = as_renamed(state, (images.labels[at] for at in places))

@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from skcl._core import ByLabel, Data, FilePath, Label, Ordered, Record, check_labels
+from skcl._core import ByLabel, Data, FilePath, Label, Ordered, Record, check_labels, check_tags
 from skcl._holdout import CalibrationReport
-from skcl._images import Bands, ValueRange
+from skcl._images import Bands, ValueRange, as_pictures
 from skcl.classifier import _correcting, _forgetting, _learning
 from skcl.classifier._adapting import adapt
 from skcl.classifier._answering import Answers, answer
@@ -62,6 +62,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     ordered : bool or list of labels, default=False
         The classes are grades: these, from the lowest to the highest, or with True in the order of
         their numbers. Answers then respect the order, and no class is predicted from its name.
+    multilabel : bool, default=False
+        The classes are tags, of which an image has any number. The head is then a
+        :class:`~skcl.RAILMultiLabel`, and labels are given and predicted as that has them.
     resize : {"whole", "published"}, default=None
         Whether the encoder sees all of each image, or what its own preprocessing leaves, which is
         often the middle. By default ``"auto"`` sees the whole, unless an embedder says otherwise.
@@ -120,6 +123,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         *,
         templates: Templates | None = None,
         ordered: Ordered = False,
+        multilabel: bool = False,
         resize: str | None = None,
         bands: Bands = None,
         value_range: ValueRange = None,
@@ -136,6 +140,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.classes = classes
         self.templates = templates
         self.ordered = ordered
+        self.multilabel = multilabel
         self.resize = resize
         self.bands = bands
         self.value_range = value_range
@@ -201,7 +206,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             A folder of class folders or a label file, as :func:`~skcl.datasets.load_images` reads
             them, or with `labels` any images. Those marked val or test are left out.
         labels : label or array-like of shape (n_images,), default=None
-            One label for all the images, or one for each.
+            One label for all the images, or one for each. A label of tags is a list of names, or
+            text such as ``"miner;rust"``.
         batch : str, default=None
             A name for the new images, for `history` and `forget_batch`.
         classes, templates : default=None
@@ -221,7 +227,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         """
         if batch is not None and not (isinstance(batch, str) and batch.strip()):
             raise ValueError(f"batch must be a name; got {batch!r}.")
-        examples = examples_of(self._current().classes, source, labels, groups, group_by)
+        examples = examples_of(self._current(), source, labels, groups, group_by)
         self._change(_learning.learn, examples, batch, classes, templates, relearn)
         self._after_reading(source, (picture.path for picture in examples.pictures))
         return self.report_
@@ -314,6 +320,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             unless the model is calibrated with `max_error`. ``top`` starts with the answer, which
             under `max_miss` need not be the likeliest. The list's attribute ``drift`` says whether
             the images, as a set, are unlike the model's own.
+
+            With tags, ``labels`` is a list, and ``probabilities`` and ``thresholds`` are by tag.
+            There is no ``label`` or ``top``, and ``confidence`` is that every tag is right.
         """
         answers = answer(self._answering(), images, top_k, explain, unknown)
         self._after_reading(images, (one["path"] for one in answers))
@@ -332,7 +341,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         return result
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the label of each image. `X` is as in `answer`."""
+        """Return the label of each image, or its 1 or 0 for each tag. `X` is as in `answer`."""
         return self._ask_head("predict", X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -358,8 +367,15 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             images = fair_images([state], X, group_by=None).examples
             self._after_reading(X, (picture.path for picture in images.pictures))
             return state.head.score(images.features, images.labels, sample_weight)
-        labels = as_renamed(state, check_labels(y).tolist())
-        return state.head.score(state.features(images_in(X)), labels, sample_weight)
+        listed = images_in(X)
+        if state.has_tags:
+            pictures = as_pictures(listed)
+            labels = check_tags(y, len(pictures), state.classes).labels_among(state.classes)
+            return state.head.score(
+                state.features(pictures), as_renamed(state, labels), sample_weight
+            )
+        labels = check_labels(y).tolist()
+        return state.head.score(state.features(listed), as_renamed(state, labels), sample_weight)
 
     def calibrate(
         self,
@@ -555,7 +571,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     def forget_classes(self, labels: Data) -> Self:
         """Remove every image of `labels`, from the holdout too.
 
-        Under fusion those labels are then predicted from their names.
+        Under fusion those labels are then predicted from their names. Of tags, only the tags go:
+        their images stay, with the other tags.
         """
         return self._change(_forgetting.forget_classes, labels)
 
@@ -592,7 +609,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        """The labels, sorted. Under fusion, also those that have only a name."""
+        """The labels, sorted, with any that have only a name. Tags are in the order they came."""
         return self._current().head.classes_
 
     @property
@@ -640,6 +657,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.input_tags.string = True
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = bool(self.multilabel)
         return tags
 
     def __getstate__(self) -> Record:

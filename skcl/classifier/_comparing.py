@@ -25,24 +25,32 @@ class Differences:
     in_holdout: list[int] = field(default_factory=list)
     disputed: list[list[tuple[str, Label]]] = field(default_factory=list)  # paths and labels
     n_known: int = 0
+    filed_under: dict[int, list[Label]] = field(default_factory=dict)  # of new images with tags
     seen: dict[str, Record] = field(default_factory=dict)  # new paths and folders, by row id
+
+
+def new_path(
+    row: Row, source: Examples, places: list[int], digests: dict[str | None, str]
+) -> Record:
+    """Return the cells that change if the image of `row` is now only at `places` of the source."""
+    path = next(filter(None, (source.pictures[at].absolute_path for at in places)), None)
+    if path and (digests.get(row.path) or digest_at(row.path)) != row.digest:
+        return {"path": path, "replaced": False}
+    return {}
 
 
 def _as_seen(
     row: Row, source: Examples, places: list[int], digests: dict[str | None, str]
 ) -> Record:
-    """Return the cells of `row` that change, now that its image is at `places` of the source."""
-    cells: Record = {}
+    """As `new_path`, with the folders that the image is in."""
+    cells = new_path(row, source, places, digests)
     folders = list(dict.fromkeys(source.labels[at] for at in places))
     if set(folders) != set(row.filed_under):
         cells["filed_under"] = folders
-    path = next(filter(None, (source.pictures[at].absolute_path for at in places)), None)
-    if path and (digests.get(row.path) or digest_at(row.path)) != row.digest:
-        cells |= {"path": path, "replaced": False}
     return cells
 
 
-def _has_left(row: Row, source: Examples, places: list[int]) -> bool:
+def has_left(row: Row, source: Examples, places: list[int]) -> bool:
     """Say whether an image under another label has moved, or is a copy of one that has not."""
     is_same_file = row.path in (source.pictures[at].absolute_path for at in places)
     return row.path is None or is_same_file or digest_at(row.path) != row.digest
@@ -85,7 +93,7 @@ def compare(
         first_label, first_places = next(iter(places_by_label.items()))
         at, has_one_label = first_places[0], len(places_by_label) == 1
         others = [row for row in rows if row not in agreeing[first_label]]
-        has_left = all(_has_left(row, source, first_places) for row in others)
+        have_left = all(has_left(row, source, first_places) for row in others)
 
         if digest in state.forgotten and not relearn:
             result.forgotten.append(at)
@@ -93,7 +101,7 @@ def compare(
             result.in_holdout.append(at)
         elif has_one_label and not rows:
             result.new.append(at)
-        elif has_one_label and others and (relearn or (has_left and can_relabel)):
+        elif has_one_label and others and (relearn or (have_left and can_relabel)):
             result.moved[at] = others
             if agreeing[first_label]:
                 result.also_there.add(at)

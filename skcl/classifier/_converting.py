@@ -79,7 +79,7 @@ def untrained_pipeline(
 def untrained_on(model: ImageClassifier, embedder: Embedder) -> ImageClassifier:
     """Return a new model of ``method="auto"`` that words its classes as `model` does."""
     state = state_of(model)
-    new = new_state(embedder, "auto", adapter_of(state.head).device)
+    new = new_state(embedder, "auto", adapter_of(state.head).device, multilabel=state.has_tags)
     return _classifier_in(replace(new, prompts=replace(state.prompts, ensemble=True)))
 
 

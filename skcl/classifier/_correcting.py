@@ -5,12 +5,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from skcl._core import ByLabel, Data, Label, check_labels, check_row_labels, some_of
+from skcl._core import (
+    ByLabel,
+    Data,
+    Label,
+    check_labels,
+    check_row_labels,
+    check_tags,
+    some_of,
+    tags_in,
+    with_columns,
+)
 from skcl._store import Row
 from skcl.classifier._changes import Change
 from skcl.classifier._history import HistoryEntry
 from skcl.classifier._image_rows import by_digest, count_images, names_of, rows_named
-from skcl.classifier._labels import labels_from_file, warn_of_look_alikes
+from skcl.classifier._labels import labels_from_file, tag_labels, warn_of_look_alikes
 from skcl.classifier._names import with_names, with_names_embedded, without_unused_names
 from skcl.classifier._recognising import with_files_recognised
 from skcl.classifier._removing import without_copies
@@ -77,7 +87,9 @@ def _corrected(
     if changed:
         old_labels = {row.id: row.label for row in changed.values()}
         new_labels = [labels[row_id] for row_id in changed]
-        warn_of_look_alikes(set(state.classes).difference(old_labels.values()), new_labels)
+        arriving = tags_in(new_labels) if state.has_tags else new_labels
+        staying = set(state.classes).difference(() if state.has_tags else old_labels.values())
+        warn_of_look_alikes(staying, arriving)
         state = with_names(state, new_labels)
         state = state.with_cells(
             {r.id: {"confirmed": False} for r in changed.values() if r.confirmed}
@@ -114,7 +126,12 @@ def confirm(state: ModelState, images: Data) -> Change:
 def relabel(state: ModelState, images: Data, labels: Data, checked: bool = False) -> Change:
     """Give images other labels. If a person has `checked` those, they are also confirmed."""
     names = names_of(images)
-    y = check_row_labels(labels, len(names), "labels").tolist()
+    y: list[Label]
+    if state.has_tags:
+        tagging = check_tags(labels, len(names), state.classes, "labels")
+        y, columns = tag_labels(tagging.labels), tagging.columns
+    else:
+        y, columns = check_row_labels(labels, len(names), "labels").tolist(), None
     state, rows_of_names = _look_up(state, names)
     for name, rows in zip(names, rows_of_names, strict=True):
         if not rows and any(rows_named(state.holdout_rows, [name])):
@@ -124,6 +141,12 @@ def relabel(state: ModelState, images: Data, labels: Data, checked: bool = False
             )
     require_found(names, rows_of_names)
     wanted = [(row, label) for rows, label in zip(rows_of_names, y, strict=True) for row in rows]
+    if columns is not None:  # the other tags stay as they are
+        state = state.with_head(state.head_copy().add_tags(columns))
+        labels_now = {
+            row.id: row.label for row in state.rows.having("id", (r.id for r, _ in wanted))
+        }
+        wanted = [(row, with_columns(labels_now[row.id], label, columns)) for row, label in wanted]
     return _corrected(state, wanted, [row for row, _ in wanted if checked])
 
 
@@ -139,7 +162,8 @@ def relabel_from(
     state, rows_of_names = _look_up(state, names)
     if not any(rows_of_names):
         require_found(names, rows_of_names)
-    labels = labels_from_file(state.classes, [c.label or c.shown for c in corrections])
+    texts = [correction.label or correction.shown for correction in corrections]
+    labels = tag_labels(texts) if state.has_tags else labels_from_file(state.classes, texts)
 
     wanted, checked, lost = [], [], []
     for (name, new, shown, line), rows, label in zip(
@@ -184,7 +208,9 @@ def rename(before: ModelState, mapping: ByLabel[Label]) -> Change:
     staying = set(before.classes).difference(old_labels)
     unknown = [label for label in new_labels if label not in before.classes]
     warn_of_look_alikes(staying, unknown)
-    state = counted_once(state, {r.id: r.label for r in before.rows.having("label", old_labels)})
+    state = counted_once(
+        state, {r.id: r.label for r in before.rows.having("label", before.labels_with(old_labels))}
+    )
     # A class is embedded by its new name, unless descriptions stand for it.
     state = with_names_embedded(state, [v for v in unknown if v not in state.prompts.descriptions])
 

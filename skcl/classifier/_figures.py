@@ -5,9 +5,9 @@ from dataclasses import asdict
 from sklearn.base import BaseEstimator
 
 from skcl._core import Label, Record, accuracy_interval, some_of
-from skcl._store import Store
 from skcl.classifier._adapted import rows_apart_from_training
 from skcl.classifier._classifier import state_of
+from skcl.classifier._state import ModelState
 from skcl.rail import left_out_tally
 
 ON_THE_HOLDOUT = "the holdout, which is never learned"
@@ -23,11 +23,13 @@ def figure(name: str, n_right: int, count: int, measured_on: str) -> Record:
     return {"name": name, **accuracy_facts(n_right, count), "measured_on": measured_on}
 
 
-def _caveats_on_groups(rows: Store) -> str:
+def _caveats_on_groups(state: ModelState) -> str:
+    rows = state.rows
     groups, text = rows.column("group"), ""
     of_class: dict[Label, set[str | None]] = {}
-    for label, group in zip(rows.column("label"), groups, strict=True):
-        of_class.setdefault(label, set()).add(group)
+    for label, group in set(zip(rows.column("label"), groups, strict=True)):
+        for one in state.classes_in(label):
+            of_class.setdefault(one, set()).add(group)
     if n_alone := groups.count(None):
         text += f"; {n_alone} of {len(groups)} have none, so too high if those were taken together"
     if n_lone := sum(len(some) == 1 and None not in some for some in of_class.values()):
@@ -35,19 +37,23 @@ def _caveats_on_groups(rows: Store) -> str:
     return text
 
 
+def _classes_in(model: BaseEstimator, labels: list[Label]) -> set[Label]:
+    return {one for label in set(labels) for one in state_of(model).classes_in(label)}
+
+
 def how_left_out(model: BaseEstimator) -> str:
     """Say in a few words what the model's leave-one-out accuracy is measured on."""
     rows = state_of(model).rows
     how = "each left out alone: too high if some were taken together"
     if rows.has_any("group"):
-        how = f"each left out with its group{_caveats_on_groups(rows)}"
+        how = f"each left out with its group{_caveats_on_groups(state_of(model))}"
     holdout = state_of(model).holdout
     if holdout is not None and holdout.max_miss:
         how += "; without the limits on misses"
     if not rows.has_any("trained_encoder"):
         return f"learned images, {how}"
-    with_such_images = {row.label for row in rows_apart_from_training(rows)}
-    lacking = sorted(set(rows.column("label")) - with_such_images)
+    with_such_images = _classes_in(model, [row.label for row in rows_apart_from_training(rows)])
+    lacking = sorted(_classes_in(model, rows.column("label")) - with_such_images)
     if lacking:
         how += f"; there are no such images of {some_of(lacking)}"
     return f"learned images that did not train the encoder, {how}"

@@ -203,6 +203,8 @@ def forget_ids(before: ModelState, ids: Data) -> Change:
 def forget_labelled(before: ModelState, X: Data, y: Data) -> Change:
     """Remove one row for each image under its label. `learn` may take the image again."""
     pictures = as_pictures(X)
+    if before.has_tags:
+        raise ValueError("Images with tags are forgotten by forget_images or forget_ids.")
     labels = check_row_labels(y, len(pictures)).tolist()
     require_correctable(before)
     if has_rows_without_image(before):
@@ -236,6 +238,10 @@ def forget_missing(before: ModelState) -> Change:
 def forget_classes(before: ModelState, labels: Data) -> Change:
     """Remove the images of `labels`. A label may be one that only a holdout has."""
     labels, classes = check_labels(labels, "labels").tolist(), set(before.classes)
+    if before.has_tags:  # no image goes, so this can be undone
+        state = before.with_head(before.head_copy().forget_classes(labels))
+        change = _change(before, state)
+        return replace(change, entry=HistoryEntry.now("untag", before.n_images(labels)))
     old_names = [old for old, now in before.renames.items() if now in labels and old not in classes]
     held_out = before.holdout_rows.having("label", labels)
     elsewhere = [

@@ -19,8 +19,9 @@ class HistoryEntry:
     ----------
     action : str
         ``"learn"``, ``"relabel"``, ``"confirm"``, ``"rename"``, ``"merge"``, ``"refit"``,
-        ``"adapt"``, ``"calibrate"`` or ``"forget"``; ``"label"`` for one answer on the server's
-        Label page; or ``"edit"`` for a change to the vocabulary alone, or one made to ``head_``.
+        ``"adapt"``, ``"calibrate"`` or ``"forget"``; ``"untag"`` for forgetting a tag;
+        ``"label"`` for one answer on the server's Label page; or ``"edit"`` for a change to the
+        vocabulary alone, or one made to ``head_``.
     batch : str or None
         The name that was given.
     time : str or None

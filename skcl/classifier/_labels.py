@@ -3,9 +3,10 @@
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
-from skcl._core import Label
+from skcl._core import Label, TagSet
 from skcl.classifier._state import ModelState
 from skcl.datasets import LIST_FILES, ImageSet, plain_name, without_point
 
@@ -22,6 +23,8 @@ def renames_in_force(state: ModelState) -> dict[Label, Label]:
 def as_renamed(state: ModelState, labels: Iterable[Label]) -> list[Label]:
     """Return what `labels` stand for today. A former number may have been read as text."""
     renames = {str(old): now for old, now in renames_in_force(state).items()}
+    if state.has_tags:
+        return list(map(cache(lambda label: str(TagSet.of(label).renamed(renames))), labels))
     return [renames.get(str(label), label) for label in labels]
 
 
@@ -48,6 +51,11 @@ def labels_from_file(classes: Sequence[Label], names: Sequence[str]) -> list[Lab
     first = {without_point(name): name for name in reversed([*known, *names])}
     spellings = {name: first[without_point(name)] for name in set(names).difference(known)}
     return as_labels(classes, [spellings.get(name, name) for name in names])
+
+
+def tag_labels(texts: Iterable[Label]) -> list[Label]:
+    """Return the labels for tags that were typed or read as text, with ``;`` between them."""
+    return list(map(cache(lambda text: str(TagSet.of(plain_name(str(text))))), texts))
 
 
 def labels_for(classes: Sequence[Label], images: ImageSet) -> list[Label]:

@@ -12,12 +12,17 @@ import numpy as np
 from skcl._core import (
     Data,
     Label,
+    Record,
+    all_known_are_right,
+    cells_of,
     check_labels,
     check_row_labels,
+    check_tags,
     check_weights,
     evenly,
     grade_numbers,
     learned_labels,
+    tags_in,
     take,
 )
 from skcl._holdout import among
@@ -42,9 +47,18 @@ from skcl.classifier._reports import LearnReport
 from skcl.classifier._scoring import in_learned_groups
 from skcl.classifier._sources import Examples
 from skcl.classifier._state import ModelState
+from skcl.classifier._tagging import compare_tags, new_tags
 from skcl.duct import DUCTClassifier
 from skcl.pipeline import needs_fit, transformed
-from skcl.rail import check_groups, corrects_rows, order_of, regroup, require_room
+from skcl.rail import (
+    check_groups,
+    corrects_rows,
+    has_learned,
+    learned_tags,
+    order_of,
+    regroup,
+    require_room,
+)
 
 _MOST_SCORED = 10_000  # the interval is then within a point either way
 
@@ -100,7 +114,12 @@ def learn_all(
 ) -> Change:
     """Learn every one of `X`, whether or not the model has it."""
     pictures = as_pictures(X)
-    labels = check_row_labels(y, len(pictures)).tolist()
+    labels: list[Label]
+    if state.has_tags:
+        tagging = check_tags(y, len(pictures), state.classes)
+        labels, classes = [*tagging.labels_among(state.classes)], tagging.tags
+    else:
+        labels = check_row_labels(y, len(pictures)).tolist()
     weights = check_weights(sample_weight, len(pictures)).tolist()
     # Cross-validation passes groups to any method, also to one that cannot leave them out.
     group_names = check_groups(groups, len(pictures)) if corrects_rows(state.head) else None
@@ -160,7 +179,7 @@ def _with_moves(
     if not corrects_rows(state.head):
         return state
     keeping_no_row = differences.also_there.union(_to_learn_again(state, differences))
-    removed, new_labels, cells = [], {}, {}
+    removed, new_labels, cells = [], {}, dict[str, Record]()
     for at, rows in differences.moved.items():
         if at in keeping_no_row:
             removed += rows
@@ -168,7 +187,10 @@ def _with_moves(
         row, *copies = rows
         removed += copies
         new_labels[row.id] = labels[at]
-        cells[row.id] = {"filed_under": [source.labels[at]], "confirmed": False}
+        cells[row.id] = {"confirmed": False}
+        if state.has_tags:  # what else is new of its image has been noted
+            continue
+        cells[row.id]["filed_under"] = [source.labels[at]]
         if source.pictures[at].path:
             cells[row.id] |= {"path": source.pictures[at].absolute_path, "replaced": False}
 
@@ -198,11 +220,13 @@ def _with_new_images(
     state: ModelState,
     source: Examples,
     labels: list[Label],
+    differences: Differences,
     places: list[int],
     embedded: _Embedded,
     batch: str | None,
+    tags: list[Label],
 ) -> ModelState:
-    """Learn the images at `places`. DUCT takes each domain as an update of its own."""
+    """Learn the images at `places`, with new `tags`. DUCT takes each domain as an update."""
     updates = defaultdict(list)
     for at in places:
         updates[source.domains[at] if isinstance(state.head, DUCTClassifier) else ""].append(at)
@@ -211,10 +235,14 @@ def _with_new_images(
         pictures = [source.pictures[at] for at in update]
         rows = new_rows(state.rows, pictures, [labels[at] for at in update])
         rows = [
-            row._replace(batch=batch, group=groups[at], filed_under=[source.labels[at]])
+            row._replace(
+                batch=batch,
+                group=groups[at],
+                filed_under=differences.filed_under.get(at, [source.labels[at]]),
+            )
             for row, at in zip(rows, update, strict=True)
         ]
-        state = with_rows(state, embedded.at(update), rows)
+        state = with_rows(state, embedded.at(update), rows, tags or None)
     return state
 
 
@@ -222,14 +250,26 @@ def _score(
     state: ModelState, source: Examples, labels: list[Label], new: list[int], embedded: _Embedded
 ) -> tuple[int, int]:
     """Return on how many of the `new` images a model can fairly be tried, and its right answers."""
-    answers = set(state.classes if state.has_vocabulary else learned_labels(state.head).tolist())
+    if state.has_tags:
+        tags = learned_tags(state.head)
+        can_be_tried = ~np.isnan(cells_of(labels, tags)).all(axis=1)
+    else:
+        answers = set(
+            state.classes if state.has_vocabulary else learned_labels(state.head).tolist()
+        )
+        can_be_tried = np.array([label in answers for label in labels], bool)
     flattering = in_learned_groups(state, source)
-    fair = [at for at in new if labels[at] in answers and not flattering[at]]
+    fair = [at for at in new if can_be_tried[at] and not flattering[at]]
     if not fair:
         return 0, 0
     scored = evenly(np.array(fair), _MOST_SCORED).tolist()
-    guesses = state.head.predict(embedded.at(scored)).tolist()
-    return len(scored), sum(guess == labels[at] for guess, at in zip(guesses, scored, strict=True))
+    guesses, truth = state.head.predict(embedded.at(scored)), [labels[at] for at in scored]
+    if state.has_tags:
+        guesses = guesses[:, np.isin(state.head.classes_, tags)]
+        return len(scored), int(all_known_are_right(cells_of(truth, tags), guesses).sum())
+    return len(scored), sum(
+        guess == true for guess, true in zip(guesses.tolist(), truth, strict=True)
+    )
 
 
 def learn(
@@ -246,8 +286,9 @@ def learn(
 
     # 1. Find what the source's labels stand for today, and how they are worded.
     state, renames = before, renames_in_force(before)
+    named = set(tags_in(source.labels) if state.has_tags else source.labels)
     if relearn:
-        renames = {old: now for old, now in renames.items() if old not in source.labels}
+        renames = {old: now for old, now in renames.items() if old not in named}
         state = replace(state, renames=renames)
     labels = [renames.get(label, label) for label in source.labels]
     asked = described_classes(state, classes)
@@ -260,7 +301,16 @@ def learn(
     # 2. Find the new images by their digests, and embed them.
     rows_before = before.rows
     identify(source.pictures, needed=lambda digest: not rows_before.has("digest", digest))
-    differences = compare(state, source, renames, relearn)
+    tags = new_tags(state, source, renames) if state.has_tags else []
+    if tags and has_learned(state.head):
+        state = state.with_head(state.head_copy().add_tags(tags))
+
+    def compared() -> tuple[list[Label], Differences]:
+        if not state.has_tags:
+            return labels, compare(state, source, renames, relearn)
+        return compare_tags(state, source, renames, relearn, set(map(str, state.classes + tags)))
+
+    labels, differences = compared()
     places = differences.new + _to_learn_again(state, differences)
     pictures = [source.pictures[at] for at in places]
     if pictures or state.encoder is None:
@@ -273,14 +323,16 @@ def learn(
     # 3. By their features, some of them are learned already, or in the holdout.
     if pictures and has_rows_without_image(state):
         state = recognised(state, pictures, np.asarray(embedded.features))
-        differences = compare(state, source, renames, relearn)
+        labels, differences = compared()
     if not relearn:
         differences = _without_held_out(state, differences, embedded)
-    n_scored, n_right = _score(state, source, labels, differences.new, embedded)
+    n_scored, n_right = _score(
+        before if state.has_tags else state, source, labels, differences.new, embedded
+    )
 
     # 4. Update the vocabulary, the images that the model has, and then the head.
     arriving = [labels[at] for at in (*differences.new, *differences.moved)]
-    warn_of_look_alikes(before.classes, [*asked, *arriving])
+    warn_of_look_alikes(before.classes, tags if state.has_tags else [*asked, *arriving])
     state = with_names(state, arriving, asked, prompts)
     state = state.with_cells(differences.seen)
     state = state.with_cells(replaced_marks(state.rows, source.pictures))
@@ -289,7 +341,7 @@ def learn(
     state, n_regrouped = _with_groups(state, source)
     # The images that checked an adapted part may turn out to be of the groups that trained it.
     is_part_unchecked = n_regrouped > 0 and has_stale_adaptation(state)
-    state = _with_new_images(state, source, labels, places, embedded, batch)
+    state = _with_new_images(state, source, labels, differences, places, embedded, batch, tags)
     if is_part_unchecked:
         state = on_frozen_features(state)
     left_labels = (row.label for rows in differences.moved.values() for row in rows)
@@ -300,13 +352,14 @@ def learn(
 
     learned_before = set(learned_labels(before.head).tolist())
     learned = learned_labels(state.head).tolist()
+    of_new_images = {one for at in differences.new for one in state.classes_in(source.labels[at])}
     not_new_names = {*before.classes, *learned}
     report = LearnReport(
         n_new=len(differences.new),
         n_known=differences.n_known,
         n_held_out=source.n_held_out,
         new_classes=[label for label in learned if label not in learned_before],
-        new_names=[label for label in state.classes if label not in not_new_names],
+        new_names=[label for label in state.classes if label not in not_new_names and not tags],
         moved=[
             (source.name(at), rows[0].label, labels[at]) for at, rows in differences.moved.items()
         ],
@@ -314,21 +367,34 @@ def learn(
         forgotten=[source.name(at) for at in differences.forgotten],
         disputed=differences.disputed,
         in_holdout=[source.name(at) for at in differences.in_holdout],
-        renamed={
-            source.labels[at]: labels[at] for at in differences.new if source.labels[at] in renames
-        },
+        renamed={old: now for old, now in renames.items() if old in of_new_images},
         n_regrouped=n_regrouped,
         removed_adapted_part=is_part_unchecked,
         n_scored=n_scored,
         n_right=n_right,
+        **_open_tags(state, source),
     )
     return Change(state, _entry(before, state, report, batch), report)
+
+
+def _open_tags(state: ModelState, source: Examples) -> Record:
+    """Return the tags that are not learned yet, and those that the source's images leave open."""
+    if not state.has_tags or not state.classes:
+        return {"unlearned_tags": [], "unknown_tags": {}}
+    rows = state.rows.having("digest", (picture.digest for picture in source.pictures))
+    n_unknown = np.isnan(cells_of([row.label for row in rows], state.classes)).sum(axis=0).tolist()
+    learned = learned_tags(state.head)
+    return {
+        "unlearned_tags": [tag for tag in state.classes if tag not in learned],
+        "unknown_tags": {tag: n for tag, n in zip(state.classes, n_unknown, strict=True) if n},
+    }
 
 
 def _entry(
     before: ModelState, after: ModelState, report: LearnReport, batch: str | None
 ) -> HistoryEntry | None:
-    if after.rows is before.rows and after.prompts == before.prompts and not report.new_names:
+    has_same_classes = after.classes == before.classes and after.prompts == before.prompts
+    if after.rows is before.rows and has_same_classes:
         return None
     entry = HistoryEntry.now("learn", report.n_new + len(report.moved) + report.n_regrouped, batch)
     if not report.n_scored:

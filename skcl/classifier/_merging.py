@@ -49,6 +49,8 @@ def _merged(ours: ModelState, theirs: ModelState) -> ModelState:
     """What either model has renamed, or forgotten for good, stays so. Otherwise ours stands."""
     if not hasattr(ours.head, "merge"):
         raise ValueError("DUCT models cannot be merged. Learn the other's images instead.")
+    if ours.has_tags != theirs.has_tags:
+        raise ValueError("A model of tags and one of classes cannot be merged.")
     if not ours.adapted_like(theirs):
         ours, theirs = on_frozen_features(ours), on_frozen_features(theirs)
     if not ours.computes_like(theirs):

@@ -47,7 +47,8 @@ def _by_source(state: ModelState, rows: Iterable[Row]) -> dict[str, list[Row]]:
     by_folder, shared_names = defaultdict(list), dict[str, set[str]]()
     for row in rows:
         folder = os.path.dirname(str(row.path))
-        labels = row.label, *row.filed_under, *old_names[row.label]
+        labels = [one for label in (row.label, *row.filed_under) for one in state.classes_in(label)]
+        labels += [row.label, *(old for label in labels for old in old_names[label])]
         names = {plain_name(str(label)) for label in labels}
         by_folder[folder].append(row)
         shared_names[folder] = shared_names.get(folder, names) & names

@@ -22,8 +22,9 @@ def _reads_names(state: ModelState) -> bool:
 
 
 def _require_names(state: ModelState, option: str) -> None:
-    if order_of(state.head):
-        raise ValueError(f"A model of grades predicts nothing from names, so it takes no {option}.")
+    if order_of(state.head) or state.has_tags:
+        kind = "tags" if state.has_tags else "grades"
+        raise ValueError(f"A model of {kind} predicts nothing from names, so it takes no {option}.")
     if not _reads_names(state):
         raise ValueError(
             f"{option} needs a RAIL model on an encoder that embeds text, such as clip, siglip2 or "

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
@@ -14,8 +16,10 @@ from skcl.classifier._classifier import ImageClassifier, state_of
 from skcl.classifier._labels import as_renamed, renames_in_force
 from skcl.classifier._recipe import options_in_use
 from skcl.classifier._scoring import FairImages, fair_images
-from skcl.classifier._sources import images_in
+from skcl.classifier._sources import examples_of, images_in
+from skcl.classifier._tagging import with_claims_joined
 from skcl.classifier._traces import delete_copies_read_again
+from skcl.datasets import ImageSet
 from skcl.embedding import Embedder, Fingerprint
 from skcl.pipeline import IncrementalPipeline, last_steps_input
 from skcl.rail import order_of
@@ -83,6 +87,21 @@ def grades_of(model: BaseEstimator, labels: Iterable[Label] = ()) -> list[Label]
     return [label for _, label in sorted(zip(grade_numbers(known, True), known, strict=True))]
 
 
+def has_tags(model: BaseEstimator) -> bool:
+    """Say whether the model's classes are tags."""
+    return state_of(model).has_tags
+
+
+def classes_in(model: BaseEstimator, label: Label) -> list[Label]:
+    """Return the classes that an image with `label` has: that one, or its tags as text."""
+    return state_of(model).classes_in(label)
+
+
+def labels_with(model: BaseEstimator, classes: Iterable[Label]) -> list[Label]:
+    """Return the labels of the learned images that have any of `classes`."""
+    return state_of(model).labels_with(classes)
+
+
 def can_answer(model: BaseEstimator) -> bool:
     return state_of(model).can_answer
 
@@ -130,6 +149,27 @@ def images_to_score(
 ) -> FairImages:
     """Choose the images of a source on which none of `models` is flattered."""
     return fair_images(list(map(state_of, models)), source, group_by)
+
+
+def tagged_images(
+    model: ImageClassifier, images: ImageSet
+) -> tuple[list[str], list[Label], np.ndarray]:
+    """Return the path and all the tags of each different image, and whether it is for testing.
+
+    Images that are marked val are for testing if none is marked test, and otherwise left out.
+    """
+    if "test" in images.splits:
+        images = images[images.splits != "val"]
+    state = state_of(model)
+    every_row = examples_of(state, images, None, choose=lambda images, name: images)
+    labels, digests = (
+        with_claims_joined(state, every_row, {}).labels,
+        [p.digest for p in every_row.pictures],
+    )
+    tested = set(compress(digests, np.isin(images.splits, ("val", "test"))))
+    places = list({digest: at for at, digest in enumerate(digests)}.values())
+    is_tested = np.array([digests[at] in tested for at in places])
+    return images.paths[places].tolist(), [labels[at] for at in places], is_tested
 
 
 def options_of(model: BaseEstimator) -> Record:

@@ -5,7 +5,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 
-from skcl._core import Ordered, Record, check_choice, check_ordered
+from skcl._core import Ordered, Record, check_choice, check_flag, check_ordered
+from skcl._holdout import has_tags
 from skcl._images import AS_STORED, Bands, Reading, ValueRange
 from skcl.classifier._names import described_classes, prompts_with, with_names
 from skcl.classifier._state import ModelState
@@ -22,6 +23,7 @@ from skcl.rail import (
     RAILDual,
     RAILDualCV,
     RAILFusion,
+    RAILMultiLabel,
     RAILPrimal,
     RAILPrimalCV,
     adapter_of,
@@ -48,12 +50,15 @@ def new_classifier(
     tune: bool = False,
     width: int | None = None,
     ordered: Ordered = False,
+    multilabel: bool = False,
 ) -> BaseEstimator:
     """Return the unfitted learner of a method. `tune` chooses between the two primals."""
     check_choice("method", method, METHODS)
     if check_choice("tune", tune, (True, False)) and method != "primal":
         raise ValueError("--tune is for --method primal. The tuned dual is auto.")
     shared: Record = {"ordered": check_ordered(ordered), "device": device}
+    if check_flag("multilabel", multilabel) and (method != "auto" or shared["ordered"]):
+        raise ValueError("--multilabel is for --method auto, and excludes --ordered.")
     if method == "duct":
         if shared["ordered"]:
             raise ValueError("DUCT has no grades. --ordered is for --method auto, dual or primal.")
@@ -69,8 +74,11 @@ def new_classifier(
         return (RAILPrimalCV if tune else RAILPrimal)(**shared, **rows, **layer)
     if not keep_rows:
         raise ValueError(f"The method {method} needs its rows. To keep none, use primal or duct.")
+    n_landmarks = "auto" if width is None else width
+    if multilabel:
+        return RAILMultiLabel(n_landmarks=n_landmarks, device=device)
     if method == "auto":
-        return RAILDualCV(n_landmarks="auto" if width is None else width, **shared)
+        return RAILDualCV(n_landmarks=n_landmarks, **shared)
     return RAILDual(n_landmarks=width, **shared)
 
 
@@ -83,6 +91,7 @@ def method_of(head: object) -> str | None:
     """Return the method that makes such a head, or None if it is not one of skcl's classifiers."""
     methods = {
         RAILDualCV: "auto",
+        RAILMultiLabel: "auto",
         RAILDual: "dual",
         RAILPrimalCV: "primal",
         RAILPrimal: "primal",
@@ -108,6 +117,8 @@ def options_in_use(state: ModelState) -> Record:
         options["width"] = width
     if order_of(learner):
         options["ordered"] = order_of(learner)
+    if state.has_tags:
+        options["multilabel"] = True
     if method == "primal":
         options |= {"keep_rows": learner.keep_rows, "tune": tunes_itself(learner)}
     if method == "duct":
@@ -162,7 +173,7 @@ def new_state(
     blocks = options.get("trainable_blocks")
     if blocks is not None:
         head.set_params(backbone=embedder, trainable_blocks=None if blocks == "all" else blocks)
-    elif embeds_classes(embedder) and method != "duct" and not order_of(head):
+    elif embeds_classes(embedder) and method != "duct" and not (order_of(head) or has_tags(head)):
         head = RAILFusion(head, {}, **fusion_settings(tunes_itself(head)))
     return ModelState(embedder, head, prompts=Prompts(ensemble=tunes_itself(head)))
 

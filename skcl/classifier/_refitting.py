@@ -55,7 +55,7 @@ def _as_candidates(learner: BaseEstimator, params: Params) -> Record:
 def _freed_settings(learner: BaseEstimator) -> Record:
     """Return the parameters under which the learner of ``auto`` chooses everything again."""
     defaults = type(learner)().get_params()
-    candidates = {f"{name}s": defaults[f"{name}s"] for name in _TUNED}
+    candidates = {f"{name}s": defaults[f"{name}s"] for name in _TUNED if f"{name}s" in defaults}
     return candidates | {"part_weights": None, "n_landmarks": "auto"}
 
 
@@ -70,7 +70,8 @@ def _having_learned_again(old: ModelState, new: ModelState) -> ModelState:
         return new
     features = new.features(pictures)
     pairs = zip(old.rows, pictures, strict=True)
-    return with_rows(new, features, [row._replace(rounded_by=p.rounded_by) for row, p in pairs])
+    rows = [row._replace(rounded_by=picture.rounded_by) for row, picture in pairs]
+    return with_rows(new, features, rows, old.classes if old.has_tags else None)
 
 
 def _way_of_seeing(embedder: Embedder) -> Record:
@@ -148,7 +149,8 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
             learner.set_params(parts=parts, part_weights=weights)
     params = _as_candidates(learner, params)
     was_ordered = order_of(old.head)
-    learner.set_params(ordered=params.pop("ordered", was_ordered))
+    if not old.has_tags:
+        learner.set_params(ordered=params.pop("ordered", was_ordered))
     stays_as_it_is = encoder is None and not was_ordered
     reads_names = old.has_vocabulary if stays_as_it_is else embeds_classes(encoder or old.encoder)
 
@@ -160,7 +162,7 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
         prompts = replace(prompts, ensemble=tunes_itself(learner))
     if encoder is not None or not old.has_vocabulary:
         fusion["class_embeddings"] = {}
-    if reads_names and not order_of(learner):
+    if reads_names and not order_of(learner) and not old.has_tags:
         head = RAILFusion(**fusion).refit(**params)
     else:
         head = learner.set_params(**params)
@@ -191,6 +193,8 @@ def _refitted(
         raise ValueError('For a primal that tunes itself, refit to "auto" and then to "primal".')
     if method is not None:
         check_choice("method", method, ("auto", "dual", "primal"))
+    if state.has_tags and (method not in (None, "auto") or params.get("ordered")):
+        raise ValueError("A model of tags has the method auto, and no grades.")
     if old_method == "duct" and (encoder is None or method is None):
         raise ValueError(
             "DUCT keeps no rows to refit on. To learn its images again with RAIL, give both "
@@ -226,7 +230,9 @@ def _described(state: ModelState) -> Record:
         facts |= {name: options[name] for name in ("resize", "bands", "value_range")}
         facts["layers"] = _way_of_seeing(state.encoder)["layers"]
         facts["adapted_on_images"] = len(state.trained_on) or None
-    facts |= {name: settings.get(name) for name in _TUNED}
+    facts |= {
+        name: settings.get(name) for name in _TUNED if name != "balance" or not state.has_tags
+    }
     facts = {name: value for name, value in facts.items() if value is not None}
     if settings.get("parts") is not None:
         facts["part_weights"] = settings["part_weights"]

@@ -42,7 +42,12 @@ class LearnReport(_Report):
         Whether the encoder's adapted part is gone, because nearly all groups had trained it.
     n_scored, n_right : int
         How many of the new images it predicted before learning them, and how many rightly. Those
-        are the ones whose class it knew and whose group it did not, up to 10,000.
+        are the ones whose class it knew and whose group it did not, up to 10,000. With tags, an
+        image is right if every tag is that the model had learned.
+    unlearned_tags : list of labels
+        The tags that have not been seen both present and absent, and so are never given.
+    unknown_tags : dict of label to int
+        For how many of the source's learned images each tag is unknown, if for any.
     """
 
     n_new: int
@@ -60,6 +65,8 @@ class LearnReport(_Report):
     removed_adapted_part: bool
     n_scored: int
     n_right: int
+    unlearned_tags: list[Label]
+    unknown_tags: dict[Label, int]
 
     @property
     def accuracy_before(self) -> float | None:

@@ -9,9 +9,10 @@ import numpy as np
 
 from skcl._core import Label, take
 from skcl._similarity import LearnedRows, has_rows, near_copies
-from skcl.classifier._labels import as_renamed
+from skcl.classifier._labels import as_renamed, renames_in_force
 from skcl.classifier._sources import Examples, examples_of, scored_images
 from skcl.classifier._state import ModelState
+from skcl.classifier._tagging import with_claims_joined
 
 
 class NoFairFigure(ValueError):
@@ -60,8 +61,9 @@ def in_learned_groups(state: ModelState, source: Examples) -> np.ndarray:
 def fair_images(states: Sequence[ModelState], source: Any, group_by: str | None) -> FairImages:
     """Choose the images on which to compare some models. The first of those makes the features."""
     first = states[0]
-    images = examples_of(first.classes, source, None, group_by=group_by, choose=scored_images)
+    images = examples_of(first, source, None, group_by=group_by, choose=scored_images)
     features = first.features(images.pictures)
+    images = with_claims_joined(first, images, renames_in_force(first))
     digests = [picture.digest for picture in images.pictures]
     is_learned, in_groups = np.zeros((2, len(digests)), bool)
     for state in states:

@@ -1,16 +1,18 @@
 """What `learn` may be given, as pictures with labels and domains."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from skcl._core import Data, FilePath, Label, check_row_labels
+from skcl._core import Data, FilePath, Label, Record, check_row_labels, check_tags
 from skcl._images import Picture, as_pictures
-from skcl.classifier._labels import as_labels, labels_for
+from skcl.classifier._labels import as_labels, labels_for, tag_labels
+from skcl.classifier._state import ModelState
 from skcl.datasets import ImageSet, load_images, plain_name
 from skcl.rail import check_groups
 
@@ -24,6 +26,8 @@ class Examples:
     groups: list[str | None] | None = None
     features: Any = None  # (n_images, n_features), if the model has made them
     source: str = "the source"  # for messages
+    # For tags: those that each row speaks of, unless it lists its own and lacks every other.
+    looked_for: list[tuple[Label, ...] | None] | None = None
 
     def name(self, at: int) -> str:
         """Return the path of an image, or else its digest."""
@@ -92,15 +96,30 @@ def images_in(images: Any) -> Data:
     return images.paths.tolist() if isinstance(images, ImageSet) else images
 
 
+def _checked(
+    state: ModelState, labels: Any, n_images: int
+) -> tuple[np.ndarray, tuple[Label, ...] | None]:
+    """Return a label for each image, and the columns if those were a matrix of tags."""
+    if not state.has_tags:
+        return check_row_labels(_each(labels, n_images), n_images), None
+    tagging = check_tags(_each(labels, n_images), n_images, state.classes, "labels")
+    return np.array(tagging.labels), None if tagging.columns is None else tuple(tagging.columns)
+
+
+def _looked_for(images: ImageSet) -> list[tuple[Label, ...] | None]:
+    texts = [""] * len(images) if images.looked_for is None else images.looked_for.tolist()
+    return list(map(cache(lambda text: tuple(text.split(";")) if text else None), texts))
+
+
 def examples_of(
-    classes: Sequence[Label],
+    state: ModelState,
     source: Any,
     labels: Data | Label | None,
     groups: Any = None,
     group_by: str | None = None,
     choose: Callable[[ImageSet, object], ImageSet] = training_images,
 ) -> Examples:
-    """Read any source for a model that has `classes`. `choose` takes the images of some splits."""
+    """Read any source for a model. `choose` takes the images of some splits."""
     if isinstance(source, Examples):
         return source
     is_path = isinstance(source, str | os.PathLike)
@@ -114,27 +133,39 @@ def examples_of(
         if labels is None:
             raise ValueError("A list of images needs labels. Or give one folder or label file.")
         pictures = as_pictures(source)
-        y = check_row_labels(_each(labels, len(pictures)), len(pictures)).tolist()
-        group_names = _group_names(groups, len(y))
-        return Examples(pictures, as_labels(classes, y), [""] * len(y), groups=group_names)
+        checked, columns = _checked(state, labels, len(pictures))
+        y = checked.tolist()
+        return Examples(
+            pictures,
+            tag_labels(y) if state.has_tags else as_labels(state.classes, y),
+            [""] * len(y),
+            groups=_group_names(groups, len(y)),
+            looked_for=[columns] * len(y),
+        )
 
-    name = os.fspath(source) if is_path else source.source or "the source"
+    name, columns = os.fspath(source) if is_path else source.source or "the source", None
     if is_path:
-        source = with_domains(load_images(name, labelled=labels is None, group_by=group_by), name)
+        options: Record = {"labelled": labels is None, "multilabel": state.has_tags}
+        source = with_domains(load_images(name, group_by=group_by, **options), name)
     if labels is not None:
-        given = check_row_labels(_each(labels, len(source)), len(source))
-        source = replace(source, labels=given, guessed=False)
+        given, columns = _checked(state, labels, len(source))
+        source = replace(source, labels=given, guessed=False, looked_for=None)
     if groups is not None:
         source = replace(source, groups=np.array(_group_names(groups, len(source)), object))
     images = choose(source, name)
-    if "" in images.labels.tolist():
+    y = images.labels.tolist()
+    if "" in y:
         raise ValueError("Some of the images have no label.")
-    are_text = images.labels.dtype.kind == "U"
+    if state.has_tags:
+        y = tag_labels(y)
+    elif images.labels.dtype.kind == "U":
+        y = labels_for(state.classes, images)
     return Examples(
         pictures=as_pictures(images.paths),
-        labels=labels_for(classes, images) if are_text else images.labels.tolist(),
+        labels=y,
         domains=images.domains.tolist(),
         n_held_out=len(source) - len(images),
         groups=_group_names(images.groups, len(images)),
         source=name,
+        looked_for=_looked_for(images) if columns is None else [columns] * len(y),
     )

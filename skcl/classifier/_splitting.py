@@ -75,13 +75,15 @@ def _even_sample(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return rows[ranks.argsort(kind="stable")[:_MOST_TRAINED]]
 
 
-def split_rows(learned: LearnedRows, hard_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def split_rows(
+    learned: LearnedRows, classes: np.ndarray, hard_rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the places of the rows to train on, and of those that are taken apart from them all.
 
     The first are about four fifths of each class, in whole sets, or a sample of that. They have
     as large a share of the `hard_rows`, which the frozen features get wrong.
     """
-    _, targets = np.unique(learned.labels, return_inverse=True)
+    _, targets = np.unique(classes, return_inverse=True)
     with full_precision():
         sets = _sets_of(learned)
     chosen = _chosen_rows(sets, targets, np.isin(np.arange(len(targets)), hard_rows))

@@ -9,8 +9,8 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from skcl._core import Data, Label, Reader, Record, Writer
-from skcl._holdout import Holdout, holdout_of
+from skcl._core import Data, Label, Reader, Record, TagSet, Writer
+from skcl._holdout import Holdout, has_tags, holdout_of
 from skcl._images import as_pictures
 from skcl._store import NO_ROWS, Head, Row, Store
 from skcl.classifier._history import History
@@ -94,6 +94,22 @@ class ModelState:
         return isinstance(self.head, RAILFusion)
 
     @property
+    def has_tags(self) -> bool:
+        """Whether its classes are tags, and so each row's label is a set of those."""
+        return has_tags(self.head)
+
+    def classes_in(self, label: Label) -> list[Label]:
+        """Return the classes that a row with `label` has."""
+        return [*sorted(TagSet.of(label).present)] if self.has_tags else [label]
+
+    def labels_with(self, classes: Iterable[Label]) -> list[Label]:
+        """Return the labels of the rows that have any of `classes`."""
+        if not self.has_tags:
+            return list(classes)
+        names, labels = set(map(str, classes)), set(self.rows.column("label"))
+        return [label for label in labels if not names.isdisjoint(self.classes_in(label))]
+
+    @property
     def classes(self) -> list[Label]:
         classes = getattr(self.head, "classes_", None)
         return [] if classes is None else classes.tolist()
@@ -101,6 +117,8 @@ class ModelState:
     @property
     def can_answer(self) -> bool:
         """Whether there is a class with images, or under fusion with a name."""
+        if self.has_tags:
+            return bool(self.classes) and len(self.rows) > 0
         return bool(self.classes and (self.has_vocabulary or self.head.class_count_.any()))
 
     def require_classes(self) -> None:
@@ -139,7 +157,7 @@ class ModelState:
 
     def n_images(self, labels: Sequence[Label] | None = None) -> int:
         """Count the learned images, or those of `labels`. Rows that are not listed go by weight."""
-        rows = self.rows if labels is None else self.rows.only("label", labels)
+        rows = self.rows if labels is None else self.rows.only("label", self.labels_with(labels))
         digests = rows.column("digest")
         n_listed = len(set(digests) - {None}) + digests.count(None)
         return n_listed + round(self.unlisted_weight(labels))

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skcl._core import Record
+from skcl._core import Record, cells_of
 from skcl._images import Reading
 from skcl.classifier._classifier import state_of
 from skcl.classifier._queries import grades_of
@@ -49,4 +49,11 @@ def summary_of(model: BaseEstimator) -> Record:
         facts |= _how_it_reads(state, encoder)
     counts = head.class_count_.tolist() if hasattr(head, "class_count_") else []
     classes = zip(state.classes, counts, strict=False)
-    return facts | {"classes": [{"label": label, "count": count} for label, count in classes]}
+    entries = [{"label": label, "count": count} for label, count in classes]
+    if state.has_tags:
+        facts["multilabel"] = True
+    if state.has_tags and state.can_answer:
+        n_known = (~np.isnan(cells_of(state.rows.column("label"), state.classes))).sum(axis=0)
+        for entry, known, threshold in zip(entries, n_known, head.thresholds_, strict=True):
+            entry |= {"n_known": int(known), "threshold": float(threshold)}
+    return facts | {"classes": entries}

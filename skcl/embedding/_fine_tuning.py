@@ -103,7 +103,10 @@ class FineTuner:
             tick=tick,
             if_diverged="Fine-tuning the encoder diverged, so the model is unchanged.",
         )
-        centres = class_centres(features, targets, int(targets.max()) + 1)
+        if targets.ndim == 1:
+            centres = class_centres(features, targets, int(targets.max()) + 1)
+        else:
+            centres = targets.nan_to_num().T @ features
         head = trainer.train_head(features, nn.functional.normalize(centres), _HEAD_ALONE_STEPS)
 
         # 3. Train the blocks with it. Half of an image's patches teach as much in half the time.
@@ -131,14 +134,14 @@ class FineTuner:
         others: Sequence[Picture],
         tick: Callable[[int], object],
     ) -> tuple[Adaptation, np.ndarray]:
-        """Train on some images, whose `targets` count from 0.
+        """Train on some images, whose `targets` count from 0, or are the cells of their tags.
 
         Also returns the adapted part's features of the `trained` images and then of the `others`.
         """
-        device = self._encoder.device
+        device, kind = self._encoder.device, torch.int64 if targets.ndim == 1 else torch.float64
         tokens = SpilledSource(self._tokens_of(trained, tick))
         adaptation = Adaptation.of(
-            self._fine_tuned(tokens, to_tensor(targets, device, torch.int64), tick),
+            self._fine_tuned(tokens, to_tensor(targets, device, kind), tick),
             self._pretrained,
             frozenset(picture.digest for picture in trained),
             Fingerprint.of(self._encoder, self._embedder),

@@ -8,6 +8,7 @@ from skcl.rail._access import (
     final_columns,
     has_learned,
     learn_rows_of,
+    learned_tags,
     left_out_sample,
     left_out_tally,
     order_of,

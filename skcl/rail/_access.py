@@ -87,6 +87,12 @@ def tuning_facts(head: object) -> Record:
     return facts
 
 
+def learned_tags(head: object) -> list[Label]:
+    """Return the tags that it has seen both present and absent, and so can answer with."""
+    state = any_state_of(head)
+    return state.tags.values[state.is_learned].tolist() if isinstance(state, TagState) else []
+
+
 def left_out_tally(head: Any) -> tuple[int, int]:
     """Return how many of the left-out rows that it calibrates by are right, and their number."""
     state = any_state_of(head)

@@ -437,7 +437,7 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         return self._state_with_rows().calibration
 
     def left_out_scores(self, lone_groups: bool = False) -> LeftOutScores:
-        """Score each learned row as a model without it would. An unknown cell's score is NaN."""
+        """Score each learned row as a model without it would. A cell without a score has NaN."""
         self.require_rows("Leaving rows out")
         state = self._state_with_rows()
         with full_precision():

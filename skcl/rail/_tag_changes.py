@@ -14,6 +14,7 @@ from skcl._core import (
     check_labels,
     check_renames,
     some_of,
+    with_columns,
 )
 from skcl._store import Store
 from skcl.rail._ids import check_new, require_kept
@@ -49,8 +50,7 @@ def relabelled(state: TagState, ids: Sequence[str], tagging: Tagging) -> TagStat
             raise ValueError(f"The id {row_id!r} is given two labels.")
     if tagging.columns is not None:
         for row in state.rows.having("id", ids):
-            others = TagSet.of(row.label).without(list(map(str, tagging.columns)))
-            given[row.id] = str(TagSet.of(f"{given[row.id]};{others}"))
+            given[row.id] = with_columns(row.label, given[row.id], tagging.columns)
     changes = {row_id: {"label": label} for row_id, label in given.items()}
     return replace(state, rows=state.rows.updated(changes))
 

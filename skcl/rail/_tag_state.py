@@ -147,6 +147,7 @@ class TagState(Frozen):
         """Score the rows in a mask, each without its group and its copies: (n_rows, n_tags).
 
         A score is NaN for any other row, for an unknown cell, and where the encoder was trained.
+        So are those of a tag that only one group has, or only one lacks.
         """
         problem, scores = self.problem, np.full((len(self.rows), len(self.tags)), np.nan)
         for ridge in self.ridges:
@@ -157,7 +158,7 @@ class TagState(Frozen):
                 of_the_pack = to_numpy(solver.scores_without(rows, pack.index - n_folded))
                 places = np.ix_(known[pack.index[pack.scored]], ridge.tags)
                 scores[places] = of_the_pack[pack.scored.ravel()]
-        return scores
+        return np.where(can_be_left_out(problem.cells, self.grouping.groups), scores, np.nan)
 
     def _rows_to_calibrate_by(self) -> Draw:
         grouping, cells = self.grouping, self.problem.cells
@@ -181,11 +182,9 @@ class TagState(Frozen):
         cells, weights = self.problem.cells[draw.rows], self.problem.batch.weights[draw.rows]
         if len(weights):
             weights = weights / draw.chances / np.mean(1 / draw.chances)
-        usable = can_be_left_out(self.problem.cells, self.grouping.groups)
-        fitted = TagCalibration.fit(
-            np.where(usable, scores, np.nan), cells, weights, self.is_learned
-        )
+        fitted = TagCalibration.fit(scores, cells, weights, self.is_learned)
 
+        cells = np.where(np.isnan(scores), np.nan, cells)
         counted = draw.is_plain & ~np.isnan(cells).all(axis=1)
         right = all_known_are_right(cells, scores >= fitted.least_scores)[counted]
         return replace(fitted, tally=(int(right.sum()), len(right)))

@@ -149,7 +149,8 @@ def test_groups_and_near_copies_stay_on_one_side():
     groups = [f"visit {at // 5}" if at < 100 else None for at in range(200)]
     rows = [Row(str(at), int(y[at]), group=groups[at], digest=str(at)) for at in range(200)]
     head = RAILDualCV().learn_rows(X, rows)
-    trained, kept_back = _splitting.split_rows(LearnedRows.of(head, "A test"), np.empty(0))
+    learned = LearnedRows.of(head, "A test")
+    trained, kept_back = _splitting.split_rows(learned, learned.labels, np.empty(0))
     is_trained = np.isin(np.arange(200), trained)
     assert sorted([*trained, *kept_back]) == list(range(200))
     assert set(is_trained[:100].reshape(20, 5).sum(axis=1)) == {0, 5}
@@ -170,7 +171,7 @@ def test_most_rows_train_and_each_class_keeps_a_group_back(groups, rare, n_train
     y[list(rare)] = 3
     rows = [Row(str(at), int(y[at]), group=groups[at], digest=str(at)) for at in range(300)]
     learned = LearnedRows.of(RAILDualCV().learn_rows(X, rows), "A test")
-    trained, kept_back = _splitting.split_rows(learned, np.empty(0))
+    trained, kept_back = _splitting.split_rows(learned, learned.labels, np.empty(0))
     assert len(trained) >= n_trained
     assert set(y[kept_back]) == set(y)
 

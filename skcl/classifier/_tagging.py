@@ -1,0 +1,185 @@
+"""What a source says of each image's tags, and what a model takes from that.
+
+A row that lists tags says that it lacks all others. That is taken as true only of a new image. An
+image that was learned before some tag was known keeps that tag unknown, until a source gives it
+the tag, has a column for the tag, or is learned with ``relearn``.
+
+A source changes a learned image's cell only where it says otherwise than before, so a correction
+lasts. For that a row's ``filed_under`` has two labels: what lists have said of its image, and what
+other sources have. A list thus never takes away a tag that a column or a copy gave.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from skcl._core import NO_TAGS, Label, TagSet
+from skcl._store import Row
+from skcl.classifier._comparing import Differences, has_left, new_path
+from skcl.classifier._image_rows import by_digest
+from skcl.classifier._labels import as_labels
+from skcl.classifier._sources import Examples
+from skcl.classifier._state import ModelState
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a source says of one image."""
+
+    tags: TagSet
+    denied: frozenset[str]  # in so many words, as a 0 in a column does
+    lacks_the_rest: bool
+
+    @classmethod
+    def of(cls, label: Label, looked_for: Sequence[Label] | None) -> "Claim":
+        tags = TagSet.of(label)
+        return cls(tags, frozenset(map(str, looked_for or ())) - tags.names, looked_for is None)
+
+    @staticmethod
+    def joined(claims: Sequence["Claim"]) -> "Claim":
+        """Add up an image's rows, or its copies. A tag that one gives and one denies is unknown."""
+        present = frozenset().union(*(claim.tags.present for claim in claims))
+        denied = frozenset().union(*(claim.denied for claim in claims))
+        unknown = frozenset().union(*(claim.tags.unknown for claim in claims)) - denied
+        tags = TagSet(present - denied).with_unknown(unknown | (present & denied))
+        return Claim(tags, denied - present, any(claim.lacks_the_rest for claim in claims))
+
+    def renamed(self, renames: Mapping[Label, Label]) -> "Claim":
+        tags, denied = self.tags.renamed(renames), TagSet(self.denied).renamed(renames).present
+        return Claim(tags, denied - tags.names, self.lacks_the_rest)
+
+    def silent_on(self, tags: Iterable[str]) -> set[str]:
+        return set() if self.lacks_the_rest else set(tags) - self.tags.names - self.denied
+
+    def among(self, tags: Iterable[str]) -> TagSet:
+        """Return what it amounts to for a model that has `tags`."""
+        return self.tags.with_unknown(self.silent_on(tags))
+
+
+def _places_and_claims(source: Examples) -> dict[str, tuple[list[int], Claim]]:
+    places = defaultdict(list)
+    for at, picture in enumerate(source.pictures):
+        places[picture.digest].append(at)
+    looked_for, claim_of = source.looked_for or [None] * len(source.labels), cache(Claim.of)
+    joined = cache(Claim.joined)
+    return {
+        digest: (own, joined(tuple(claim_of(source.labels[at], looked_for[at]) for at in own)))
+        for digest, own in places.items()
+    }
+
+
+def with_claims_joined(
+    state: ModelState, source: Examples, renames: Mapping[Label, Label]
+) -> Examples:
+    """Give each row of a source all that it says of that image, in the model's terms."""
+    if not state.has_tags:
+        return source
+    claims = [(own, claim.renamed(renames)) for own, claim in _places_and_claims(source).values()]
+    tags, labels = set(map(str, state.classes)), list(source.labels)
+    tags.update(name for _, claim in claims for name in claim.tags.names | claim.denied)
+    for places, claim in claims:
+        for at in places:
+            labels[at] = str(claim.among(tags))
+    return replace(source, labels=labels, looked_for=None)
+
+
+def new_tags(state: ModelState, source: Examples, renames: Mapping[Label, Label]) -> list[Label]:
+    """Return the tags of a source that the model lacks: its columns in order, then the others."""
+    columns = [tag for some in dict.fromkeys(source.looked_for or ()) for tag in some or ()]
+    listed = sorted({name for label in set(source.labels) for name in TagSet.of(label).names})
+    today = {str(old): now for old, now in renames.items()}
+    tags = {str(tag): tag for tag in (today.get(str(tag), tag) for tag in [*columns, *listed])}
+    tags |= {str(tag): tag for tag in columns if str(tag) in tags}  # which may be numbers
+    known = set(map(str, state.classes))
+    return as_labels(state.classes, [tag for name, tag in tags.items() if name not in known])
+
+
+def _after_a_list(now: TagSet, listed: TagSet, claimed: TagSet) -> TagSet:
+    """Return a row's tags, if a list that had `listed` for its image now has `claimed`."""
+    gained = claimed.present - (listed.present - now.unknown)
+    lost, doubted = listed.names - claimed.names, claimed.unknown - listed.unknown
+    return now.without(lost | doubted) | TagSet(gained, doubted)
+
+
+def _after_columns(now: TagSet, listed: TagSet, given: TagSet, claim: Claim) -> TagSet:
+    """The same for columns or a copy, where such sources have `given` it some tags before."""
+    gained = claim.tags.present - (given.present - now.unknown)
+    lost = claim.denied & (listed.present | given.present | now.unknown)
+    doubted = claim.tags.unknown & given.present
+    return now.without(lost | doubted) | TagSet(gained, doubted)
+
+
+def _said(row: Row | None) -> tuple[TagSet, TagSet]:
+    """Return what lists have said of a row's image, and what other sources have."""
+    listed, given, *_ = [*(row.filed_under if row else ()), NO_TAGS, NO_TAGS]
+    return TagSet.of(listed), TagSet.of(given)
+
+
+def _said_after(row: Row | None, claim: Claim) -> list[Label]:
+    listed, given = _said(row)
+    if claim.lacks_the_rest:
+        return [str(claim.tags), str(given)]
+    given = given.without(claim.denied | claim.tags.unknown) | TagSet(claim.tags.present)
+    return [str(listed), str(given)]
+
+
+def _updated(row: Row, claim: Claim, renames: Mapping[Label, Label], relearn: bool) -> TagSet:
+    """Return the tags that a learned image is to have."""
+    now, claim = TagSet.of(row.label), claim.renamed(renames)
+    if relearn:
+        return claim.tags | now.without(now.names - claim.silent_on(now.names))
+    listed, given = (said.renamed(renames) for said in _said(row))
+    if claim.lacks_the_rest:
+        return _after_a_list(now, listed, claim.tags)
+    return _after_columns(now, listed, given, claim)
+
+
+def compare_tags(
+    state: ModelState,
+    source: Examples,
+    renames: Mapping[Label, Label],
+    relearn: bool,
+    tags: set[str],
+) -> tuple[list[Label], Differences]:
+    """As `compare`, for a model that has all the `tags` of the source, or has no rows.
+
+    Also returns the label that the model is to have for each row of the source.
+    """
+    claims = _places_and_claims(source)
+    rows_of_image = by_digest(state.rows, claims)
+    held_out = set(state.holdout_rows.column("digest"))
+    digests = {picture.absolute_path: picture.digest for picture in source.pictures if picture.path}
+    labels, result = list(source.labels), Differences()
+    for digest, (places, claim) in claims.items():
+        at, rows = places[0], rows_of_image[digest]
+        wanted = claim.renamed(renames).among(tags)
+        if digest in state.forgotten and not relearn:
+            result.forgotten.append(at)
+        elif digest in held_out and not relearn:
+            result.in_holdout.append(at)
+        elif not rows:
+            result.new.append(at)
+            result.filed_under[at] = _said_after(None, claim)
+        else:
+            if claim.lacks_the_rest and not relearn and not has_left(rows[0], source, places):
+                # A copy in another tag's folder adds that tag, and takes none away.
+                claim = Claim(TagSet(claim.tags.present), frozenset(), lacks_the_rest=False)
+            claimed = claim.renamed(renames).among(tags)
+            wanted = _updated(rows[0], claim, renames, relearn)
+            if str(wanted) != rows[0].label:
+                result.moved[at] = rows
+            else:
+                result.n_known += 1
+                if (claimed.present ^ wanted.present) - claimed.unknown:
+                    result.corrected.append(at)
+
+        for place in places:
+            labels[place] = str(wanted)
+        for row in rows:
+            cells, said = new_path(row, source, places, digests), _said_after(row, claim)
+            if said != list(map(str, _said(row))):
+                cells["filed_under"] = said
+            if cells:
+                result.seen[row.id] = cells
+    return labels, result
