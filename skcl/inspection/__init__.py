@@ -2,12 +2,14 @@
 
 from skcl._holdout import CalibrationReport, MissLimit
 from skcl._similarity import Drift, NearestExamples
-from skcl.inspection._accuracy import Comparison, LeaveOneOutResult, compare, leave_one_out
+from skcl.inspection._accuracy import compare, leave_one_out
 from skcl.inspection._audit import AUDIT_COLUMNS, Audit, LabelIssues, audit, label_issues
+from skcl.inspection._comparison import Comparison, LeaveOneOutResult
 from skcl.inspection._encoders import try_encoders
 from skcl.inspection._neighbours import drift, familiarity, nearest_examples
 from skcl.inspection._score_report import ScoreReport, score_report
 from skcl.inspection._suggest import most_useful, suggest, suggest_with_inputs
+from skcl.inspection._tag_comparison import TagComparison
 
 __all__ = [
     "Audit",
@@ -19,6 +21,7 @@ __all__ = [
     "MissLimit",
     "NearestExamples",
     "ScoreReport",
+    "TagComparison",
     "audit",
     "compare",
     "drift",

@@ -2,24 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
+import torch
 from sklearn.base import BaseEstimator
 
 from skcl._core import (
     Data,
-    Label,
     Labels,
     Record,
-    accuracy_interval,
+    TagSet,
+    cells_of,
     check_labels,
     check_row_labels,
+    check_tags,
+    labels_of,
+    tags_in,
     to_numpy,
     to_tensor,
 )
-from skcl._holdout import holdout_of
+from skcl._holdout import has_tags, holdout_of, tag_calibration_of, verdicts_of
 from skcl._similarity import SAME_COSINE, LearnedRows
 from skcl.classifier import (
     classes_of,
@@ -30,150 +33,8 @@ from skcl.classifier import (
     renames_of,
     todays_labels,
 )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Comparison:
-    """Predictions beside the true labels. Every row counts once, whatever its weight.
-
-    Iterating over it gives a dictionary for each class, worst first, as a data frame takes them.
-
-    Attributes
-    ----------
-    labels, predicted : ndarray of shape (n_samples,)
-        The true and the predicted label of each row.
-    predicted_before : ndarray of shape (n_samples,) or None
-        The predictions of the model that it was compared against.
-    grades : list of labels or None
-        From the lowest to the highest, if the model's classes are grades.
-    """
-
-    labels: np.ndarray
-    predicted: np.ndarray
-    predicted_before: np.ndarray | None = None
-    grades: list[Label] | None = None
-
-    @cached_property
-    def _right(self) -> np.ndarray:
-        return self.predicted == self.labels
-
-    @cached_property
-    def _right_before(self) -> np.ndarray:
-        before = self.predicted_before
-        return self._right if before is None else before == self.labels
-
-    def _by_class(self, right: np.ndarray) -> dict[Label, tuple[int, int]]:
-        classes, index, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
-        hits = np.bincount(index, right).astype(int)
-        order = np.argsort(hits / counts, kind="stable")
-        return {classes[i].item(): (int(hits[i]), int(counts[i])) for i in order}
-
-    @property
-    def accuracy(self) -> float:
-        """The share of rows that are right."""
-        return float(self._right.mean())
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """A 95% confidence interval of `accuracy`."""
-        return accuracy_interval(int(self._right.sum()), len(self.labels))
-
-    @property
-    def class_accuracy(self) -> dict[Label, float]:
-        """The accuracy on each class, worst first."""
-        return {
-            label: right / count for label, (right, count) in self._by_class(self._right).items()
-        }
-
-    @property
-    def confusions(self) -> list[tuple[Label, Label, int]]:
-        """Each true label, a label that it was taken for, and how often; the commonest first."""
-        wrong = (some[~self._right].tolist() for some in (self.labels, self.predicted))
-        return [(a, b, count) for (a, b), count in Counter(zip(*wrong, strict=True)).most_common()]
-
-    @cached_property
-    def _grade_errors(self) -> np.ndarray:
-        """By how many grades each answer is off. A true label that is no grade is passed over."""
-        number_of: dict[object, int] = {}
-        for number, grade in enumerate(self.grades or ()):
-            number_of[grade] = number_of[str(grade)] = number
-        true, predicted = (
-            np.array([number_of.get(v, number_of.get(str(v), np.nan)) for v in some.tolist()])
-            for some in (self.labels, self.predicted)
-        )
-        return np.abs(true - predicted)[~np.isnan(true)]
-
-    @property
-    def mean_grade_error(self) -> float | None:
-        """By how many grades an answer is off on average, if the classes are grades."""
-        return float(self._grade_errors.mean()) if len(self._grade_errors) else None
-
-    @property
-    def off_by_two(self) -> float | None:
-        """The share of answers that are off by two grades or more, if the classes are grades."""
-        return float(np.mean(self._grade_errors >= 2)) if len(self._grade_errors) else None
-
-    @property
-    def accuracy_before(self) -> float | None:
-        """The accuracy of the other model, if there is one."""
-        return None if self.predicted_before is None else float(self._right_before.mean())
-
-    @property
-    def fixed(self) -> np.ndarray:
-        """The indices of the rows that only this model gets right."""
-        return np.flatnonzero(self._right & ~self._right_before)
-
-    @property
-    def broken(self) -> np.ndarray:
-        """The indices of the rows that only the other model gets right."""
-        return np.flatnonzero(~self._right & self._right_before)
-
-    def __iter__(self) -> Iterator[Record]:
-        before = self._by_class(self._right_before)
-        for label, (n_right, count) in self._by_class(self._right).items():
-            entry: Record = {"label": label, "count": count, "accuracy": n_right / count}
-            entry["interval"] = accuracy_interval(n_right, count)
-            if self.predicted_before is not None:
-                entry["accuracy_before"] = before[label][0] / count
-            yield entry
-
-    def __repr__(self) -> str:
-        before = "" if self.accuracy_before is None else f", was {self.accuracy_before:.1%}"
-        return f"<{type(self).__name__}: {self.accuracy:.1%} of {len(self.labels)} right{before}>"
-
-    def to_dict(self) -> Record:
-        """Return the accuracies, their intervals and the confusions for JSON."""
-        facts = {"count": len(self.labels), "accuracy": self.accuracy, "interval": self.interval}
-        if self.predicted_before is not None:
-            facts["accuracy_before"] = self.accuracy_before
-        if self.mean_grade_error is not None:
-            facts |= {"mean_grade_error": self.mean_grade_error, "off_by_two": self.off_by_two}
-        confusions = [{"label": a, "predicted": b, "count": n} for a, b, n in self.confusions]
-        return facts | {"classes": list(self), "confusions": confusions}
-
-
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class LeaveOneOutResult(Comparison):
-    """A `Comparison` of each held row with the answer of a model that never had it.
-
-    Attributes
-    ----------
-    ids, paths : ndarray of shape (n_held,)
-        Each row's id, and where its image was last seen or None.
-    scores : ndarray of shape (n_held, n_classes)
-        Columns follow the model's ``classes_``.
-    n_groups : int
-        How many groups the model's rows have. Each was left out as a whole.
-    unscored : dict of label to int
-        The classes of which no row can be scored, with their numbers of rows. Such a class has a
-        single group, without which no model could know it, or all its groups trained the encoder.
-    """
-
-    ids: np.ndarray
-    paths: np.ndarray
-    scores: np.ndarray
-    n_groups: int = 0
-    unscored: dict[Label, int] = field(default_factory=dict)
+from skcl.inspection._comparison import Comparison, LeaveOneOutResult
+from skcl.inspection._tag_comparison import TagComparison, TagLeaveOneOutResult
 
 
 def leave_one_out(model: BaseEstimator) -> LeaveOneOutResult:
@@ -209,25 +70,55 @@ def _left_out(learned: LearnedRows, lone_groups: bool = False) -> LeaveOneOutRes
     left_out = learned.head.left_out_scores(lone_groups)
     rows = left_out.rows
     if not len(rows):
-        cause = "Every class has a single group"
+        cause = f"Every {'tag' if has_tags(learned.head) else 'class'} has a single group"
         if learned.rows.has_any("trained_encoder"):
             cause += " or has trained the encoder"
         raise ValueError(
             f"{cause}, so none can be scored. Learn images from another group, or score the model "
             "on images that it has not learned."
         )
+    facts: Record = {
+        "labels": learned.labels[rows],
+        "ids": learned.ids[rows],
+        "paths": learned.paths[rows],
+        "scores": left_out.scores,
+        "n_groups": len(set(learned.rows.column("group")) - {None}),
+    }
+    if has_tags(learned.head):
+        return _tags_left_out(learned, left_out.predicted, facts)
     scored_classes = set(learned.labels[rows].tolist())
     unscored = Counter(label for label in learned.labels.tolist() if label not in scored_classes)
     return LeaveOneOutResult(
-        labels=learned.labels[rows],
         predicted=left_out.predicted,
         grades=grades_of(learned.head),
-        ids=learned.ids[rows],
-        paths=learned.paths[rows],
-        scores=left_out.scores,
-        n_groups=len(set(learned.rows.column("group")) - {None}),
         unscored=dict(sorted(unscored.items())),
+        **facts,
     )
+
+
+def _tags_left_out(learned: LearnedRows, answers: np.ndarray, facts: Record) -> LeaveOneOutResult:
+    tags, own = classes_of(learned.head), tag_calibration_of(learned.head, own=True)
+    counts = (cells_of(learned.labels.tolist(), tags) == 1).sum(axis=0).tolist()
+    is_unscored = np.isnan(facts["scores"]).all(axis=0)
+    return TagLeaveOneOutResult(
+        predicted=np.array(labels_of(answers, tags)),
+        tags=tags,
+        probabilities=own.probabilities(torch.from_numpy(facts["scores"])).numpy(),
+        thresholds=own.thresholds,
+        unscored={tags[at]: counts[at] for at in np.flatnonzero(is_unscored) if counts[at]},
+        **facts,
+    )
+
+
+def _as_labels(model: BaseEstimator, answers: Data) -> np.ndarray:
+    """Return what ``predict`` gave as one label for each row."""
+    answers = np.asarray(answers)
+    return np.array(labels_of(answers, classes_of(model))) if answers.ndim == 2 else answers
+
+
+def _require_same_kind(model: BaseEstimator, against: BaseEstimator) -> None:
+    if has_tags(head_of(model)) != has_tags(head_of(against)):
+        raise ValueError("A model of tags cannot be compared with one of classes.")
 
 
 def compare(
@@ -271,21 +162,46 @@ def _in_names_of(model: BaseEstimator, other: BaseEstimator, answers: Data) -> n
     former = {
         now: old for old, now in renames_of(other).items() if old in known and now not in known
     }
-    return np.array(todays_labels(model, (former.get(v, v) for v in np.asarray(answers).tolist())))
+    labels = np.asarray(answers).tolist()
+    if has_tags(head_of(model)):
+        return np.array(todays_labels(model, (str(TagSet.of(v).renamed(former)) for v in labels)))
+    return np.array(todays_labels(model, (former.get(v, v) for v in labels)))
+
+
+def _compare_tags(
+    model: BaseEstimator, features: Data, y: Data, before: np.ndarray | None
+) -> TagComparison:
+    head, known = head_of(model), classes_of(model)
+    probabilities, answers, _ = verdicts_of(head, features)
+    labels = todays_labels(model, check_tags(y, len(answers), known).labels_among(known))
+    others = [tag for tag in tags_in(labels) if tag not in map(str, known)]
+    return TagComparison(
+        labels=np.array(labels),
+        predicted=_as_labels(model, answers),
+        predicted_before=before,
+        tags=[*known, *others],
+        probabilities=np.pad(probabilities, [(0, 0), (0, len(others))]),
+        thresholds=np.append(head.thresholds_, np.ones(len(others))),
+    )
 
 
 def compare_features(
     model: BaseEstimator, X: Data, features: Data, y: Data, against: BaseEstimator | None
 ) -> Comparison:
     """As `compare`, given the `features` that `model` has made of `X`."""
-    predicted, before = np.asarray(head_of(model).predict(features)), None
+    before = None
+    if against is not None:
+        _require_same_kind(model, against)
+        alike = computes_alike(model, against)
+        answers = head_of(against).predict(features) if alike else against.predict(X)
+        before = _in_names_of(model, against, _as_labels(against, answers))
+    if has_tags(head_of(model)):
+        return _compare_tags(model, features, y, before)
+
+    predicted = np.asarray(head_of(model).predict(features))
     labels = check_row_labels(y, len(predicted))
     if renames_of(model):
         labels = check_labels(todays_labels(model, labels.tolist()))
-    if against is not None:
-        alike = computes_alike(model, against)
-        answers = head_of(against).predict(features) if alike else against.predict(X)
-        before = _in_names_of(model, against, answers)
     for some in (predicted, before):
         if some is not None and some.dtype != object:
             Labels.of(some).extended(labels)  # refuses numbers against strings
@@ -298,9 +214,8 @@ def on_holdout(model: BaseEstimator) -> Comparison | None:
     holdout = holdout_of(head_of(model))
     if holdout is None or not len(holdout.rows):
         return None
-    predicted = head_of(model).predict(holdout.inputs.value)
-    labels = check_labels(holdout.rows.column("label"))
-    return Comparison(labels=labels, predicted=predicted, grades=grades_of(model, labels.tolist()))
+    inputs = holdout.inputs.value
+    return compare_features(head_of(model), inputs, inputs, holdout.rows.column("label"), None)
 
 
 def _check_groups_agree(ours: LearnedRows, theirs: LearnedRows) -> None:
@@ -318,6 +233,7 @@ def _check_groups_agree(ours: LearnedRows, theirs: LearnedRows) -> None:
 def compare_left_out(model: BaseEstimator, against: BaseEstimator) -> LeaveOneOutResult:
     """Return `leave_one_out`, with the answers that `against` gives without each row."""
     ours, theirs = (LearnedRows.of(head_of(m), "Leave-one-out") for m in (model, against))
+    _require_same_kind(model, against)
     _check_groups_agree(ours, theirs)
     result, old = leave_one_out(model), _left_out(theirs, lone_groups=True)
     answers = dict(zip(old.ids, old.predicted.tolist(), strict=True))
@@ -326,7 +242,7 @@ def compare_left_out(model: BaseEstimator, against: BaseEstimator) -> LeaveOneOu
             raise ValueError("The models have different encoders. Give images to compare them on.")
         place_of = {row_id: place for place, row_id in enumerate(ours.ids)}
         rows = ours.X[np.array([place_of[row_id] for row_id in result.ids[new]])]
-        predicted = head_of(against).predict(rows)
+        predicted = _as_labels(against, head_of(against).predict(rows))
         # A row that it has under another id gets the answer from when that was left out.
         best, twin = (to_numpy(v[:, 0]) for v in theirs.nearest(to_tensor(rows, theirs.device), 1))
         twin_ids = np.where(best >= SAME_COSINE, theirs.ids[twin], None)

@@ -7,16 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skcl._core import Label, Record, full_precision
+from skcl._core import Label, Record, cells_of, full_precision, labels_of
+from skcl._holdout import has_tags
 from skcl._images import Reading
 from skcl._similarity import SAME_COSINE, LearnedRows, close_pairs
 from skcl.classifier import head_of, reading_of
-from skcl.inspection._accuracy import LeaveOneOutResult, leave_one_out
+from skcl.inspection._accuracy import leave_one_out
+from skcl.inspection._comparison import LeaveOneOutResult
+from skcl.inspection._tag_comparison import TagLeaveOneOutResult
+from skcl.rail import tags_on_rows_of
 
 AUDIT_COLUMNS = ("finding", "id", "path", "label", "suggested", "margin", "other")
 # A strongly regularised model cannot bend to wrong labels, so it finds more than a tuned one.
 _AUDITOR = {"alpha": 1.0, "gamma": 1.0, "balance": 0.5}
 _RIVAL_WEIGHT = 0.25  # more of it would rank the hard rows of similar classes above wrong labels
+_UNLIKELY_CELL = 0.2  # the chance of a tag's 1 or 0, below which it is suspect
 _ALIKE = 0.4  # of two classes' rows that are taken for the other; 0.5 is chance
 
 
@@ -54,21 +59,44 @@ class LabelIssues:
         return f"<LabelIssues: {len(self)} suspect labels>"
 
 
-def _issues(
-    result: LeaveOneOutResult, classes: np.ndarray, confirmed: set[str], reading: Reading
-) -> LabelIssues:
+def _class_margins(result: LeaveOneOutResult, classes: np.ndarray) -> np.ndarray:
+    """Return each row's margin, which is negative only if its label is suspect."""
     own = classes == result.labels[:, None]
     rival = np.where(own, -1, result.scores).max(axis=1)
     support = result.scores[own] - _RIVAL_WEIGHT * rival
     # The only row of a class has no support, and is none the worse for it.
     judged = result.scores[own] != 0
     margin = support - (max(np.median(support[judged]), 0) / 2 if judged.any() else 0)
-    unchecked = np.array([row_id not in confirmed for row_id in result.ids], bool)
-    rows = np.flatnonzero(judged & unchecked & (margin < 0) & (result.predicted != result.labels))
+    return np.where(judged & (result.predicted != result.labels), margin, 0)
+
+
+def _tag_margins(result: TagLeaveOneOutResult) -> tuple[np.ndarray, np.ndarray]:
+    """As `_class_margins`, and each row's label with its suspect cells turned round."""
+    chances = np.where(result.cells == 1, result.probabilities, 1 - result.probabilities)
+    margins = np.where(result.answers != result.cells, np.nan_to_num(chances - _UNLIKELY_CELL), 0)
+    cells = cells_of(result.labels.tolist(), result.tags)
+    suggested = labels_of(np.where(margins < 0, 1 - cells, cells), result.tags)
+    return margins.min(axis=1), np.array(suggested)
+
+
+def _issues(learned: LearnedRows, reading: Reading) -> tuple[LabelIssues, LeaveOneOutResult]:
+    """Also return the auditor's answers."""
+    if has_tags(learned.head):
+        auditor: BaseEstimator = tags_on_rows_of(learned.head, _AUDITOR["alpha"], _AUDITOR["gamma"])
+    else:
+        auditor = learned.dual(**_AUDITOR, rough=True)
+    result = leave_one_out(auditor)
+    if isinstance(result, TagLeaveOneOutResult):
+        margin, suggestions = _tag_margins(result)
+    else:
+        margin, suggestions = _class_margins(result, auditor.classes_), result.predicted
+
+    unchecked = np.array([row_id not in learned.confirmed for row_id in result.ids], bool)
+    rows = np.flatnonzero(unchecked & (margin < 0))
     rows = rows[np.argsort(margin[rows], kind="stable")]
-    columns = result.ids, result.labels, result.predicted, margin, result.paths
+    columns = result.ids, result.labels, suggestions, margin, result.paths
     ids, labels, suggested, margins, paths = (column[rows] for column in columns)
-    return LabelIssues(ids, labels, suggested, margins, paths, reading)
+    return LabelIssues(ids, labels, suggested, margins, paths, reading), result
 
 
 def label_issues(model: BaseEstimator) -> LabelIssues:
@@ -79,6 +107,8 @@ def label_issues(model: BaseEstimator) -> LabelIssues:
     and its support is under half of the median. The only row of a class is never listed, nor is a
     confirmed one. A row's group is left out with it, unless over three quarters of its class are in
     one group.
+
+    With tags, a row is listed if one of its cells has a chance under 0.2.
 
     Parameters
     ----------
@@ -103,8 +133,7 @@ def label_issues(model: BaseEstimator) -> LabelIssues:
     (7, 0)
     """
     learned = LearnedRows.of(head_of(model), "Finding wrong labels")
-    auditor = learned.dual(**_AUDITOR, rough=True)
-    return _issues(leave_one_out(auditor), auditor.classes_, learned.confirmed, reading_of(model))
+    return _issues(learned, reading_of(model))[0]
 
 
 def _alike_classes(result: LeaveOneOutResult) -> list[tuple[Label, Label, float]]:
@@ -187,9 +216,8 @@ def audit(model: BaseEstimator) -> Audit:
         Each kind of finding, worst first.
     """
     learned = LearnedRows.of(head_of(model), "An audit")
-    auditor, labels = learned.dual(**_AUDITOR, rough=True), learned.labels.tolist()
-    result = leave_one_out(auditor)
-    issues = _issues(result, auditor.classes_, learned.confirmed, reading_of(model))
+    issues, result = _issues(learned, reading_of(model))
+    labels = learned.labels.tolist()
     digests = learned.rows.column("digest")
     conflicts: list[tuple[str, str, float]] = []
     duplicates: list[tuple[str, str, float]] = []
@@ -201,4 +229,5 @@ def audit(model: BaseEstimator) -> Audit:
             findings = conflicts if one_image and labels[a] != labels[b] else duplicates
             findings.append((learned.ids[a], learned.ids[b], cosine))
     images = dict(zip(learned.ids, zip(labels, learned.paths, strict=True), strict=True))
-    return Audit(issues, conflicts, duplicates, _alike_classes(result), images)
+    alike = [] if has_tags(learned.head) else _alike_classes(result)
+    return Audit(issues, conflicts, duplicates, alike, images)

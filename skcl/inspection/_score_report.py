@@ -24,13 +24,13 @@ from skcl.classifier import (
     rows_of,
 )
 from skcl.inspection._accuracy import (
-    Comparison,
-    LeaveOneOutResult,
     compare_features,
     compare_left_out,
     leave_one_out,
     on_holdout,
 )
+from skcl.inspection._comparison import Comparison, LeaveOneOutResult
+from skcl.inspection._tag_comparison import TagComparison
 from skcl.persistence import ModelFileError
 
 _NOT_SHOWN = (
@@ -121,7 +121,7 @@ class ScoreReport:
         """Return what ``skcl score --json`` prints."""
         result = self.comparison
         facts = result.to_dict()
-        facts["mistakes"] = self._answers_at(np.flatnonzero(result.predicted != result.labels))
+        facts["mistakes"] = self._answers_at(result.mistakes)
         if result.predicted_before is not None:
             facts["fixed"], facts["broken"] = map(self._answers_at, (result.fixed, result.broken))
         facts |= {"leave_one_out": self.is_leave_one_out, "figures": self.figures}
@@ -150,7 +150,8 @@ def _on_source(
     result = compare_features(model, images.pictures, images.features, images.labels, against)
 
     problems = [f"{some_of(fair.disputed)} has two labels"] if fair.disputed else []
-    unknown = sorted(set(images.labels).difference(classes_of(model)))
+    named = result.tags if isinstance(result, TagComparison) else images.labels
+    unknown = sorted(set(named).difference(classes_of(model)))
     if unknown:
         problems.append(f"the model has no label {some_of(unknown)}")
     for problem in problems:

@@ -27,6 +27,7 @@ from skcl._core import (
     take,
     to_tensor,
 )
+from skcl._holdout import has_tags, tag_calibration_of
 from skcl._images import as_pictures, identify
 from skcl._linalg import unit_rows
 from skcl._store import Features
@@ -96,8 +97,13 @@ def _doubt(classifier: BaseEstimator, inputs: Any) -> np.ndarray:
     if not len(learned_labels(classifier)):
         return np.ones(len(inputs))
     scores = classifier.decision_function(inputs)
-    best = np.sort(scores, axis=1)[:, -2:] if scores.ndim == 2 else None
-    margins = np.abs(scores) if best is None else best[:, -1] - best[:, 0]
+    if has_tags(classifier):  # the tag that is nearest to its threshold
+        margins = np.abs(scores - tag_calibration_of(classifier, own=True).least_scores).min(axis=1)
+    elif scores.ndim == 2:
+        best = np.sort(scores, axis=1)[:, -2:]
+        margins = best[:, -1] - best[:, 0]
+    else:
+        margins = np.abs(scores)
     return (1 - (rankdata(margins, "min") - 1) / len(margins)) ** 2
 
 
