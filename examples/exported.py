@@ -63,6 +63,11 @@ class Classifier:
     def answer(self, image: Image.Image) -> dict[str, object]:
         others = self.outputs(image)  # also sure and familiarity, if the graph has them
         probabilities = others.pop("probabilities")
+        if "answer" in others and others["answer"].ndim == 1:  # a 1 or 0 for each tag
+            tags = [self.labels[at] for at in others.pop("answer").nonzero()[0]]
+            by_tag = dict(zip(self.labels, probabilities.tolist(), strict=True))
+            rest = {name: value.item() for name, value in others.items()}
+            return {"labels": tags, "probabilities": by_tag} | rest
         column = int(others.pop("answer", probabilities.argmax()))  # under a limit on misses
         best = {"label": self.labels[column], "confidence": float(probabilities[column])}
         if len(self.labels) == 1:  # then the probability is always 1

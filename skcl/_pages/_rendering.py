@@ -21,7 +21,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(
-    percent=lambda share: f"{100 * share:.1f}",
+    percent=lambda share: "-" if share is None else f"{100 * share:.1f}",
     name=lambda path: Path(path).name,
     counted=lambda number, noun: f"{number:,} {noun}{'' if number == 1 else 's'}",
 )

@@ -58,11 +58,11 @@ def add_options(command: ArgumentParser) -> None:
         help="sequential: domains share labels (default); xtail: each has its own; mtil: with the "
         "domain given at test time; dil: sequential over five orders; cil: new classes in turn",
     )
-    add("--steps", type=positive, metavar="N", help="cil: how many (default: 5)")
+    add("--steps", type=positive, metavar="N", help="cil or --multilabel: how many (default: 5)")
     add("--scoring", metavar="NAME", help="a scorer of scikit-learn's, such as f1_macro")
     add(
         "--order",
-        help="the domains, or for cil the classes, with commas; or I or II for X-TAIL's orders",
+        help="the domains, or the classes or tags, with commas; or I or II for X-TAIL's orders",
     )
     add("--seed", type=int, default=0, help="seed of the split and of training (default: 0)")
     add("--plot", metavar="FILE", help="write the accuracy matrix as a picture")
@@ -201,6 +201,29 @@ def _on_images(args: Namespace) -> tuple[Results, Results]:
     return {f"{title} on {args.folder}": result}, others
 
 
+def _on_tags(args: Namespace) -> tuple[Results, Results]:
+    """Tags arrive in turn. A source's rows for one image are joined, and its domains ignored."""
+    if args.folder is None or args.protocol != "sequential" or args.shots or args.baselines:
+        raise ValueError(
+            "--multilabel needs a FOLDER, and takes no --protocol, --shots or --baselines."
+        )
+    model, images = new_model(args, templates=read_templates(args)), read_source(args.folder, args)
+    paths, labels, is_tested = skcl.classifier.tagged_images(model, images)
+    order = args.order and [skcl.datasets.plain_name(v.strip()) for v in args.order.split(",")]
+    with reading_images(model, args) as embedder:
+        result = skcl.model_selection.evaluate_tags(
+            model.set_params(encoder=embedder),
+            paths,
+            labels,
+            test_mask=is_tested if is_tested.any() else None,
+            n_steps=args.steps,
+            order=order,
+            scoring=args.scoring or "average_precision",
+            random_state=args.seed,
+        )
+    return {f"RAILMultiLabel on {args.folder}": result}, {}
+
+
 def _first_order(result: Result) -> SequentialResult:
     return result.results[0] if hasattr(result, "results") else result
 
@@ -220,17 +243,18 @@ def _side_by_side(results: Results) -> str:
 
 def run(args: Namespace) -> None:
     figure = None if args.plot is None else figure_for(args.plot, (7.5, 6.5))
-    results, baselines = _on_digits(args) if args.folder is None else _on_images(args)
+    evaluate = _on_digits if args.folder is None else _on_images
+    results, baselines = _on_tags(args) if args.multilabel else evaluate(args)
     title, main = next(iter(results.items()))
     if args.json:
         others = {name: result.to_dict() for name, result in baselines.items()}
         print(json.dumps(main.to_dict() | ({"baselines": others} if others else {})))
     else:
-        blocks, measure = [], args.scoring or "accuracy (%)"
+        blocks, measure = [], _first_order(main).scoring or "accuracy (%)"
         for name, result in results.items():
             tables = [*result.results, result] if hasattr(result, "results") else [result]
             blocks.append(f"{name}, {measure}\n" + "\n\n".join(map(str, tables)))
-            if args.protocol == "cil":
+            if args.protocol == "cil" or args.multilabel:
                 steps = _first_order(result)
                 blocks[-1] += (
                     f"\nOn all classes so far: {steps.as_text(steps.a_bar)} on average over the "

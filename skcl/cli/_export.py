@@ -74,7 +74,9 @@ def run(args: Namespace) -> None:
     )
     if len(facts["outputs"]) > 1:
         print(f"Its outputs are {', '.join(facts['outputs'])}.")
-    if "answer" in facts["outputs"]:
+    if skcl.classifier.has_tags(model):
+        print("answer has 1 for each tag that is given. The metadata has the thresholds.")
+    elif "answer" in facts["outputs"]:
         print("Take the label from answer. The highest probability ignores the limit on misses.")
     if facts["weights_file"]:
         print(f"Its weights are in {facts['weights_file']}. Keep the two files together.")

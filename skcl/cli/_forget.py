@@ -21,7 +21,12 @@ SUMMARY = "remove images for good: single ones, a label's, a batch, or those who
 def add_options(command: ArgumentParser) -> None:
     add_model(command)
     add = command.add_mutually_exclusive_group(required=True).add_argument
-    add("--label", action="append", metavar="NAME", help="with its holdout images; may be repeated")
+    add(
+        "--label",
+        action="append",
+        metavar="NAME",
+        help="with its holdout images, or of a tag only that; may be repeated",
+    )
     add(
         "--image",
         action="extend",
@@ -62,7 +67,11 @@ def _forget(model: ImageClassifier, args: Namespace) -> Outcome:
     if report.not_in_model:
         others = counted(report.not_in_model, "image")
         lines.append(f"Cleared what was left of {others} not in the model.")
-    if args.label and isinstance(model.head_, skcl.RAILFusion):
+    if args.label and skcl.classifier.has_tags(model):
+        lines.append(
+            f"Forgot the tag {', '.join(args.label)}. Its images stay, with their other tags."
+        )
+    elif args.label and isinstance(model.head_, skcl.RAILFusion):
         lines.append(f"Forgot {', '.join(args.label)}, which is now predicted zero-shot.")
     elif args.label:
         lines.append(f"Forgot {', '.join(args.label)}.")

@@ -36,6 +36,9 @@ def run(args: Namespace) -> None:
         print(f"{name.replace('_', ' ') + ':':18}{_shown(value)}")
     for entry in facts["classes"]:
         note = "" if entry["count"] else "  (not learned)"
+        if "threshold" in entry:
+            given = "not learned" if entry["threshold"] == 1 else f"from {entry['threshold']:.2f}"
+            note = f"  (known for {entry['n_known']}; {given})"
         print(f"{entry['count']:10.10g}  {entry['label']}{note}")
     if figures:
         print("\nAccuracy (%, with a 95% interval):", *map(figure_line, figures), sep="\n  ")

@@ -23,6 +23,7 @@ from skcl.cli._models import (
     read_source,
     read_templates,
     reading_images,
+    reads_tags,
     refuse_other_options,
 )
 from skcl.cli._options import DEFAULT_ENCODER, add_model, add_training, name
@@ -80,15 +81,22 @@ def _images(source: str, args: Namespace) -> ImageSet:
     return skcl.classifier.with_domains(training, source)
 
 
-def _print_dry_run(images: ImageSet | None, names: Iterable[str], path: Path) -> None:
+def _print_dry_run(
+    images: ImageSet | None, names: Iterable[str], path: Path, are_tags: bool
+) -> None:
     pairs = set() if images is None else set(zip(images.labels.tolist(), images.paths, strict=True))
+    n_images = len({file for _, file in pairs} if are_tags else pairs)
+    if are_tags:
+        pairs = {
+            (tag, file) for label, file in pairs for tag in skcl._core.TagSet.of(label).present
+        }
     counts = Counter(label for label, _ in sorted(pairs))
     counts.update(dict.fromkeys(names, 0))
     known = skcl.persistence.read_summary(path)["classes"] if path.exists() else []
     skcl.classifier.warn_of_look_alikes((entry["label"] for entry in known), counts)
     for label, count in counts.items():
         print(f"{count:10}  {label}")
-    total, n_classes = counted(counts.total(), "image"), counted(len(counts), "class", "es")
+    total, n_classes = counted(n_images, "image"), counted(len(counts), "class", "es")
     print(f"{total} in {n_classes}. This was a dry run: nothing is learned.")
 
 
@@ -113,20 +121,28 @@ def _print_report(report: LearnReport, model: ImageClassifier, args: Namespace) 
     if args.sources:
         n_new = counted(report.n_new, "new image")
         print(f"Learned {n_new} and passed over {report.n_known} already learned. ", end="")
-    print(f"Classes in {args.model}: {len(model.classes_)}.")
+    kind = "tags" if skcl.classifier.has_tags(model) else "classes"
+    print(f"{kind.title()} in {args.model}: {len(model.classes_)}.")
     if report.n_scored:
         low, high = skcl._core.accuracy_interval(report.n_right, report.n_scored)
         print(
             f"Accuracy before learning them: {report.accuracy_before:.1%} (95% interval "
-            f"{100 * low:.1f} to {100 * high:.1f}), on {counted(report.n_scored, 'new image')} of "
-            "classes that it knew."
+            f"{100 * low:.1f} to {100 * high:.1f}), on {counted(report.n_scored, 'new image')} "
+            + ("and every tag that it knew." if kind == "tags" else "of classes that it knew.")
         )
     if report.n_regrouped:
         print(f"Put {counted(report.n_regrouped, 'learned image')} into groups.")
     if report.removed_adapted_part:
         print(f"Too few images are in groups that did not train the encoder. {PART_REMOVED}")
     if report.new_classes:
-        print(f"New classes: {some_of(report.new_classes, 20)}.")
+        print(f"New {kind}: {some_of(report.new_classes, 20)}.")
+    if report.unlearned_tags:
+        unlearned = some_of(report.unlearned_tags, 20)
+        print(f"Never given, until it has learned images with and without each: {unlearned}.")
+    if report.unknown_tags:
+        unknown = ", ".join(f"{tag!r} for {n}" for tag, n in report.unknown_tags.items())
+        print(f"Unknown among these images: {unknown}.")
+        print("If the source lists all the tags of earlier images too, --relearn takes it so.")
     grades = skcl.classifier.grades_of(model)
     if report.new_classes and grades:
         print(grades_line(grades))
@@ -201,7 +217,7 @@ def run(args: Namespace) -> None:
     if args.classes is not None:
         classes = skcl.datasets.read_classes(Path(args.classes).expanduser(), args.encoding)
     if args.dry_run:
-        _print_dry_run(images, classes or (), path)
+        _print_dry_run(images, classes or (), path, reads_tags(args))
         return
 
     with skcl.persistence.locked(path) as path:

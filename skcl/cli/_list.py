@@ -29,7 +29,8 @@ def run(args: Namespace) -> None:
         unknown = [label for label in labels if label not in skcl.classifier.classes_of(model)]
         if unknown:
             raise ValueError(f"The model has no label {some_of(unknown)}.")
-        images = [image for image in images if image["label"] in labels]
+        wanted = set(skcl.classifier.labels_with(model, labels))
+        images = [image for image in images if image["label"] in wanted]
     if model.encoder_ is not None and any(image["path"] is None for image in images):
         say("some images have no path; skcl learn notes it when it next sees them")
     for image in images:

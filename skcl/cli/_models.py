@@ -21,17 +21,24 @@ if TYPE_CHECKING:
     from skcl.embedding import Embedder
 
 
-def _bands_to_read(args: Namespace) -> Sequence[int] | None:
+def _setting(args: Namespace, name: str) -> Any:
+    """Return an option that says how to read a source. A model that exists has its own."""
     if _has_model(args):
-        return skcl.persistence.read_summary(args.model).get("bands")
-    return getattr(args, "bands", None)
+        return skcl.persistence.read_summary(args.model).get(name)
+    return getattr(args, name, None)
+
+
+def reads_tags(args: Namespace) -> bool:
+    return bool(getattr(args, "multilabel", False) or _setting(args, "multilabel"))
 
 
 def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet:
+    multilabel = labelled and reads_tags(args)
     images = skcl.datasets.load_images(
         source,
         layout=getattr(args, "layout", "auto"),
         labelled=labelled,
+        multilabel=multilabel,
         skip_unreadable=args.skip_unreadable,
         encoding=args.encoding,
         label_column=getattr(args, "label_column", None),
@@ -39,12 +46,15 @@ def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet
         group_by=getattr(args, "group_by", None),
         path_column=args.path_column,
         no_label=getattr(args, "no_label", None),
-        bands=_bands_to_read(args) if args.skip_unreadable else None,
+        bands=_setting(args, "bands") if args.skip_unreadable else None,
     )
     args.paths_read += images.paths.tolist()
     if labelled:
         names = sorted(set(images.labels.tolist()))
         counts = f"{counted(len(images), 'image')} in {counted(len(names), 'class', 'es')}"
+        if multilabel:
+            names = skcl._core.tags_in(names)
+            counts = f"{counted(len(set(images.paths)), 'image')} with {counted(len(names), 'tag')}"
         say(f"read {source} as {images.kind}: {counts}: {some_of(names, 10)}")
     for problem in images.skipped:
         say(f"skipped: {problem}")
@@ -107,6 +117,7 @@ def new_model(args: Namespace, **params: Any) -> ImageClassifier:
         args.encoder or DEFAULT_ENCODER,
         args.method or DEFAULT_METHOD,
         ordered=args.ordered or False,
+        multilabel=args.multilabel,
         resize=args.resize,
         bands=args.bands,
         value_range=args.value_range,
@@ -131,6 +142,8 @@ def refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
         raise ValueError(f"{args.model} keeps rows. Leave --keep-no-rows out, or use a new file.")
     if given.get("tune") and not in_use.get("tune", model.method_ == "auto"):
         raise ValueError(f"{args.model} does not tune itself. Leave --tune out, or use a new file.")
+    if given.get("multilabel") and "multilabel" not in in_use:
+        raise ValueError(f"{args.model} has no tags. Leave --multilabel out, or use a new file.")
     grades = list(map(str, skcl.classifier.grades_of(model) or ()))
     if given.get("ordered") and not (
         "ordered" in in_use and given["ordered"] in (True, tuple(grades))
@@ -163,7 +176,8 @@ def refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
 def hint_at_text_tower(model: ImageClassifier) -> None:
     """Point out a text tower that a new model leaves unused."""
     embedder = model.encoder_
-    if isinstance(model.head_, skcl.RAILFusion | skcl.DUCTClassifier) or embedder is None:
+    takes_no_hint = skcl.RAILFusion | skcl.DUCTClassifier | skcl.RAILMultiLabel
+    if isinstance(model.head_, takes_no_hint) or embedder is None:
         return
     if skcl.classifier.grades_of(model) is None and skcl.embedding.encoder_of(embedder).two_towers:
         name = skcl.embedding.name_of(embedder)

@@ -143,6 +143,14 @@ def add_ordered(command: ArgumentParser) -> None:
     )
 
 
+def add_multilabel(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--multilabel",
+        action="store_true",
+        help="for a new model: the classes are tags, of which an image has any number",
+    )
+
+
 def add_resize(command: ArgumentParser, remark: str) -> None:
     command.add_argument(
         "--resize",
@@ -208,6 +216,7 @@ def add_training(command: ArgumentParser) -> None:
     )
     add("--tune", action="store_true", help="primal: choose its own settings, as auto does")
     add_ordered(command)
+    add_multilabel(command)
     add_width(command)
     add_encoder(command, f"default: {DEFAULT_ENCODER}")
     add_resize(command, "default: whole, but for the papers' methods")

@@ -40,19 +40,30 @@ def add_options(command: ArgumentParser) -> None:
     add_reading(command, labelled=False)
 
 
-def _cells(answer: Record) -> Record:
-    """Return an answer as one row of a table."""
+def _cells_of_classes(answer: Record) -> Record:
     label = None if answer["label"] is None else str(answer["label"])
     cells = {"path": answer["path"], "label": label, "confidence": answer["confidence"]}
     for rank, guess in enumerate(answer["top"][1:], 2):
         cells |= {f"label_{rank}": str(guess["label"]), f"confidence_{rank}": guess["confidence"]}
+    return cells
+
+
+def _cells_of_tags(answer: Record) -> Record:
+    labels = "?" if answer["labels"] is None else ";".join(map(str, answer["labels"]))
+    cells = {"path": answer["path"], "labels": labels, "confidence": answer["confidence"]}
+    return cells | {f"probability_{tag}": p for tag, p in answer["probabilities"].items()}
+
+
+def _cells(answer: Record) -> Record:
+    """Return an answer as one row of a table."""
+    cells = _cells_of_tags(answer) if "labels" in answer else _cells_of_classes(answer)
     if "familiarity" in answer:
         cells["familiarity"] = answer["familiarity"]
     for rank, example in enumerate(answer.get("nearest", []), 1):
         cells[f"nearest_{rank}"] = example["path"] or example["id"]
         cells[f"nearest_label_{rank}"] = str(example["label"])
         cells[f"similarity_{rank}"] = example["similarity"]
-    if "familiarity" in answer:
+    if "familiarity" in answer and "top" in answer:
         best = answer["top"][0]
         cells |= {"guess": str(best["label"]), "guess_confidence": best["confidence"]}
     if answer["sure"] is not None:

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
 from skcl.cli._models import typed_labels
 from skcl.cli._options import add_encoding, add_model, name
@@ -21,7 +22,12 @@ def add_options(command: ArgumentParser) -> None:
     add_model(command)
     command.add_argument("images", nargs="*", metavar="PATH|ID", help="the files need not exist")
     add = command.add_mutually_exclusive_group(required=True).add_argument
-    add("--to", type=name, metavar="LABEL", help="their right label")
+    add(
+        "--to",
+        type=name,
+        metavar="LABEL",
+        help="their right label, or all their tags with ; between",
+    )
     add("--from", dest="file", metavar="CSV", help="the audit's output, or ids or paths and labels")
     command.add_argument("--label-column", metavar="NAME", help="the header of the right labels")
     add_encoding(command)
@@ -32,7 +38,10 @@ def _relabel(model: ImageClassifier, args: Namespace) -> Outcome:
     if bool(args.images) == (args.file is not None):
         raise ValueError("Give images and --to LABEL, or only --from CSV.")
     if args.file is None:
-        model.relabel(args.images, typed_labels(model, [args.to] * len(args.images)))
+        labels = [args.to] * len(args.images)
+        model.relabel(
+            args.images, labels if skcl.classifier.has_tags(model) else typed_labels(model, labels)
+        )
     else:
         model.relabel_from(args.file, encoding=args.encoding, label_column=args.label_column)
     report: RelabelReport = model.report_

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import skcl
@@ -17,7 +18,7 @@ from skcl.cli._output import say
 if TYPE_CHECKING:
     from skcl._core import Label, Record
     from skcl.classifier import ImageClassifier
-    from skcl.inspection import ScoreReport
+    from skcl.inspection import ScoreReport, TagComparison
 
 SUMMARY = "measure a model's accuracy, on labelled images or by leave-one-out"
 BELOW_MINIMUM = 3  # the exit status
@@ -51,6 +52,8 @@ def add_options(command: ArgumentParser) -> None:
 def _galleries(report: ScoreReport) -> dict[Label, list[Record]]:
     """Return the pictures of each class: those of each of its confusions, then some right ones."""
     result, most = report.comparison, skcl._pages.MOST_ITEMS
+    if isinstance(result, skcl.inspection.TagComparison):
+        return _tag_galleries(report, result)
     by_answer = defaultdict(list)
     for at, image in enumerate(report.images):
         by_answer[result.labels[at].item(), result.predicted[at].item()].append(image)
@@ -61,15 +64,55 @@ def _galleries(report: ScoreReport) -> dict[Label, list[Record]]:
     for number, (label, predicted, count) in enumerate(confusions[:most], 1):
         images = by_answer[label, predicted][:n_of_each]
         galleries[label].append(
-            {"confusion": number, "predicted": predicted, "count": count, "images": images}
+            {
+                "confusion": number,
+                "title": f"Taken for {predicted}",
+                "count": count,
+                "images": images,
+            }
         )
     classes = list(result.class_accuracy)
     n_of_each = min(_RIGHT_ONES, 1 + most // len(classes))
     for label in classes:
         right = by_answer[label, label]
         if right:
-            galleries[label].append({"count": len(right), "images": right[:n_of_each]})
+            galleries[label].append(
+                {"title": "Right", "count": len(right), "images": right[:n_of_each]}
+            )
     return galleries
+
+
+def _tag_galleries(report: ScoreReport, result: TagComparison) -> dict[Label, list[Record]]:
+    """Return the pictures of each tag: its misses, its false alarms, and some right ones."""
+    n_of_each, galleries = 1 + skcl._pages.MOST_ITEMS // (2 * len(result.tags)), defaultdict(list)
+    kinds = [
+        ("Missed", 1, 0, n_of_each),
+        ("False alarms", 0, 1, n_of_each),
+        ("Found", 1, 1, _RIGHT_ONES),
+    ]
+    for tag, cells, answers in zip(result.tags, result.cells.T, result.answers.T, strict=True):
+        for title, cell, answer, n_shown in kinds:
+            images = list(compress(report.images, (cells == cell) & (answers == answer)))
+            if images:
+                galleries[tag].append(
+                    {"title": title, "count": len(images), "images": images[:n_shown]}
+                )
+    return galleries
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.1f}"
+
+
+def _tag_lines(entries: list[Record]) -> list[str]:
+    titles = {"precision": "precision", "recall": "recall", "f1": "F1", "f1_before": "F1 was"}
+    titles |= {"average_precision": "AP", "threshold": "threshold"}
+    names = [name for name in titles if any(name in entry for entry in entries)]
+    lines = ["images" + "".join(f"{titles[name]:>11}" for name in names)]
+    for entry in entries:
+        shares = "".join(f"{_percent(entry[name]):>11}" for name in names)
+        lines.append(f"{entry['count']:6}{shares}  {entry['label']}")
+    return lines
 
 
 def _figure(entry: Record) -> str:
@@ -87,6 +130,11 @@ def _print_list(title: str, lines: list[str], limit: int | None = _LINES) -> Non
 def _print(facts: Record, title: str) -> None:
     print(f"{title} (%, with a 95% interval): {_figure(facts).strip()}")
     print(f"Measured on {facts['measured_on']}.")
+    if "macro_f1" in facts:
+        print(
+            f"Mean average precision {_percent(facts['mean_average_precision'])}, and macro F1 "
+            f"{_percent(facts['macro_f1'])}. The accuracy is of images with every tag right."
+        )
     if "mean_grade_error" in facts:
         print(
             f"An answer is off by {facts['mean_grade_error']:.2f} grades on average, and "
@@ -98,8 +146,11 @@ def _print(facts: Record, title: str) -> None:
     _print_list(
         "Not scored, as each has a single group or only those that trained the encoder", unscored
     )
-    classes = [f"{_figure(entry):44}{entry['label']}" for entry in facts["classes"]]
-    _print_list("Classes, worst first", classes, None)
+    if "macro_f1" in facts:
+        _print_list("Tags, worst first (%)", _tag_lines(facts["classes"]), None)
+    else:
+        classes = [f"{_figure(entry):44}{entry['label']}" for entry in facts["classes"]]
+        _print_list("Classes, worst first", classes, None)
     confusions = [f"{c['count']:5}  {c['label']} -> {c['predicted']}" for c in facts["confusions"]]
     _print_list("Confusions", confusions, 10)
     for name in ("fixed", "broken"):

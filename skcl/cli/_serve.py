@@ -18,6 +18,7 @@ from skcl.cli._options import (
     add_bands_and_range,
     add_encoder,
     add_model,
+    add_multilabel,
     name,
     positive,
 )
@@ -49,6 +50,7 @@ def add_options(command: ArgumentParser) -> None:
     add("--max-upload", type=positive, default=32, metavar="MB", help="a request (default: 32)")
     add("--max-queue", type=positive, default=64, metavar="N", help="images waiting (default: 64)")
     add_encoder(command, f"for a new model, by default {DEFAULT_ENCODER}; or if its own has moved")
+    add_multilabel(command)
     add_bands_and_range(command)
 
 
@@ -62,7 +64,11 @@ def _create(path: Path, args: Namespace) -> None:
         if not path.exists():
             encoder = args.encoder or DEFAULT_ENCODER
             model = skcl.ImageClassifier(
-                encoder, bands=args.bands, value_range=args.value_range, device=args.device
+                encoder,
+                multilabel=args.multilabel,
+                bands=args.bands,
+                value_range=args.value_range,
+                device=args.device,
             )
             skcl.save(model, path)
             say(f"made {args.model}, a new model on {encoder}")

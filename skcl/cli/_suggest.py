@@ -14,6 +14,7 @@ from skcl.cli._options import (
     add_encoder,
     add_json,
     add_model,
+    add_multilabel,
     add_reading,
     positive,
 )
@@ -30,6 +31,7 @@ def add_options(command: ArgumentParser) -> None:
     add("-n", type=positive, default=50, metavar="N", help="how many (default: 50)")
     add_json(command, "a JSON list instead")
     add_encoder(command, "if there is no model yet, or its own has moved")
+    add_multilabel(command)
     add_bands_and_range(command)
     add_reading(command, labelled=False)
 
@@ -40,7 +42,11 @@ def run(args: Namespace) -> None:
         refuse_other_options(model, args)
     elif args.encoder is not None:
         model = skcl.ImageClassifier(
-            args.encoder, bands=args.bands, value_range=args.value_range, device=args.device
+            args.encoder,
+            multilabel=args.multilabel,
+            bands=args.bands,
+            value_range=args.value_range,
+            device=args.device,
         )
     else:
         raise FileNotFoundError(
@@ -48,14 +54,17 @@ def run(args: Namespace) -> None:
             "its encoder, such as --encoder clip."
         )
     paths = read_source(args.source, args, labelled=False).paths
+    has_tags = skcl.classifier.has_tags(model)  # for which an empty cell would mean no tag
     with reading_images(model, args):
         picks, features = skcl.inspection.suggest_with_inputs(model, paths, args.n)
         # Whole paths, so that the table can be saved in any folder.
-        rows = [dict.fromkeys(_COLUMNS) | {"path": os.path.abspath(paths[i])} for i in picks]
+        empty = dict.fromkeys(_COLUMNS) | {"label": "?" if has_tags else None}
+        rows = [empty | {"path": os.path.abspath(paths[i])} for i in picks]
         if rows and skcl.classifier.can_answer(model):
             answers = model.answer(skcl.classifier.Embedded(paths[picks].tolist(), features))
             for row, answer in zip(rows, answers, strict=True):
-                row.update(guess=answer["label"], guess_confidence=answer["confidence"])
+                guess = ";".join(map(str, answer["labels"])) if has_tags else answer["label"]
+                row.update(guess=guess, guess_confidence=answer["confidence"])
     if args.json:
         print(json.dumps(rows))
     else:
@@ -64,5 +73,5 @@ def run(args: Namespace) -> None:
         say("the other images are copies, or are learned, forgotten or in the holdout")
     say(
         f"chose {len(rows)} of {counted(len(paths), 'image')}. Fill in the column label, and give "
-        "the table to skcl learn; it passes over rows that are left empty"
+        f"the table to skcl learn; it passes over rows that are left {'?' if has_tags else 'empty'}"
     )

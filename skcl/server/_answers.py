@@ -1,6 +1,7 @@
 """The Label page's answers: learning each, and taking back one that need not be the last."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from fastapi import HTTPException
@@ -8,7 +9,6 @@ from fastapi import HTTPException
 from skcl._core import Label
 from skcl._store import UNDO_STEPS
 from skcl.classifier import ImageClassifier, learn_answer, rows_of
-from skcl.server._editing import label_called
 from skcl.server._inbox import Inbox, Item
 from skcl.server._served import ServedModel
 
@@ -49,7 +49,10 @@ class Answers:
         features = answer.item.features
         learn_answer(model, picture, features, answer.label, self._batch, answer.at_random)
 
-    def give(self, tab: str, digest: str, name: str, may_be_new: bool, at_random: bool) -> None:
+    def give(
+        self, tab: str, digest: str, label_in: Callable[[ImageClassifier], Label], at_random: bool
+    ) -> None:
+        """Learn an image with the label that `label_in` gives for the model as it is by then."""
         with self._one_at_a_time:
             with self._served.changing() as model:
                 check_can_label(model)
@@ -58,8 +61,7 @@ class Answers:
                     raise HTTPException(409, "It is already labelled, or has left the inbox.")
                 if not self._inbox.still_has(digest):
                     raise HTTPException(409, "Its file has changed since it was shown.")
-                label = label_called(model, name, may_be_new)
-                answer = Answer(tab, digest, waiting[digest], label, at_random)
+                answer = Answer(tab, digest, waiting[digest], label_in(model), at_random)
                 earlier = [other for other in self._latest if _has(model, other)]
                 self._learn(model, answer)
             self._latest = [*earlier, answer][-UNDO_STEPS:]

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from skcl._core import Record
+from skcl.classifier import has_tags
 from skcl.server._batching import Batcher
 from skcl.server._forms import uploads_in
 from skcl.server._responses import JSON, refusal
@@ -28,15 +29,24 @@ class Example(BaseModel):
     similarity: float
 
 
-class Answer(BaseModel):
+class AnyAnswer(BaseModel):
     path: str | None = Field(description="The name of the uploaded file, if it had one.")
-    label: AnyLabel | None = Field(description="Null if the image is unknown.")
     confidence: float | None
-    top: list[Guess]
     sure: bool | None = Field(description="Null unless the model has a promised error rate.")
     familiarity: float | None = Field(None, description="Only with unknown.")
     nearest: list[Example] | None = Field(None, description="Only with explain.")
     version: str = Field(description="Of the model that answered.")
+
+
+class Answer(AnyAnswer):
+    label: AnyLabel | None = Field(description="Null if the image is unknown.")
+    top: list[Guess]
+
+
+class TagAnswer(AnyAnswer):
+    labels: list[AnyLabel] | None = Field(description="Null if the image is unknown.")
+    probabilities: dict[str, float]
+    thresholds: dict[str, float]
 
 
 class Health(BaseModel):
@@ -80,7 +90,7 @@ def api_routes(served: ServedModel, batcher: Batcher) -> APIRouter:
 
     @routes.post(
         "/predict",
-        response_model=list[Answer],
+        response_model=list[TagAnswer] if has_tags(served.current.model) else list[Answer],
         responses=_REFUSALS,
         openapi_extra={"requestBody": _BODY},
     )

@@ -3,13 +3,22 @@
 import hashlib
 import unicodedata
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Annotated
 
 from fastapi import APIRouter, Body, HTTPException
 from pydantic import BaseModel
 
-from skcl._core import Label, Record
-from skcl.classifier import ImageClassifier, as_labels, classes_of, rows_of, settle_label
+from skcl._core import Label, Record, TagSet
+from skcl.classifier import (
+    ImageClassifier,
+    as_labels,
+    classes_in,
+    classes_of,
+    has_tags,
+    rows_of,
+    settle_label,
+)
 from skcl.server._responses import JSON
 from skcl.server._served import ServedModel, Version
 from skcl.server._undoing import effects_of_undo
@@ -29,8 +38,8 @@ class Shown(BaseModel):
 Images = Annotated[list[Shown], Body(embed=True)]
 
 
-def label_called(model: ImageClassifier, name: str, may_be_new: bool) -> Label:
-    """Return the label for a name. It makes a class only if the person knew that it would."""
+def class_called(model: ImageClassifier, name: str, may_be_new: bool) -> Label:
+    """Return the class for a name. It makes one only if the person knew that it would."""
     for label in classes_of(model):
         if str(label) == name:
             return label
@@ -41,6 +50,21 @@ def label_called(model: ImageClassifier, name: str, may_be_new: bool) -> Label:
     if label not in classes_of(model) and not may_be_new:
         raise HTTPException(409, f"There is no class {name!r}. {_RELOAD}")
     return label
+
+
+def label_called(
+    model: ImageClassifier, text: str, may_be_new: bool, tags_shown: Collection[str] | None = None
+) -> Label:
+    """As `class_called`, or for a model of tags of each that `text` names.
+
+    Nobody has looked for a tag that came after a page had shown its `tags_shown`.
+    """
+    if not has_tags(model):
+        return class_called(model, text, may_be_new)
+    tags = TagSet.of(text)
+    tags = tags.renamed({name: class_called(model, name, may_be_new) for name in tags.names})
+    unseen = () if tags_shown is None else set(map(str, classes_of(model))).difference(tags_shown)
+    return str(tags.with_unknown(unseen))
 
 
 def _ids_of(model: ImageClassifier, images: list[Shown]) -> list[str]:
@@ -57,12 +81,13 @@ def class_states(version: Version) -> list[Record]:
     rows = rows_of(version.model)
     ids: dict[Label, list[str]] = defaultdict(list)
     for label, row_id in zip(rows.column("label"), rows.column("id"), strict=True):
-        ids[label].append(row_id)
+        for name in classes_in(version.model, label):
+            ids[str(name)].append(row_id)
     states = []
     for entry in version.summary["classes"]:
         label = entry["label"]
         count = round(entry["count"])
-        stamp = hashlib.sha256(ascii([count, sorted(ids[label])]).encode()).hexdigest()[:16]
+        stamp = hashlib.sha256(ascii([count, sorted(ids[str(label)])]).encode()).hexdigest()[:16]
         states.append({"label": label, "count": count, "stamp": stamp})
     return states
 
@@ -93,9 +118,10 @@ def editing_routes(served: ServedModel) -> APIRouter:
     @routes.post("/relabel")
     def relabel(images: Images, label: Text, may_be_new: Flag) -> Record:
         with served.changing() as model:
-            for image in _ids_of(model, images):
-                settle_label(model, image, label_called(model, label, may_be_new))
-        return gone(images)
+            ids, new_label = _ids_of(model, images), label_called(model, label, may_be_new)
+            for image in ids:
+                settle_label(model, image, new_label)
+        return gone(images) | ({"tags": new_label} if has_tags(model) else {})
 
     @routes.post("/confirm")
     def confirm(images: Images) -> Record:
@@ -114,10 +140,10 @@ def editing_routes(served: ServedModel) -> APIRouter:
     def rename(old: Text, new: Text, merge: Flag, stamps: Texts) -> JSON:
         """Unless the classes have the `stamps` that were shown, return what they are now."""
         with served.changing() as model:
-            label = label_called(model, new, may_be_new=not merge)
+            label = class_called(model, new, may_be_new=not merge)
             if label in classes_of(model) and not merge:
                 raise HTTPException(409, f"There is a class {new!r} already. {_RELOAD}")
-            former = label_called(model, old, may_be_new=False)
+            former = class_called(model, old, may_be_new=False)
             states = {state["label"]: state for state in class_states(served.current)}
             concerned = [states[former], states[label]] if merge else [states[former]]
             if [state["stamp"] for state in concerned] != stamps:

@@ -2,23 +2,26 @@
 
 import random
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
-from fastapi import APIRouter
+from fastapi import APIRouter, Body
 
-from skcl._core import Record, accuracy_interval
+from skcl._core import Label, Record, accuracy_interval
 from skcl.classifier import (
     Embedded,
     ImageClassifier,
     can_answer,
     classes_of,
+    has_tags,
     random_checks,
     rows_of,
 )
 from skcl.inspection import most_useful
 from skcl.server._answers import Answers, check_can_label
-from skcl.server._editing import Flag, Text
+from skcl.server._editing import Flag, Text, label_called
 from skcl.server._inbox import Inbox, Item
 from skcl.server._responses import JSON
 from skcl.server._served import ServedModel
@@ -28,6 +31,21 @@ _GUESSES, _PICKS = 5, 5
 _ONE_RANDOM_IN = 5
 # A sample of the inbox is drawn anew for each choice. Its cost grows with the learned images.
 _SAMPLE, _SMALL_SAMPLE, _MANY_LEARNED = 1024, 256, 1000
+
+
+def _guesses(model: ImageClassifier, item: Item) -> list[Record]:
+    """Return the likeliest classes, whatever a limit on misses says, or every tag."""
+    image = Embedded([None], item.features[None])
+    if has_tags(model):
+        [answer] = model.answer(image)
+        guesses = [
+            {"label": tag, "confidence": chance, "given": tag in answer["labels"]}
+            for tag, chance in answer["probabilities"].items()
+        ]
+    else:
+        guesses = model.answer(image, top_k=_GUESSES)[0]["top"]
+    guesses.sort(key=lambda guess: (not guess.get("given"), -(guess["confidence"] or 0)))
+    return [guess | {"label": str(guess["label"])} for guess in guesses]
 
 
 class Labelling:
@@ -83,13 +101,7 @@ class Labelling:
         return str(Path(item.path).relative_to(self.inbox.folder))
 
     def _image(self, model: ImageClassifier, digest: str, item: Item) -> Record:
-        guesses = []
-        if can_answer(model):
-            top = model.answer(Embedded([None], item.features[None]), top_k=_GUESSES)[0]["top"]
-            top.sort(
-                key=lambda guess: -(guess["confidence"] or 0)
-            )  # whatever a limit on misses says
-            guesses = [guess | {"label": str(guess["label"])} for guess in top]
+        guesses = _guesses(model, item) if can_answer(model) else []
         name = self._name_of(item)
         return {"id": digest, "name": name, "guesses": guesses, "random": digest in self._drawn}
 
@@ -143,9 +155,9 @@ class Labelling:
             "problem": self._served.problem,
         }
 
-    def answer(self, tab: str, digest: str, name: str, may_be_new: bool) -> None:
+    def answer(self, tab: str, digest: str, label_in: Callable[[ImageClassifier], Label]) -> None:
         at_random = digest in self._drawn
-        self._answers.give(tab, digest, name, may_be_new, at_random)
+        self._answers.give(tab, digest, label_in, at_random)
         with self._lock:
             self._n_since_drawn += not at_random
 
@@ -174,8 +186,16 @@ def labelling_routes(labelling: Labelling) -> APIRouter:
     routes = APIRouter(prefix="/label")
 
     @routes.post("/answer")
-    def answer(tab: str, image: Text, label: Text, may_be_new: Flag) -> JSON:
-        labelling.answer(tab, image, label, may_be_new)
+    def answer(
+        tab: str,
+        image: Text,
+        label: Text,
+        may_be_new: Flag,
+        tags_shown: Annotated[list[str] | None, Body(embed=True)] = None,
+    ) -> JSON:
+        labelling.answer(
+            tab, image, lambda model: label_called(model, label, may_be_new, tags_shown)
+        )
         return JSON(labelling.state(tab))
 
     @routes.post("/undo")

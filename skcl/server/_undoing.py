@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skcl._core import Label, some_of
 from skcl._store import Row, Store
-from skcl.classifier import ImageClassifier, classes_of, rows_of
+from skcl.classifier import ImageClassifier, classes_of, has_tags, rows_of
 
 _MOST_GROUPS = 6  # of each kind of effect
 _BESIDES_IMAGES = {
@@ -61,6 +61,9 @@ def effects_of_undo(model: ImageClassifier) -> list[str]:
     before = model.dry_run().undo()
     rows = rows_of(model)
     earlier_rows = rows_of(before)
+    if has_tags(model):  # that a new tag was unknown for the other images goes without saying
+        new_tags = set(map(str, classes_of(model))).difference(map(str, classes_of(before)))
+        rows = rows.with_tags_changed(lambda tags: tags.without(new_tags & tags.unknown))
     effects = [
         *_only_in(rows, earlier_rows, "Unlearns"),
         *_only_in(earlier_rows, rows, "Brings back"),

@@ -11,10 +11,13 @@ from skcl._pages import jpeg_of, render
 from skcl._store import Row
 from skcl.classifier import (
     ImageClassifier,
+    classes_in,
     classes_of,
     figures_on_new_images,
+    has_tags,
     head_of,
     how_left_out,
+    labels_with,
     reading_of,
     rows_of,
     with_answers_joined,
@@ -52,8 +55,9 @@ def _classes(model: ImageClassifier) -> Record:
     figures = figures_on_new_images(model)
     pictures: dict[Label, list[Record]] = defaultdict(list)
     for row in rows_of(model):
-        if len(pictures[row.label]) < _OF_EACH_CLASS:
-            pictures[row.label].append(_image(row))
+        for name in map(str, classes_in(model, row.label)):
+            if len(pictures[name]) < _OF_EACH_CLASS:
+                pictures[name].append(_image(row))
     try:
         left_out = leave_one_out(model).to_dict()
     except ValueError as error:
@@ -79,6 +83,7 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
             "model_name": served.path.name,
             "version": version.name,
             "labels": classes_of(version.model),
+            "has_tags": has_tags(version.model),
             "editable": editable,
             "trained": {row.id for row in rows.having("trained_encoder", [True])},
             "warnings": [] if served.problem is None else [stale],
@@ -115,7 +120,7 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
     def one_class(label: str, before: str | None = None) -> Response:
         version = served.current
         own = [known for known in classes_of(version.model) if str(known) == label]
-        rows = rows_of(version.model).having("label", own)
+        rows = rows_of(version.model).having("label", labels_with(version.model, own))
         to_come = sorted(p for p in map(_place_of, rows) if before is None or p < before)
         places = set(to_come[-_ON_A_PAGE:])
         images = [_image(row) for row in reversed(rows) if _place_of(row) in places]

@@ -1,5 +1,6 @@
 // Dialogs, and turning what a person types into a label.
 
+const kindOfClass = hasTags ? "tag" : "class";
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 function element(tag, properties = {}, ...children) {
@@ -62,8 +63,20 @@ async function labelFor(text, classes, meantAsNew = false) {
   const spellings = new Set(slips(label));
   const alike = classes.filter((other) => slips(other).some((slip) => spellings.has(slip))).slice(0, 3);
   if (meantAsNew && !alike.length) return label;
-  const [known, fresh] = [alike.map((other) => [`Use “${other}”`, other]), ["Make a new class", label]];
-  return ask(`There is no class “${label}”.`, meantAsNew ? [fresh, ...known] : [...known, fresh]);
+  const [known, fresh] = [alike.map((other) => [`Use “${other}”`, other]), [`Make a new ${kindOfClass}`, label]];
+  return ask(`There is no ${kindOfClass} “${label}”.`, meantAsNew ? [fresh, ...known] : [...known, fresh]);
+}
+
+/** As `labelFor`, for each of the tags in a text. */
+async function tagsFor(text, classes) {
+  const parts = [];
+  for (const part of text.split(";").map(plain).filter(Boolean)) {
+    const name = part.replace(/\s*\?$/, "");
+    const tag = name.toLowerCase() === "none" ? name : await labelFor(name, classes);
+    if (tag === null) return null;
+    parts.push(name === part ? tag : `${tag}?`);
+  }
+  return parts.join(";") || null;
 }
 
 const listedLabels = () => all("#labels option").map((option) => option.value);

@@ -6,6 +6,7 @@ const search = one("#search");
 const percent = (share) => Math.round(100 * share);
 const isTouchScreen = matchMedia("(pointer: coarse)").matches; // where the focus brings up a keyboard
 let state = null;
+let tags = new Map(); // for a model of tags: each that is shown, with its confidence and whether it is ticked
 let working = false;
 let turn = 0; // so that an older look at the server never replaces a newer state
 
@@ -23,15 +24,54 @@ function choice(text, onclick, confidence = null) {
   return button;
 }
 
+const knownClasses = () => [...new Set([...state.classes, ...tags.keys()])];
+
 /** The classes that have the text: itself, then those that start with it, then the rest. */
 function matches(text) {
   const wanted = searchable(text);
   const rank = (label) => [plain(label) === text, searchable(label) === wanted, searchable(label).startsWith(wanted), true].indexOf(true);
-  return state.classes.filter((label) => searchable(label).includes(wanted)).sort((a, b) => rank(a) - rank(b));
+  return knownClasses().filter((label) => searchable(label).includes(wanted)).sort((a, b) => rank(a) - rank(b));
+}
+
+const tickedTags = () => [...tags].filter(([, { given }]) => given).map(([tag]) => tag);
+
+function toggle(tag) {
+  if (working) return;
+  tags.set(tag, { confidence: null, ...tags.get(tag), given: !tags.get(tag)?.given });
+  search.value = "";
+  showChoices();
+  tell(`${tags.get(tag).given ? "Ticked" : "Unticked"} “${tag}”.`);
+  if (!isTouchScreen) search.focus({ preventScroll: true });
+}
+
+function tagChoice(tag) {
+  const { given = false, confidence = null } = tags.get(tag) ?? {};
+  return Object.assign(choice(tag, () => toggle(tag), confidence), { ariaChecked: given });
+}
+
+async function toggleNewTag(text) {
+  if (text.includes(";") || text.endsWith("?") || text.toLowerCase() === "none") {
+    return tell("Type one tag at a time. Its name has no ; or last ?, and is not none.", true);
+  }
+  const tag = await labelFor(text, knownClasses());
+  if (tag !== null) toggle(tag);
+}
+
+/** Enter saves the ticked tags, unless a tag is marked: then it ticks or unticks that. */
+function tagChoicesFor(text) {
+  if (!text) {
+    const save = () => answer(tickedTags().join(";") || "none", tickedTags().some((tag) => !state.classes.includes(tag)));
+    const button = choice(`Save: ${tickedTags().join(", ") || "no tag"}`, save);
+    button.className = "save";
+    return [button, ...[...tags.keys()].map(tagChoice)];
+  }
+  const isKnown = knownClasses().some((tag) => plain(tag) === text);
+  return [...matches(text).map(tagChoice), ...(isKnown ? [] : [choice(`New tag “${text}”`, () => toggleNewTag(text))])];
 }
 
 function choicesFor(text) {
   if (!state?.image) return [];
+  if (hasTags) return tagChoicesFor(text);
   if (!text) return state.image.guesses.map(({ label, confidence }) => choice(label, () => answer(label), confidence));
   const known = matches(text).map((label) => choice(label, () => answer(label)));
   if (state.classes.some((label) => plain(label) === text)) return known;
@@ -105,6 +145,7 @@ async function pictureOf(next) {
 async function show(next) {
   one("#picture").replaceChildren(await pictureOf(next));
   state = next;
+  if (hasTags) tags = new Map(state.image?.guesses.map((guess) => [guess.label, guess]));
   one("#name").textContent = state.image?.name ?? "";
   one("#random").hidden = !state.image?.random;
   one("#skip").disabled = !state.image;
@@ -141,7 +182,7 @@ async function act(action, body, done, notDone = "That was not done.") {
 
 function answer(label, may_be_new = false) {
   const { id, name } = state.image;
-  return act("answer", { image: id, label, may_be_new }, `Learned ${name} as “${label}”.`, `${name} was not learned.`);
+  return act("answer", { image: id, label, may_be_new, tags_shown: [...tags.keys()] }, `Learned ${name} as “${label}”.`, `${name} was not learned.`);
 }
 
 async function answerWithNewClass(text) {

@@ -25,17 +25,24 @@ function close(card, outcome) {
   for (const control of all("button, input", card)) control.disabled = true;
 }
 
+function namesIn(label) {
+  if (label === null) return [];
+  return hasTags ? label.split(";").map((part) => part.replace(/\?$/, "")).filter((name) => name.toLowerCase() !== "none") : [label];
+}
+
 async function decide(button, label = null) {
   const { action } = button.dataset;
   const [card, images] = [cardOf(button), imagesOf(button)];
+  const unlisted = namesIn(label).filter((name) => !classes.includes(name));
   let gone = [];
   card.inert = true;
   const done = await attempt(async () => {
-    ({ gone } = await call(`/${action}`, { images, label, may_be_new: !classes.includes(label) }));
+    const reply = await call(`/${action}`, { images, label, may_be_new: unlisted.length > 0 });
+    [gone, label] = [reply.gone, reply.tags ?? label];
   });
   card.inert = false;
   if (!done) return button.focus();
-  if (label !== null && !classes.includes(label)) classes.push(label);
+  classes.push(...unlisted);
   // The image may be in other findings too.
   for (const other of all("[data-id]")) {
     if (gone.includes(other.dataset.id)) close(cardOf(other), "Settled: one image is gone.");
@@ -48,7 +55,7 @@ async function decide(button, label = null) {
 
 async function relabel(button) {
   const field = one("input", cardOf(button));
-  const label = await labelFor(field.value, classes);
+  const label = await (hasTags ? tagsFor : labelFor)(field.value, classes);
   if (label === null) return field.focus();
   field.value = label;
   return decide(button, label);
