@@ -26,6 +26,7 @@ from skcl.pipeline import require_same_encoder
 from skcl.rail import adapter_of, learned_tags, settings_in_use
 
 _OF_THE_HOLDOUT = "For those of the holdout, run skcl calibrate where they are now."
+_MANY_CHECKS = 50
 _WEIGHTS = (0.03, 0.1, 0.3)  # to try for a head that does not weigh its parts itself
 
 
@@ -72,13 +73,17 @@ class _Checks:
         return np.nanmean(np.tanh(2 * self.leads / usual), axis=1)
 
     def are_better_than(self, others: "_Checks") -> bool:
-        """Say whether the merits gain more than their standard error, and the hits lose no more."""
+        """Say whether the merits gain more than their standard error, and the hits lose no more.
+
+        Few rows must show twice that gain: a part that few images trained is seldom a good one.
+        """
 
         def standard_error(gains: np.ndarray) -> float:
             return gains.std(ddof=1) / len(gains) ** 0.5
 
         merits, hits = self.merits - others.merits, 1.0 * self.right - others.right
-        return bool(merits.mean() > standard_error(merits) and hits.mean() >= -standard_error(hits))
+        least_gain = standard_error(merits) * (2 if len(merits) < _MANY_CHECKS else 1)
+        return bool(merits.mean() > least_gain and hits.mean() >= -standard_error(hits))
 
 
 def _adaptable_encoder(state: ModelState) -> Embedder:
