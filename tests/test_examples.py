@@ -23,7 +23,7 @@ from skcl import load
 from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import CLIPEmbedder, VisionLanguageEmbedder, ViTEmbedder, _spec, encoder_of
-from tests.helpers import ROOT, picture, python, write_picture
+from tests.helpers import ROOT, picture, python, write_picture, write_tagged
 
 EXAMPLES = ROOT / "examples"
 
@@ -184,6 +184,18 @@ def test_grades_and_misses(run, vit, tmp_path):
     printed = table_rows(run("grades_and_misses.py", ".", vit, "--rates", 0.6))
     assert printed["`--ordered`"] == ["100.0", "0.00", "0.0"]
     assert printed["60.0"] == ["0.0", "0.0", "0.0"]
+
+
+def test_tags(run, vit, tmp_path):
+    tags = write_tagged(tmp_path / "colours", 96)
+    rows = [
+        f"{path},{';'.join(tags[path])},{'test' if at % 3 else 'train'}"
+        for at, path in enumerate(tags)
+    ]
+    (tmp_path / "colours/labels.csv").write_text("\n".join(["path,tags,split", *rows]))
+    printed = run("tags.py", ".", vit, "--sets", "colours", "--rate", 0.6)
+    assert "| colours | skcl | 100.0 | 100.0 |" in printed
+    assert "| colours | 60.0 | 0.0 | 0.0 | 0.0 |" in printed
 
 
 def test_other_kinds(run, vit, photos, tmp_path):
