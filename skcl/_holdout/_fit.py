@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -56,6 +56,8 @@ class CalibrationReport:
         The classes of which the holdout has no image, and so says nothing.
     limits : list of MissLimit
         For each limit on misses, what it does on the holdout.
+    unknown_tags : list of labels
+        The tags that nobody looked for in some of its images. Those images show no error rate.
     """
 
     n_images: int
@@ -67,6 +69,7 @@ class CalibrationReport:
     n_needed: int | None
     unchecked_classes: list[Label]
     limits: list[MissLimit]
+    unknown_tags: list[Label] = field(default_factory=list)
 
     @property
     def accuracy(self) -> float | None:

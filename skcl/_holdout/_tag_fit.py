@@ -7,6 +7,7 @@ Tags do not compete, and so a limit on misses only lowers one tag's threshold.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -117,8 +118,9 @@ class TagFit:
             threshold=threshold,
             answered=answered,
             n_needed=n_needed,
-            unchecked_classes=[tag for tag, shown in zip(tags, is_shown, strict=True) if not shown],
+            unchecked_classes=list(compress(tags, ~is_shown)),
             limits=limits,
+            unknown_tags=list(compress(tags, np.isnan(cells).any(axis=0))),
         )
         fit = cls(own, calibration, report, None if threshold is None else likeness)
         counted_limits = [fit._counted(scores, cells, tags, limit)[0] for limit in limits]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import skcl
-from skcl.cli._output import say
+from skcl.cli._output import say, some_of
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -32,6 +32,8 @@ def promise_line(holdout: Record) -> str:
             f"90% confidence, at most {rate} of those are wrong."
         )
     needed = f"about {holdout['n_needed']} images" if holdout["n_needed"] else "a better model"
+    if holdout["unknown_tags"]:
+        needed = f"a holdout that says which images have {some_of(holdout['unknown_tags'])}"
     return f"No answer is sure: an error under {rate} needs {needed}."
 
 

@@ -31,6 +31,7 @@ from skcl._core import (
     full_precision,
     refuse_differences,
     resolve_device,
+    tags_in,
 )
 from skcl._holdout import TagClassifier, keeping_apart, with_labels_renamed
 from skcl._linalg import KernelFunction
@@ -220,6 +221,17 @@ class RAILMultiLabel(TagClassifier, RAILHead):
             state = self._tuned(state, afresh)
         return state.solved_after(replace(before, ridges=()) if afresh else before)
 
+    def _grow_to(self, state: TagState) -> None:
+        """Take a state that may have new tags. Nobody has looked for those in the holdout."""
+        holdout = self._holdout
+        if holdout is not None:
+            looked_for = {*map(str, self.classes_.tolist()), *tags_in(holdout.rows.column("label"))}
+            new = set(map(str, state.tags.values.tolist())) - looked_for
+            if new:
+                rows = holdout.rows.with_tags_changed(lambda tags: tags.with_unknown(new))
+                holdout = replace(holdout, rows=rows)
+        self.state_, self._holdout = state, holdout
+
     def _state_and_matrix(self, X: Data, afresh: bool = False) -> tuple[TagState, np.ndarray]:
         if afresh or not hasattr(self, "state_"):
             matrix, columns = first_features(X)
@@ -303,7 +315,7 @@ class RAILMultiLabel(TagClassifier, RAILHead):
             The updated model.
         """
         with keeping_apart(self, X):
-            self.state_ = self._after_learning(X, y, sample_weight, ids, groups)
+            self._grow_to(self._after_learning(X, y, sample_weight, ids, groups))
         return self
 
     def learn_rows(self, X: Data, rows: Sequence[Row], classes: Data | None = None) -> Self:
@@ -313,9 +325,8 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         with keeping_apart(self, X):
             before, matrix = self._state_and_matrix(X)
             state = _tag_changes.with_tags(before, check_classes(classes).tolist())
-            self.state_ = self._solved(
-                _tag_changes.with_rows(state, matrix, tagging, details), before
-            )
+            state = _tag_changes.with_rows(state, matrix, tagging, details)
+            self._grow_to(self._solved(state, before))
         return self
 
     def add_tags(self, tags: Data) -> Self:
@@ -323,7 +334,7 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         before = self._state_to_update()
         state = _tag_changes.with_tags(before, check_labels(tags, "tags").tolist())
         # A tag without a known cell has no ridge, and its column comes last.
-        self.state_ = state if state is before else replace(state, saved_calibration=None)
+        self._grow_to(state if state is before else replace(state, saved_calibration=None))
         return self
 
     def relabel(self, ids: Data, labels: Data) -> Self:
@@ -343,7 +354,7 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         """
         before, names = self._state_to_update(), check_ids(ids)
         tagging = check_tags(labels, len(names), self.classes_.tolist(), "labels")
-        self.state_ = self._solved(_tag_changes.relabelled(before, names, tagging), before)
+        self._grow_to(self._solved(_tag_changes.relabelled(before, names, tagging), before))
         return self
 
     def forget_ids(self, ids: Data) -> Self:
@@ -396,7 +407,7 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         fixed = {k: v for k, v in ours.settings.mergeable().items() if k not in Candidate._fields}
         refuse_differences(fixed, theirs.settings.lasting(), MERGE_SETTINGS)
         with keeping_apart(self, rows=theirs.rows):
-            self.state_ = self._solved(_tag_changes.merged(ours, theirs), ours)
+            self._grow_to(self._solved(_tag_changes.merged(ours, theirs), ours))
         return self
 
     def refit(self, **params: object) -> Self:
@@ -414,7 +425,7 @@ class RAILMultiLabel(TagClassifier, RAILHead):
     def _state_with_rows(self) -> TagState:
         state = self._placed_state()
         if state.is_asleep or not state.has_rows or not len(state.tags):
-            raise NotFittedError("This RAILMultiLabel has no rows, or no tags. Call partial_fit.")
+            raise NotFittedError("The model has no rows, or no tags. It must learn some first.")
         return state
 
     def _columns(self) -> Columns:
