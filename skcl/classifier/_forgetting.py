@@ -26,6 +26,7 @@ from skcl.classifier._recognising import has_rows_without_image, recognised, wit
 from skcl.classifier._removing import without_copies, without_held_out, without_rows
 from skcl.classifier._reports import ForgetReport
 from skcl.classifier._state import ModelState
+from skcl.classifier._tagging import without_tags
 from skcl.datasets import read_image_list, unpacked_folders
 from skcl.embedding import in_cache
 from skcl.rail import corrects_rows
@@ -239,8 +240,7 @@ def forget_classes(before: ModelState, labels: Data) -> Change:
     """Remove the images of `labels`. A label may be one that only a holdout has."""
     labels, classes = check_labels(labels, "labels").tolist(), set(before.classes)
     if before.has_tags:  # no image goes, so this can be undone
-        state = before.with_head(before.head_copy().forget_classes(labels))
-        change = _change(before, state)
+        change = _change(before, without_tags(before, labels))
         return replace(change, entry=HistoryEntry.now("untag", before.n_images(labels)))
     old_names = [old for old, now in before.renames.items() if now in labels and old not in classes]
     held_out = before.holdout_rows.having("label", labels)

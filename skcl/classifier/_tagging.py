@@ -5,16 +5,17 @@ image that was learned before some tag was known keeps that tag unknown, until a
 the tag, has a column for the tag, or is learned with ``relearn``.
 
 A source changes a learned image's cell only where it says otherwise than before, so a correction
-lasts. For that a row's ``filed_under`` has two labels: what lists have said of its image, and what
-other sources have. A list thus never takes away a tag that a column or a copy gave.
+lasts. For that a row's ``filed_under`` keeps what sources have said of its image. A list never
+takes away a tag that a column or a copy gave, nor one that it gives to no image at all.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
-from skcl._core import NO_TAGS, Label, TagSet
+from skcl._core import Label, TagSet, tags_in
 from skcl._store import Row
 from skcl.classifier._comparing import Differences, has_left, new_path
 from skcl.classifier._image_rows import by_digest
@@ -95,44 +96,67 @@ def new_tags(state: ModelState, source: Examples, renames: Mapping[Label, Label]
     return as_labels(state.classes, [tag for name, tag in tags.items() if name not in known])
 
 
-def _after_a_list(now: TagSet, listed: TagSet, claimed: TagSet) -> TagSet:
-    """Return a row's tags, if a list that had `listed` for its image now has `claimed`."""
-    gained = claimed.present - (listed.present - now.unknown)
-    lost, doubted = listed.names - claimed.names, claimed.unknown - listed.unknown
+class _Said(NamedTuple):
+    """What sources have said of one image, as its ``filed_under`` has it."""
+
+    listed: TagSet = TagSet()
+    given: TagSet = TagSet()  # by columns and copies
+    denied: TagSet = TagSet()  # by columns
+
+    @classmethod
+    def of(cls, row: Row) -> "_Said":
+        return cls(*map(TagSet.of, row.filed_under[:3]))
+
+    def as_labels(self) -> list[Label]:
+        return list(map(str, self))
+
+    def after(self, claim: Claim, mentioned: Set[str]) -> "_Said":
+        """Add the `claim` of a source in which some tags are `mentioned`."""
+        if claim.lacks_the_rest:
+            return self._replace(listed=claim.tags | self.listed.without(mentioned))
+        spoken_of = claim.tags.names | claim.denied
+        given = self.given.without(spoken_of) | claim.tags
+        return _Said(self.listed, given, self.denied.without(spoken_of) | TagSet(claim.denied))
+
+
+def _after_a_list(now: TagSet, said: _Said, claimed: TagSet, mentioned: Set[str]) -> TagSet:
+    listed = said.listed
+    gained = claimed.present - listed.present - (said.given.present - listed.unknown)
+    lost, doubted = (listed.names & mentioned) - claimed.names, claimed.unknown - listed.unknown
     return now.without(lost | doubted) | TagSet(gained, doubted)
 
 
-def _after_columns(now: TagSet, listed: TagSet, given: TagSet, claim: Claim) -> TagSet:
-    """The same for columns or a copy, where such sources have `given` it some tags before."""
-    gained = claim.tags.present - (given.present - now.unknown)
-    lost = claim.denied & (listed.present | given.present | now.unknown)
-    doubted = claim.tags.unknown & given.present
+def _after_columns(now: TagSet, said: _Said, claim: Claim) -> TagSet:
+    given, denied = said.given, said.denied.present
+    present = given.present | (said.listed.present - denied - given.unknown)
+    gained = claim.tags.present - present
+    lost = (claim.denied - denied) & (present | now.unknown)
+    doubted = claim.tags.unknown & (given.present | denied)
     return now.without(lost | doubted) | TagSet(gained, doubted)
 
 
-def _said(row: Row | None) -> tuple[TagSet, TagSet]:
-    """Return what lists have said of a row's image, and what other sources have."""
-    listed, given, *_ = [*(row.filed_under if row else ()), NO_TAGS, NO_TAGS]
-    return TagSet.of(listed), TagSet.of(given)
-
-
-def _said_after(row: Row | None, claim: Claim) -> list[Label]:
-    listed, given = _said(row)
-    if claim.lacks_the_rest:
-        return [str(claim.tags), str(given)]
-    given = given.without(claim.denied | claim.tags.unknown) | TagSet(claim.tags.present)
-    return [str(listed), str(given)]
-
-
-def _updated(row: Row, claim: Claim, renames: Mapping[Label, Label], relearn: bool) -> TagSet:
+def _updated(
+    row: Row, claim: Claim, mentioned: Set[str], renames: Mapping[Label, Label], relearn: bool
+) -> TagSet:
     """Return the tags that a learned image is to have."""
     now, claim = TagSet.of(row.label), claim.renamed(renames)
     if relearn:
         return claim.tags | now.without(now.names - claim.silent_on(now.names))
-    listed, given = (said.renamed(renames) for said in _said(row))
-    if claim.lacks_the_rest:
-        return _after_a_list(now, listed, claim.tags)
-    return _after_columns(now, listed, given, claim)
+    said = _Said(*(tags.renamed(renames) for tags in _Said.of(row)))
+    if not claim.lacks_the_rest:
+        return _after_columns(now, said, claim)
+    todays_names = TagSet(frozenset(mentioned)).renamed(renames).present
+    return _after_a_list(now, said, claim.tags, todays_names)
+
+
+def without_tags(state: ModelState, tags: Sequence[Label]) -> ModelState:
+    """Remove some tags, and what sources said of them, so that a source can bring them again."""
+    names = {*map(str, tags), *(str(old) for old, now in state.renames.items() if now in tags)}
+    state = state.with_head(state.head_copy().forget_classes(tags))
+    without = cache(lambda label: str(TagSet.of(label).without(names)))
+    return state.with_cells(
+        {row.id: {"filed_under": list(map(without, row.filed_under))} for row in state.rows}
+    )
 
 
 def compare_tags(
@@ -151,35 +175,38 @@ def compare_tags(
     held_out = set(state.holdout_rows.column("digest"))
     digests = {picture.absolute_path: picture.digest for picture in source.pictures if picture.path}
     labels, result = list(source.labels), Differences()
+    in_source = frozenset(tags_in(source.labels))
     for digest, (places, claim) in claims.items():
         at, rows = places[0], rows_of_image[digest]
-        wanted = claim.renamed(renames).among(tags)
+        wanted, mentioned = claim.renamed(renames).among(tags), in_source
         if digest in state.forgotten and not relearn:
             result.forgotten.append(at)
         elif digest in held_out and not relearn:
             result.in_holdout.append(at)
         elif not rows:
             result.new.append(at)
-            result.filed_under[at] = _said_after(None, claim)
+            result.filed_under[at] = _Said().after(claim, mentioned).as_labels()
         else:
             if claim.lacks_the_rest and not relearn and not has_left(rows[0], source, places):
                 # A copy in another tag's folder adds that tag, and takes none away.
                 claim = Claim(TagSet(claim.tags.present), frozenset(), lacks_the_rest=False)
+            if relearn or digests.get(rows[0].path) != digest:  # it may have left a tag's folder
+                mentioned = mentioned | _Said.of(rows[0]).listed.names
             claimed = claim.renamed(renames).among(tags)
-            wanted = _updated(rows[0], claim, renames, relearn)
+            wanted = _updated(rows[0], claim, mentioned, renames, relearn)
             if str(wanted) != rows[0].label:
                 result.moved[at] = rows
             else:
                 result.n_known += 1
-                if (claimed.present ^ wanted.present) - claimed.unknown:
+                if (claimed.present ^ wanted.present) - claimed.unknown - (tags - mentioned):
                     result.corrected.append(at)
 
         for place in places:
             labels[place] = str(wanted)
         for row in rows:
-            cells, said = new_path(row, source, places, digests), _said_after(row, claim)
-            if said != list(map(str, _said(row))):
-                cells["filed_under"] = said
+            cells, said = new_path(row, source, places, digests), _Said.of(row)
+            if said.after(claim, mentioned) != said:
+                cells["filed_under"] = said.after(claim, mentioned).as_labels()
             if cells:
                 result.seen[row.id] = cells
     return labels, result
