@@ -8,7 +8,7 @@ prints a label serves for tags too. Its *cells* say the same with 1, 0 and NaN f
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -48,6 +48,8 @@ class TagSet:
         """Read a label, or its parts."""
         parts = str(label).split(";") if isinstance(label, Label) else label
         names = [name for name in map(str.strip, parts) if name.lower() not in ("", NO_TAGS)]
+        if "?" in names:
+            raise ValueError("A ? must follow the name of the tag that is unknown, as in phoma?.")
         present = frozenset(check_tag(name) for name in names if not name.endswith("?"))
         unknown = (check_tag(name[:-1].rstrip()) for name in names if name.endswith("?"))
         return cls(present, frozenset(unknown) - present)
@@ -136,7 +138,8 @@ class Tagging:
 
 
 def _are_names(row: object) -> bool:
-    return isinstance(row, Iterable) and all(isinstance(name, str) for name in row)
+    is_a_list = isinstance(row, Iterable) and not isinstance(row, Mapping)
+    return is_a_list and all(isinstance(name, str) for name in cast(Iterable[object], row))
 
 
 def _as_cells(y: Any, name: str) -> np.ndarray:
@@ -158,7 +161,9 @@ def _columns_for(y: Any, width: int, known: Sequence[Label], name: str) -> list[
     """An array's columns are the `known` tags. If those are numbered, it may have more."""
     columns = check_labels(list(getattr(y, "columns", range(width))), "the columns").tolist()
     are_numbered = list(known) == list(range(len(known)))
-    if columns != list(range(width)) or (are_numbered and hasattr(y, "columns")):
+    # Beside tags that are text, a frame's columns 0, 1, 2 are those that pandas made up.
+    are_made_up = columns == list(range(width)) and any(isinstance(tag, str) for tag in known)
+    if hasattr(y, "columns") and not are_made_up:
         if len({check_tag(str(column)) for column in columns}) < width:
             raise ValueError(f"{name} has two columns of one name.")
         return columns

@@ -191,8 +191,8 @@ class TagState(Frozen):
 
     def params_in_use(self, params: Params) -> Params:
         lasting = self.settings.lasting()
-        if self.tuning.chosen.part_weights is not None:
-            del lasting["part_weights"]  # they were chosen, and will be again
+        if self.tuning.chosen.part_weights is not None or not self.has_rows:
+            del lasting["part_weights"]  # they were chosen, or have yet to be
         return {name: lasting.get(name, value) for name, value in params.items()}
 
     def _ridge_record(self, ridge: TagRidge, out: Writer) -> Record:

@@ -293,3 +293,12 @@ def test_scikit_learn_can_cross_validate_it_and_its_multilabel_checks_pass():
     for name in dir(estimator_checks):
         if name.startswith("check_classifiers_multilabel"):
             getattr(estimator_checks, name)("RAILMultiLabel", clone(RAILMultiLabel()))
+
+
+def test_a_frame_is_read_by_its_names_and_records_are_refused():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    frame = pd.DataFrame(X > 0, columns=[2, 0, 1])
+    model = RAILMultiLabel().fit(X, frame)
+    assert model.score(X, frame[[0, 1, 2]]) == model.score(X, frame) > 0.9
+    with pytest.raises(ValueError, match="must be a matrix"):
+        model.fit(X, frame.rename(columns=str).to_dict("records"))
