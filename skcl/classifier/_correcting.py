@@ -157,7 +157,9 @@ def relabel_from(
 
     An image is confirmed if the table suggests the label that it shows.
     """
-    corrections, column, unused = read_corrections(file, encoding, label_column, state.classes)
+    corrections, column, unused = read_corrections(
+        file, encoding, label_column, state.classes, state.has_tags
+    )
     names = [correction.image for correction in corrections]
     state, rows_of_names = _look_up(state, names)
     if not any(rows_of_names):

@@ -43,7 +43,7 @@ def _refuse_guesses(images: ImageSet, source: object) -> None:
     if images.guessed:
         raise ValueError(
             f"The labels in {source} are a model's own guesses, as skcl predict writes them. Once "
-            "you have checked them, delete the column confidence or give --label-column label."
+            "you have checked them, delete the column confidence or name theirs in --label-column."
         )
 
 
@@ -146,6 +146,7 @@ def examples_of(
     name, columns = os.fspath(source) if is_path else source.source or "the source", None
     if is_path:
         options: Record = {"labelled": labels is None, "multilabel": state.has_tags}
+        options["known_tags"] = state.classes if state.has_tags else ()
         source = with_domains(load_images(name, group_by=group_by, **options), name)
     if labels is not None:
         given, columns = _checked(state, labels, len(source))

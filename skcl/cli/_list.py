@@ -26,10 +26,11 @@ def run(args: Namespace) -> None:
         say(f"the model has no id for {counted(n_unlisted, 'row')} that it no longer holds")
     if args.label:
         labels = typed_labels(model, args.label)
-        unknown = [label for label in labels if label not in skcl.classifier.classes_of(model)]
+        known = {*skcl.classifier.classes_of(model), *(image["label"] for image in images)}
+        unknown = [label for label in labels if label not in known]
         if unknown:
             raise ValueError(f"The model has no label {some_of(unknown)}.")
-        wanted = set(skcl.classifier.labels_with(model, labels))
+        wanted = {*labels, *skcl.classifier.labels_with(model, labels)}
         images = [image for image in images if image["label"] in wanted]
     if model.encoder_ is not None and any(image["path"] is None for image in images):
         say("some images have no path; skcl learn notes it when it next sees them")

@@ -34,11 +34,13 @@ def reads_tags(args: Namespace) -> bool:
 
 def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet:
     multilabel = labelled and reads_tags(args)
+    classes = _setting(args, "classes") if multilabel and _has_model(args) else None
     images = skcl.datasets.load_images(
         source,
         layout=getattr(args, "layout", "auto"),
         labelled=labelled,
         multilabel=multilabel,
+        known_tags=[entry["label"] for entry in classes or ()],
         skip_unreadable=args.skip_unreadable,
         encoding=args.encoding,
         label_column=getattr(args, "label_column", None),

@@ -13,6 +13,7 @@ from skcl.cli._options import add_encoding, add_model, name
 from skcl.cli._output import counted
 
 if TYPE_CHECKING:
+    from skcl._core import Label
     from skcl.classifier import ImageClassifier, RelabelReport
 
 SUMMARY = "give learned images another label"
@@ -34,14 +35,18 @@ def add_options(command: ArgumentParser) -> None:
     add_editing(command)
 
 
+def _typed_label(model: ImageClassifier, text: str) -> Label:
+    if not skcl.classifier.has_tags(model):
+        return typed_labels(model, [text])[0]
+    tags = list(map(str, skcl.classifier.classes_of(model)))
+    return skcl.datasets.labels_in_lists([text], lambda row: "--to", tags)[0] or "?"
+
+
 def _relabel(model: ImageClassifier, args: Namespace) -> Outcome:
     if bool(args.images) == (args.file is not None):
         raise ValueError("Give images and --to LABEL, or only --from CSV.")
     if args.file is None:
-        labels = [args.to] * len(args.images)
-        model.relabel(
-            args.images, labels if skcl.classifier.has_tags(model) else typed_labels(model, labels)
-        )
+        model.relabel(args.images, [_typed_label(model, args.to)] * len(args.images))
     else:
         model.relabel_from(args.file, encoding=args.encoding, label_column=args.label_column)
     report: RelabelReport = model.report_

@@ -144,7 +144,8 @@ def _print(facts: Record, title: str) -> None:
     _print_list("Limits on misses", [limit["in_words"] for limit in facts.get("limits", [])])
     unscored = [f"{entry['count']:5}  {entry['label']}" for entry in facts.get("unscored", [])]
     _print_list(
-        "Not scored, as each has a single group or only those that trained the encoder", unscored
+        "Not scored, as each has too few images or groups, or only those that trained the encoder",
+        unscored,
     )
     if "macro_f1" in facts:
         _print_list("Tags, worst first (%)", _tag_lines(facts["classes"]), None)

@@ -8,6 +8,7 @@ from skcl.datasets._labels import without_point
 from skcl.datasets._load import load_images
 from skcl.datasets._splitfiles import LIST_FILES, load_coop_split, load_list_file
 from skcl.datasets._tables import as_spreadsheet_text
+from skcl.datasets._tag_lists import labels_in_lists
 from skcl.datasets._templates import read_templates
 from skcl.datasets._unpacked import folders_with, unpacked_folders
 from skcl.datasets._walking import is_litter

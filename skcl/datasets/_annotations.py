@@ -13,7 +13,7 @@ from skcl.datasets._labels import SEVERAL, without_point
 from skcl.datasets._names import split_in
 from skcl.datasets._rows import LABEL_OPTION, Listing, NoLabels, Options
 from skcl.datasets._tables import plain_header, table_of_objects
-from skcl.datasets._tags import UNKNOWN, tag_label
+from skcl.datasets._tag_lists import UNKNOWN, tag_label
 
 TOOLS = ("Label Studio's", "FiftyOne's", "COCO's", "CVAT's")  # how the kind of each export starts
 

@@ -13,9 +13,11 @@ from skcl.datasets._one_hot import ROBOFLOW, are_one_hot, flag, one_hot_labels
 from skcl.datasets._rows import LABEL_OPTION, PATH_OPTION, Listing, NoLabels, Options, UnclearLabels
 from skcl.datasets._tables import Column, Table, plain_header, titles_of
 from skcl.datasets._tags import (
+    LIST_HEADERS,
     TagColumn,
     has_flags,
     has_lists,
+    has_only_flags,
     side_by_side,
     tags_from_columns,
     tags_from_lists,
@@ -195,9 +197,9 @@ def _tag_column(table: Table, images: Column, others: list[Column], options: Opt
         free, likely = _free_and_likely(table, others)
         flags = list(filter(has_flags, free))
         texts = [other for other in likely if other not in flags]
-        named = [c for c in texts if _is_named_for_labels(c) or c.name in ("tag", "tags")]
+        named = [c for c in texts if _is_named_for_labels(c) or c.name in LIST_HEADERS]
         listing = named or (list(filter(has_lists, texts)) if options.guessing else [])
-        column = table.column("tags", "tag") or side_by_side(free)
+        column = table.column(*LIST_HEADERS) or side_by_side(free)
         if column is None and listing:
             column = _one_of_several(table, images, listing, options)
         elif column is None and flags and options.guessing:
@@ -206,7 +208,15 @@ def _tag_column(table: Table, images: Column, others: list[Column], options: Opt
             column = _only_candidate(table, images, texts, options.guessing)
     if column is None:
         raise _no_labels(table, others, options)
-    return tags_from_lists(table, column, images)
+    if is_one_tag(column):
+        return tags_from_columns(table, [column])
+    return tags_from_lists(table, column, images, options.known_tags)
+
+
+def is_one_tag(column: Column) -> bool:
+    """Say whether a column says yes or no to the tag in its header, and does not list tags."""
+    is_for_lists = column.name in (*LABEL_HEADERS, *LIST_HEADERS) or _is_named_for_labels(column)
+    return not is_for_lists and has_only_flags(column)
 
 
 def labels_in(table: Table, column: Column) -> list[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skcl._core import some_of
-from skcl.datasets._columns import LABEL_HEADERS, PATH_HEADERS
+from skcl.datasets._columns import LABEL_HEADERS, PATH_HEADERS, is_one_tag
 from skcl.datasets._imageset import listed_path, plain_name
 from skcl.datasets._labels import one_label
 from skcl.datasets._rows import LABEL_OPTION
@@ -17,6 +17,8 @@ from skcl.datasets._tables import (
     table_without_header,
     titles_of,
 )
+from skcl.datasets._tag_lists import labels_in_lists
+from skcl.datasets._tags import LIST_HEADERS
 from skcl.datasets._text import TABLES, read_lines
 
 _PATH = ("path", "filepath", "file", "filename", "image", *PATH_HEADERS)
@@ -53,7 +55,7 @@ def _lines(path: Path, encoding: str | None) -> list[str]:
 
 def _table_of_images(path: Path, lines: list[str], least: int) -> Table | None:
     # A title may have one of these words, but hardly two.
-    images, labels = ["id", *_PATH], [*_NEW_LABEL, *LABEL_HEADERS, "suggested"]
+    images, labels = ["id", *_PATH], [*_NEW_LABEL, *LABEL_HEADERS, *LIST_HEADERS, "suggested"]
     return table_under_header(path, lines, naming(images, labels), naming(images), least=least)
 
 
@@ -77,7 +79,7 @@ def _new_labels(table: Table) -> Column | None:
         advice = f"Say which has the right ones with {LABEL_OPTION}"
         raise ValueError(f"{table.path} has new labels in {some_of(typed)}. {advice}.")
     empty = [name for name in _NEW_LABEL if name not in filled]
-    return table.column("newlabel", *typed, "suggested", *empty, *LABEL_HEADERS)
+    return table.column("newlabel", *typed, "suggested", *empty, *LABEL_HEADERS, *LIST_HEADERS)
 
 
 def _label_in(cell: str, place: str, classes: Container[str]) -> str:
@@ -88,11 +90,25 @@ def _label_in(cell: str, place: str, classes: Container[str]) -> str:
     return inner if not inner or inner in classes else cell
 
 
+def _with_tags_read(table: Table, column: Column | None, known: Collection[str]) -> Column:
+    """Return the new tags. An empty cell is no tag, except in a column that is for corrections."""
+    if column is None or (column.name not in ("suggested", *_NEW_LABEL) and is_one_tag(column)):
+        raise ValueError(
+            f"{table.path} has no column that lists each image's tags, such as tags or suggested. "
+            "For a table with a column for each tag, use skcl learn --relearn."
+        )
+    labels = labels_in_lists(column.cells, table.place, known)
+    if column.name not in (*LABEL_HEADERS, *LIST_HEADERS):
+        labels = [label if cell else "" for label, cell in zip(labels, column.cells, strict=True)]
+    return Column(column.title, labels)
+
+
 def read_corrections(
     path: Path,
     encoding: str | None = None,
     label_column: str | None = None,
     classes: Collection[object] = (),
+    are_tags: bool = False,
 ) -> Corrections:
     """Read the new labels from a column such as ``suggested``, or else from ``label``.
 
@@ -102,6 +118,9 @@ def read_corrections(
     if table is None:
         raise ValueError(f"{path} has no header row. It needs id or path, and suggested or label.")
     new = table.column(label_column) if label_column else _new_labels(table)
+    known = set(map(plain_name, map(str, classes)))
+    if are_tags:
+        new = _with_tags_read(table, new, known)
     if new is None:
         raise ValueError(
             f"{path} has no header {label_column or 'suggested'!r}. Say which of "
@@ -109,10 +128,10 @@ def read_corrections(
         )
     old = None if new.name == "label" else table.column("label")
     used = table.column("id"), table.column(*_PATH), new, old
-    corrections, known = [], set(map(plain_name, map(str, classes)))
+    corrections = []
     for row, (row_id, file, label, shown) in enumerate(zip(*map(table.cells, used), strict=True)):
         label, shown, place = plain_name(label), plain_name(shown), table.place(row)
-        if label != shown:
+        if label != shown and not are_tags:
             label = _label_in(label, place, known)
             if "\n" in label or "\r" in label:
                 raise ValueError(f"{place}: the label runs over several lines.")
@@ -121,9 +140,8 @@ def read_corrections(
         if (row_id or file) and (label or shown):
             image = row_id or listed_path(path.parent, file)
             corrections.append(Correction(image, label, shown, table.numbers[row]))
-    unused = [
-        c.title for c in table.columns if c.sample and c not in used and c.name not in _REMARKS
-    ]
+    explained = {*_REMARKS, *(column.name for column in used if column)}
+    unused = [c.title for c in table.columns if c.sample and c.name not in explained]
     return Corrections(corrections, new.title, [] if label_column else unused)
 
 

@@ -88,6 +88,7 @@ def load_images(
     layout: str = "auto",
     labelled: bool = True,
     multilabel: bool = False,
+    known_tags: Sequence[object] = (),
     skip_unreadable: bool = False,
     encoding: str | None = None,
     label_column: str | None = None,
@@ -117,6 +118,8 @@ def load_images(
     multilabel : bool, default=False
         Each image has any number of tags: listed in a cell, in a column for each, or in a row or a
         folder for each. An empty cell is no tag, and ``?`` is unknown.
+    known_tags : sequence of str, default=()
+        A model's tags, by which a cell such as ``rust miner`` is seen to name two.
     skip_unreadable : bool, default=False
         Decode every image now, and move those that fail to ``skipped``. Otherwise such an image
         raises an error when it is embedded.
@@ -158,8 +161,9 @@ def load_images(
     """
     path, folder = Path(source).expanduser(), None if root is None else Path(root).expanduser()
     marks = None if no_label is None else tuple(map(str, np.ravel(no_label)))
+    tags = tuple(map(str, known_tags))
     options = Options(
-        labelled, encoding, label_column, path_column, folder, group_by, marks, multilabel
+        labelled, encoding, label_column, path_column, folder, group_by, marks, multilabel, tags
     )
     images = (
         read_source_folder(path, layout, options) if path.is_dir() else _read_file(path, options)

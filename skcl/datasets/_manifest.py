@@ -126,7 +126,7 @@ def _without_header(path: Path, lines: list[str], options: Options) -> Listing:
     is_delimited = any(re.search(r"[,;|\t]", line) for line in lines if not line.startswith("#"))
     if options.multilabel:
         cells = [";".join(row) for row in zip(*(column.cells for column in free), strict=True)]
-        labels = tags_from_lists(table, Column("", cells), images).cells
+        labels = tags_from_lists(table, Column("", cells), images, options.known_tags).cells
     else:
         labels = _labels_among(table, free, is_delimited)
     items = map(Item, images.cells, labels, repeat(""), table.cells(splits))

@@ -23,6 +23,7 @@ class Options:
     group_by: str | None = None
     no_label: tuple[str, ...] | None = None
     multilabel: bool = False
+    known_tags: tuple[str, ...] = ()
     found_in: Path | None = None  # the folder that was given, if the file itself was not
     guessing: bool = True  # whether a lone column may be the labels, with any header or none
 

@@ -2,20 +2,26 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from skcl._core import NO_TAGS, TagSet, check_tag
-from skcl.datasets._labels import is_wrapped, joined_by_words, labels_listed, without_point
+from skcl._core import NO_TAGS, TagSet, check_tag, tags_in
+from skcl.datasets._labels import is_wrapped, without_point
 from skcl.datasets._names import means_no_label
 from skcl.datasets._one_hot import flag
 from skcl.datasets._tables import Column, Table
+from skcl.datasets._tag_lists import is_a_list, is_unknown, labels_in_lists
 
-UNKNOWN = "?"
-_WORDS = {"yes": True, "y": True, "x": True, "no": False, "n": False}
+LIST_HEADERS = ("tags", "tag")
+_YES = ("yes", "y", "x", "✓", "✔", "☑", "wahr", "vrai", "verdadero")
+_NO = ("no", "n", "☐", "falsch", "faux", "falso")
+_WORDS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
 _NUMBERED = re.compile(r"(tag|label)s?\d+")
 _VERDICTS = ("present", "value", "confidence")  # on the tag that a row names
-_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
+_NO_TAG = re.compile(r"(note|comment|remark)s?|reviewed|checked|verified|done|unnamed:\d+")
+_WITH_NULLS = (".json", ".jsonl", ".ndjson", ".parquet")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,34 +31,30 @@ class TagColumn(Column):
     looked_for: Sequence[str] = ()
 
 
-def tag_label(names: Sequence[str], place: str) -> str:
-    """Return the label for some names, or nothing if they say that nobody has looked."""
-    if list(names) == [UNKNOWN]:
-        return ""
-    try:
-        return str(TagSet.of(map(without_point, map(str.strip, names))))
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None
-
-
-def _is_unknown(cell: str) -> bool:
-    return cell.lower() in (UNKNOWN, "na", "unknown") or means_no_label(cell)
-
-
 def _says_yes(cell: str) -> bool | None:
     return _WORDS.get(cell.lower(), flag(cell))
 
 
+def _odd_cells(column: Column) -> list[str]:
+    """Return the cells that say neither yes, no nor unknown."""
+    odd = {c for c in set(column.cells) if _says_yes(c) is None and not is_unknown(c)}
+    return [cell for cell in column.cells if cell in odd and without_point(cell) != "-1"]
+
+
 def has_flags(column: Column) -> bool:
-    """Say whether most of what is written in a column is yes, no or unknown."""
-    written = [cell for cell in column.cells if cell]
-    others = [c for c in written if _says_yes(c) is None and c != "-1" and not _is_unknown(c)]
-    n_values = len(set(others))
-    return 2 * len(others) <= len(written) and n_values < 2 and column.name not in _REMARKS
+    """Say whether a column is mostly yes, no or unknown, and not a count or a grade."""
+    n_written, odd = sum(map(bool, column.cells)), _odd_cells(column)
+    is_mostly_flags = n_written > 0 and 2 * len(odd) <= n_written
+    is_a_count = len(set(filter(_NUMBER.fullmatch, odd))) > 1
+    return is_mostly_flags and not is_a_count and not _NO_TAG.fullmatch(column.name)
+
+
+def has_only_flags(column: Column) -> bool:
+    return any(column.cells) and not _odd_cells(column)
 
 
 def has_lists(column: Column) -> bool:
-    return any(is_wrapped(cell) or re.search("[;|]", cell) for cell in set(column.cells))
+    return any(map(is_a_list, set(column.cells)))
 
 
 def side_by_side(columns: Sequence[Column]) -> Column | None:
@@ -64,8 +66,27 @@ def side_by_side(columns: Sequence[Column]) -> Column | None:
     return Column(f"{numbered[0].title} and the like", [";".join(row) for row in rows])
 
 
+def _verdicts(table: Table, columns: Sequence[Column]) -> list[list[bool | None]]:
+    """Return each row's yes, no, or None for unknown. Where no cell has a 0, -1 says no."""
+    written = {cell for column in columns for cell in column.cells}
+    meanings = {cell: _says_yes(cell) for cell in written if _says_yes(cell) is not None}
+    has_noes = any(cell and not yes for cell, yes in meanings.items())
+    if not has_noes:
+        meanings |= {cell: False for cell in written if without_point(cell) == "-1"}
+    if "" in written and any(cell and not yes for cell, yes in meanings.items()):
+        message = f"In {table.path}, an empty cell is taken as no. If nobody has looked, write ?."
+        warnings.warn(message, stacklevel=2)
+
+    rows = list(zip(*(column.cells for column in columns), strict=True))
+    odd = {cell for cell in written if cell not in meanings and not is_unknown(cell)}
+    for row, cells in enumerate(rows):
+        for cell in odd.intersection(cells):
+            raise ValueError(f"{table.place(row)}: {cell!r} is not 1, 0, or ? for unknown.")
+    return [list(map(meanings.get, cells)) for cells in rows]
+
+
 def tags_from_columns(table: Table, columns: Sequence[Column]) -> TagColumn:
-    """Read a column for each tag. Where a table has no other way to say no, -1 does."""
+    """Read a column for each tag."""
     columns = [c for c in columns if c.title.lower() != NO_TAGS and not means_no_label(c.title)]
     try:
         names = [check_tag(column.title.rstrip("? ")) for column in columns]
@@ -73,63 +94,52 @@ def tags_from_columns(table: Table, columns: Sequence[Column]) -> TagColumn:
         raise ValueError(f"{table.path}: {error}") from None
     if len(set(names)) < len(names):
         raise ValueError(f"{table.path} has two columns for one tag.")
-    written = {cell for column in columns for cell in column.cells}
-    ways_to_say_no = {cell for cell in written if _says_yes(cell) is False}
-    if "" in ways_to_say_no and len(ways_to_say_no) > 1:
-        message = f"In {table.path}, an empty cell is taken as no. If nobody has looked, write ?."
-        warnings.warn(message, stacklevel=2)
 
     labels = []
-    for row, cells in enumerate(zip(*(column.cells for column in columns), strict=True)):
-        present, unknown = set(), set()
-        for name, cell in zip(names, cells, strict=True):
-            if _is_unknown(cell):
-                unknown.add(name)
-            elif _says_yes(cell):
-                present.add(name)
-            elif cell not in ways_to_say_no and (cell != "-1" or ways_to_say_no):
-                raise ValueError(f"{table.place(row)}: {cell!r} is not 1, 0, or ? for unknown.")
-        is_unseen = len(unknown) == len(names)
-        labels.append("" if is_unseen else str(TagSet(frozenset(present), frozenset(unknown))))
+    for verdicts in _verdicts(table, columns):
+        pairs = list(zip(names, verdicts, strict=True))
+        present = frozenset(name for name, yes in pairs if yes)
+        unknown = frozenset(name for name, yes in pairs if yes is None)
+        labels.append("" if len(unknown) == len(names) else str(TagSet(present, unknown)))
     return TagColumn("a column for each tag", labels, [";".join(names)] * len(labels))
 
 
-def _separator(table: Table, column: Column, are_rows_apart: bool) -> str:
-    """Return the pattern that parts the tags in a cell. Commas and spaces may belong to names."""
-    cells = set(column.cells)
-    if has_lists(column) or not are_rows_apart:
-        return "[;|]"
-    if any("," in cell for cell in cells):
-        return ","
-    if joined_by_words(cells, tags=False):
-        return r"[\s+/&]+"
-    unclear = joined_by_words(cells, tags=True)
-    if unclear:
-        raise ValueError(
-            f"{table.place(column.cells.index(unclear))}: {unclear!r} may be one tag or several. "
-            "Put ; between tags. If it is one, put ; after it."
-        )
-    return ";"
+def _with_verdicts(table: Table, column: TagColumn, verdicts: Column) -> TagColumn:
+    """Read a table whose rows each say yes or no to the tag that they name."""
+    labels, looked_for = [], []
+    for label, [yes] in zip(column.cells, _verdicts(table, [verdicts]), strict=True):
+        labels.append("" if yes is None or not label else label if yes else NO_TAGS)
+        looked_for.append(";".join(sorted(TagSet.of(label).names)))
+    return TagColumn(column.title, labels, looked_for)
 
 
-def tags_from_lists(table: Table, column: Column, images: Column) -> TagColumn:
+def _by_annotation(column: TagColumn, images: Column, annotations: Column) -> TagColumn:
+    """Read Label Studio's table. Each row of an image is one person's whole answer, if any."""
+    every_tag, n_rows = ";".join(tags_in(column.cells)), Counter(images.cells)
+    pairs = zip(column.cells, annotations.cells, strict=True)
+    return TagColumn(
+        column.title,
+        [label if annotation else "" for label, annotation in pairs],
+        [every_tag if n_rows[image] > 1 else "" for image in images.cells],
+    )
+
+
+def tags_from_lists(
+    table: Table, column: Column, images: Column, known: Collection[str]
+) -> TagColumn:
     """Read cells that list tags. A table with nothing in any of them has no labels."""
     if not any(column.cells):
         return TagColumn(column.title, column.cells)
-    are_rows_apart = 10 * len(set(images.cells)) > 9 * len(images.cells)
-    separator, label_of, lists = _separator(table, column, are_rows_apart), {}, []
-    for row, cell in enumerate(column.cells):
-        if cell not in label_of:
-            place = table.place(row)
-            names = labels_listed(cell, place) if is_wrapped(cell) else re.split(separator, cell)
-            label_of[cell] = cell if means_no_label(cell) else tag_label(names, place)
-            lists.append(list(map(without_point, names)))
-    if all(set(names) <= {"0", "1"} and len(names) > 2 for names in lists):
-        raise ValueError(f"{table.path} has lists of 0 and 1. Give each tag a column, or a name.")
-    labels = [label_of[cell] for cell in column.cells]
+    is_one_a_row = 10 * len(set(images.cells)) <= 9 * len(images.cells)
+    labels = labels_in_lists(column.cells, table.place, known, is_one_a_row)
+    if table.path.suffix.lower() in _WITH_NULLS and all(map(is_wrapped, column.sample)):
+        # Beside lists, which may be empty, a null is no answer.
+        labels = [label if cell else "" for label, cell in zip(labels, column.cells, strict=True)]
+    listed = TagColumn(column.title, labels)
 
-    verdicts = table.column(*_VERDICTS)
-    if verdicts is None or set(map(_says_yes, verdicts.cells)) != {True, False}:
-        return TagColumn(column.title, labels)
-    pairs = zip(labels, map(_says_yes, verdicts.cells), strict=True)
-    return TagColumn(column.title, [label if yes else NO_TAGS for label, yes in pairs], labels)
+    annotations, verdicts = table.column("annotationid"), table.column(*_VERDICTS)
+    if annotations:
+        return _by_annotation(listed, images, annotations)
+    if verdicts and (verdicts.name == "present" or has_only_flags(verdicts)):
+        return _with_verdicts(table, listed, verdicts)
+    return listed

@@ -70,7 +70,9 @@ def _left_out(learned: LearnedRows, lone_groups: bool = False) -> LeaveOneOutRes
     left_out = learned.head.left_out_scores(lone_groups)
     rows = left_out.rows
     if not len(rows):
-        cause = f"Every {'tag' if has_tags(learned.head) else 'class'} has a single group"
+        cause = "Every class has a single group"
+        if has_tags(learned.head):
+            cause = "Every tag is present, or absent, in at most one image or group"
         if learned.rows.has_any("trained_encoder"):
             cause += " or has trained the encoder"
         raise ValueError(

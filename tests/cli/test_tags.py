@@ -136,6 +136,62 @@ def test_a_correction_lasts_until_the_source_changes_that_tag(skcl, learned, wee
     assert_equals_one_fit(learned, list(weeks[2]))
 
 
+def test_a_table_of_columns_changes_only_the_cells_that_it_changes(skcl, learned, weeks, tmp_path):
+    path = list(weeks[0])[1]
+
+    def after_learning(red, green):
+        (tmp_path / "columns.csv").write_text(f"path,red,green,blue\n{path},{red},{green},0\n")
+        skcl("learn", learned, tmp_path / "columns.csv")
+        return labels_in(learned)[path]
+
+    skcl("relabel", learned, path, "--to", "none")
+    assert after_learning(1, 0) == "none"
+    skcl("relabel", learned, path, "--to", "red?;green?")
+    assert after_learning(1, 0) == "green?;red?"
+    assert after_learning(0, 1) == "green"
+    assert after_learning("?", 1) == "green;red?"
+    assert after_learning(1, "?") == "red;green?"
+
+
+def test_a_list_takes_away_no_tag_that_it_never_names(skcl, learned, weeks, tmp_path):
+    path = list(weeks[0])[1]
+    for source in (
+        write_tag_list(tmp_path / "hail.csv", {path: ["hail"]}),
+        write_tag_list(tmp_path / "all.csv", weeks[0]),
+    ):
+        assert "corrected" not in skcl("learn", learned, source)
+        assert labels_in(learned)[path] == "hail;red"
+
+
+def test_relabel_reads_lists_as_learn_does(skcl, learned, weeks, tmp_path):
+    paths, table = list(weeks[0])[1:4], tmp_path / "fixes.csv"
+    for text in ("red, green", "red|green", "green red"):
+        skcl("relabel", learned, paths[0], "--to", text)
+        assert labels_in(learned)[paths[0]] == "green;red"
+    pd.DataFrame({"path": paths, "tags": ['["red", "blue"]', "", "?"]}).to_csv(table, index=False)
+    skcl("relabel", learned, "--from", table)
+    assert [labels_in(learned)[path] for path in paths] == ["blue;red", "none", "green;red"]
+    assert len(json.loads(skcl("list", learned, "--label", "none", "--json"))) == 7
+
+    table.write_text(f"path,red,green\n{paths[0]},0,1\n")
+    for options in ([], ["--label-column", "red"]):
+        skcl("relabel", learned, "--from", table, *options, fails="use skcl learn --relearn")
+
+
+def test_a_late_tag_is_unknown_in_the_holdout(skcl, model, weeks, vit, tmp_path):
+    first, holdout = (write_tag_list(tmp_path / f"{n}.csv", weeks[n], ["blue"]) for n in (0, 2))
+    skcl("learn", model, first, "--multilabel", "--encoder", vit)
+    skcl("calibrate", model, holdout, "--max-error", 0.3)
+    skcl("learn", model, write_tag_list(tmp_path / "second.csv", weeks[1]))
+    assert "needs a holdout that says which images have 'blue'" in skcl.err
+    assert load(model).calibration_.accuracy > 0.9
+
+
+def test_a_model_that_has_forgotten_all_is_tuned_again(skcl, learned):
+    skcl("forget", learned, "--batch", "first")
+    assert load(learned).head_.part_weights is None
+
+
 def test_a_copy_under_another_tag_adds_that_tag(skcl, learned, weeks, tmp_path):
     path = list(weeks[0])[1]
     skcl("learn", learned, shutil.copy(path, tmp_path), "--label", "hail")

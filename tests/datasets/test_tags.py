@@ -41,11 +41,15 @@ def table(header, *cells):
         table("path,labels", "rust miner", "rust", "", "miner"),
         table("path,labels", "\"['rust', 'miner']\"", "['rust']", "[]", "['miner']"),
         table("path,stresses,severity", "rust;miner,2", "rust,1", ",0", "miner,1"),
+        table("path,labels", '"[rust, miner]"', "[rust]", "set()", "{miner}"),
+        table("path,labels", '"rust, miner"', "rust;", "-", "miner"),
+        table("path,rust,miner,checked by,Unnamed: 4,reviewed", "✓,✓,,,yes", "✓,,,,no", ",", ",✓"),
+        table("path,rust,miner", "WAHR,WAHR", "WAHR,FALSCH", "FALSCH,FALSCH", "FALSCH,WAHR"),
         table("path,tag1,tag2", "rust,miner", "rust,", ",", ",miner"),
         table("path,rust,miner", "1,1", "1,0", "0,0", "0,1"),
         table("path,rust?,miner,notes", "x,X,", "x,,", ",,", ",x,"),
         table("path,rust,miner,age", "TRUE,1.0,31", "yes,0.0,40", "no,0,27", "false,1,55"),
-        table("path,rust,miner", "1,1", "1,-1", "-1,-1", "-1,1"),
+        table("path,rust,miner", "1,1", "1,-1", "-1.0,-1", "-1,1"),
         "\ufeffpath;rust;miner\r\na.png;1;1\r\nb.png;1;0\r\nc.png;0;0\r\nd.png;0;1\r\n",
         "a.png,rust,miner\nb.png,rust\nc.png\nd.png,miner\n",
     ],
@@ -126,6 +130,37 @@ def test_a_row_for_each_annotation_may_have_names_with_spaces_and_may_say_no(rea
     assert read.images.looked_for.tolist() == ["rust", "miner"]
 
 
+@pytest.mark.parametrize("verdict", ["0", "1"])
+def test_a_column_of_verdicts_counts_whatever_it_holds(read, verdict):
+    with pytest.warns(UserWarning, match="Left out 1 row"):
+        labels = read(f"path,tag,present\na.png,rust,{verdict}\nb.png,rust,?\n")
+    assert labels == [("a.png", "rust" if verdict == "1" else "none")]
+    assert read.images.looked_for.tolist() == ["rust"]
+
+
+def test_a_named_column_of_flags_is_one_tag(read):
+    text = table("path,rust,miner", "1,1", "1,0", "0,0", "0,1")
+    assert [v for _, v in read(text, label_column="miner")] == ["miner", "none", "none", "miner"]
+    assert set(read.images.looked_for) == {"miner"}
+
+
+def test_each_cell_is_parted_by_the_tags_that_stand_alone(read):
+    text = table("path,tags", "rust miner", "rust", "late blight", "miner")
+    assert [v for _, v in read(text)] == ["miner;rust", "rust", "late blight", "miner"]
+    text = table("path,tags", "rust miner", "", "", "")
+    assert read(text, known_tags=["rust", "miner"])[0] == ("a.png", "miner;rust")
+
+
+def test_what_nobody_answered_is_not_taken_as_no_tag(read):
+    objects = [{"path": "a.png", "tags": []}, {"path": "b.png", "tags": None}, {"path": "c.png"}]
+    with pytest.warns(UserWarning, match="Left out 2 rows"):
+        assert read(objects, "labels.json") == [("a.png", "none")]
+    rows = "image,choice,annotation_id\na.png,rust,1\na.png,miner,2\nb.png,,3\nc.png,,\n"
+    with pytest.warns(UserWarning, match="Left out 1 row"):
+        assert read(rows) == [("a.png", "rust"), ("a.png", "miner"), ("b.png", "none")]
+    assert read.images.looked_for.tolist() == ["miner;rust", "miner;rust", ""]
+
+
 def test_numbers_take_their_names_from_a_file_of_classes(read, tmp_path):
     (tmp_path / "classes.csv").write_text("id,name\n0,rust\n1,miner\n")
     assert read(table("path,labels", "0 1", "0", "", "1.0")) == EXPECTED
@@ -138,6 +173,8 @@ def test_numbers_take_their_names_from_a_file_of_classes(read, tmp_path):
         (table("path,tags", "leaf rust", "leaf miner", "", ""), "line 2: 'leaf rust' may be one"),
         (table("path,rust,miner", "1,0", "1,0", "1,2", "0,1"), "line 4: '2' is not 1, 0, or"),
         (table("path,rust,miner", "1,0", "1,-1", "1,0", "0,1"), "line 3: '-1' is not 1, 0, or"),
+        (table("path,rust,miner", "1?,0", "maybe,0", "1,1", "0,1"), r"line 2: '1\?' is not 1"),
+        (table("path,tags", "rust;", '"rust, hail"', "", ""), "line 3: 'rust, hail' may be one"),
         (table("path,tags", *['"[0, 1, 1]"'] * 4), "lists of 0 and 1"),
         (table("path,tags", "rust;miner??", "", "", ""), "line 2: 'miner\\?' cannot name a tag"),
     ],
