@@ -1,51 +1,21 @@
 """Two encoders side by side."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from PIL import Image
 from sklearn.utils.metaestimators import available_if
-from torch import Tensor, nn
 
 from skcl.embedding._base import Embedder
 from skcl.embedding._encoder import Encoder, identity_of
+from skcl.embedding._side_by_side import SideBySide, stacked
 from skcl.embedding._spec import name_of, single_embedder
 from skcl.embedding._text import TextEmbedder
 from skcl.embedding._vit import ViTEmbedder
 
 _FOR_BOTH = ("layers", "resize", "backend", "device", "progress")
-
-
-def _stacked(steps: Sequence[Callable[[Image.Image], Tensor]], image: Image.Image) -> Tensor:
-    """Return each encoder's own pixels as further channels, with the smaller ones padded."""
-    each = [preprocess(image) for preprocess in steps]
-    _, height, width = np.max([pixels.shape for pixels in each], axis=0)
-    margins = ((0, width - pixels.shape[2], 0, height - pixels.shape[1]) for pixels in each)
-    return torch.cat(list(map(nn.functional.pad, each, margins)))
-
-
-class _SideBySide(nn.Module):
-    def __init__(self, encoders: Sequence[Encoder]) -> None:
-        super().__init__()
-        # Not a list of modules, which would be taken for the blocks of a transformer.
-        self.first, self.second = (encoder.network for encoder in encoders)
-        self.shapes = [tuple(encoder.input_shape) for encoder in encoders]
-        self.training = False
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        stacks = pixels.split([shape[0] for shape in self.shapes], dim=1)
-        features = []
-        for network, stack, shape in zip(
-            (self.first, self.second), stacks, self.shapes, strict=True
-        ):
-            _, height, width = shape
-            features.append(network(stack[..., :height, :width]).float())
-        return torch.cat(features, dim=1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,8 +33,8 @@ class _PairEncoder(Encoder):
 @lru_cache(maxsize=2)
 def _joined(*encoders: Encoder) -> Encoder:
     return _PairEncoder(
-        _SideBySide(encoders),
-        partial(_stacked, [encoder.preprocess for encoder in encoders]),
+        SideBySide(encoders),
+        partial(stacked, [encoder.preprocess for encoder in encoders]),
         {"pair": [encoder.identity for encoder in encoders]},
         encoders[0].library,
         parts=tuple(width for e in encoders for width in e.parts or [e.probes.shape[1]]),
