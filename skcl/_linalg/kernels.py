@@ -18,7 +18,8 @@ def unit_rows(x: Tensor) -> Tensor:
     largest = x.abs().amax(dim=-1, keepdim=True)
     x = x / largest.masked_fill(largest == 0, 1)
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-    return x.div_(length.masked_fill(length == 0, 1))
+    length = length.masked_fill(length == 0, 1)
+    return x / length if x.requires_grad else x.div_(length)
 
 
 def wide_layer_gram(x: Tensor, width: int) -> Tensor:

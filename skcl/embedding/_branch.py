@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from skcl._core import running_exactly, view_of
 from skcl._training import UNSUITED, blocks_of, is_same_output, keys_of
 from skcl.embedding._encoder import Encoder
+from skcl.embedding._tokens import Tap
 
 _NOT_A_VIT = (
     "Only a plain vision transformer can be adapted, such as clip, siglip2 or "
@@ -48,6 +49,7 @@ class Branch(nn.Module):
         super().__init__()
         self.blocks = nn.ModuleList(map(copy.deepcopy, blocks))
         self.calls = calls
+        self.tap = Tap()
         self.width = like.shape[-1]
         self.register_buffer("mean", like.new_zeros(2 * self.width))
         self.register_buffer("spread", like.new_ones(2 * self.width))
@@ -76,7 +78,8 @@ class Branch(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         # Saved models hold features that were pooled so, which must therefore never change.
-        tokens = nn.functional.layer_norm(self.through_blocks(tokens).float(), (self.width,))
+        tokens = self.tap(self.through_blocks(tokens))
+        tokens = nn.functional.layer_norm(tokens.float(), (self.width,))
         pooled = torch.cat([tokens.mean(dim=1), tokens.amax(dim=1)], dim=1)
         return (pooled - self.mean) / self.spread
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from skcl._core import check_integer, running_network
 from skcl.embedding._encoder import Encoder, first_line
+from skcl.embedding._tokens import Tap
 
 Layers: TypeAlias = Sequence[int] | str | None
 
@@ -45,7 +46,7 @@ def _pooled(output: Tensor) -> Tensor:
     return torch.cat([mean[:, 0], spread], dim=1) / tokens.shape[-1] ** 0.5
 
 
-class _WithLayers(nn.Module):
+class WithLayers(nn.Module):
     """Appends the pooled blocks. Past 1,024 columns, they are cut into pieces that are added up.
 
     With a fixed random sign for each column, that is a projection which keeps distances on average.
@@ -57,13 +58,14 @@ class _WithLayers(nn.Module):
         super().__init__()
         self.tower = tower
         self.chosen = chosen
+        self.tap = Tap()
         self.width = min(n_columns, _MOST_COLUMNS)
         signs = np.random.RandomState(0).choice([-1.0, 1.0], n_columns)
         self.register_buffer("signs", torch.tensor(signs).float(), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         final, outputs = self.tower.with_blocks(pixels)
-        inner = torch.cat([_pooled(outputs[index]) for index in self.chosen], dim=1)
+        inner = torch.cat([_pooled(self.tap(outputs[index])) for index in self.chosen], dim=1)
         if len(self.signs) > self.width:
             padded = nn.functional.pad(inner * self.signs, (0, -len(self.signs) % self.width))
             inner = padded.unflatten(1, (-1, self.width)).sum(dim=1)
@@ -104,7 +106,7 @@ def with_layers(encoder: Encoder, blocks: Any, offset: int) -> Encoder:
 
     chosen = [first + block - 1 for block in blocks]
     with torch.inference_mode(False):
-        network = _WithLayers(tower, chosen, sum(widths[index] for index in chosen))
+        network = WithLayers(tower, chosen, sum(widths[index] for index in chosen))
         network.eval().to(encoder.device)
     # Named so, the same features have the same identity under either offset.
     numbers = [index - tower.assumed_first_block + 1 for index in chosen]
