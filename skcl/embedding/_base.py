@@ -39,6 +39,7 @@ from skcl.embedding._conversion import is_converted
 from skcl.embedding._encoder import Encoder, files_in, identity_of, shared_encoder, stamp_of
 from skcl.embedding._engines import BACKENDS, engine_for
 from skcl.embedding._layers import Layers, check_layers, with_layers
+from skcl.embedding._patches import patch_encoder
 from skcl.embedding._resizing import RESIZES, seeing_whole
 from skcl.embedding._shortcut import Shortcut, find_shortcut, note_shortcut
 from skcl.embedding._transformers import definite_source
@@ -90,6 +91,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     progress: bool | str = "auto"
     # What `ImageClassifier.adapt` has fitted. It is no parameter, so a clone is the frozen encoder.
     adaptation_: Adaptation | None = field(default=None, init=False)
+    _gives_patches: bool = field(default=False, init=False)  # after its features
 
     # A notebook shows the plain repr. scikit-learn's diagram would load the weights, or download
     # them, to list the output's columns.
@@ -111,7 +113,8 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
 
     def _encoder(self) -> Encoder:
         frozen = self._frozen_encoder()
-        return frozen if self.adaptation_ is None else self.adaptation_.encoder_on(frozen)
+        encoder = frozen if self.adaptation_ is None else self.adaptation_.encoder_on(frozen)
+        return (patch_encoder(encoder) or encoder) if self._gives_patches else encoder
 
     def _local_files(self) -> list[Path]:
         """Return the files of the weights, or none if they are on the hub."""
@@ -132,6 +135,8 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         }
         if self.adaptation_ is not None:
             params["adapted"] = self.adaptation_.provenance.name
+        if self._gives_patches:
+            params["patches"] = True
         return identity_of([type(self).__name__, stamp_of(self._local_files())], params | source)
 
     def _shortcut(self) -> Shortcut | None:
@@ -197,6 +202,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     def _embed_on_workers(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
         # A worker may have another working folder.
         worker = with_adaptation(clone(self), self.adaptation_)
+        worker._gives_patches = self._gives_patches
         worker.set_params(**self._source(), cache_dir=absolute_folder(self.cache_dir))
         n_each = math.ceil(len(pictures) / effective_n_jobs(self.n_jobs))
         shards = [pictures[span] for span in spans(len(pictures), min(_SHARD_IMAGES, n_each))]
@@ -295,6 +301,13 @@ def with_adaptation(embedder: Embedder, adaptation: Adaptation | None) -> Embedd
     embedder.adaptation_ = adaptation
     if adaptation is None:
         del embedder.adaptation_  # as in an embedder that never had one, which can be saved
+    return embedder
+
+
+def giving_patches(embedder: Embedder) -> Embedder:
+    """Return a copy whose output goes on with some patches, if its inner layers show any."""
+    embedder = copy.copy(embedder)
+    embedder._gives_patches = True
     return embedder
 
 

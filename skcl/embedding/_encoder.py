@@ -125,10 +125,12 @@ class Encoder:
         return FittingBatches().run(self.features, self.probe_pixels)
 
     def least_cosine(self, features: np.ndarray) -> float:
-        """Compare another engine's `features` of `probe_images` with ours, part by part."""
-        expected = torch.tensor(self.probes)
-        actual = torch.tensor(features)
-        widths = self.parts or expected.shape[1]
+        """Compare another engine's `features` of `probe_images` with ours, part by part.
+
+        Any patches after the parts are left out, since rounding may change which are chosen.
+        """
+        widths = list(self.parts or self.probes.shape[1:])
+        expected, actual = (torch.tensor(one[:, : sum(widths)]) for one in (self.probes, features))
         pairs = zip(expected.split(widths, dim=1), actual.split(widths, dim=1), strict=True)
         cosines = [torch.cosine_similarity(ours.double(), theirs) for ours, theirs in pairs]
         return torch.cat(cosines).nan_to_num().min().item()
