@@ -32,7 +32,7 @@ class TooFewRows(ValueError):
     """No row can be left out, so there is nothing to compare a new one with."""
 
 
-def _share_below(values: Tensor, known: Tensor) -> Tensor:
+def share_below(values: Tensor, known: Tensor) -> Tensor:
     """Rank `values` among the sorted `known`. Past the ends it goes on changing, so none tie."""
     size, spread = len(known), known.std(correction=0).clamp_min(1e-9)
     # By counting, because a search cannot be exported.
@@ -52,7 +52,7 @@ def _best(scores: Tensor, usual: Tensor) -> Tensor:
 
 
 def _combined(best: Tensor, cosines: Tensor, known_best: Tensor, known_cosines: Tensor) -> Tensor:
-    by_score, by_cosine = _share_below(best, known_best), _share_below(cosines, known_cosines)
+    by_score, by_cosine = share_below(best, known_best), share_below(cosines, known_cosines)
     return by_score.log() + _NEAREST_ROW_WEIGHT * by_cosine.log()
 
 
@@ -86,7 +86,7 @@ class Judge:
     def from_signs(self, scores: Tensor, cosines: Tensor) -> Tensor:
         """Return the familiarity of rows, from the dual's scores and their best cosines."""
         combined = _combined(_best(scores, self.usual), cosines, self.best, self.cosines)
-        return _share_below(combined, self.combined)
+        return share_below(combined, self.combined)
 
     def stage(self, learned: LearnedRows) -> Stage:
         """Return the way from features to familiarity. The model must be on the CPU."""

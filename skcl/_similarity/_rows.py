@@ -113,7 +113,7 @@ class LearnedRows:
         return dual_on_rows_of(self.head, self.rows, model, rough)
 
     @cached_property
-    def _groups(self) -> Tensor:
+    def groups(self) -> Tensor:
         """A number for each row's group. A row without one has a number of its own."""
         first_rows: dict[str, int] = {}
         numbers = [
@@ -140,8 +140,8 @@ class LearnedRows:
                 if others_only:
                     cosines.masked_fill_(cosines >= SAME_COSINE, -1)
                 if apart_from is not None:
-                    own_groups = self._groups[apart_from[queries].tolist()]
-                    cosines.masked_fill_(own_groups[:, None] == self._groups[span], -1)
+                    own_groups = self.groups[apart_from[queries].tolist()]
+                    cosines.masked_fill_(own_groups[:, None] == self.groups[span], -1)
                 top = cosines.topk(min(k, cosines.shape[1]))
                 best, places = torch.cat([best, top.values], dim=1).topk(min(k, span.stop))
                 numbers = torch.cat([numbers, top.indices + span.start], dim=1).gather(1, places)
