@@ -1,6 +1,5 @@
 """The model that the command line works on: sources, batches, corrections and their history."""
 
-from skcl.classifier._answering import Embedded
 from skcl.classifier._classifier import ImageClassifier
 from skcl.classifier._converting import (
     add_caches,
@@ -23,6 +22,7 @@ from skcl.classifier._figures import (
     how_left_out,
     random_checks,
 )
+from skcl.classifier._good_parts import Embedded
 from skcl.classifier._history import HistoryEntry, with_answers_joined
 from skcl.classifier._labels import as_labels, tag_labels, warn_of_look_alikes
 from skcl.classifier._queries import (
@@ -32,22 +32,28 @@ from skcl.classifier._queries import (
     classes_of,
     computes_alike,
     delete_forgotten_copies,
+    embedded_for,
     embedder_of,
+    familiarity_to,
     features_of,
     fingerprint_of,
     forgotten_digests,
     grades_of,
+    has_good_parts_alone,
     has_tags,
     head_of,
+    heat_maps_of,
     holdout_rows,
     images_to_score,
     known_digests,
     labels_with,
     n_unlisted,
     options_of,
+    patch_judge_of,
     reading_of,
     renames_of,
     rows_of,
+    start_encoder,
     tagged_images,
     todays_labels,
     transformers_of,

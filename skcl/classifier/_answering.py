@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from skcl._core import Record, check_integer, check_number, spans
+from skcl._core import Label, Record, check_flag, check_integer, check_number
 from skcl._holdout import verdicts_of
 from skcl._images import as_pictures
 from skcl._similarity import (
@@ -16,22 +15,15 @@ from skcl._similarity import (
     LearnedRows,
     TooFewRows,
     drift_if_cheap,
-    familiarity_in,
     has_rows,
 )
+from skcl.classifier._good_parts import Embedded, embedded_in_batches, familiarity_of, patch_judge
+from skcl.classifier._heat import heated
 from skcl.classifier._results import Results
 from skcl.classifier._sources import images_in
 from skcl.classifier._state import ModelState
 
-_IMAGES_AT_ONCE = 8192
-
-
-@dataclass(frozen=True)
-class Embedded:
-    """Images of which the model has made the features already."""
-
-    paths: Sequence[str | None]
-    features: Any  # (n_images, n_features)
+_JUDGED_FOR_DRIFT = 8192
 
 
 class Answers(Results[Record]):
@@ -42,24 +34,26 @@ class Answers(Results[Record]):
     drift : Drift or None
         Whether the images, as a set, are unlike the model's own. It is None for under 20 images,
         and if the model lacks its rows or has over a thousand for each image.
+    heat_maps : ndarray of shape (n_images, 48, 48) or None
+        If they were asked for, as :func:`skcl.inspection.heat_maps` gives them.
     """
 
     drift: Drift | None = None
+    heat_maps: np.ndarray | None = None
 
 
-def _one_class_confidence(head: Any, features: Any) -> Sequence[float | None]:
+def _one_class_confidence(state: ModelState, images: Embedded) -> Sequence[float | None]:
     """Its probability is always 1, which says nothing of the image. Familiarity does."""
-    if has_rows(head):
+    if has_rows(state.head):
         with suppress(TooFewRows):
-            learned = LearnedRows.of(head, "Familiarity")
-            return familiarity_in(learned, np.asarray(features)).tolist()
-    return [None] * len(features)
+            return familiarity_of(state, images).tolist()
+    return [None] * len(images.paths)
 
 
-def _guesses(head: Any, images: Embedded, top_k: int) -> list[Record]:
-    classes = head.classes_.tolist()
-    probabilities, columns, sure = verdicts_of(head, images.features)
-    one_class = _one_class_confidence(head, images.features) if len(classes) == 1 else None
+def _guesses(state: ModelState, images: Embedded, top_k: int) -> list[Record]:
+    classes = state.classes
+    probabilities, columns, sure = verdicts_of(state.head, images.features)
+    one_class = _one_class_confidence(state, images) if len(classes) == 1 else None
     answers = []
     for at, (path, row) in enumerate(zip(images.paths, probabilities, strict=True)):
         likeliest = (-row).argsort(kind="stable")[:top_k]
@@ -111,10 +105,24 @@ def _add_nearest(answers: list[Record], learned: LearnedRows, features: np.ndarr
         answer["nearest"] = [{k: v[at][rank] for k, v in columns.items()} for rank in ranks]
 
 
+def needs_patches(state: ModelState, unknown: float | None) -> bool:
+    """Say whether an answer takes the image's patches besides its features."""
+    is_judged = unknown is not None or len(state.classes) == 1
+    return is_judged and patch_judge(state) is not None
+
+
 def answer(
-    state: ModelState, images: Any, top_k: int, explain: int | None, unknown: float | None
+    state: ModelState,
+    images: Any,
+    top_k: int,
+    explain: int | None,
+    unknown: float | None,
+    heat_maps: bool,
+    heat_label: Label | None,
 ) -> Answers:
     """Answer for a source, a list of images, or `Embedded` ones."""
+    if not check_flag("heat_maps", heat_maps) and heat_label is not None:
+        raise ValueError("heat_label says what the heat maps show, so it needs heat_maps.")
     top_k = check_integer("top_k", top_k)
     if state.has_tags and top_k > 1:
         raise ValueError("--top-k is for classes. Every tag's probability is given anyway.")
@@ -129,19 +137,36 @@ def answer(
         if state.has_tags:
             answers = _tag_guesses(state.head, batch)
         else:
-            answers = _guesses(state.head, batch, top_k)
+            answers = _guesses(state, batch, top_k)
         if unknown is not None:
-            _add_familiarity(answers, familiarity_in(learned, np.asarray(batch.features)), unknown)
+            _add_familiarity(answers, familiarity_of(state, batch), unknown)
         if explain is not None:
             _add_nearest(answers, learned, np.asarray(batch.features), explain)
         return answers
 
     if isinstance(images, Embedded):
         return Answers(answers_for(images))
-    pictures, result, sample = as_pictures(images_in(images)), Answers(), []
-    for span in spans(len(pictures), _IMAGES_AT_ONCE):
-        features = state.features(pictures[span])
-        result += answers_for(Embedded([picture.path for picture in pictures[span]], features))
-        sample.append(np.array(features[:: 1 + len(pictures) // _IMAGES_AT_ONCE]))
-    result.drift = drift_if_cheap(state.head, np.concatenate(sample), len(pictures))
+    pictures, result = as_pictures(images_in(images)), Answers()
+    with_patches, step = needs_patches(state, unknown), 1 + len(pictures) // _JUDGED_FOR_DRIFT
+    features_to_judge = []
+
+    def add(batch: Embedded) -> None:
+        features_to_judge.append(np.array(batch.features[-len(result) % step :: step]))
+        result.extend(answers_for(batch))
+
+    if heat_maps:
+        maps = []
+        for some in heated(state, pictures, heat_label):
+            batch = some.images
+            if with_patches and batch.patches is None:
+                batch = Embedded.of(state, pictures[len(result) :][: len(some.maps)], True)
+            add(batch)
+            for one, hottest in zip(result[-len(some.maps) :], some.hottest, strict=True):
+                one["hottest"] = hottest
+            maps.append(some.maps)
+        result.heat_maps = np.concatenate(maps)
+    else:
+        for batch in embedded_in_batches(state, pictures, with_patches):
+            add(batch)
+    result.drift = drift_if_cheap(state.head, np.concatenate(features_to_judge), len(pictures))
     return result

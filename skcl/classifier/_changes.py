@@ -10,14 +10,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from skcl._core import Part
+from skcl._images import Picture
 from skcl._store import UNDO_STEPS, Row, Store
 from skcl.classifier._adapted import without_stale_adaptation
+from skcl.classifier._good_parts import good_class, with_patches, without_stale_patches
 from skcl.classifier._history import History, HistoryEntry
 from skcl.classifier._image_rows import count_images
 from skcl.classifier._state import ModelState
 from skcl.rail import adapter_of, snapshot, undo_steps, woken
 
 _ONLY_ADDING = ("learn", "label", "confirm", "merge", "calibrate")
+_BRINGING_IMAGES = ("learn", "label", "relabel", "rename", "merge", "refit")  # to some class
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Change:
     entry: HistoryEntry | None  # None if nothing is worth an entry
     report: Any = None
     erased: Sequence[Row] = ()  # images of which nothing may be kept, so there is no way back
+    pictures: Sequence[Picture] = ()  # that were learned, and may have no file
 
 
 def rows_lost(before: Store, after: Store) -> list[Row]:
@@ -39,7 +43,10 @@ def rows_lost(before: Store, after: Store) -> list[Row]:
 
 def committed(before: ModelState, change: Change) -> ModelState:
     """Return the state after `change`, with its entry and the way back to `before`."""
-    state, history = change.state.with_caches(before.caches), before.history
+    state, history = without_stale_patches(change.state), before.history
+    if change.entry is not None and change.entry.action in _BRINGING_IMAGES:
+        state = with_patches(state, good_class(state), change.pictures)
+    state = state.with_caches(before.caches)
     if change.entry is not None:
         ways_back: tuple[Part[ModelState], ...] = ()
         if change.entry.action != "forget" and not change.erased:
@@ -66,7 +73,7 @@ def with_direct_changes(state: ModelState) -> ModelState:
         return state
     changed = rows_lost(history.rows, rows) or rows_lost(rows, history.rows)
     entry = HistoryEntry.now("edit", count_images(changed))
-    state = without_stale_adaptation(state)
+    state = without_stale_patches(without_stale_adaptation(state))
     return replace(state, history=History((*history.entries, entry), rows=state.rows))
 
 

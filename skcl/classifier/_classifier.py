@@ -299,6 +299,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         top_k: int = 1,
         explain: int | None = None,
         unknown: float | None = None,
+        heat_maps: bool = False,
+        heat_label: Label | None = None,
     ) -> Answers:
         """Answer for each image, with all that ``skcl predict --json`` prints.
 
@@ -312,6 +314,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             Also give this many of the ``nearest`` learned images.
         unknown : float, default=None
             Also give the ``familiarity``, and no label where that is below this, such as 0.05.
+        heat_maps : bool, default=False
+            Also give the ``hottest`` spot: its ``x`` and ``y`` in the image's pixels, its ``heat``,
+            and the ``labels`` that it speaks for. The list's attribute ``heat_maps`` has the maps.
+        heat_label : label, default=None
+            The class or tag that the maps are for. By default it is each image's answer.
 
         Returns
         -------
@@ -324,7 +331,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             With tags, ``labels`` is a list, and ``probabilities`` and ``thresholds`` are by tag.
             There is no ``label`` or ``top``, and ``confidence`` is that every tag is right.
         """
-        answers = answer(self._answering(), images, top_k, explain, unknown)
+        answers = answer(self._answering(), images, top_k, explain, unknown, heat_maps, heat_label)
         self._after_reading(images, (one["path"] for one in answers))
         return answers
 

@@ -144,7 +144,8 @@ def learn_all(
     ]
     state = state.with_cells(replaced_marks(state.rows, pictures))
     n_images = count_images(row for row in rows if row.weight > 0)
-    return Change(with_rows(state, features, rows, classes), HistoryEntry.now("learn", n_images))
+    state = with_rows(state, features, rows, classes)
+    return Change(state, HistoryEntry.now("learn", n_images), pictures=pictures)
 
 
 def _to_learn_again(state: ModelState, differences: Differences) -> list[int]:
@@ -374,7 +375,7 @@ def learn(
         n_right=n_right,
         **_open_tags(state, source),
     )
-    return Change(state, _entry(before, state, report, batch), report)
+    return Change(state, _entry(before, state, report, batch), report, pictures=source.pictures)
 
 
 def _open_tags(state: ModelState, source: Examples) -> Record:

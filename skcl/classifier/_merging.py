@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from skcl._similarity import Patches
 from skcl.classifier._adapted import on_frozen_features, without_stale_adaptation
 from skcl.classifier._changes import Change, former_holdouts
 from skcl.classifier._correcting import counted_once, rename
@@ -64,6 +65,7 @@ def _merged(ours: ModelState, theirs: ModelState) -> ModelState:
         unasked=ours.unasked & theirs.unasked,
         renames={**theirs.renames, **ours.renames},
         forgotten=ours.forgotten | theirs.forgotten,
+        patches=Patches({**theirs.patches.of_image, **ours.patches.of_image}),
     )
     added_ids = set(theirs.rows.column("id")).difference(ours.rows.column("id"))
     state = counted_once(state, dict.fromkeys(added_ids))

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from skcl._core import Data, Label, Reader, Record, TagSet, Writer
 from skcl._holdout import Holdout, has_tags, holdout_of
 from skcl._images import as_pictures
+from skcl._similarity import Patches
 from skcl._store import NO_ROWS, Head, Row, Store
 from skcl.classifier._history import History
 from skcl.duct import DUCTClassifier, backbone_fingerprint
@@ -52,6 +53,7 @@ class ModelState:
     renames: Mapping[Label, Label] = field(default_factory=dict)  # what a former label is now
     forgotten: frozenset[str] = frozenset()  # digests, which `learn` passes over
     former_caches: frozenset[str] = frozenset()
+    patches: Patches = field(default_factory=Patches)  # if it began with good parts alone
     history: History = field(default_factory=History)
 
     @classmethod
@@ -171,12 +173,15 @@ class ModelState:
         listed = sum(row.weight for row in self.rows.having("label", labels))
         return max(0, sum(counts.get(label, 0) for label in labels) - listed)
 
+    def require_same_encoder(self) -> None:
+        if self.fingerprint is not None and self.encoder is not None:
+            require_same_encoder(self.fingerprint, self.encoder)
+
     def features(self, images: Data) -> Any:
         """Return what the head takes for `images`, (n_images, n_features)."""
         if self.encoder is None or self.fine_tunes:
             return transformed(self.transformers, images)
-        if self.fingerprint is not None:
-            require_same_encoder(self.fingerprint, self.encoder)
+        self.require_same_encoder()
         pictures = as_pictures(images)
         embeddings = self.encoder.transform(pictures)
         if self.encoder.cache_dir is not None:  # a folder may still have what was forgotten
@@ -261,6 +266,7 @@ class ModelState:
             "unasked": out.table(sorted(self.unasked, key=repr)),
             "renames": out.table(list(self.renames.items())),
             "forgotten": out.table(sorted(self.forgotten)),
+            "patches": self.patches.to_record(out),
             "caches": sorted(self.caches),
         }
 
@@ -277,5 +283,6 @@ class ModelState:
             unasked=frozenset(file.table(record["unasked"])),
             renames=dict(file.table(record["renames"])),
             forgotten=frozenset(file.table(record["forgotten"])),
+            patches=Patches.from_record(record["patches"], file),
             former_caches=frozenset(map(os.fspath, record["caches"])),
         )

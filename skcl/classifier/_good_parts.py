@@ -1,0 +1,138 @@
+"""Keeping patches of the images of a model that has one class, and judging new images by them.
+
+The model goes on keeping them for that *good* class once it has others, because they also show a
+kind of defect that it has never learned.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skcl._core import Label, Part, learned_labels, spans
+from skcl._images import Picture, digest_at
+from skcl._similarity import (
+    FEWEST_IMAGES,
+    IMAGES_KEPT,
+    LearnedRows,
+    Patches,
+    PatchJudge,
+    familiarity_in,
+    has_rows,
+)
+from skcl.classifier._state import ModelState
+from skcl.embedding import N_PATCHES, giving_patches
+from skcl.rail import adapter_of
+
+_IMAGES_AT_ONCE, _WITH_PATCHES_AT_ONCE = 8192, 512
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """Images of which the model has made the features already."""
+
+    paths: Sequence[str | None]
+    features: Any  # (n_images, n_features)
+    patches: np.ndarray | None = None  # (n_images, n_patches * width)
+
+    def __getitem__(self, span: slice) -> "Embedded":
+        patches = None if self.patches is None else self.patches[span]
+        return Embedded(self.paths[span], self.features[span], patches)
+
+    @classmethod
+    def of(cls, state: ModelState, pictures: Sequence[Picture], with_patches: bool) -> "Embedded":
+        if not with_patches or state.encoder is None:
+            return cls([picture.path for picture in pictures], state.features(pictures))
+        state.require_same_encoder()
+        unchecked = replace(state, encoder=giving_patches(state.encoder), fingerprint=None)
+        return cls.split(state, pictures, unchecked.features(pictures))
+
+    @classmethod
+    def split(cls, state: ModelState, pictures: Sequence[Picture], output: Any) -> "Embedded":
+        """Take the output of an encoder that may give patches after its features."""
+        features, patches = np.split(output, [state.head.n_features_in_], axis=1)
+        return cls([one.path for one in pictures], features, patches if patches.size else None)
+
+
+def embedded_in_batches(
+    state: ModelState, pictures: Sequence[Picture], with_patches: bool
+) -> Iterator[Embedded]:
+    for span in spans(len(pictures), _WITH_PATCHES_AT_ONCE if with_patches else _IMAGES_AT_ONCE):
+        yield Embedded.of(state, pictures[span], with_patches)
+
+
+def good_class(state: ModelState) -> Label | None:
+    """Return the class of which the model should keep patches, if there is one."""
+    encoder = state.encoder
+    if encoder is None or encoder.layers is None or state.transformers or state.has_tags:
+        return None
+    if not has_rows(state.head) or adapter_of(state.head).parts is None:
+        return None
+    labels = learned_labels(state.head).tolist()
+    if len(labels) == 1:
+        return labels[0]
+    is_under_way = len(state.patches.of_image) >= FEWEST_IMAGES
+    return state.patches.label_among(state.rows) if is_under_way else None
+
+
+def without_stale_patches(state: ModelState) -> ModelState:
+    """Drop the patches of images that are gone, or no longer good. That needs no encoder."""
+    kept = state.patches.of_image
+    if not kept:
+        return state
+    label = good_class(state)
+    staying = {row.digest for row in state.rows.having("digest", kept) if row.label == label}
+    if len(staying) == len(kept):
+        return state
+    return replace(state, patches=Patches({k: part for k, part in kept.items() if k in staying}))
+
+
+def with_patches(
+    state: ModelState, label: Label | None, given: Sequence[Picture] = ()
+) -> ModelState:
+    """Add those that the class `label` lacks, from pictures that are `given` or from files."""
+    if label is None:
+        return state
+    kept, pictures = state.patches.of_image, {picture.digest: picture for picture in given}
+    paths = {row.digest: row.path for row in state.rows.having("label", [label]) if row.digest}
+    staying, wanted = dict[str, Part[np.ndarray]](), dict[str, Picture]()
+    for digest in sorted(paths):
+        if len(staying) + len(wanted) == IMAGES_KEPT:
+            break
+        if digest in kept:
+            staying[digest] = kept[digest]
+        elif digest in pictures or digest_at(paths[digest]) == digest:
+            wanted[digest] = pictures.get(digest) or Picture(paths[digest])
+
+    new = Embedded.of(state, list(wanted.values()), with_patches=True).patches if wanted else None
+    if new is not None:
+        for digest, patches in zip(wanted, new, strict=True):
+            staying[digest] = Part(patches.reshape(N_PATCHES, -1).astype(np.float16))
+    if staying.keys() == kept.keys():
+        return state
+    return replace(state, patches=Patches(dict(sorted(staying.items()))))
+
+
+def patch_judge(state: ModelState) -> PatchJudge | None:
+    if not state.patches.of_image:
+        return None
+    return state.patches.judge(LearnedRows.of(state.head, "Familiarity"))
+
+
+def is_for_good_parts(state: ModelState) -> bool:
+    """Say whether the model has one class, and tells by patches what is not of it."""
+    return len(state.classes) == 1 and patch_judge(state) is not None
+
+
+def familiarity_of(state: ModelState, images: Embedded) -> np.ndarray:
+    """Judge an image that is taken for a good one by its patches, and any other by its features."""
+    learned, features = LearnedRows.of(state.head, "Familiarity"), np.asarray(images.features)
+    judge = None if images.patches is None else patch_judge(state)
+    if judge is None or images.patches is None:
+        return familiarity_in(learned, features)
+    by_patches = judge.familiarity(features, images.patches)
+    if len(state.classes) == 1:
+        return by_patches
+    likeliest = state.head.classes_[state.head.predict_proba(features).argmax(axis=1)]
+    return np.where(likeliest == good_class(state), by_patches, familiarity_in(learned, features))
