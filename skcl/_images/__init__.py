@@ -1,6 +1,7 @@
 """Decoding images, and their digests."""
 
 from skcl._images._decoding import DECODING_VERSION, has_image_header, starts_like_image
+from skcl._images._heat import HEAT_COLOURS, with_heat
 from skcl._images._picture import (
     Picture,
     Rendered,

@@ -56,12 +56,12 @@ def run(args: Namespace) -> None:
     paths = read_source(args.source, args, labelled=False).paths
     has_tags = skcl.classifier.has_tags(model)  # for which an empty cell would mean no tag
     with reading_images(model, args):
-        picks, features = skcl.inspection.suggest_with_inputs(model, paths, args.n)
+        picks, chosen = skcl.inspection.suggest_with_inputs(model, paths, args.n)
         # Whole paths, so that the table can be saved in any folder.
         empty = dict.fromkeys(_COLUMNS) | {"label": "?" if has_tags else None}
         rows = [empty | {"path": os.path.abspath(paths[i])} for i in picks]
         if rows and skcl.classifier.can_answer(model):
-            answers = model.answer(skcl.classifier.Embedded(paths[picks].tolist(), features))
+            answers = model.answer(chosen)
             for row, answer in zip(rows, answers, strict=True):
                 guess = ";".join(map(str, answer["labels"])) if has_tags else answer["label"]
                 row.update(guess=guess, guess_confidence=answer["confidence"])

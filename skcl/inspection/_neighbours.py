@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 
 from skcl._core import Data, check_features
 from skcl._similarity import Drift, LearnedRows, NearestExamples, drift_of, familiarity_in
-from skcl.classifier import features_of, head_of, reading_of
+from skcl.classifier import familiarity_to, features_of, head_of, patch_judge_of, reading_of
 
 
 def _features(model: BaseEstimator, X: Data) -> np.ndarray:
@@ -51,6 +51,9 @@ def familiarity(model: BaseEstimator, X: Data) -> np.ndarray:
     class, and the nearest row, which shows another kind of image. A class that has only a name is
     not familiar. The first call after an update or a load costs about one fit.
 
+    An `ImageClassifier` that began with one class judges the images that it takes for that class by
+    their strangest patches, which show a small defect.
+
     Parameters
     ----------
     model : RAIL adapter, fusion or pipeline
@@ -73,6 +76,8 @@ def familiarity(model: BaseEstimator, X: Data) -> np.ndarray:
     >>> bool((familiarity(model, X[y == 7]) < 0.05).mean() > 0.9)
     True
     """
+    if patch_judge_of(model):
+        return familiarity_to(model, X)
     return familiarity_in(LearnedRows.of(head_of(model), "Familiarity"), _features(model, X))
 
 

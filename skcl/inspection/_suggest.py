@@ -28,10 +28,20 @@ from skcl._core import (
     to_tensor,
 )
 from skcl._holdout import has_tags, tag_calibration_of
-from skcl._images import as_pictures, identify
+from skcl._images import Picture, as_pictures, identify
 from skcl._linalg import unit_rows
 from skcl._store import Features
-from skcl.classifier import embedder_of, features_of, head_of, images_in, known_digests, rows_of
+from skcl.classifier import (
+    Embedded,
+    embedder_of,
+    familiarity_to,
+    features_of,
+    has_good_parts_alone,
+    head_of,
+    images_in,
+    known_digests,
+    rows_of,
+)
 from skcl.rail import adapter_of, final_columns
 
 _POOL_ROWS = 8192  # that are compared with each other; of more, a random sample
@@ -141,18 +151,30 @@ def most_useful(model: BaseEstimator, inputs: Data, n: int) -> np.ndarray:
     return np.array(picks, np.intp)
 
 
-def suggest_with_inputs(model: BaseEstimator, X: Data, n: int) -> tuple[np.ndarray, Data]:
-    """As `suggest`. Also returns what the model's classifier is given for the chosen rows."""
+def _strangest(model: BaseEstimator, pictures: list[Picture], n: int) -> np.ndarray:
+    """Return the places of the `n` least familiar pictures, with one for all copies of a file."""
+    places = np.unique([picture.digest for picture in pictures], return_index=True)[1]
+    familiarity = familiarity_to(model, [pictures[at] for at in places])
+    return places[np.argsort(familiarity, kind="stable")[:n]]
+
+
+def suggest_with_inputs(model: BaseEstimator, X: Data, n: int) -> tuple[np.ndarray, Any]:
+    """As `suggest`. Also returns the chosen rows, in a form that the model's ``answer`` takes."""
     n, new = check_integer("n", n), None
     if embedder_of(model) is not None:  # the others are not embedded, and so never cached
         pictures, known = as_pictures(images_in(X)), known_digests(model)
         identify(pictures, needed=lambda digest: digest not in known)
         new = np.flatnonzero([picture.digest not in known for picture in pictures])
-        if not (X := [pictures[i] for i in new]):
+        X = pictures = [pictures[i] for i in new]
+        if not pictures:
             return new, []
+        if has_good_parts_alone(model):
+            picks = _strangest(model, pictures, n)
+            return new[picks], take(pictures, picks)
     inputs = features_of(model, X)
     picks = most_useful(model, inputs, n)
-    return picks if new is None else new[picks], take(inputs, picks)
+    chosen = Embedded([None] * len(picks), take(inputs, picks))
+    return picks if new is None else new[picks], chosen
 
 
 def suggest(model: BaseEstimator, X: Data, n: int) -> np.ndarray:
@@ -160,6 +182,7 @@ def suggest(model: BaseEstimator, X: Data, n: int) -> np.ndarray:
 
     They are rows that it is in doubt about, that stand for many others, and that are unlike each
     other and those that it has learned. Of over 8,192 rows, a seeded sample is looked at.
+    An `ImageClassifier` of one class chooses the strangest images instead, among which are defects.
 
     Parameters
     ----------

@@ -8,6 +8,7 @@ from skcl.plotting._inspection import (
     ClassAccuracyDisplay,
     ConfusionsDisplay,
     FamiliarityDisplay,
+    HeatMapDisplay,
     LabelIssuesDisplay,
     NearestExamplesDisplay,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "DomainCorrelationDisplay",
     "FamiliarityDisplay",
     "FeatureDisplay",
+    "HeatMapDisplay",
     "HistoryDisplay",
     "LabelIssuesDisplay",
     "NearestExamplesDisplay",

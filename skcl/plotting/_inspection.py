@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
+from PIL import Image, ImageOps
 
-from skcl._core import Data, check_integer
-from skcl._images import as_pictures, thumbnail
-from skcl.inspection import Comparison, LabelIssues, NearestExamples
+from skcl._core import Data, Label, check_integer
+from skcl._images import HEAT_COLOURS, Reading, as_pictures, thumbnail, with_heat
+from skcl.classifier import images_in, reading_of
+from skcl.inspection import Comparison, LabelIssues, NearestExamples, heat_maps
 from skcl.plotting._display import Display, percent_with_errors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from sklearn.base import BaseEstimator
 
-_SIDE = 160  # of a picture, in pixels
+_SIDE, _HEAT_SIDE = 160, 320  # of a picture, in pixels
 
 
 class _Ranking(Display):
@@ -172,6 +175,57 @@ class NearestExamplesDisplay(_Gallery):
             for path, label, cosine in nearest:
                 cells.append((thumbnail(path, _SIDE, examples.reading), f"{label}\n{cosine:.2f}"))
         return self._draw(ax, cells, columns=1 + examples.ids.shape[1])
+
+
+class HeatMapDisplay(_Gallery):
+    """Images under their heat maps, on one scale. Stripes mark what the encoder did not see.
+
+    Parameters
+    ----------
+    maps : ndarray of shape (n_images, n_rows, n_columns)
+        From :func:`skcl.inspection.heat_maps`.
+    images : sequence of images
+        Those that it was given.
+    titles : sequence of str, default=None
+        One for each image.
+    """
+
+    def __init__(self, maps: np.ndarray, images: Data, titles: Sequence[str] | None = None) -> None:
+        self.maps = maps
+        self.images = as_pictures(images_in(images))
+        self.titles = [""] * len(maps) if titles is None else titles
+        self._reading = Reading()
+
+    @classmethod
+    def from_estimator(
+        cls,
+        model: BaseEstimator,
+        images: Data,
+        label: Label | None = None,
+        *,
+        ax: ArrayLike | None = None,
+        limit: int = 12,
+    ) -> Self:
+        """Draw what speaks for `label`, or else for the answer, in at most `limit` images."""
+        pictures = as_pictures(images_in(images))[: check_integer("limit", limit)]
+        names = [os.path.basename(picture.path or "") for picture in pictures]
+        display = cls(heat_maps(model, pictures, label), pictures, names)
+        display._reading = reading_of(model)
+        return display.plot(ax, limit=limit)
+
+    def plot(self, ax: ArrayLike | None = None, *, limit: int = 12) -> Self:
+        """Draw at most `limit` images on an array of axes."""
+        from matplotlib.cm import ScalarMappable
+        from matplotlib.colors import LinearSegmentedColormap
+
+        cells: list[tuple[Image.Image | None, str]] = []
+        for at, picture in enumerate(self.images[: check_integer("limit", limit)]):
+            image = ImageOps.contain(picture.pixels(self._reading, _HEAT_SIDE), (_HEAT_SIDE,) * 2)
+            cells.append((with_heat(image, self.maps[at]), self.titles[at]))
+        self._draw(ax, cells, columns=min(4, len(cells)))
+        colours = LinearSegmentedColormap.from_list("heat", HEAT_COLOURS / 255)
+        self.figure_.colorbar(ScalarMappable(cmap=colours), ax=self.ax_, label="Heat", shrink=0.6)
+        return self
 
 
 class FamiliarityDisplay(Display):
