@@ -23,9 +23,16 @@ from skcl._holdout import (
     promise_of,
     verdicts_of,
 )
-from skcl._similarity import LearnedRows, TooFewRows, familiarity_in, has_rows, judge_of
+from skcl._similarity import LearnedRows, TooFewRows, has_rows, judge_of
 from skcl._version import VERSION
-from skcl.classifier import exactly_on_cpu, head_of, method_of
+from skcl.classifier import (
+    Embedded,
+    exactly_on_cpu,
+    familiarity_to,
+    head_of,
+    method_of,
+    patch_judge_of,
+)
 from skcl.embedding import (
     NotConverted,
     onnx_session,
@@ -33,7 +40,7 @@ from skcl.embedding import (
     to_onnx,
 )
 from skcl.export._files import OPSET, in_float32, write_graph
-from skcl.export._graph import Graph
+from skcl.export._graph import ByPatches, Graph
 from skcl.export._plan import Plan, plan_for
 from skcl.rail import adapter_of, answers_from_rows, tuning_facts
 
@@ -58,6 +65,14 @@ def _rows_for_familiarity(head: Any, wanted: bool | None) -> LearnedRows | None:
         except TooFewRows:
             return None
     return None if wanted is False else LearnedRows.of(head, "Familiarity")
+
+
+def _by_patches(model: BaseEstimator, plan: Plan) -> ByPatches | None:
+    judging = None if plan.patches is None else patch_judge_of(model)
+    if judging is None:
+        return None
+    (judge, label), head = judging, head_of(model)
+    return ByPatches(judge, head.classes_.tolist().index(label), head.n_features_in_)
 
 
 def _ways_to_weights_alone(head: Any, sure: bool, familiarity: bool | None) -> list[str]:
@@ -147,8 +162,8 @@ def exported(
     familiarity_stage = None
     # Checking rows have no column names, which is no fault here.
     with warnings.catch_warnings(action="ignore", category=UserWarning), full_precision():
-        plan = plan_for(model, inputs)
         learned = _rows_for_familiarity(head, familiarity)
+        plan = plan_for(model, inputs, with_familiarity=learned is not None)
         metadata = {"labels": head.classes_.tolist(), **plan.metadata}
         # What the model itself gives for the examples, under the name of each output.
         verdicts = verdicts_of(head, plan.features)
@@ -164,7 +179,9 @@ def exported(
             expected["sure"] = verdicts.sure
             metadata.update(max_error=promise.report.max_error, threshold=promise.report.threshold)
         if learned is not None:
-            expected["familiarity"] = familiarity_in(learned, np.asarray(plan.features))
+            expected["familiarity"] = familiarity_to(
+                model, Embedded([], plan.features, plan.patches)
+            )
             familiarity_stage = judge_of(learned).stage(learned)
         network = Graph(
             plan.stages,
@@ -173,6 +190,7 @@ def exported(
             to_answer,
             promise,
             familiarity_stage,
+            _by_patches(model, plan),
         )
     traced = _traced(network, plan, expected, metadata)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from skcl._core import view_of
 from skcl._holdout import AnyFit
+from skcl._similarity import PatchJudge
 from skcl._store import Stage
 
 _AFFINE = (
@@ -29,6 +30,14 @@ def _through(stages: Sequence[Stage], x: Tensor) -> Any:
     return x
 
 
+class ByPatches(NamedTuple):
+    """How a graph judges the images that it takes for the class in one column."""
+
+    judge: PatchJudge
+    column: int
+    n_features: int  # after which the patches come
+
+
 class Graph(nn.Module):
     """From the input to the classifier's features, and from those to each output that it has."""
 
@@ -40,6 +49,7 @@ class Graph(nn.Module):
         to_answer: Stage | None,
         promise: AnyFit | None,
         familiarity: Stage | None,
+        by_patches: ByPatches | None,
     ) -> None:
         super().__init__()
         self.to_features, self.to_answers = (
@@ -50,12 +60,16 @@ class Graph(nn.Module):
         self.to_answer = to_answer
         self.promise = promise
         self.familiarity = familiarity
+        self.by_patches = by_patches
         stages = *self.to_features, *self.to_answers
         self.networks = nn.ModuleList(stage for stage in stages if isinstance(stage, nn.Module))
         self.training = False
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         features = _through(self.to_features, x)
+        if self.by_patches is not None:
+            judge, good_column, n_features = self.by_patches
+            features, patches = features[:, :n_features], features[:, n_features:]
         answers = _through(self.to_answers, features)
         probabilities = self.to_probabilities(answers)
         outputs = [probabilities.float()]
@@ -65,7 +79,11 @@ class Graph(nn.Module):
             compared = features if answers.features is None else answers.features
             outputs.append(self.promise.is_sure(probabilities, answers, compared))
         if self.familiarity is not None:
-            outputs.append(self.familiarity(features).float())
+            familiarity = self.familiarity(features)
+            if self.by_patches is not None:
+                is_good = probabilities.argmax(dim=1) == good_column
+                familiarity = torch.where(is_good, judge.stage(features, patches), familiarity)
+            outputs.append(familiarity.float())
         return tuple(outputs)
 
 

@@ -10,12 +10,21 @@ from sklearn.base import BaseEstimator
 from skcl._core import Data, Record, to_numpy
 from skcl._images import Rendered, read_rgb
 from skcl._store import Stage
-from skcl.classifier import embedder_of, features_of, head_of, reading_of, rows_of, transformers_of
+from skcl.classifier import (
+    ImageClassifier,
+    embedded_for,
+    embedder_of,
+    head_of,
+    reading_of,
+    rows_of,
+    transformers_of,
+)
 from skcl.embedding import (
     Embedder,
     black_and_white,
     encoder_of,
     find_resizing,
+    giving_patches,
     name_of,
     probe_images,
 )
@@ -37,6 +46,7 @@ class Plan:
     examples: np.ndarray
     features: Data
     metadata: Record
+    patches: np.ndarray | None = None  # if the stages give those after the features
 
 
 def _stages_after_encoder(transformers: list[BaseEstimator]) -> list[Stage]:
@@ -63,10 +73,12 @@ def _example_images(model: BaseEstimator) -> list[Image.Image]:
     return images
 
 
-def _from_pixels(model: BaseEstimator, embedder: Embedder) -> Plan:
-    encoder = encoder_of(embedder, "cpu")
+def _from_pixels(model: ImageClassifier, embedder: Embedder, with_familiarity: bool) -> Plan:
     images = _example_images(model)
-    features = features_of(model, list(map(Rendered.of, images)))
+    rate = 0 if with_familiarity else None
+    embedded = embedded_for(model, list(map(Rendered.of, images)), unknown=rate)
+    patches = embedded.patches if with_familiarity else None
+    encoder = encoder_of(embedder if patches is None else giving_patches(embedder), "cpu")
     resizing = find_resizing(encoder)
     if resizing is None:
         raise ValueError(
@@ -78,7 +90,8 @@ def _from_pixels(model: BaseEstimator, embedder: Embedder) -> Plan:
         stages += [encoder.network, *_stages_after_encoder(transformers_of(model))]
     metadata = {"resizing": asdict(resizing), "encoder": name_of(embedder)}
     metadata |= asdict(reading_of(model))
-    return Plan("pixels", stages, np.stack(list(map(resizing, images))), features, metadata)
+    examples = np.stack(list(map(resizing, images)))
+    return Plan("pixels", stages, examples, embedded.features, metadata, patches)
 
 
 def _example_features(classifier: BaseEstimator) -> np.ndarray:
@@ -114,10 +127,10 @@ def _from_features(model: BaseEstimator, embedder: Embedder | None) -> Plan:
     return Plan("features", stages, examples, features, metadata)
 
 
-def plan_for(model: BaseEstimator, inputs: str) -> Plan:
+def plan_for(model: ImageClassifier, inputs: str, with_familiarity: bool) -> Plan:
     embedder = embedder_of(model)
     if embedder is None and inputs == "pixels":
         raise ValueError("The model takes features. To export from pixels, start with an embedder.")
     if embedder is None or inputs == "features":
         return _from_features(model, embedder)
-    return _from_pixels(model, embedder)
+    return _from_pixels(model, embedder, with_familiarity)
