@@ -6,9 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import jinja2
+import numpy as np
 
 from skcl._core import Record
-from skcl._images import Reading, thumbnail
+from skcl._images import Reading, thumbnail, with_heat
 
 MOST_ITEMS = 2000  # of each list, so that a page stays one that a browser can open
 
@@ -27,11 +28,19 @@ _TEMPLATES.filters.update(
 )
 
 
-def jpeg_of(path: str | None, side: int, reading: Reading, digest: str | None) -> bytes | None:
+def jpeg_of(
+    path: str | None,
+    side: int,
+    reading: Reading,
+    digest: str | None,
+    heat: np.ndarray | None = None,
+) -> bytes | None:
     """Return a picture of the file at `path`, unless it is gone or is no longer that image."""
     image = thumbnail(path, side, reading, digest)
     if image is None:
         return None
+    if heat is not None:
+        image = with_heat(image, heat)
     image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
     return jpeg.getvalue()
 

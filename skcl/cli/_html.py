@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from skcl._core import Record
     from skcl.classifier import ImageClassifier
 
-_SIDE = 128  # of a thumbnail, in pixels
+_SIDE, _SIDE_WITH_HEAT = 128, 256  # of a thumbnail, in pixels
 
 
 def _writable(text: str) -> Path:
@@ -34,13 +34,18 @@ def write_page(path: Path, template: str, model: ImageClassifier, **values: obje
     """Write a page. An image with an id is one that `model` learned, whatever is at its path."""
     rows = skcl.classifier.rows_of(model)
     digests = dict(zip(rows.column("id"), rows.column("digest"), strict=True))
+    reading = skcl.classifier.reading_of(model)
 
     @cache
-    def as_url(file: str | None, digest: str | None) -> str | None:
-        jpeg = skcl._pages.jpeg_of(file, _SIDE, skcl.classifier.reading_of(model), digest)
-        return None if jpeg is None else f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    def plain(file: str | None, side: int, digest: str | None) -> bytes | None:
+        return skcl._pages.jpeg_of(file, side, reading, digest)
 
     def url_of(image: Record) -> str | None:
-        return as_url(image["path"], digests.get(image.get("id")))
+        side = _SIDE_WITH_HEAT if "hottest" in image else _SIDE
+        if "heat" in image:
+            jpeg = skcl._pages.jpeg_of(image["path"], _SIDE_WITH_HEAT, reading, None, image["heat"])
+        else:
+            jpeg = plain(image["path"], side, digests.get(image.get("id")))
+        return None if jpeg is None else f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
     path.write_bytes(skcl._pages.render(template, url_of, **values))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from skcl.cli._figures import drift_warnings
 from skcl.cli._html import add_html, write_page
-from skcl.cli._models import open_model, read_source, reading_images
+from skcl.cli._models import open_model, read_source, reading_images, typed_labels
 from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction, positive
 from skcl.cli._output import print_csv, say
 
@@ -33,6 +33,13 @@ def add_options(command: ArgumentParser) -> None:
         type=fraction,
         metavar="RATE",
         help="give no label where the familiarity is below RATE, such as 0.05",
+    )
+    add(
+        "--heat-maps",
+        nargs="?",
+        const=True,
+        metavar="LABEL",
+        help="also show where: what speaks for the answer, or for LABEL",
     )
     add_html(command)
     add_json(command, "a JSON list instead")
@@ -59,6 +66,9 @@ def _cells(answer: Record) -> Record:
     cells = _cells_of_tags(answer) if "labels" in answer else _cells_of_classes(answer)
     if "familiarity" in answer:
         cells["familiarity"] = answer["familiarity"]
+    if "hottest" in answer:
+        spot = answer["hottest"]
+        cells |= {"x": spot["x"], "y": spot["y"], "heat": spot["heat"]}
     for rank, example in enumerate(answer.get("nearest", []), 1):
         cells[f"nearest_{rank}"] = example["path"] or example["id"]
         cells[f"nearest_label_{rank}"] = str(example["label"])
@@ -74,14 +84,24 @@ def _cells(answer: Record) -> Record:
 def run(args: Namespace) -> None:
     model = open_model(args.model, args.device)
     images = read_source(args.source, args, labelled=False)
+    is_named = isinstance(args.heat_maps, str)
     with reading_images(model, args):
-        answers = model.answer(images, top_k=args.top_k, explain=args.explain, unknown=args.unknown)
+        answers = model.answer(
+            images,
+            top_k=args.top_k,
+            explain=args.explain,
+            unknown=args.unknown,
+            heat_maps=args.heat_maps is not None,
+            heat_label=typed_labels(model, [args.heat_maps])[0] if is_named else None,
+        )
     warnings = drift_warnings(answers.drift, _ON_DRIFT)
     if answers[0]["sure"] is not None:
         say(f"sure of {sum(answer['sure'] for answer in answers)} of the {len(answers)} answers")
     if args.html is not None:
         title = f"Labels from {args.model}"
-        write_page(args.html, "predict", model, title=title, answers=answers, warnings=warnings)
+        maps = [None] * len(answers) if answers.heat_maps is None else answers.heat_maps
+        shown = [answer | {"map": heat} for answer, heat in zip(answers, maps, strict=True)]
+        write_page(args.html, "predict", model, title=title, answers=shown, warnings=warnings)
     if args.json:
         print(json.dumps(answers))
     else:

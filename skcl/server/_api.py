@@ -29,12 +29,23 @@ class Example(BaseModel):
     similarity: float
 
 
+class Spot(BaseModel):
+    x: int
+    y: int
+    heat: float
+    labels: list[AnyLabel] = Field(description="What it speaks for. Empty if it is only strange.")
+
+
 class AnyAnswer(BaseModel):
     path: str | None = Field(description="The name of the uploaded file, if it had one.")
     confidence: float | None
     sure: bool | None = Field(description="Null unless the model has a promised error rate.")
     familiarity: float | None = Field(None, description="Only with unknown.")
     nearest: list[Example] | None = Field(None, description="Only with explain.")
+    hottest: Spot | None = Field(None, description="Only with heat_maps, in the image's pixels.")
+    heat_map: list[list[float | None]] | None = Field(
+        None, description="Only with heat_maps: rows that span the image, with null where unseen."
+    )
     version: str = Field(description="Of the model that answered.")
 
 
@@ -103,12 +114,17 @@ def api_routes(served: ServedModel, batcher: Batcher) -> APIRouter:
         unknown: Annotated[
             float | None, Query(ge=0, le=1, description="The least familiarity for a label.")
         ] = None,
+        heat_maps: Annotated[bool, Query(description="Also show where.")] = False,
+        heat_label: Annotated[
+            str | None, Query(description="What the heat maps are for, if not the answer.")
+        ] = None,
     ) -> Response:
         """Label one image that is the body, or several files in a form, in their order."""
-        options = {"top_k": top_k, "explain": explain, "unknown": unknown}
+        options: Record = {"top_k": top_k, "explain": explain, "unknown": unknown}
+        options |= {"heat_maps": heat_maps, "heat_label": heat_label}
         for name in request.query_params:
             if name not in options:
-                raise ValueError(f"There is no option {name!r}. Use top_k, explain or unknown.")
+                raise ValueError(f"There is no option {name!r}. Use {', '.join(options)}.")
         content_type = request.headers.get("content-type", "")
         uploads = uploads_in(await request.body(), content_type, batcher.most_images)
         if not uploads:

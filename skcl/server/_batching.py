@@ -1,15 +1,18 @@
 """Answering together all the requests that arrived while the encoder was busy."""
 
 import asyncio
+import math
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import cast
 
+import numpy as np
 from fastapi import HTTPException, Response
 
 from skcl._core import Record
-from skcl.classifier import Embedded, can_answer, features_of
+from skcl.classifier import can_answer, embedded_for
 from skcl.server._forms import Upload
 from skcl.server._responses import EXPLAINED_ERRORS, JSON, OUT_OF_MEMORY, busy, refusal_for
 from skcl.server._served import ServedModel, Version
@@ -24,17 +27,33 @@ class _Job:
     response: Future[Response]
 
 
+def _as_lists(heat: np.ndarray) -> list[list[float | None]]:
+    return [[None if math.isnan(cell) else round(cell, 2) for cell in row] for row in heat.tolist()]
+
+
 def _answer_together(version: Version, jobs: list[_Job]) -> list[list[Record]]:
+    """A heat map takes a pass of its own through the encoder. The other images share one."""
     model = version.for_uploads
     if not can_answer(model):
         raise HTTPException(503, "The model has learned nothing yet.")
-    features = features_of(model, [upload.picture for job in jobs for upload in job.uploads])
+    plain = [job for job in jobs if not job.options["heat_maps"]]
+    if plain:
+        pictures = [upload.picture for job in plain for upload in job.uploads]
+        rates = (job.options["unknown"] for job in plain if job.options["unknown"] is not None)
+        embedded = embedded_for(model, pictures, next(rates, None))
     answers_by_job = []
     for job in jobs:
-        names = [upload.name for upload in job.uploads]
-        answers = model.answer(Embedded(names, features[: len(names)]), **job.options)
-        answers_by_job.append([answer | {"version": version.name} for answer in answers])
-        features = features[len(names) :]
+        if job.options["heat_maps"]:
+            answers = model.answer([upload.picture for upload in job.uploads], **job.options)
+            for answer, heat in zip(answers, cast(np.ndarray, answers.heat_maps), strict=True):
+                answer["heat_map"] = _as_lists(heat)
+        else:
+            answers = model.answer(embedded[: len(job.uploads)], **job.options)
+            embedded = embedded[len(job.uploads) :]
+        pairs = zip(answers, job.uploads, strict=True)
+        answers_by_job.append(
+            [answer | {"path": upload.name, "version": version.name} for answer, upload in pairs]
+        )
     return answers_by_job
 
 

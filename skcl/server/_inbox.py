@@ -1,9 +1,11 @@
 """A folder of unlabelled images, embedded in the background."""
 
+import copy
 import random
 import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +13,13 @@ import numpy as np
 from skcl._core import Record, spans
 from skcl._images import Picture, digest_at, read_rgb
 from skcl.classifier import (
+    Embedded,
+    ImageClassifier,
     computes_alike,
-    features_of,
+    embedded_for,
+    familiarity_to,
     forgotten_digests,
+    has_good_parts_alone,
     known_digests,
     reading_of,
 )
@@ -22,6 +28,7 @@ from skcl.persistence import stamp_of
 from skcl.server._served import ServedModel, Version, say
 
 _IMAGES_AT_ONCE = 8
+_STRANGE = 0.2  # familiarity
 _SECONDS_BETWEEN_LOOKS = 3  # or ten times what a look took
 
 
@@ -30,11 +37,37 @@ class Item:
     path: str
     features: np.ndarray  # (n_features,)
     rounded_by: str | None
+    # For a model of good parts alone: how familiar it was when read, and if it was strange
+    # its patches, which are large.
+    patches: np.ndarray | None = None
+    familiarity: float | None = None
 
     def picture(self) -> Picture:
         picture = Picture(self.path)
         picture.rounded_by = self.rounded_by
         return picture
+
+
+def as_embedded(items: Sequence[Item]) -> Embedded:
+    patches = [item.patches for item in items if item.patches is not None]
+    return Embedded(
+        [item.path for item in items],
+        np.stack([item.features for item in items]),
+        np.stack(patches) if len(patches) == len(items) else None,
+    )
+
+
+def _items_for(model: ImageClassifier, pictures: list[Picture]) -> Iterator[Item]:
+    embedded = embedded_for(model, pictures)
+    familiarity = None if embedded.patches is None else familiarity_to(model, embedded)
+    for at, picture in enumerate(pictures):
+        item = Item(str(picture.path), copy.copy(embedded.features[at]), picture.rounded_by)
+        if embedded.patches is not None and familiarity is not None:
+            patches = (
+                embedded.patches[at].astype(np.float16) if familiarity[at] < _STRANGE else None
+            )
+            item = replace(item, patches=patches, familiarity=float(familiarity[at]))
+        yield item
 
 
 class Inbox:
@@ -95,6 +128,10 @@ class Inbox:
             "problem": self._problem,
         }
 
+    def _is_complete(self, digest: str | None, needs_patches: bool) -> bool:
+        item = self._items.get(str(digest))
+        return item is not None and not (needs_patches and item.familiarity is None)
+
     def _changed_files(self, known: set[str]) -> list[str]:
         """Return the files to be read, in a random order, so that any first part is a sample."""
         try:
@@ -107,22 +144,26 @@ class Inbox:
             path: seen for path, seen in self._files.items() if seen[0] == stamps.get(path)
         }
         there = {digest for _, digest in self._files.values()}
+        needs_patches = has_good_parts_alone(self._served.current.model)
         with self._lock:
             self._items = {k: item for k, item in self._items.items() if k in there}
-            lacking = there.difference(self._items, known, [None])
+            new = there.difference(known, [None])
+            lacking = {digest for digest in new if not self._is_complete(digest, needs_patches)}
         todo = [p for p in paths if p not in self._files or self._files[p][1] in lacking]
         self._n_files, self._n_to_read, self._listed = len(paths), len(todo), True
         return random.Random(0).sample(todo, len(todo))
 
     def _read(self, paths: list[str], known: set[str]) -> None:
         version = self._served.current
-        new = {}
+        new, needs_patches = {}, has_good_parts_alone(version.model)
         for path in paths:
             stamp = stamp_of(Path(path))
             picture = Picture(path)
             try:
                 picture.read()
-                if picture.digest not in known and picture.digest not in self._items:
+                if picture.digest not in known and not self._is_complete(
+                    picture.digest, needs_patches
+                ):
                     # So that one bad file does not fail the others.
                     read_rgb(path, reading_of(version.model))
                     new[picture.digest] = picture
@@ -130,12 +171,11 @@ class Inbox:
             except (ValueError, OSError) as error:
                 self._files[path] = stamp, None
                 say(f"skipped: {error}")
-        features = features_of(version.for_inbox, list(new.values())) if new else []
+        items = list(_items_for(version.for_inbox, list(new.values()))) if new else []
         with self._lock:
             now = self._follow_model()
             if now is version or computes_alike(version.model, now.model):
-                for (digest, picture), row in zip(new.items(), features, strict=True):
-                    self._items[digest] = Item(str(picture.path), row, picture.rounded_by)
+                self._items.update(zip(new, items, strict=True))
 
     def follow_folder(self, stop: threading.Event) -> None:
         """Until `stop`, embed the images that are in the folder, and those that arrive."""

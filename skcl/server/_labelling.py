@@ -1,5 +1,6 @@
 """Which image each Label page shows next, and all else that it shows."""
 
+import heapq
 import random
 import threading
 from collections.abc import Callable
@@ -11,10 +12,11 @@ from fastapi import APIRouter, Body
 
 from skcl._core import Label, Record, accuracy_interval
 from skcl.classifier import (
-    Embedded,
     ImageClassifier,
     can_answer,
     classes_of,
+    familiarity_to,
+    has_good_parts_alone,
     has_tags,
     random_checks,
     rows_of,
@@ -22,7 +24,7 @@ from skcl.classifier import (
 from skcl.inspection import most_useful
 from skcl.server._answers import Answers, check_can_label
 from skcl.server._editing import Flag, Text, label_called
-from skcl.server._inbox import Inbox, Item
+from skcl.server._inbox import Inbox, Item, as_embedded
 from skcl.server._responses import JSON
 from skcl.server._served import ServedModel
 from skcl.server._tabs import Tab, Tabs
@@ -31,11 +33,12 @@ _GUESSES, _PICKS = 5, 5
 _ONE_RANDOM_IN = 5
 # A sample of the inbox is drawn anew for each choice. Its cost grows with the learned images.
 _SAMPLE, _SMALL_SAMPLE, _MANY_LEARNED = 1024, 256, 1000
+_JUDGED_AGAIN = 16
 
 
 def _guesses(model: ImageClassifier, item: Item) -> list[Record]:
     """Return the likeliest classes, whatever a limit on misses says, or every tag."""
-    image = Embedded([None], item.features[None])
+    image = as_embedded([item])
     if has_tags(model):
         [answer] = model.answer(image)
         guesses = [
@@ -46,6 +49,16 @@ def _guesses(model: ImageClassifier, item: Item) -> list[Record]:
         guesses = model.answer(image, top_k=_GUESSES)[0]["top"]
     guesses.sort(key=lambda guess: (not guess.get("given"), -(guess["confidence"] or 0)))
     return [guess | {"label": str(guess["label"])} for guess in guesses]
+
+
+def _strangest(model: ImageClassifier, free: dict[str, Item]) -> list[str]:
+    """Those that were strangest when they were read are judged again, as the model has learned."""
+    when_read = {k: item.familiarity or 0 for k, item in free.items() if item.patches is not None}
+    pool = heapq.nsmallest(_JUDGED_AGAIN, when_read, key=when_read.__getitem__)
+    if not pool:
+        return []
+    now = familiarity_to(model, as_embedded([free[digest] for digest in pool]))
+    return [pool[at] for at in np.argsort(now)[:_PICKS]]
 
 
 class Labelling:
@@ -76,9 +89,11 @@ class Labelling:
             self._drawn.append(sample[0])
             self._n_since_drawn = 0
             return sample[0]
-        pool = list(dict.fromkeys([*filter(free.get, self._likely_next), *sample]))
-        features = np.stack([free[digest].features for digest in pool])
-        picks = [pool[i] for i in most_useful(model, features, _PICKS)]
+        picks = _strangest(model, free) if has_good_parts_alone(model) else []
+        if not picks:
+            pool = list(dict.fromkeys([*filter(free.get, self._likely_next), *sample]))
+            features = np.stack([free[digest].features for digest in pool])
+            picks = [pool[i] for i in most_useful(model, features, _PICKS)]
         self._likely_next = picks[1:]
         return picks[0] if picks else None
 

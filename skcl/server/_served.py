@@ -12,15 +12,15 @@ from typing import Any
 from skcl._core import Record
 from skcl._images import Rendered
 from skcl.classifier import (
-    Embedded,
     ImageClassifier,
     as_classifier,
     can_answer,
-    features_of,
+    embedded_for,
+    start_encoder,
     tie_to_encoder,
     working_copy,
 )
-from skcl.embedding import probe_images, start_engine
+from skcl.embedding import probe_images
 from skcl.persistence import (
     has_replaced_file_open,
     load,
@@ -96,11 +96,10 @@ class ServedModel:
                 break
         # One answer reads all that later ones need, and shows that the model can give them.
         reader = version.for_uploads
-        if reader.encoder_ is not None:
-            start_engine(reader.encoder_, may_convert=first)
-        features = features_of(reader, [Rendered.of(probe_images()[0])])
+        start_encoder(reader, may_convert=first)
+        probe = embedded_for(reader, [Rendered.of(probe_images()[0])])
         if can_answer(reader):
-            reader.answer(Embedded([None], features))
+            reader.answer(probe)
         self.current = version
         self.problem = None
 

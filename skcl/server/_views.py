@@ -1,5 +1,6 @@
 """The pages for people, and their pictures. Nothing here changes the model."""
 
+import threading
 from collections import defaultdict
 from urllib.parse import urlencode
 
@@ -7,6 +8,7 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from skcl._core import Label, Record
+from skcl._images import digest_at
 from skcl._pages import jpeg_of, render
 from skcl._store import Row
 from skcl.classifier import (
@@ -22,7 +24,7 @@ from skcl.classifier import (
     rows_of,
     with_answers_joined,
 )
-from skcl.inspection import audit, leave_one_out
+from skcl.inspection import audit, heat_maps, leave_one_out
 from skcl.rail import corrects_rows
 from skcl.server._editing import class_states
 from skcl.server._labelling import Labelling
@@ -31,6 +33,7 @@ from skcl.server._served import ServedModel, Version
 
 _SMALL, _LARGE = 256, 1280  # the sides of pictures
 _OF_EACH_CLASS, _ON_A_PAGE = 6, 200
+_GONE = "No image has that id, or its file is gone or replaced."
 
 
 def _image(row: Row) -> Record:
@@ -67,8 +70,14 @@ def _classes(model: ImageClassifier) -> Record:
     return {"pictures": pictures, "scores": scores, "figures": [left_out, *figures]}
 
 
+def _picture(jpeg: bytes | None, caching: str) -> Response:
+    if jpeg is None:
+        raise HTTPException(404, _GONE)
+    return Response(jpeg, 200, {"Cache-Control": caching}, "image/jpeg")
+
+
 def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool) -> APIRouter:
-    routes = APIRouter()
+    routes, one_map_at_a_time = APIRouter(), threading.Lock()
 
     def page(template: str, title: str, version: Version, **values: object) -> HTMLResponse:
         rows = rows_of(version.model)
@@ -136,15 +145,29 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
         last = entries[-1] if entries else None
         return page("history", "History", version, entries=with_answers_joined(entries), last=last)
 
-    @routes.get("/images/{digest}")
-    def image(digest: str, large: bool = False) -> Response:
-        model = served.current.model
+    def file_of(digest: str, model: ImageClassifier) -> str:
         rows = rows_of(model).having("digest", [digest])
         in_inbox = None if labelling is None else labelling.inbox.path_of(digest)
         for path in (in_inbox, *(row.path for row in rows)):
-            jpeg = jpeg_of(path, _LARGE if large else _SMALL, reading_of(model), digest)
-            if jpeg:
-                return Response(jpeg, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
-        raise HTTPException(404, "No image has that id, or its file is gone or replaced.")
+            if path is not None and digest_at(path) == digest:
+                return path
+        raise HTTPException(404, _GONE)
+
+    @routes.get("/images/{digest}")
+    def image(digest: str, large: bool = False) -> Response:
+        model = served.current.model
+        jpeg = jpeg_of(
+            file_of(digest, model), _LARGE if large else _SMALL, reading_of(model), digest
+        )
+        return _picture(jpeg, "private, max-age=600")
+
+    @routes.get("/images/{digest}/heat")
+    def heat(digest: str, label: str | None = None, large: bool = False) -> Response:
+        model = served.current.for_uploads
+        path = file_of(digest, model)
+        with one_map_at_a_time:
+            [cells] = heat_maps(model, [path], label)
+        jpeg = jpeg_of(path, _LARGE if large else _SMALL, reading_of(model), digest, cells)
+        return _picture(jpeg, "no-store")
 
     return routes

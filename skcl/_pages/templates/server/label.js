@@ -80,6 +80,13 @@ function choicesFor(text) {
 
 const markedChoice = () => one("#marked");
 
+/** The map is for the marked class or tag, if the model has it, and else for the model's answer. */
+function showHeat() {
+  const picture = one("#picture img");
+  const label = markedChoice()?.firstChild.textContent;
+  if (picture) drawHeat(picture, state.classes.includes(label) ? label : null).catch((error) => tell(error.message, true));
+}
+
 /** Mark the choice that Enter takes. */
 function mark(button) {
   for (const other of all("#choices button")) {
@@ -87,6 +94,7 @@ function mark(button) {
     other.ariaSelected = other === button;
   }
   search.ariaActiveDescendantElement = button ?? null;
+  if (showsHeat()) showHeat();
 }
 
 function moveMark(step) {
@@ -210,6 +218,7 @@ async function look() {
 }
 
 search.oninput = showChoices;
+onHeatToggle(showHeat);
 onEnter(search, () => markedChoice()?.click());
 one("#skip").onclick = () => act("skip", { image: state.image.id }, `Skipped ${state.image.name}.`);
 one("#back").onclick = () => act("back", {}, "");

@@ -67,3 +67,14 @@ for (const button of all("[data-action=relabel]")) {
   button.onclick = () => relabel(button);
   onEnter(one("input", cardOf(button)), button.onclick);
 }
+
+// Only the pictures in view get their maps, since each costs the server an answer.
+const inView = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) {
+    if (!isIntersecting) continue;
+    inView.unobserve(target);
+    const { suggested } = cardOf(target).dataset;
+    drawHeat(target, hasTags ? null : suggested).catch((error) => showError(error.message));
+  }
+});
+onHeatToggle(() => all(".finding img").forEach((image) => inView.observe(image)));
