@@ -120,6 +120,33 @@ def photos(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def fine_vit(tmp_path_factory):
+    """A ViT with 8 by 8 patches."""
+    import transformers
+
+    sizes = {"hidden_size": 16, "intermediate_size": 24, "image_size": 32, "patch_size": 4}
+    config = transformers.ViTConfig(num_hidden_layers=4, num_attention_heads=2, **sizes)
+    return helpers.save_tiny(transformers.ViTModel(config), tmp_path_factory.mktemp("fine"), 32)
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    """The images of each folder, with the centres of their spots."""
+    root = tmp_path_factory.mktemp("parts")
+    kinds = {
+        "train/good": (40, None),
+        "train/red": (16, "red"),
+        "new/good": (60, None),
+        "new/red": (8, "red"),
+        "new/blue": (8, "blue"),
+    }
+    return {
+        name: helpers.write_parts(root / name, n, colour, seed)
+        for seed, (name, (n, colour)) in enumerate(kinds.items())
+    }
+
+
+@pytest.fixture(scope="session")
 def spotted(tmp_path_factory):
     """train/ has 300 images, later/ 60 and test/ 200."""
     root = tmp_path_factory.mktemp("spotted")

@@ -102,6 +102,24 @@ def write_spotted(folder, n, seed=0):
     return paths
 
 
+def write_parts(folder, n, colour=None, seed=0, size=(96, 48)):
+    """Return the centre of each new image's spot of `colour`. Without one, all is a grey grain."""
+    random, centres = np.random.default_rng(seed), {}
+    folder.mkdir(parents=True, exist_ok=True)
+    for at in range(n):
+        pixels = random.normal(128, 10, (size[1], size[0], 3))
+        x, y = (int(random.integers(side // 8, side - side // 8)) for side in size)
+        if colour:
+            half_width, half_height = size[0] // 8, size[1] // 8
+            pixels[y - half_height : y + half_height, x - half_width : x + half_width] = COLOURS[
+                colour
+            ]
+        path = folder / f"{colour or 'good'}-{seed}-{at}.png"
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path)
+        centres[path] = x, y
+    return centres
+
+
 def write_tagged(folder, n, seed=0):
     """Return the tags of each new image: those of red, green and blue in which it is bright."""
     random, tags = np.random.default_rng(seed), {}
