@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -78,23 +79,24 @@ def figure(test: Images, predicted: np.ndarray) -> str:
     return f"{100 * np.mean(predicted == test.labels):.1f} ({100 * balanced:.1f})"
 
 
-def fine_tuned_resnet(train: Images, tests: dict[str, Images], epochs: int = 8) -> None:
+def pixels_of(images: Images, side: int = 224) -> torch.Tensor:
+    """Return whole images as a network that was trained on ImageNet takes them."""
+    steps = v2.Compose(
+        [
+            v2.Resize((side, side)),
+            v2.ToImage(),
+            v2.ToDtype(torch.float32, scale=True),
+            v2.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
+        ]
+    )
+    return torch.stack([steps(Image.open(path).convert("RGB")) for path in images.paths])
+
+
+def fine_tuned_resnet(train: Images, epochs: int = 8) -> Any:
     """Fine-tune all of ResNet-18 on whole images, with flips, AdamW and one cycle."""
     torch.manual_seed(0)
     classes, targets = np.unique(train.labels, return_inverse=True)
     network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=len(classes))
-    steps = v2.Compose(
-        [
-            v2.Resize((224, 224)),
-            v2.ToImage(),
-            v2.ToDtype(torch.float32, scale=True),
-            v2.Normalize(network.pretrained_cfg["mean"], network.pretrained_cfg["std"]),
-        ]
-    )
-
-    def pixels_of(images: Images) -> torch.Tensor:
-        return torch.stack([steps(Image.open(path).convert("RGB")) for path in images.paths])
-
     pixels, n_batches = pixels_of(train), -(-len(targets) // 16)
     optimiser = torch.optim.AdamW(network.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, epochs * n_batches)
@@ -106,7 +108,11 @@ def fine_tuned_resnet(train: Images, tests: dict[str, Images], epochs: int = 8) 
             optimiser.step()
             schedule.step()
             optimiser.zero_grad()
-    network.eval()
+    return network.eval()
+
+
+def with_resnet(train: Images, tests: dict[str, Images]) -> None:
+    network, classes = fine_tuned_resnet(train), np.unique(train.labels)
     for name, test in tests.items():
         with torch.no_grad():
             logits = torch.cat([network(batch) for batch in pixels_of(test).split(16)])
@@ -174,7 +180,7 @@ def main() -> None:
     for name in args.sets:
         train, tests = read_set(args.data, name)
         if args.encoder == "resnet":
-            fine_tuned_resnet(train, tests)
+            with_resnet(train, tests)
         else:
             with_skcl(train, tests, args)
 
