@@ -1,7 +1,7 @@
 """Decoding images, and their digests."""
 
 from skcl._images._decoding import DECODING_VERSION, has_image_header, starts_like_image
-from skcl._images._heat import HEAT_COLOURS, with_heat
+from skcl._images._heat import with_heat
 from skcl._images._picture import (
     Picture,
     Rendered,
@@ -14,3 +14,4 @@ from skcl._images._picture import (
     why_unreadable,
 )
 from skcl._images._reading import AS_STORED, Bands, Reading, ValueRange
+from skcl._images._rgb import full_size_of

@@ -13,7 +13,7 @@ from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 
 from skcl._images._limits import LARGE, alone_if_large, check_size
 from skcl._images._reading import Reading
-from skcl._images._rgb import finished, loaded_as_rgb, orientation_of
+from skcl._images._rgb import FULL_SIZE, finished, loaded_as_rgb, orientation_of
 from skcl._images._scaling import as_eight_bits, raster_of
 
 RAW = "it is a camera's RAW file; develop it, and save it as JPEG or TIFF"
@@ -73,6 +73,7 @@ def _whole_jpeg(file: IO[bytes], reading: Reading, enough: int | None) -> Image.
         if enough is not None:
             image.draft(None, (enough, enough))
         elif image.width * image.height > LARGE:
+            image.info[FULL_SIZE] = image.size
             image.draft(None, (image.width // 4, image.height // 4))
         check_size(*image.size)
         return loaded_as_rgb(image, reading)

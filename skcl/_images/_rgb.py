@@ -13,6 +13,8 @@ from skcl._images._scaling import Raster, as_eight_bits, raster_of, scales_bytes
 
 ORIENTATION = 274  # the number of its tag, in EXIF and in TIFF
 
+FULL_SIZE = "skcl_full_size"  # in the info of an image that was reduced
+
 _PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 _LONGEST_STRIP = 100  # an encoder enlarges the short side, so a longer strip would fill the memory
 MOST_BANDS = 16  # of an array; a longer axis is taken for a side
@@ -26,6 +28,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = (5, 6, 7, 8)
 
 
 @lru_cache(maxsize=8)
@@ -56,6 +59,7 @@ def finished(
 ) -> Image.Image:
     """Return an image of 8 bits in sRGB and upright, with white behind what is transparent."""
     stored_mode, shrink = image.mode, math.ceil(math.sqrt(image.width * image.height / LARGE))
+    full_size = full_size_of(image)
     if image.has_transparency_data:
         image = image.convert("RGBA")
     elif image.mode not in ("RGB", "L", "CMYK"):
@@ -75,7 +79,16 @@ def finished(
     if max(pixels.size) > longest:
         pixels = pixels.resize((min(pixels.width, longest), min(pixels.height, longest)))
     turn = _TURNS.get(orientation) if isinstance(orientation, int) else None
-    return pixels if turn is None else pixels.transpose(turn)
+    is_reduced = pixels.size != full_size
+    pixels = pixels if turn is None else pixels.transpose(turn)
+    if is_reduced:
+        pixels.info[FULL_SIZE] = full_size[::-1] if orientation in _SIDEWAYS else full_size
+    return pixels
+
+
+def full_size_of(image: Image.Image) -> tuple[int, int]:
+    """Return the width and the height that an image had before skcl reduced it, if it did."""
+    return image.info.get(FULL_SIZE, image.size)
 
 
 def orientation_of(image: Image.Image) -> object:
@@ -103,7 +116,9 @@ def loaded_as_rgb(image: Image.Image, reading: Reading) -> Image.Image:
     pixels = finished(image, reading, profile, orientation)
     if reading.bands is None and not scales_bytes(reading):
         return pixels
-    return as_eight_bits(raster_of(np.asarray(pixels), reading), reading).convert("RGB")
+    scaled = as_eight_bits(raster_of(np.asarray(pixels), reading), reading).convert("RGB")
+    scaled.info[FULL_SIZE] = full_size_of(pixels)
+    return scaled
 
 
 def from_image(image: Image.Image, reading: Reading) -> Image.Image:

@@ -42,7 +42,7 @@ IMAGES_USED, IMAGES_KEPT = 256, 512
 FEWEST_IMAGES = 8
 _N_STRANGEST = 3
 _WEIGHTS = (1.0, 0.5)  # of the two signs
-_HOT = 4.0  # spreads above the strangeness of a usual good image
+_HOT = 6.0  # spreads above the strangeness of a usual good image
 _PATCHES_AT_ONCE = 1024
 
 

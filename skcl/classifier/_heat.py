@@ -29,7 +29,7 @@ from skcl._core import (
     to_numpy,
 )
 from skcl._holdout import verdicts_of
-from skcl._images import Picture, Reading
+from skcl._images import Picture, Reading, full_size_of
 from skcl._similarity import FEWEST_IMAGES
 from skcl.classifier._good_parts import Embedded, is_for_good_parts, patch_judge
 from skcl.classifier._state import ModelState
@@ -192,7 +192,7 @@ def heated(state: ModelState, pictures: list[Picture], label: Label | None) -> I
 
     def prepare(picture: Picture) -> tuple[Tensor, tuple[int, int]]:
         image = picture.pixels(reading)
-        return encoder.preprocess(image), image.size
+        return encoder.preprocess(image), full_size_of(image)
 
     batches = [pictures[span] for span in spans(len(pictures), _IMAGES_AT_ONCE)]
     progress = getattr(state.encoder, "progress", False)

@@ -89,7 +89,7 @@ def patch_encoder(encoder: Encoder) -> Encoder | None:
                 extended = _PatchEncoder(
                     WithPatches(encoder),
                     encoder.preprocess,
-                    {"patches of": encoder.cache_key},
+                    {"encoder": encoder.cache_key, "patches": [N_PATCHES, _N_LAYERS]},
                     encoder.library,
                     parts=encoder.parts,
                     provenance=encoder.provenance,

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
 from skcl._core import Data, Label, check_integer
-from skcl._images import HEAT_COLOURS, Reading, as_pictures, thumbnail, with_heat
+from skcl._images import Reading, as_pictures, thumbnail, with_heat
 from skcl.classifier import images_in, reading_of
 from skcl.inspection import Comparison, LabelIssues, NearestExamples, heat_maps
 from skcl.plotting._display import Display, percent_with_errors
@@ -216,14 +216,15 @@ class HeatMapDisplay(_Gallery):
     def plot(self, ax: ArrayLike | None = None, *, limit: int = 12) -> Self:
         """Draw at most `limit` images on an array of axes."""
         from matplotlib.cm import ScalarMappable
-        from matplotlib.colors import LinearSegmentedColormap
+        from matplotlib.colors import ListedColormap
 
         cells: list[tuple[Image.Image | None, str]] = []
         for at, picture in enumerate(self.images[: check_integer("limit", limit)]):
             image = ImageOps.contain(picture.pixels(self._reading, _HEAT_SIDE), (_HEAT_SIDE,) * 2)
             cells.append((with_heat(image, self.maps[at]), self.titles[at]))
         self._draw(ax, cells, columns=min(4, len(cells)))
-        colours = LinearSegmentedColormap.from_list("heat", HEAT_COLOURS / 255)
+        on_grey = with_heat(Image.new("L", (256, 1), "grey"), np.linspace(0, 1, 256)[None])
+        colours = ListedColormap(np.asarray(on_grey)[0] / 255)
         self.figure_.colorbar(ScalarMappable(cmap=colours), ax=self.ax_, label="Heat", shrink=0.6)
         return self
 

@@ -193,14 +193,19 @@ def test_what_a_crop_hid_is_marked(parts, cropping_vit, fine_vit):
     assert not np.isnan(heat_maps(pair, [image])).any()
 
 
-def test_a_photo_that_its_camera_turned_is_measured_as_it_is_shown(classifier, tmp_path):
-    [(path, (x, y))] = write_parts(tmp_path, 1, "red", size=(200, 100)).items()
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_a_large_photo_that_its_camera_turned_is_measured_as_it_is_shown(
+    kind, classifier, tmp_path, monkeypatch
+):
+    for module in ("_rgb", "_formats"):
+        monkeypatch.setattr(f"skcl._images.{module}.LARGE", 10_000)
+    [(path, (x, y))] = write_parts(tmp_path, 1, "red", size=(400, 200)).items()
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.open(path).rotate(90, expand=True).save(path, exif=exif)
+    Image.open(path).rotate(90, expand=True).save(path, kind, exif=exif)
     spot = classifier.answer([path], heat_maps=True)[0]["hottest"]
-    assert abs(spot["x"] - x) <= 28
-    assert abs(spot["y"] - y) <= 14
+    assert abs(spot["x"] - x) <= 56
+    assert abs(spot["y"] - y) <= 28
 
 
 def test_refusals(classifier, parts, fine_vit):
