@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from skcl.embedding._encoder import Encoder
 from skcl.embedding._side_by_side import SideBySide
 
-_RAMP_SIDE = 256
+_RAMP_SIDE = 128  # the shorter one
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom, as shares of an image
 
@@ -85,7 +85,7 @@ def seen_box(encoder: Encoder, window: Window, aspect: float) -> Box:
     Libraries resize, crop and pad in ways of their own. So the preprocessing is given ramps from
     black to white, and each pixel's shade then says where it came from.
     """
-    width, height = (max(2, round(_RAMP_SIDE * min(1, side))) for side in (aspect, 1 / aspect))
+    width, height = (round(_RAMP_SIDE * max(1, side)) for side in (aspect, 1 / aspect))
 
     def shades(share: np.ndarray | float) -> np.ndarray:
         grey = np.broadcast_to(np.rint(255 * share), (height, width)).astype(np.uint8)

@@ -216,16 +216,18 @@ class HeatMapDisplay(_Gallery):
     def plot(self, ax: ArrayLike | None = None, *, limit: int = 12) -> Self:
         """Draw at most `limit` images on an array of axes."""
         from matplotlib.cm import ScalarMappable
-        from matplotlib.colors import ListedColormap
+        from matplotlib.colors import ListedColormap, Normalize
 
         cells: list[tuple[Image.Image | None, str]] = []
         for at, picture in enumerate(self.images[: check_integer("limit", limit)]):
             image = ImageOps.contain(picture.pixels(self._reading, _HEAT_SIDE), (_HEAT_SIDE,) * 2)
             cells.append((with_heat(image, self.maps[at]), self.titles[at]))
         self._draw(ax, cells, columns=min(4, len(cells)))
-        on_grey = with_heat(Image.new("L", (256, 1), "grey"), np.linspace(0, 1, 256)[None])
+        on_grey = with_heat(Image.new("L", (256, 1), "grey"), np.linspace(0, 4, 256)[None])
         colours = ListedColormap(np.asarray(on_grey)[0] / 255)
-        self.figure_.colorbar(ScalarMappable(cmap=colours), ax=self.ax_, label="Heat", shrink=0.6)
+        self.figure_.colorbar(
+            ScalarMappable(Normalize(0, 4), colours), ax=self.ax_, label="Heat", shrink=0.6
+        )
         return self
 
 

@@ -47,6 +47,8 @@ def _guesses(model: ImageClassifier, item: Item) -> list[Record]:
         ]
     else:
         guesses = model.answer(image, top_k=_GUESSES)[0]["top"]
+        if len(guesses) == 1 and item.patches is None and item.familiarity is not None:
+            guesses[0]["confidence"] = item.familiarity
     guesses.sort(key=lambda guess: (not guess.get("given"), -(guess["confidence"] or 0)))
     return [guess | {"label": str(guess["label"])} for guess in guesses]
 
