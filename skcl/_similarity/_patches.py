@@ -8,11 +8,10 @@ Only an image's own few most varied patches count, of which a defect is nearly a
 good images can be left out from what is kept of them, and are measured just as a new one is.
 """
 
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -57,6 +56,29 @@ def _signs(strangeness: Tensor, to_images: Tensor) -> Tensor:
     return torch.stack([strangest.double(), to_images.amin(dim=1)], dim=1)
 
 
+@dataclass(frozen=True)
+class _Pairs:
+    """The distance from each patch of some images to the nearest patch of each image."""
+
+    digests: list[str]
+    distances: Tensor  # (n_images, n_patches, n_images)
+
+    @classmethod
+    def of(cls, digests: list[str], patches: Tensor, former: "_Pairs | None") -> Self:
+        """Take what `former` has of the images, which must come first, and measure the rest."""
+        n_images, n_patches, _ = patches.shape
+        distances, n_known = patches.new_empty(n_images, n_patches, n_images), 0
+        if former is not None:
+            places = [former.digests.index(one) for one in digests if one in former.digests]
+            n_known = len(places)
+            distances[:n_known, :, :n_known] = former.distances[places][:, :, places]
+        for at in range(n_known, n_images):
+            to_earlier = _distances(patches[: at + 1], patches[at])
+            distances[: at + 1, :, at] = to_earlier.amin(dim=2)
+            distances[at, :, : at + 1] = to_earlier.amin(dim=1).T
+        return cls(digests, distances)
+
+
 def _kin(good: LearnedRows, images: Tensor, places: list[int]) -> Tensor:
     """Say which good rows to leave out with each of those at `places`: its copies and its group."""
     is_kin = images[places] @ images.T >= SAME_COSINE
@@ -75,24 +97,20 @@ class PatchJudge:
     known: Tensor  # their combined signs, sorted
 
     @classmethod
-    def of(cls, good: LearnedRows, kept: Mapping[str, np.ndarray]) -> Self | None:
+    def of(cls, good: LearnedRows, patches: Tensor, pairs: _Pairs) -> Self | None:
         """Return None if too few of the good images differ from each other."""
         place_of = {digest: at for at, digest in enumerate(good.rows.column("digest"))}
-        places = [place_of[digest] for digest in kept]
-        own = unit_rows(to_tensor(np.stack(list(kept.values())), good.device, torch.float32))
-        patches, images = own.flatten(0, 1), good.unit_rows(slice(None))
-        kin, signs = _kin(good, images, places), list[Tensor]()
-        for at, place in enumerate(places):
-            are_left_out = kin[at, places].repeat_interleave(own.shape[1])
-            to_patches = _distances(own[at], patches).masked_fill(are_left_out, torch.inf)
-            to_images = _distances(images[place], images).masked_fill(kin[at], torch.inf)
-            signs.append(_signs(to_patches.amin(dim=1)[None], to_images[None]))
-        left_out = torch.cat(signs)
+        places, images = [place_of[one] for one in pairs.digests], good.unit_rows(slice(None))
+        kin = _kin(good, images, places)
+        strangeness = pairs.distances.masked_fill(kin[:, None, places], torch.inf).amin(dim=2)
+        left_out = _signs(
+            strangeness, _distances(images[places], images).masked_fill(kin, torch.inf)
+        )
         if not left_out.isfinite().all():
             return None
         usual, spread = left_out.quantile(0.5, dim=0), left_out.std(dim=0).clamp_min(1e-6)
         known = cls._combined(left_out, usual, spread).sort().values
-        return cls(patches, images, final_columns(good.head), usual, spread, known)
+        return cls(patches.flatten(0, 1), images, final_columns(good.head), usual, spread, known)
 
     @staticmethod
     def _combined(signs: Tensor, usual: Tensor, spread: Tensor) -> Tensor:
@@ -131,39 +149,53 @@ class Patches(Frozen):
     """What a model keeps of each good image, by its digest: (n_patches, width), in float16."""
 
     of_image: Mapping[str, Part[np.ndarray]] = field(default_factory=dict)
+    label: Label | None = None  # of the good class, from when that first had enough images
 
     @cached_property
     def _judges(self) -> WeakKeyDictionary[Store, dict[torch.device, PatchJudge | None]]:
         return WeakKeyDictionary()
 
+    @cached_property
+    def _latest_pairs(self) -> dict[torch.device, _Pairs]:
+        return {}
+
+    def changed(self, **changes: Any) -> Self:
+        """Return a copy without any judge, whose next one measures only the images that are new."""
+        new = replace(self, **changes)
+        vars(new)["_latest_pairs"] = self._latest_pairs
+        return new
+
+    def _new_judge(self, learned: LearnedRows) -> PatchJudge | None:
+        device, former = learned.device, self._latest_pairs.get(learned.device)
+        measured = set(() if former is None else former.digests)
+        digests = sorted(sorted(self.of_image)[:IMAGES_USED], key=lambda one: one not in measured)
+        kept = np.stack([self.of_image[digest].value for digest in digests])
+        patches = unit_rows(to_tensor(kept, device, torch.float32))
+        self._latest_pairs[device] = pairs = _Pairs.of(digests, patches, former)
+        good = LearnedRows(learned.head, learned.rows.only("label", [self.label]), device)
+        return PatchJudge.of(good, patches, pairs)
+
     def judge(self, learned: LearnedRows) -> PatchJudge | None:
-        """Return the judge for the class of these images, unless there are too few."""
+        """Return the judge for the good class, unless it has too few images."""
         if len(self.of_image) < FEWEST_IMAGES:
             return None
         judges = self._judges.setdefault(learned.rows, {})
         if learned.device not in judges:
-            used = {key: self.of_image[key].value for key in sorted(self.of_image)[:IMAGES_USED]}
-            good_rows = learned.rows.only("label", [self.label_among(learned.rows)])
             with full_precision(), torch.inference_mode(False):
-                good = LearnedRows(learned.head, good_rows, learned.device)
-                judges[learned.device] = PatchJudge.of(good, used)
+                judges[learned.device] = self._new_judge(learned)
         return judges[learned.device]
 
-    def label_among(self, rows: Store) -> Label | None:
-        """Return the label that most of these images have, which follows any renaming."""
-        labels = Counter(row.label for row in rows.having("digest", self.of_image))
-        return max(labels, key=labels.__getitem__, default=None)
-
     def to_record(self, out: Writer) -> Record:
-        return {digest: out.part(part, out.array) for digest, part in self.of_image.items()}
+        parts = {digest: out.part(part, out.array) for digest, part in self.of_image.items()}
+        return {"of_image": parts, "label": self.label}
 
     @classmethod
     def from_record(cls, record: Record, file: Reader) -> Self:
         def read(name: str) -> np.ndarray:
             return file.array(name, "float16", [None, None])
 
-        of_image = {digest: file.part(name, read) for digest, name in record.items()}
+        of_image = {digest: file.part(name, read) for digest, name in record["of_image"].items()}
         if file.for_use:  # so that the model can go on answering whatever becomes of the file
             for part in of_image.values():
                 part.value  # noqa: B018
-        return cls(of_image)
+        return cls(of_image, record["label"])

@@ -13,7 +13,11 @@ from skcl._core import Part
 from skcl._images import Picture
 from skcl._store import UNDO_STEPS, Row, Store
 from skcl.classifier._adapted import without_stale_adaptation
-from skcl.classifier._good_parts import good_class, with_patches, without_stale_patches
+from skcl.classifier._good_parts import (
+    with_patches,
+    with_patches_after_forgetting,
+    without_stale_patches,
+)
 from skcl.classifier._history import History, HistoryEntry
 from skcl.classifier._image_rows import count_images
 from skcl.classifier._state import ModelState
@@ -44,13 +48,17 @@ def rows_lost(before: Store, after: Store) -> list[Row]:
 def committed(before: ModelState, change: Change) -> ModelState:
     """Return the state after `change`, with its entry and the way back to `before`."""
     state, history = without_stale_patches(change.state), before.history
-    if change.entry is not None and change.entry.action in _BRINGING_IMAGES:
-        state = with_patches(state, good_class(state), change.pictures)
+    action = None if change.entry is None else change.entry.action
+    if action in _BRINGING_IMAGES:
+        state = with_patches(state, change.pictures)
+    elif action == "forget":
+        state = with_patches_after_forgetting(state)
     state = state.with_caches(before.caches)
     if change.entry is not None:
         ways_back: tuple[Part[ModelState], ...] = ()
         if change.entry.action != "forget" and not change.erased:
             earlier = replace(before, head=snapshot(before.head), history=History())
+            earlier = replace(earlier, patches=before.patches.changed())  # without its judge
             n_steps = undo_steps(earlier.head, state.head)
             ways_back = (*history.ways_back, Part(earlier))[-n_steps:] if n_steps else ()
         history = History((*history.entries, change.entry), ways_back)

@@ -200,10 +200,12 @@ def rename(before: ModelState, mapping: ByLabel[Label]) -> Change:
     head = before.head_copy().rename_classes(mapping)
     old_labels = check_labels(list(mapping)).tolist()
     new_labels = check_labels(list(mapping.values())).tolist()
+    new_label_of, good = dict(zip(old_labels, new_labels, strict=True)), before.patches.label
     state = replace(
         before,
         head=head,
-        prompts=before.prompts.renamed(dict(zip(old_labels, new_labels, strict=True))),
+        prompts=before.prompts.renamed(new_label_of),
+        patches=before.patches.changed(label=new_label_of.get(good, good)),
         renames=renames_after(before.renames, mapping),
         unasked=before.unasked.difference(old_labels, new_labels),
     )

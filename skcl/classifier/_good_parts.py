@@ -4,7 +4,8 @@ The model goes on keeping them for that *good* class once it has others, because
 kind of defect that it has never learned.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,8 +16,8 @@ from skcl._images import Picture, digest_at
 from skcl._similarity import (
     FEWEST_IMAGES,
     IMAGES_KEPT,
+    IMAGES_USED,
     LearnedRows,
-    Patches,
     PatchJudge,
     familiarity_in,
     has_rows,
@@ -70,10 +71,17 @@ def good_class(state: ModelState) -> Label | None:
     if not has_rows(state.head) or adapter_of(state.head).parts is None:
         return None
     labels = learned_labels(state.head).tolist()
-    if len(labels) == 1:
-        return labels[0]
-    is_under_way = len(state.patches.of_image) >= FEWEST_IMAGES
-    return state.patches.label_among(state.rows) if is_under_way else None
+    return labels[0] if len(labels) == 1 else state.patches.label
+
+
+def _having(state: ModelState, of_image: Mapping[str, Part[np.ndarray]]) -> ModelState:
+    """A few first images of one class do not yet make that the good one."""
+    label = good_class(state)
+    if label != state.patches.label and len(of_image) < FEWEST_IMAGES:
+        label = None
+    if (of_image.keys(), label) == (state.patches.of_image.keys(), state.patches.label):
+        return state
+    return replace(state, patches=state.patches.changed(of_image=of_image, label=label))
 
 
 def without_stale_patches(state: ModelState) -> ModelState:
@@ -83,15 +91,12 @@ def without_stale_patches(state: ModelState) -> ModelState:
         return state
     label = good_class(state)
     staying = {row.digest for row in state.rows.having("digest", kept) if row.label == label}
-    if len(staying) == len(kept):
-        return state
-    return replace(state, patches=Patches({k: part for k, part in kept.items() if k in staying}))
+    return _having(state, {digest: part for digest, part in kept.items() if digest in staying})
 
 
-def with_patches(
-    state: ModelState, label: Label | None, given: Sequence[Picture] = ()
-) -> ModelState:
-    """Add those that the class `label` lacks, from pictures that are `given` or from files."""
+def with_patches(state: ModelState, given: Sequence[Picture] = ()) -> ModelState:
+    """Add those that the good class lacks, from pictures that are `given` or from files."""
+    label = good_class(state)
     if label is None:
         return state
     kept, pictures = state.patches.of_image, {picture.digest: picture for picture in given}
@@ -109,9 +114,15 @@ def with_patches(
     if new is not None:
         for digest, patches in zip(wanted, new, strict=True):
             staying[digest] = Part(patches.reshape(N_PATCHES, -1).astype(np.float16))
-    if staying.keys() == kept.keys():
-        return state
-    return replace(state, patches=Patches(dict(sorted(staying.items()))))
+    return _having(state, dict(sorted(staying.items())))
+
+
+def with_patches_after_forgetting(state: ModelState) -> ModelState:
+    """Read more images only if the spare patches have run out. Forgetting must never fail on it."""
+    if len(state.patches.of_image) < IMAGES_USED:
+        with suppress(OSError, ValueError, ImportError):
+            return with_patches(state)
+    return state
 
 
 def patch_judge(state: ModelState) -> PatchJudge | None:

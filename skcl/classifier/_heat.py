@@ -2,8 +2,8 @@
 
 A classifier's map shows each place's share of all the influence on the label's score. It is scaled
 by the label's probability, and by the share of the learned images that lack the label. So a label
-that is unlikely looks cold, and so does one that is usual, as "good" is. A model of good parts
-alone shows instead how strange each patch is.
+that is unlikely looks cold, and so does one that is usual, as "good" is. For the class of which
+a model keeps patches, the map shows instead how strange each patch is.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +31,7 @@ from skcl._core import (
 from skcl._holdout import verdicts_of
 from skcl._images import Picture, Reading, full_size_of
 from skcl._similarity import FEWEST_IMAGES
-from skcl.classifier._good_parts import Embedded, is_for_good_parts, patch_judge
+from skcl.classifier._good_parts import Embedded, patch_judge
 from skcl.classifier._state import ModelState
 from skcl.embedding import Box, Tracer, Window, WithPatches, encoder_of, giving_patches, seen_box
 from skcl.rail import adapter_of
@@ -42,6 +42,7 @@ _SMOOTHING = 0.06  # of the side of what the encoder sees
 _HOT = 3.0  # times the mean influence, for a label that is certain and rare
 
 _Boxes = Sequence[Callable[[Window], Box]]  # what each of the encoder's networks sees of each image
+_Result = tuple[Embedded, list[np.ndarray], list[list[Label]]]  # with each map, and what it is for
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,7 @@ class _Strangeness:
         self._state = state
         self.encoder = encoder_of(giving_patches(state.encoder))
 
-    def heat(
-        self, pictures: list[Picture], pixels: Tensor, boxes: _Boxes
-    ) -> tuple[Embedded, list[np.ndarray], list[list[Label]]]:
+    def heat(self, pictures: list[Picture], pixels: Tensor, boxes: _Boxes) -> _Result:
         network, judge = cast(WithPatches, self.encoder.network), patch_judge(self._state)
         assert judge is not None
         with running_exactly(self.encoder.device):
@@ -146,9 +145,7 @@ class _Influence:
         logits = answers.logits()
         return logits[mask] - logits.masked_fill(mask, -torch.inf).logsumexp(dim=1)
 
-    def heat(
-        self, pictures: list[Picture], pixels: Tensor, boxes: _Boxes
-    ) -> tuple[Embedded, list[np.ndarray], list[list[Label]]]:
+    def heat(self, pictures: list[Picture], pixels: Tensor, boxes: _Boxes) -> _Result:
         with self._tracer.tracing(pixels) as trace:
             inputs = pictures if self._state.fine_tunes else to_numpy(trace.features.detach())
             with torch.no_grad():
@@ -167,21 +164,46 @@ class _Influence:
         return Embedded([picture.path for picture in pictures], inputs), maps, labels
 
 
-def _method_for(state: ModelState, label: Label | None) -> _Strangeness | _Influence:
+class _Either:
+    """Shows what is strange in an image that is taken for good, and else what gave the answer."""
+
+    def __init__(self, state: ModelState) -> None:
+        self._state = state
+        self._strangeness, self._influence = _Strangeness(state), _Influence(state, None)
+        self.encoder = self._influence.encoder
+
+    def heat(self, pictures: list[Picture], pixels: Tensor, boxes: _Boxes) -> _Result:
+        images, maps, labels = self._strangeness.heat(pictures, pixels, boxes)
+        answers = self._state.head.predict(images.features)
+        others = np.flatnonzero(answers != self._state.patches.label).tolist()
+        if others:
+            _, their_maps, their_labels = self._influence.heat(
+                [pictures[at] for at in others], pixels[others], [boxes[at] for at in others]
+            )
+            for at, heat, shown in zip(others, their_maps, their_labels, strict=True):
+                maps[at], labels[at] = heat, shown
+        return images, maps, labels
+
+
+def _method_for(state: ModelState, label: Label | None) -> _Strangeness | _Influence | _Either:
     if state.encoder is None or state.transformers:
         raise ValueError(
             "Heat maps need a model of an encoder and a classifier, with no other step."
         )
     column = None if label is None else _column_of(state, label)
     state.require_same_encoder()
-    if len(state.classes) > 1 or state.has_tags:
-        return _Influence(state, column)
-    if not is_for_good_parts(state):
+    has_one_class = len(state.classes) == 1 and not state.has_tags
+    if patch_judge(state) is not None:
+        if has_one_class or (column is not None and state.classes[column] == state.patches.label):
+            return _Strangeness(state)
+        if column is None:
+            return _Either(state)
+    if has_one_class:
         raise ValueError(
             f"A model of one class shows where by the patches of {FEWEST_IMAGES} different images "
             "or more. Learn more, or if it has those, run skcl refit --method auto."
         )
-    return _Strangeness(state)
+    return _Influence(state, column)
 
 
 def heated(state: ModelState, pictures: list[Picture], label: Label | None) -> Iterator[Heated]:

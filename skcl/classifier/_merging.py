@@ -46,6 +46,11 @@ def _both_prompts(ours: Prompts, theirs: Prompts) -> Prompts:
     )
 
 
+def _both_patches(ours: Patches, theirs: Patches) -> Patches:
+    label = theirs.label if ours.label is None else ours.label
+    return ours.changed(of_image={**theirs.of_image, **ours.of_image}, label=label)
+
+
 def _merged(ours: ModelState, theirs: ModelState) -> ModelState:
     """What either model has renamed, or forgotten for good, stays so. Otherwise ours stands."""
     if not hasattr(ours.head, "merge"):
@@ -65,7 +70,7 @@ def _merged(ours: ModelState, theirs: ModelState) -> ModelState:
         unasked=ours.unasked & theirs.unasked,
         renames={**theirs.renames, **ours.renames},
         forgotten=ours.forgotten | theirs.forgotten,
-        patches=Patches({**theirs.patches.of_image, **ours.patches.of_image}),
+        patches=_both_patches(ours.patches, theirs.patches),
     )
     added_ids = set(theirs.rows.column("id")).difference(ours.rows.column("id"))
     state = counted_once(state, dict.fromkeys(added_ids))

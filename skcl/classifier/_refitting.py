@@ -8,11 +8,10 @@ from sklearn.base import BaseEstimator, clone
 
 from skcl._core import Params, Record, check_choice, check_ordered, learned_labels
 from skcl._images import Reading
-from skcl._similarity import Patches, has_rows
+from skcl._similarity import Patches
 from skcl.classifier._adapted import NEEDS_ITS_ROWS
 from skcl.classifier._calibrating import with_holdout_of
 from skcl.classifier._changes import Change
-from skcl.classifier._good_parts import good_class, with_patches
 from skcl.classifier._history import HistoryEntry
 from skcl.classifier._image_rows import pictures_of
 from skcl.classifier._learning import with_rows
@@ -171,10 +170,8 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
 
     if encoder is not None:
         new = replace(old, encoder=encoder, head=head, fingerprint=None, prompts=prompts)
-        new = _having_learned_again(old, replace(new, patches=Patches()))
-        if old.patches.of_image and has_rows(new.head):
-            new = with_patches(new, good_class(old))
-        return with_holdout_of(old, new)
+        new = replace(new, patches=Patches(label=old.patches.label))
+        return with_holdout_of(old, _having_learned_again(old, new))
     if len(learned_labels(old.head)):
         learn_rows_of(old.head, head)
     new = old.with_head(head)

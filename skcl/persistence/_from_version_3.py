@@ -67,7 +67,7 @@ def _classifier_state(pipeline: Record, arrays: Arrays) -> Record:
     return {
         "steps": steps,
         "adaptation": None,
-        "patches": {},
+        "patches": {"of_image": {}, "label": None},
         "encoder": next(iter(old["encoders"]), None),
         "prompts": old["prompts"] or usual | {"descriptions": empty, "domains": empty},
         "unasked": old["unasked"],

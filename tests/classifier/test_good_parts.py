@@ -139,10 +139,47 @@ def test_it_goes_on_as_a_classifier_that_still_knows_its_good_parts(line, parts,
     answers = line.answer([*parts["new/red"], *parts["new/blue"]], unknown=0.02, heat_maps=True)
     assert [one["label"] for one in answers[8:]] == [None] * 8
     assert sum(one["label"] == "red" for one in answers[:8]) >= 6
+    assert {(*one["hottest"]["labels"],) for one in answers[:8]} == {("red",)}
+    assert share_on_the_spot(line, parts["new/blue"], heat_label="good") >= 0.75
+    assert line.answer(new[:1], heat_maps=True)[0]["hottest"]["labels"] == []
 
     line.refit(encoder=other_vit)
     fresh = ImageClassifier(other_vit).fit(list(parts["train/good"]), ["good"] * 40)
     assert_same(line.forget_classes(["red"]), fresh, new)
+
+
+def test_the_good_class_stays_the_good_one(line, parts, fine_vit, new):
+    good, red = list(parts["train/good"]), list(parts["train/red"])
+    expected = ImageClassifier(fine_vit).fit(good[:9], ["good"] * 9)
+    line.merge(ImageClassifier(fine_vit).fit(red, ["red"] * 16))
+    line.relabel(good[9:], ["variant"] * 31).forget_images(good[2:9])
+    line.rename_classes({"good": "fine"}).learn(good[2:9], "fine", relearn=True)
+    assert patches_of(line).keys() == patches_of(expected).keys()
+
+
+def test_forgetting_reads_images_again_once_the_spare_patches_are_gone(
+    parts, fine_vit, new, monkeypatch
+):
+    monkeypatch.setattr("skcl.classifier._good_parts.IMAGES_KEPT", 20)
+    good, red = list(parts["train/good"]), list(parts["train/red"])
+    model = ImageClassifier(fine_vit).fit(good + red, ["good"] * 40 + ["red"] * 16)
+    model.forget_classes(["red"]).forget_images(good[15:])
+    assert_same(model, ImageClassifier(fine_vit).fit(good[:15], ["good"] * 15), new)
+
+
+def test_answering_between_updates_changes_nothing_and_keeps_one_judge(line, parts, fine_vit, new):
+    later = list(parts["new/good"])[-3:]
+    for path in later:
+        line.answer(new[:1])
+        line.learn([path], "good")
+    line.forget_images(later[:1]).answer(new[:1])
+    line.learn(later[:1], "good", relearn=True)
+    assert not any(
+        vars(part.value.patches).get("_judges") for part in state_of(line).history.ways_back
+    )
+    assert_same(
+        line, ImageClassifier(fine_vit).fit([*parts["train/good"], *later], ["good"] * 43), new
+    )
 
 
 def test_a_few_first_images_of_one_class_leave_no_trace(parts, fine_vit):

@@ -190,7 +190,7 @@ def test_what_a_crop_hid_is_marked(parts, cropping_vit, fine_vit):
     assert 54 <= answers[0]["hottest"]["x"] < 72
     assert 6 <= answers[0]["hottest"]["y"] < 18
     pair = learned_on(parts, f"{cropping_vit}+{fine_vit}", resize="published")
-    assert not np.isnan(heat_maps(pair, [image])).any()
+    assert not np.isnan(heat_maps(pair, [image, image.resize((3000, 30))])).any()
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
@@ -239,7 +239,7 @@ def test_the_display_is_red_on_the_defect(classifier, parts):
     path, (x, y) = next(iter(parts["new/red"].items()))
     display = HeatMapDisplay.from_estimator(classifier, path.parent, limit=2)
     drawn = display.ax_[0].images[0].get_array().astype(int)
-    redness = drawn[..., 0] - drawn[..., 2]
+    redness = drawn[..., 0] - drawn[..., 1]
     assert redness[y * 320 // 96, x * 320 // 96] > 100
     assert np.median(redness) < 25
     plt.close(display.figure_)
