@@ -110,6 +110,20 @@ def from_good_parts(parts: Parts, model: ImageClassifier, n_draws: int) -> None:
     parts.say(f"strangeness points at {parts.pointing(heat_maps(model, parts.defective)):.0f}%")
 
 
+def over_random_splits(parts: Parts, model: ImageClassifier, n_splits: int = 40) -> None:
+    """The rate of false alarms is promised on average, for parts drawn as the learned ones were."""
+    sets = parts.train, parts.test
+    good = np.concatenate([np.array(one.paths)[one.labels == "good"] for one in sets])
+    random, rates = np.random.default_rng(0), []
+    for _ in range(n_splits):
+        learned, others = np.split(random.permutation(good), [N_GOOD])
+        model.fit(learned, ["good"] * N_GOOD)
+        rates.append(100 * np.mean(familiarity(model, others) < RATE))
+    parts.say(
+        f"over random splits, {np.mean(rates):.1f}% of good parts fail, +-{np.std(rates):.1f}"
+    )
+
+
 def on_a_new_kind(parts: Parts, model: ImageClassifier) -> None:
     """Learn the larger half of the defects and meet the smaller, and then the other way round."""
     learnable = np.array(parts.train.paths)[parts.train.labels == "defective"]
@@ -163,7 +177,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that docs/results.md describes")
     parser.add_argument("encoder", help="a name as --encoder takes it, or rivals")
     parser.add_argument("--draws", type=int, default=5, help="of the 64 good images")
-    parser.add_argument("--cache", help="a folder for embeddings")
+    parser.add_argument("--cache", default="cache", help="a folder for embeddings")
     args = parser.parse_args()
     for parts in (Parts(args.data, name) for name in ("cracks", "tiles")):
         if args.encoder == "rivals":
@@ -173,6 +187,7 @@ def main() -> None:
         model = ImageClassifier(embedder, cache_dir=args.cache)
         as_classifier(parts, model)
         from_good_parts(parts, model, args.draws)
+        over_random_splits(parts, model)
         on_a_new_kind(parts, model)
 
 
