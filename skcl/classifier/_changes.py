@@ -11,6 +11,7 @@ from typing import Any
 
 from skcl._core import Part
 from skcl._images import Picture
+from skcl._similarity import FEWEST_IMAGES
 from skcl._store import UNDO_STEPS, Row, Store
 from skcl.classifier._adapted import without_stale_adaptation
 from skcl.classifier._good_parts import (
@@ -49,7 +50,8 @@ def committed(before: ModelState, change: Change) -> ModelState:
     """Return the state after `change`, with its entry and the way back to `before`."""
     state, history = without_stale_patches(change.state), before.history
     action = None if change.entry is None else change.entry.action
-    if action in _BRINGING_IMAGES:
+    # Any first answer on the Label page makes one class, and its file stays there to be read later.
+    if action in _BRINGING_IMAGES and (action != "label" or len(state.rows) >= FEWEST_IMAGES):
         state = with_patches(state, change.pictures)
     elif action == "forget":
         state = with_patches_after_forgetting(state)
