@@ -67,6 +67,14 @@ def small_auto(monkeypatch):
 
 
 @pytest.fixture
+def vnni(monkeypatch):
+    """The CPU's extensions, which say that OpenVINO gains by rounding, whatever this machine is."""
+    extensions = {"avx2": True, "avx_vnni": True}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: extensions, raising=False)
+    return extensions
+
+
+@pytest.fixture
 def decoded(monkeypatch):
     """The source of each image that is decoded."""
     sources, pixels = [], Picture.pixels

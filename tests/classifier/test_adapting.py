@@ -292,8 +292,10 @@ def test_later_changes_are_exact_and_keep_the_part(adapted, spotted, unseen, tmp
 def test_it_is_run_again_from_the_pretrained_weights_and_undone(
     adapted, frozen, spotted, unseen, model, always_kept
 ):
-    adapted.learn(spotted / "later")
-    frozen.learn(spotted / "later")
+    later = sorted((spotted / "later").glob("*/*"))
+    labels = ["spotted"] * 10 + [path.parent.name for path in later[10:]]  # so some checks fail
+    adapted.learn(later, labels)
+    frozen.learn(later, labels)
     expected = adapted.decision_function(unseen)
     assert 50 < adapted.adapt().n_checked <= 72  # those that trained neither part
     frozen.retune().adapt()

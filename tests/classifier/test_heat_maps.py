@@ -238,7 +238,7 @@ def test_the_command_and_its_page(skcl, classifier, model, parts, tmp_path, visi
 def test_the_display_is_red_on_the_defect(classifier, parts):
     path, (x, y) = next(iter(parts["new/red"].items()))
     display = HeatMapDisplay.from_estimator(classifier, path.parent, limit=2)
-    drawn = display.ax_[0].images[0].get_array().astype(int)
+    drawn = display.ax_[0].images[0].get_array().data.astype(int)
     redness = drawn[..., 0] - drawn[..., 1]
     assert redness[y * 320 // 96, x * 320 // 96] > 100
     assert np.median(redness) < 25

@@ -51,7 +51,7 @@ def test_leave_one_out_passes_only_with_a_group_for_every_image(skcl, learned, o
     odd = write_picture(new.with_name("odd") / "0.png", "red", 50, dark=True)
     skcl("learn", learned, odd, "--label", "odd", "--group", "monday")
     assert status(learned) == 3
-    assert "'odd', of which there is a single group" in capsys.readouterr().err
+    assert "'odd', of which no group can be scored" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("method", ["dual", "primal --width 50 --keep-no-rows"])

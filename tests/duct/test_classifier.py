@@ -214,7 +214,7 @@ def test_patch_dropout_is_refused_where_it_cannot_work(vit, images):
         duct(by_place, trainable_blocks=1, patch_dropout=0.5).fit(X, np.arange(12) % 2)
 
 
-def test_frozen_part_on_another_engine(vit, images):
+def test_frozen_part_on_another_engine(vit, images, vnni):
     model = duct(ViTEmbedder(vit, backend="torch"), trainable_blocks=1, device="cpu")
     expected = model.fit(images.paths, images.labels).transform(images.paths)
     converted = model.set_params(backbone__backend="openvino").transform(images.paths)

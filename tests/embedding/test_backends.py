@@ -69,14 +69,6 @@ def own_folder(started, monkeypatch, tmp_path):
     return tmp_path / "conversions"
 
 
-@pytest.fixture
-def vnni(monkeypatch):
-    """The CPU's extensions, which say that OpenVINO gains by rounding, whatever this machine is."""
-    extensions = {"avx2": True, "avx_vnni": True}
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: extensions, raising=False)
-    return extensions
-
-
 def least_cosine(name, images, **params):
     expected = make_embedder(name, backend="torch", device="cpu").transform(images)
     actual = make_embedder(name, **params).transform(images)

@@ -52,6 +52,8 @@ def test_answers_equal_those_of_the_command(skcl, learned, serve, photos, red, t
     assert set(described["components"]["schemas"]["Answer"]["properties"]) == {
         *expected[0],
         "version",
+        "hottest",
+        "heat_map",
     }
 
 

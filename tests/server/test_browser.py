@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from skcl import ImageClassifier, load, save
@@ -192,10 +193,12 @@ def test_forgetting_one_copy_leaves_the_other(learned, serve, photos, visit):
 def test_forgetting_warns_if_it_takes_the_adapted_part(adapted, model, serve, visit):
     client, image = serve("--edit"), adapted.images()[0]["path"]
 
-    def confidence():
-        return client.post("/predict", content=Path(image).read_bytes()).json()
+    def assert_answers_as(expected):
+        [answer] = client.post("/predict?top_k=2", content=Path(image).read_bytes()).json()
+        second = expected.answer([image], top_k=2)[0]["top"][1]["confidence"]
+        assert answer["top"][1]["confidence"] == pytest.approx(second, rel=0.01, abs=0)
 
-    assert str(round(adapted.answer([image])[0]["confidence"], 6))[:5] in str(confidence())
+    assert_answers_as(adapted)
     page = visit(client.base_url.join("/review"))
     page.locator(".finding:not([data-trained])").first.get_by_text("Forget").click()
     expect(page.get_by_role("dialog")).not_to_contain_text("adapted part")
@@ -205,7 +208,7 @@ def test_forgetting_warns_if_it_takes_the_adapted_part(adapted, model, serve, vi
     page.keyboard.press("Enter")
     expect(page.locator(".decided")).to_contain_text("Forgotten")
     assert load(model).encoder_.adaptation_ is None
-    assert str(round(load(model).answer([image])[0]["confidence"], 6))[:5] in str(confidence())
+    assert_answers_as(load(model))
 
 
 def test_classes_are_renamed_and_merged_and_history_undoes_it(
@@ -260,7 +263,7 @@ def test_read_only_pages_offer_no_change(model, misfiled, serve, inbox, visit):
     }.items():
         page = visit(client.base_url.join(f"/{name}"))
         expect(page.locator("main")).to_contain_text(shown)
-        assert page.locator("button:enabled").count() == 0
+        assert page.locator("button:enabled:not(#heat)").count() == 0
 
 
 def test_the_tokens_page_keeps_the_link_and_trims_what_is_pasted(learned, serve, visit):
