@@ -1,5 +1,6 @@
 """The model that the command line works on: sources, batches, corrections and their history."""
 
+from skcl.classifier._answering import Answers
 from skcl.classifier._classifier import ImageClassifier
 from skcl.classifier._converting import (
     add_caches,
@@ -61,6 +62,7 @@ from skcl.classifier._queries import (
 from skcl.classifier._recipe import as_embedder, method_of, new_classifier, reading_to_keep
 from skcl.classifier._reports import (
     AdaptReport,
+    BatchRefused,
     ForgetReport,
     LearnReport,
     MergeReport,
@@ -83,6 +85,7 @@ from skcl.classifier._summary import summary_of
 
 __all__ = [
     "AdaptReport",
+    "BatchRefused",
     "ForgetReport",
     "HistoryEntry",
     "ImageClassifier",

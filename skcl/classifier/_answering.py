@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from skcl._core import Label, Record, check_flag, check_integer, check_number
+from skcl._core import FilePath, Label, Record, check_flag, check_integer, check_number
 from skcl._holdout import verdicts_of
 from skcl._images import as_pictures
 from skcl._similarity import (
@@ -20,6 +21,7 @@ from skcl._similarity import (
 from skcl.classifier._good_parts import Embedded, embedded_in_batches, familiarity_of, patch_judge
 from skcl.classifier._heat import heated
 from skcl.classifier._results import Results
+from skcl.classifier._sorting import copy_by_answer
 from skcl.classifier._sources import images_in
 from skcl.classifier._state import ModelState
 
@@ -40,6 +42,10 @@ class Answers(Results[Record]):
 
     drift: Drift | None = None
     heat_maps: np.ndarray | None = None
+
+    def copy_to(self, folder: FilePath) -> None:
+        """Copy each image into a folder for its label, as ``skcl predict --copy-to`` does."""
+        copy_by_answer(self, Path(folder).expanduser())
 
 
 def _one_class_confidence(state: ModelState, images: Embedded) -> Sequence[float | None]:

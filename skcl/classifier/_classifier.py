@@ -1,6 +1,7 @@
 """The one class that a user holds, and that the command line holds too."""
 
 import copy
+import datetime
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +12,17 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from skcl._core import ByLabel, Data, FilePath, Label, Ordered, Record, check_labels, check_tags
+from skcl._core import (
+    ByLabel,
+    Data,
+    FilePath,
+    Label,
+    Ordered,
+    Record,
+    check_labels,
+    check_number,
+    check_tags,
+)
 from skcl._holdout import CalibrationReport
 from skcl._images import Bands, ValueRange, as_pictures
 from skcl.classifier import _correcting, _forgetting, _learning
@@ -192,6 +203,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         relearn: bool = False,
         groups: Data | str | None = None,
         group_by: str | None = None,
+        min_accuracy: float | None = None,
     ) -> LearnReport:
         """Learn the images that are new, as ``skcl learn`` does.
 
@@ -219,6 +231,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             group's images are left out together to tune, calibrate, score and audit.
         group_by : str, default=None
             The same from a column of the source, or ``"domain"`` for its folders.
+        min_accuracy : float, default=None
+            Raise :class:`~skcl.classifier.BatchRefused`, and learn nothing, if the accuracy on the
+            new images is below this. A batch of which none can be scored is learned.
 
         Returns
         -------
@@ -227,9 +242,15 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         """
         if batch is not None and not (isinstance(batch, str) and batch.strip()):
             raise ValueError(f"batch must be a name; got {batch!r}.")
+        if min_accuracy is not None:
+            min_accuracy = check_number("min_accuracy", min_accuracy, 0, 1)
         examples = examples_of(self._current(), source, labels, groups, group_by)
-        self._change(_learning.learn, examples, batch, classes, templates, relearn)
-        self._after_reading(source, (picture.path for picture in examples.pictures))
+        try:
+            self._change(
+                _learning.learn, examples, batch, classes, templates, relearn, min_accuracy
+            )
+        finally:
+            self._after_reading(source, (picture.path for picture in examples.pictures))
         return self.report_
 
     def _after_reading(self, source: Any, paths: Any) -> None:
@@ -570,6 +591,13 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     def forget_batch(self, name: str) -> Self:
         """Remove the images that were new in the batch `name`. `learn` may take them again."""
         return self._change(_forgetting.forget_batch, name)
+
+    def forget_before(self, date: datetime.date | str) -> Self:
+        """Remove for good the images that were learned before a day, such as ``"2026-03-01"``.
+
+        The holdout stays. The call is refused if no image would be left.
+        """
+        return self._change(_forgetting.forget_before, date)
 
     def forget_holdout(self) -> Self:
         """Drop the holdout and its rates. Like any forgetting, it cannot be undone."""

@@ -1,5 +1,6 @@
 """Taking images out of a model, its holdout, and the holdouts that `undo` could bring back."""
 
+import datetime
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -258,6 +259,22 @@ def forget_holdout(before: ModelState) -> Change:
         raise ValueError("The model has no holdout.")
     state = before.with_head(before.head_copy().forget_holdout())
     return _change(before, state, (row for rows in former_holdouts(before) for row in rows))
+
+
+def forget_before(state: ModelState, date: datetime.date | str) -> Change:
+    """Remove images for good, or the next `learn` on their folder would make them new again."""
+    try:
+        day = datetime.datetime.fromisoformat(str(date)).date().isoformat()
+    except ValueError:
+        raise ValueError(f"A date is written as 2026-03-01; got {date!r}.") from None
+    require_correctable(state)
+    dates = state.rows.column("date")
+    old = state.rows.having("date", {one for one in dates if one is not None and one < day})
+    if old and len(old) == len(dates):
+        raise ValueError(f"Every image was learned before {day}, so none would be left.")
+    change = _forget_for_good(state, {day: _Match(learned=old)})
+    notes = [f"Kept {dates.count(None)} rows that have no date."] if None in dates else []
+    return replace(change, report=replace(change.report, notes=notes))
 
 
 def forget_batch(before: ModelState, name: str) -> Change:

@@ -43,7 +43,7 @@ from skcl.classifier._names import (
 )
 from skcl.classifier._recognising import has_rows_without_image, recognised
 from skcl.classifier._removing import without_rows
-from skcl.classifier._reports import LearnReport
+from skcl.classifier._reports import BatchRefused, LearnReport
 from skcl.classifier._scoring import in_learned_groups
 from skcl.classifier._sources import Examples
 from skcl.classifier._state import ModelState
@@ -280,6 +280,7 @@ def learn(
     classes: Any = None,
     templates: Any = None,
     relearn: bool = False,
+    min_accuracy: float | None = None,
 ) -> Change:
     """Learn the images that a model lacks, and follow those that have moved."""
     if source.groups is not None and not corrects_rows(before.head):
@@ -330,6 +331,8 @@ def learn(
     n_scored, n_right = _score(
         before if state.has_tags else state, source, labels, differences.new, embedded
     )
+    if min_accuracy is not None and n_scored and n_right / n_scored < min_accuracy:
+        raise BatchRefused(n_right, n_scored, min_accuracy)
 
     # 4. Update the vocabulary, the images that the model has, and then the head.
     arriving = [labels[at] for at in (*differences.new, *differences.moved)]

@@ -74,6 +74,27 @@ class LearnReport(_Report):
         return self.n_right / self.n_scored if self.n_scored else None
 
 
+class BatchRefused(ValueError):
+    """`ImageClassifier.learn` has learned nothing, as the model disagrees with too many labels.
+
+    Attributes
+    ----------
+    n_right, n_scored : int
+        As in `LearnReport`.
+    """
+
+    def __init__(self, n_right: int, n_scored: int, minimum: float) -> None:
+        super().__init__(n_right, n_scored, minimum)
+        self.n_right, self.n_scored, self._minimum = n_right, n_scored, minimum
+
+    def __str__(self) -> str:
+        return (
+            f"The model agrees with {self.n_right} of {self.n_scored} new labels, which is below "
+            f"the minimum of {self._minimum:g}. Nothing is learned. The labels may be wrong, or "
+            "the images of a new kind."
+        )
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RelabelReport(_Report):
     """What `relabel`, `relabel_from` or `confirm` did.

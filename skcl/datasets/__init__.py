@@ -11,6 +11,6 @@ from skcl.datasets._tables import as_spreadsheet_text
 from skcl.datasets._tag_lists import labels_in_lists
 from skcl.datasets._templates import read_templates
 from skcl.datasets._unpacked import folders_with, unpacked_folders
-from skcl.datasets._walking import is_litter
+from skcl.datasets._walking import is_empty_folder, is_litter
 
 __all__ = ["ImageSet", "load_coop_split", "load_digit_domains", "load_images", "load_list_file"]

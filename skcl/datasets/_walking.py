@@ -98,6 +98,12 @@ def _files(root: Path) -> Iterator[Parts]:
     return below(str(root), ())
 
 
+def is_empty_folder(source: str) -> bool:
+    """Say whether a source is a folder without any file, but for those that systems leave."""
+    folder = Path(source).expanduser()
+    return folder.is_dir() and next(_files(folder), None) is None
+
+
 def named_images(root: Path) -> Iterator[Parts]:
     """Yield the files below `root` whose names are those of images."""
     return (parts for parts in _files(root) if IMAGE_NAME.fullmatch(parts[-1]))
