@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 import skcl
 from skcl.cli._figures import say_promise
 from skcl.cli._options import add_device, add_json
+from skcl.cli._output import PART_REMOVED, print_outcome, warn
 
 if TYPE_CHECKING:
     from skcl._core import Record
@@ -52,7 +52,6 @@ def edit(args: Namespace, change: Callable[[ImageClassifier, Namespace], Outcome
                 say_promise(model)
         # An image that was forgotten before is no change, but may have been unpacked again.
         skcl.classifier.finish_forgetting(model)
-    if args.json:
-        print(json.dumps(outcome.facts | {"dry_run": args.dry_run}))
-    else:
-        print(*outcome.lines, sep="\n")
+    if args.quiet and outcome.facts.get("removed_adapted_part"):
+        warn(PART_REMOVED)
+    print_outcome(args, outcome.facts | {"dry_run": args.dry_run}, outcome.lines)

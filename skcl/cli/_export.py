@@ -1,14 +1,15 @@
 """``skcl export``."""
 
-import json
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import skcl
 from skcl.cli._models import open_model, reading_images
 from skcl.cli._options import add_json, add_model
-from skcl.cli._output import counted
+from skcl.cli._output import counted, print_outcome
 
 SUMMARY = "write a model as an ONNX file, which runs without torch"
 
@@ -50,6 +51,22 @@ def add_options(command: ArgumentParser) -> None:
     command.set_defaults(cache_dir=None, backend=None, precision=None)
 
 
+def _lines(facts: dict[str, Any], has_tags: bool, path: str) -> Iterator[str]:
+    yield (
+        f"Wrote {path}: {counted(facts['classes'], 'class', 'es')} from {facts['inputs']}, "
+        f"{facts['bytes'] / 1e6:.1f} MB, in {facts['dtype']}. Its probabilities were within "
+        f"{facts['largest_difference']:.0e} of the model's."
+    )
+    if len(facts["outputs"]) > 1:
+        yield f"Its outputs are {', '.join(facts['outputs'])}."
+    if has_tags:
+        yield "answer has 1 for each tag that is given. The metadata has the thresholds."
+    elif "answer" in facts["outputs"]:
+        yield "Take the label from answer. The highest probability ignores the limit on misses."
+    if facts["weights_file"]:
+        yield f"Its weights are in {facts['weights_file']}. Keep the two files together."
+
+
 def run(args: Namespace) -> None:
     if Path(args.out).suffix.lower() != ".onnx":  # and so it is never the model, or another
         raise ValueError(f"The file to write must end in .onnx; got {args.out}.")
@@ -64,19 +81,5 @@ def run(args: Namespace) -> None:
             familiarity=args.familiarity,
             dtype=args.dtype,
         )
-    if args.json:
-        print(json.dumps({"path": args.out, **facts}))
-        return
-    print(
-        f"Wrote {args.out}: {counted(facts['classes'], 'class', 'es')} from {facts['inputs']}, "
-        f"{facts['bytes'] / 1e6:.1f} MB, in {facts['dtype']}. Its probabilities were within "
-        f"{facts['largest_difference']:.0e} of the model's."
-    )
-    if len(facts["outputs"]) > 1:
-        print(f"Its outputs are {', '.join(facts['outputs'])}.")
-    if skcl.classifier.has_tags(model):
-        print("answer has 1 for each tag that is given. The metadata has the thresholds.")
-    elif "answer" in facts["outputs"]:
-        print("Take the label from answer. The highest probability ignores the limit on misses.")
-    if facts["weights_file"]:
-        print(f"Its weights are in {facts['weights_file']}. Keep the two files together.")
+    lines = _lines(facts, skcl.classifier.has_tags(model), args.out)
+    print_outcome(args, {"path": args.out, **facts}, lines)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import skcl
-from skcl.cli._output import say, some_of
+from skcl.cli._output import say, some_of, warn
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -62,9 +62,11 @@ def say_promise(model: BaseEstimator) -> None:
     """After a change, say what has become of the error rate and of the limits on misses."""
     facts = skcl.classifier.holdout_facts(model)
     if facts and facts["max_error"] is not None:
-        say(f"calibrated again on {facts['n_images']} images. {promise_line(facts)}")
+        tell = warn if facts["threshold"] is None else say
+        tell(f"calibrated again on {facts['n_images']} images. {promise_line(facts)}")
     for limit in facts["limits"] if facts else ():
-        say(limit_line(limit))
+        tell = say if limit["holds"] else warn
+        tell(limit_line(limit))
 
 
 def drift_warnings(drift: Drift | None, advice: str) -> list[str]:
@@ -76,5 +78,5 @@ def drift_warnings(drift: Drift | None, advice: str) -> list[str]:
         "should be. They differ from those that the model knows, so its own accuracy and "
         f"confidences do not apply to them. {advice}"
     )
-    say(f"warning: {text}")
+    warn(f"{text}")
     return [text]

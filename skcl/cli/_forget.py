@@ -15,7 +15,7 @@ from skcl.cli._output import PART_REMOVED, counted
 if TYPE_CHECKING:
     from skcl.classifier import ForgetReport, ImageClassifier
 
-SUMMARY = "remove images for good: single ones, a label's, a batch, or those whose files are gone"
+SUMMARY = "remove images for good: single or old ones, a label's, a batch, or deleted ones"
 
 
 def add_options(command: ArgumentParser) -> None:
@@ -36,6 +36,9 @@ def add_options(command: ArgumentParser) -> None:
     )
     add("--from", dest="file", metavar="FILE", help="as --image, from a list of paths or ids")
     add("--batch", metavar="NAME", help="the images that were new in this batch")
+    add(
+        "--before", metavar="DATE", help="as --image, those learned before a day such as 2026-03-01"
+    )
     add("--missing", action="store_true", help="images that were deleted from their folders")
     add("--holdout", action="store_true", help="the images that calibrate kept, and its promises")
     add_encoding(command)
@@ -49,6 +52,8 @@ def _forget(model: ImageClassifier, args: Namespace) -> Outcome:
         model.forget_classes(typed_labels(model, args.label))
     elif args.batch is not None:
         model.forget_batch(args.batch)
+    elif args.before is not None:
+        model.forget_before(args.before)
     elif args.missing:
         model.forget_missing()
     elif args.file is not None:

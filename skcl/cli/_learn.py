@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import shutil
 from argparse import ArgumentParser, Namespace
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 import skcl
 from skcl.cli._cluster import on_cluster
 from skcl.cli._figures import say_promise
+from skcl.cli._learn_report import print_dry_run, print_report
 from skcl.cli._models import (
     hint_at_text_tower,
     new_model,
@@ -23,11 +23,15 @@ from skcl.cli._models import (
     read_source,
     read_templates,
     reading_images,
-    reads_tags,
     refuse_other_options,
 )
-from skcl.cli._options import DEFAULT_ENCODER, add_model, add_training, name
-from skcl.cli._output import PART_REMOVED, counted, grades_line, say, some_of
+from skcl.cli._options import DEFAULT_ENCODER, add_json, add_model, add_training, fraction, name
+from skcl.cli._output import (
+    BelowMinimum,
+    counted,
+    print_outcome,
+    say,
+)
 
 if TYPE_CHECKING:
     from skcl.classifier import ImageClassifier, LearnReport
@@ -65,6 +69,13 @@ def add_options(command: ArgumentParser) -> None:
     )
     add("--keep-no-rows", action="store_true", help="primal: keep no image's features")
     add("--relearn", action="store_true", help="overrule corrections, and the holdout")
+    add(
+        "--min-accuracy",
+        type=fraction,
+        metavar="RATE",
+        help="learn nothing, and exit with status 3, if the model gets less of the batch right",
+    )
+    add_json(command)
     add("--dry-run", action="store_true", help="show the classes and their counts, and stop")
     add("--compact", action="store_true", help="from now on, save only what cannot be rebuilt")
 
@@ -81,25 +92,6 @@ def _images(source: str, args: Namespace) -> ImageSet:
     return skcl.classifier.with_domains(training, source)
 
 
-def _print_dry_run(
-    images: ImageSet | None, names: Iterable[str], path: Path, are_tags: bool
-) -> None:
-    pairs = set() if images is None else set(zip(images.labels.tolist(), images.paths, strict=True))
-    n_images = len({file for _, file in pairs} if are_tags else pairs)
-    if are_tags:
-        pairs = {
-            (tag, file) for label, file in pairs for tag in skcl._core.TagSet.of(label).present
-        }
-    counts = Counter(label for label, _ in sorted(pairs))
-    counts.update(dict.fromkeys(names, 0))
-    known = skcl.persistence.read_summary(path)["classes"] if path.exists() else []
-    skcl.classifier.warn_of_look_alikes((entry["label"] for entry in known), counts)
-    for label, count in counts.items():
-        print(f"{count:10}  {label}")
-    total, n_classes = counted(n_images, "image"), counted(len(counts), "class", "es")
-    print(f"{total} in {n_classes}. This was a dry run: nothing is learned.")
-
-
 @contextmanager
 def _keeping_embeddings(embedder: Embedder, scratch: Path) -> Iterator[None]:
     """Without a cache, keep the embeddings in `scratch`, for a run that does not get to the end."""
@@ -109,69 +101,12 @@ def _keeping_embeddings(embedder: Embedder, scratch: Path) -> Iterator[None]:
     embedder.cache_dir = scratch
     try:
         yield
-    except BaseException:
-        if scratch.exists():
+    except BaseException as error:
+        if scratch.exists() and not isinstance(error, skcl.classifier.BatchRefused):
             say(f"the embeddings made so far are kept in {scratch} for the next run")
         raise
     finally:
         embedder.cache_dir = None
-
-
-def _print_report(report: LearnReport, model: ImageClassifier, args: Namespace) -> None:
-    if args.sources:
-        n_new = counted(report.n_new, "new image")
-        print(f"Learned {n_new} and passed over {report.n_known} already learned. ", end="")
-    kind = "tags" if skcl.classifier.has_tags(model) else "classes"
-    print(f"{kind.title()} in {args.model}: {len(model.classes_)}.")
-    if report.n_scored:
-        low, high = skcl._core.accuracy_interval(report.n_right, report.n_scored)
-        print(
-            f"Accuracy before learning them: {report.accuracy_before:.1%} (95% interval "
-            f"{100 * low:.1f} to {100 * high:.1f}), on {counted(report.n_scored, 'new image')} "
-            + ("and every tag that it knew." if kind == "tags" else "of classes that it knew.")
-        )
-    if report.n_regrouped:
-        print(f"Put {counted(report.n_regrouped, 'learned image')} into groups.")
-    if report.removed_adapted_part:
-        print(f"Too few images are in groups that did not train the encoder. {PART_REMOVED}")
-    if report.new_classes:
-        print(f"New {kind}: {some_of(report.new_classes, 20)}.")
-    if report.unlearned_tags:
-        unlearned = some_of(report.unlearned_tags, 20)
-        print(f"Never given, until it has learned images with and without each: {unlearned}.")
-    if report.unknown_tags:
-        unknown = ", ".join(f"{tag!r} for {n}" for tag, n in report.unknown_tags.items())
-        print(f"Unknown among these images: {unknown}.")
-        print("If the source lists all the tags of earlier images too, --relearn takes it so.")
-    grades = skcl.classifier.grades_of(model)
-    if report.new_classes and grades:
-        print(grades_line(grades))
-    if report.new_names:
-        print(f"New names, predicted zero-shot: {some_of(report.new_names, 20)}.")
-    for old, new in report.renamed.items():
-        print(f"Took {old!r} as {new!r}, to which it was renamed.")
-    can_relabel = skcl.rail.corrects_rows(skcl.classifier.head_of(model))
-    both = "" if can_relabel else " The model keeps no rows, so it has both."
-    for path, old, new in report.moved[:20]:
-        print(f"Relabelled {path}, which moved from {old!r} to {new!r}.{both}")
-    if len(report.moved) > 20:
-        print(f"Relabelled {len(report.moved) - 20} more that moved.")
-    passed_over = {
-        "Kept the corrected label of {}": (report.corrected, "image"),
-        "Left out {}": (report.forgotten, "forgotten image"),
-        "Left out {} of the holdout": (report.in_holdout, "image"),
-    }
-    for words, (paths, noun) in passed_over.items():
-        if paths:
-            print(f"{words.format(counted(len(paths), noun))}: {some_of(paths)}.")
-    if report.forgotten or report.corrected or report.renamed or report.in_holdout:
-        print("--relearn would take them as the source has them.")
-    if report.disputed:
-        print(f"Passed over {counted(len(report.disputed), 'image')} with two labels:")
-        for claims in report.disputed:
-            print("  " + "; ".join(f"{label!r} as {path}" for path, label in claims))
-        unlearns = "" if can_relabel else " This method cannot change a label that it has learned."
-        print(f"Remove the wrong copy or row of each, and learn again.{unlearns}")
 
 
 def _learn(
@@ -198,6 +133,7 @@ def _learn(
             templates=read_templates(args),
             relearn=args.relearn,
             groups=args.group,
+            min_accuracy=args.min_accuracy,
         )
 
 
@@ -212,12 +148,16 @@ def run(args: Namespace) -> None:
         raise ValueError("With --label no columns are read. Use --group NAME for --group-by.")
 
     images, classes = None, None
-    if args.sources:
-        images = skcl.datasets.ImageSet.concatenate([_images(one, args) for one in args.sources])
+    sources = [one for one in args.sources if not skcl.datasets.is_empty_folder(one)]
+    if sources:
+        images = skcl.datasets.ImageSet.concatenate([_images(one, args) for one in sources])
+    elif not (has_edits if path.exists() else args.classes):
+        print_outcome(args, {"status": "empty", "n_new": 0}, ["There are no images to learn."])
+        return
     if args.classes is not None:
         classes = skcl.datasets.read_classes(Path(args.classes).expanduser(), args.encoding)
     if args.dry_run:
-        _print_dry_run(images, classes or (), path, reads_tags(args))
+        print_dry_run(images, classes or (), path, args)
         return
 
     with skcl.persistence.locked(path) as path:
@@ -229,7 +169,14 @@ def run(args: Namespace) -> None:
             model = open_model(path, args.device)
             refuse_other_options(model, args)
         history, scratch = model.history(), path.with_name(f".{path.name}.cache")
-        report = _learn(model, images, classes, scratch, args)
+        try:
+            report = _learn(model, images, classes, scratch, args)
+        except skcl.classifier.BatchRefused as refusal:
+            shutil.rmtree(scratch, ignore_errors=True)
+            if args.json:
+                counts = {"n_new": 0, "n_scored": refusal.n_scored, "n_right": refusal.n_right}
+                print_outcome(args, {"status": "refused", **counts}, [])
+            raise BelowMinimum(refusal) from refusal
         if is_new:
             hint_at_text_tower(model)
         if model.history() != history or has_edits or args.encoder or args.cache_dir:
@@ -237,4 +184,4 @@ def run(args: Namespace) -> None:
             skcl.save(model, path, compact=compact)
             say_promise(model)
         shutil.rmtree(scratch, ignore_errors=True)
-    _print_report(report, model, args)
+    print_report(report, model, args)

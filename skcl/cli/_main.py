@@ -12,7 +12,8 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stderr
 
 import skcl
 from skcl.cli import (
@@ -38,7 +39,7 @@ from skcl.cli import (
 )
 from skcl.cli._models import leaving_no_forgotten_copies
 from skcl.cli._options import StoreOnce, with_named_range_twice
-from skcl.cli._output import say
+from skcl.cli._output import BelowMinimum, say
 
 _COMMANDS = {
     "evaluate": _evaluate,
@@ -78,13 +79,30 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         command.register("action", None, StoreOnce)  # for each option that names no other action
         command.set_defaults(run=module.run)
         module.add_options(command)
+        command.add_argument(
+            "--quiet", action="store_true", help="print only results, warnings and errors"
+        )
     args, rest = parser.parse_known_args(argv)
     # An optional argument that comes after an option is found only by the second kind of parsing.
     return commands.choices[args.command].parse_intermixed_args(argv[1:]) if rest else args
 
 
-def _show_warning(message: object, *details: object, **more: object) -> None:
-    say(f"warning: {message}")
+class _Nowhere(io.StringIO):
+    def write(self, text: str) -> int:
+        return len(text)
+
+
+@contextmanager
+def _messages(quiet: bool) -> Iterator[None]:
+    """Show each warning as one line. If `quiet`, nothing else gets to standard error."""
+    stream = sys.stderr
+
+    def show(message: object, *details: object, **more: object) -> None:
+        print(f"skcl: warning: {message}", file=stream)
+
+    with warnings.catch_warnings(), redirect_stderr(_Nowhere()) if quiet else nullcontext():
+        warnings.showwarning = show
+        yield
 
 
 def _set_up_own_process() -> None:
@@ -106,13 +124,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # Libraries log a failure and then raise it; the user should read it once.
         logging.disable(logging.ERROR)
-        with warnings.catch_warnings(), leaving_no_forgotten_copies(args):
-            warnings.showwarning = _show_warning
-            status = args.run(args)
+        with _messages(args.quiet), leaving_no_forgotten_copies(args):
+            args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has what it wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except BelowMinimum as reason:
+        say(reason)
+        return 3
     except KeyboardInterrupt:
         say("interrupted")
         return 130
@@ -121,4 +141,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         logging.disable(disabled)
-    return status or 0
+    return 0

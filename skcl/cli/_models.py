@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import skcl
 from skcl.cli._options import DEFAULT_ENCODER, DEFAULT_METHOD
-from skcl.cli._output import counted, say, some_of
+from skcl.cli._output import counted, say, some_of, warn
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -59,7 +59,7 @@ def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet
             counts = f"{counted(len(set(images.paths)), 'image')} with {counted(len(names), 'tag')}"
         say(f"read {source} as {images.kind}: {counts}: {some_of(names, 10)}")
     for problem in images.skipped:
-        say(f"skipped: {problem}")
+        warn(f"skipped: {problem}")
     return images
 
 
@@ -96,7 +96,7 @@ def _note_cache(model: BaseEstimator, args: Namespace) -> None:
     try:
         skcl.persistence.note_cache(args.model, folder)
     except OSError as error:
-        say(f"forget will not clear {folder}. Noting it beside the model failed: {error.strerror}")
+        warn(f"forget will not clear {folder}. Noting it beside the model failed: {error.strerror}")
 
 
 def read_templates(args: Namespace) -> dict[str, tuple[str, ...]] | None:

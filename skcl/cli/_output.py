@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import csv
+import json
 import sys
+import warnings
+from argparse import Namespace
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +26,23 @@ def grades_line(grades: Collection[object]) -> str:
 def say(message: object) -> None:
     """Tell the user something that is not a result."""
     print(f"skcl: {message}", file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    """Tell the user something that ``--quiet`` does not hide."""
+    warnings.showwarning(message, UserWarning, "", 0)
+
+
+class BelowMinimum(Exception):
+    """A gate has failed. That is no error, and has a status of its own."""
+
+
+def print_outcome(args: Namespace, facts: Mapping[str, object], lines: Iterable[str]) -> None:
+    """Say what a command has done."""
+    if args.json:
+        print(json.dumps(facts), flush=True)
+    elif not args.quiet:
+        print(*lines, sep="\n", flush=True)
 
 
 def counted(number: int, noun: str, plural: str = "s") -> str:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+import skcl
 from skcl.cli._figures import drift_warnings
 from skcl.cli._html import add_html, write_page
 from skcl.cli._models import open_model, read_source, reading_images, typed_labels
@@ -14,6 +16,7 @@ from skcl.cli._output import print_csv, say
 
 if TYPE_CHECKING:
     from skcl._core import Record
+    from skcl.classifier import Answers, ImageClassifier
 
 SUMMARY = "label images, as CSV"
 _ON_DRIFT = (
@@ -41,6 +44,7 @@ def add_options(command: ArgumentParser) -> None:
         metavar="LABEL",
         help="also show where: what speaks for the answer, or for LABEL",
     )
+    add("--copy-to", metavar="DIR", help="also copy each image into a folder for its label there")
     add_html(command)
     add_json(command, "a JSON list instead")
     add_encoder(command)
@@ -81,12 +85,14 @@ def _cells(answer: Record) -> Record:
     return cells
 
 
-def run(args: Namespace) -> None:
-    model = open_model(args.model, args.device)
+def _answers(model: ImageClassifier, args: Namespace) -> Answers:
+    if skcl.datasets.is_empty_folder(args.source):
+        say(f"there are no images in {args.source}")
+        return skcl.classifier.Answers()
     images = read_source(args.source, args, labelled=False)
     is_named = isinstance(args.heat_maps, str)
     with reading_images(model, args):
-        answers = model.answer(
+        return model.answer(
             images,
             top_k=args.top_k,
             explain=args.explain,
@@ -94,8 +100,18 @@ def run(args: Namespace) -> None:
             heat_maps=args.heat_maps is not None,
             heat_label=typed_labels(model, [args.heat_maps])[0] if is_named else None,
         )
+
+
+def run(args: Namespace) -> None:
+    source = Path(args.source).expanduser().resolve()
+    if args.copy_to and Path(args.copy_to).expanduser().resolve().is_relative_to(source):
+        raise ValueError("--copy-to must be outside SOURCE, or the copies would be labelled again.")
+    model = open_model(args.model, args.device)
+    answers = _answers(model, args)
+    if args.copy_to:
+        answers.copy_to(args.copy_to)
     warnings = drift_warnings(answers.drift, _ON_DRIFT)
-    if answers[0]["sure"] is not None:
+    if answers and answers[0]["sure"] is not None:
         say(f"sure of {sum(answer['sure'] for answer in answers)} of the {len(answers)} answers")
     if args.html is not None:
         title = f"Labels from {args.model}"
@@ -104,5 +120,9 @@ def run(args: Namespace) -> None:
         write_page(args.html, "predict", model, title=title, answers=shown, warnings=warnings)
     if args.json:
         print(json.dumps(answers))
-    else:
+    elif answers:
         print_csv(_cells(answers[0]), map(_cells, answers))
+    else:
+        print_csv(
+            ["path", "labels" if skcl.classifier.has_tags(model) else "label", "confidence"], []
+        )

@@ -13,7 +13,7 @@ from skcl.cli._figures import drift_warnings, figure_line, limit_line, with_inte
 from skcl.cli._html import add_html, write_page
 from skcl.cli._models import open_model, read_split, reading_images
 from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction
-from skcl.cli._output import say
+from skcl.cli._output import BelowMinimum
 
 if TYPE_CHECKING:
     from skcl._core import Label, Record
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from skcl.inspection import ScoreReport, TagComparison
 
 SUMMARY = "measure a model's accuracy, on labelled images or by leave-one-out"
-BELOW_MINIMUM = 3  # the exit status
 _LINES = 20  # of each list
 _RIGHT_ONES = 8  # pictures of each class
 _ON_DRIFT = (
@@ -39,7 +38,7 @@ def add_options(command: ArgumentParser) -> None:
         "--min-accuracy",
         type=fraction,
         metavar="A",
-        help=f"exit with status {BELOW_MINIMUM} unless a holdout, new images or whole groups that "
+        help="exit with status 3 unless a holdout, new images or whole groups that "
         "are left out show this accuracy, such as 0.9",
     )
     add("--group-by", metavar="COLUMN", help="as in learn, to leave out visits that were learned")
@@ -171,15 +170,14 @@ def _report(model: ImageClassifier, args: Namespace) -> ScoreReport:
         return skcl.inspection.score_report(model, images, against=old)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     model = open_model(args.model, args.device)
     try:
         report = _report(model, args)
     except skcl.classifier.NoFairFigure as error:
         if args.min_accuracy is None:
             raise
-        say(f"the minimum cannot be checked. {error}")
-        return BELOW_MINIMUM
+        raise BelowMinimum(f"the minimum cannot be checked. {error}") from error
 
     facts = report.to_dict()
     facts["warnings"] = [f"Warning: {text}." for text in report.warnings]
@@ -197,7 +195,5 @@ def run(args: Namespace) -> int:
         _print(facts, title)
 
     reason = None if args.min_accuracy is None else report.why_below(args.min_accuracy)
-    if reason is None:
-        return 0
-    say(reason)
-    return BELOW_MINIMUM
+    if reason is not None:
+        raise BelowMinimum(reason)

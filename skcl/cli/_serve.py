@@ -17,12 +17,13 @@ from skcl.cli._options import (
     DEFAULT_ENCODER,
     add_bands_and_range,
     add_encoder,
+    add_json,
     add_model,
     add_multilabel,
     name,
     positive,
 )
-from skcl.cli._output import say
+from skcl.cli._output import print_outcome, say
 
 if TYPE_CHECKING:
     import uvicorn
@@ -50,6 +51,7 @@ def add_options(command: ArgumentParser) -> None:
     add("--max-upload", type=positive, default=32, metavar="MB", help="a request (default: 32)")
     add("--max-queue", type=positive, default=64, metavar="N", help="images waiting (default: 64)")
     add_encoder(command, f"for a new model, by default {DEFAULT_ENCODER}; or if its own has moved")
+    add_json(command, "the url as one JSON object")
     add_multilabel(command)
     add_bands_and_range(command)
 
@@ -110,6 +112,7 @@ def run(args: Namespace) -> None:
     server, listener = make_server(args)
     host, port = listener.getsockname()[:2]
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
-    print(f"Serving {args.model}{'' if args.edit else ', read-only,'} at {url}", flush=True)
+    line = f"Serving {args.model}{'' if args.edit else ', read-only,'} at {url}"
+    print_outcome(args, {"url": url}, [line])
     logging.disable(logging.WARNING)  # a request that fails is logged as an error
     skcl.server.run_until_signal(server, listener)

@@ -6,6 +6,7 @@ import json
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 import skcl
 from skcl.cli._models import open_model, read_source, reading_images, refuse_other_options
@@ -36,6 +37,13 @@ def add_options(command: ArgumentParser) -> None:
     add_reading(command, labelled=False)
 
 
+def _print(rows: list[dict[str, Any]], args: Namespace) -> None:
+    if args.json:
+        print(json.dumps(rows))
+    else:
+        print_csv(_COLUMNS, rows)
+
+
 def run(args: Namespace) -> None:
     if Path(args.model).expanduser().exists():
         model = open_model(args.model, args.device)
@@ -53,6 +61,9 @@ def run(args: Namespace) -> None:
             f"There is no model file {args.model}. To choose the first images for a new one, give "
             "its encoder, such as --encoder clip."
         )
+    if skcl.datasets.is_empty_folder(args.source):
+        _print([], args)
+        return
     paths = read_source(args.source, args, labelled=False).paths
     has_tags = skcl.classifier.has_tags(model)  # for which an empty cell would mean no tag
     with reading_images(model, args):
@@ -65,10 +76,7 @@ def run(args: Namespace) -> None:
             for row, answer in zip(rows, answers, strict=True):
                 guess = ";".join(map(str, answer["labels"])) if has_tags else answer["label"]
                 row.update(guess=guess, guess_confidence=answer["confidence"])
-    if args.json:
-        print(json.dumps(rows))
-    else:
-        print_csv(_COLUMNS, rows)
+    _print(rows, args)
     if len(rows) < min(args.n, len(paths)):
         say("the other images are copies, or are learned, forgotten or in the holdout")
     say(
