@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from skcl.cli import main
 from skcl.embedding import ViTEmbedder
 from skcl.rail import _settings
 from tests import helpers
+from tests.pretend_gpu import HAS_REAL_GPU, pretending
 
 gc.set_threshold(100_000)  # a full collection is slow once all the libraries are imported
 os.environ["MPLBACKEND"] = "Agg"
@@ -28,8 +30,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-
 
 @pytest.fixture(scope="session", autouse=True)
 def conversions(tmp_path_factory):
@@ -38,9 +38,16 @@ def conversions(tmp_path_factory):
     os.environ["SKCL_CONVERSIONS"] = str(tmp_path_factory.mktemp("conversions"))
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=_NO_GPU)])
+@pytest.fixture
+def gpu():
+    """CUDA, or where there is none a device that pretends to be it."""
+    with nullcontext() if HAS_REAL_GPU else pretending():
+        yield "cuda"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
 def device(request):
-    return request.param
+    return request.getfixturevalue("gpu") if request.param == "cuda" else "cpu"
 
 
 @pytest.fixture(params=list(helpers.ADAPTERS))

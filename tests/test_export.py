@@ -23,6 +23,7 @@ from skcl.export import _api, _files
 from skcl.inspection import familiarity
 from skcl.pipeline import make_pipeline
 from tests.helpers import ROOT, blobs, picture, python
+from tests.pretend_gpu import HAS_REAL_GPU
 
 EXAMPLE = ROOT / "examples" / "exported.py"
 X, Y = blobs(50, 4, noise=1.5)
@@ -199,6 +200,8 @@ def test_duct_exports_from_a_gpu_and_stays_there(tmp_path):
 
 
 def test_duct_from_pixels(vit, photos, tmp_path, few_steps, device):
+    if device == "cuda" and not HAS_REAL_GPU:
+        pytest.skip("torch cannot trace under the pretend GPU")
     images = load_images(photos)
     model = DUCTClassifier(ViTEmbedder(vit), trainable_blocks=1, epochs=2, learning_rate=0.1)
     model.set_params(device=device)
