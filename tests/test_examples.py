@@ -333,7 +333,9 @@ def test_sample_images(run, tmp_path):
         (50, 5),
         (50, 10),
     ]
-    assert len({path.read_bytes() for path in tmp_path.rglob("*.png")}) == 160
+    assert (
+        len({path.read_bytes() for path in tmp_path.rglob("*.png")}) == 160 + 46
+    )  # digits and steel
 
 
 def test_the_commands_of_a_models_life(run, clip, vit, capsys, monkeypatch):
