@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 import numpy as np
+from PIL import Image
 
 from skcl._core import Record
 from skcl._images import Reading, thumbnail, with_heat
@@ -28,6 +29,11 @@ _TEMPLATES.filters.update(
 )
 
 
+def as_jpeg(image: Image.Image) -> bytes:
+    image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+    return jpeg.getvalue()
+
+
 def jpeg_of(
     path: str | None,
     side: int,
@@ -39,10 +45,7 @@ def jpeg_of(
     image = thumbnail(path, side, reading, digest)
     if image is None:
         return None
-    if heat is not None:
-        image = with_heat(image, heat)
-    image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
-    return jpeg.getvalue()
+    return as_jpeg(image if heat is None else with_heat(image, heat))
 
 
 def render(template: str, url_of: ImageURL | None = None, **values: object) -> bytes:

@@ -6,10 +6,11 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
+from PIL import Image
 
 from skcl._core import Label, Record
-from skcl._images import digest_at
-from skcl._pages import jpeg_of, render
+from skcl._images import thumbnail, with_heat
+from skcl._pages import as_jpeg, render
 from skcl._store import Row
 from skcl.classifier import (
     ImageClassifier,
@@ -33,7 +34,6 @@ from skcl.server._served import ServedModel, Version
 
 _SMALL, _LARGE = 256, 1280  # the sides of pictures
 _OF_EACH_CLASS, _ON_A_PAGE = 6, 200
-_GONE = "No image has that id, or its file is gone or replaced."
 
 
 def _image(row: Row) -> Record:
@@ -68,12 +68,6 @@ def _classes(model: ImageClassifier) -> Record:
     scores = {entry["label"]: entry for entry in left_out["classes"]}
     left_out["measured_on"] = how_left_out(model)
     return {"pictures": pictures, "scores": scores, "figures": [left_out, *figures]}
-
-
-def _picture(jpeg: bytes | None, caching: str) -> Response:
-    if jpeg is None:
-        raise HTTPException(404, _GONE)
-    return Response(jpeg, 200, {"Cache-Control": caching}, "image/jpeg")
 
 
 def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool) -> APIRouter:
@@ -145,29 +139,30 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
         last = entries[-1] if entries else None
         return page("history", "History", version, entries=with_answers_joined(entries), last=last)
 
-    def file_of(digest: str, model: ImageClassifier) -> str:
+    def picture_of(digest: str, model: ImageClassifier, large: bool) -> tuple[str, Image.Image]:
+        """Return the first file that still has an image, and a picture of that."""
         rows = rows_of(model).having("digest", [digest])
         in_inbox = None if labelling is None else labelling.inbox.path_of(digest)
-        for path in (in_inbox, *(row.path for row in rows)):
-            if path is not None and digest_at(path) == digest:
-                return path
-        raise HTTPException(404, _GONE)
+        for path in filter(None, (in_inbox, *(row.path for row in rows))):
+            picture = thumbnail(path, _LARGE if large else _SMALL, reading_of(model), digest)
+            if picture is not None:
+                return path, picture
+        raise HTTPException(404, "No image has that id, or its file is gone or replaced.")
 
     @routes.get("/images/{digest}")
     def image(digest: str, large: bool = False) -> Response:
-        model = served.current.model
-        jpeg = jpeg_of(
-            file_of(digest, model), _LARGE if large else _SMALL, reading_of(model), digest
+        _, picture = picture_of(digest, served.current.model, large)
+        return Response(
+            as_jpeg(picture), 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg"
         )
-        return _picture(jpeg, "private, max-age=600")
 
     @routes.get("/images/{digest}/heat")
     def heat(digest: str, label: str | None = None, large: bool = False) -> Response:
         model = served.current.for_uploads
-        path = file_of(digest, model)
+        path, picture = picture_of(digest, model, large)
         with one_map_at_a_time:
             [cells] = heat_maps(model, [path], label)
-        jpeg = jpeg_of(path, _LARGE if large else _SMALL, reading_of(model), digest, cells)
-        return _picture(jpeg, "no-store")
+        jpeg = as_jpeg(with_heat(picture, cells))
+        return Response(jpeg, 200, {"Cache-Control": "no-store"}, "image/jpeg")
 
     return routes
