@@ -48,18 +48,24 @@ class Answers(Results[Record]):
         copy_by_answer(self, Path(folder).expanduser())
 
 
-def _one_class_confidence(state: ModelState, images: Embedded) -> Sequence[float | None]:
+def _one_class_confidence(
+    state: ModelState, images: Embedded, familiarity: np.ndarray | None
+) -> Sequence[float | None]:
     """Its probability is always 1, which says nothing of the image. Familiarity does."""
+    if familiarity is not None:
+        return familiarity.tolist()
     if has_rows(state.head):
         with suppress(TooFewRows):
             return familiarity_of(state, images).tolist()
     return [None] * len(images.paths)
 
 
-def _guesses(state: ModelState, images: Embedded, top_k: int) -> list[Record]:
+def _guesses(
+    state: ModelState, images: Embedded, top_k: int, familiarity: np.ndarray | None
+) -> list[Record]:
     classes = state.classes
     probabilities, columns, sure = verdicts_of(state.head, images.features)
-    one_class = _one_class_confidence(state, images) if len(classes) == 1 else None
+    one_class = _one_class_confidence(state, images, familiarity) if len(classes) == 1 else None
     answers = []
     for at, (path, row) in enumerate(zip(images.paths, probabilities, strict=True)):
         likeliest = (-row).argsort(kind="stable")[:top_k]
@@ -140,12 +146,13 @@ def answer(
         learned = LearnedRows.of(state.head, "--unknown")
 
     def answers_for(batch: Embedded) -> list[Record]:
+        shares = None if unknown is None else familiarity_of(state, batch)
         if state.has_tags:
             answers = _tag_guesses(state.head, batch)
         else:
-            answers = _guesses(state, batch, top_k)
-        if unknown is not None:
-            _add_familiarity(answers, familiarity_of(state, batch), unknown)
+            answers = _guesses(state, batch, top_k, shares)
+        if unknown is not None and shares is not None:
+            _add_familiarity(answers, shares, unknown)
         if explain is not None:
             _add_nearest(answers, learned, np.asarray(batch.features), explain)
         return answers
@@ -165,7 +172,7 @@ def answer(
         for some in heated(state, pictures, heat_label):
             batch = some.images
             if with_patches and batch.patches is None:
-                batch = Embedded.of(state, pictures[len(result) :][: len(some.maps)], True)
+                batch = Embedded.of(state, some.pictures, True)
             add(batch)
             for one, hottest in zip(result[-len(some.maps) :], some.hottest, strict=True):
                 one["hottest"] = hottest

@@ -49,6 +49,7 @@ _Result = tuple[Embedded, list[np.ndarray], list[list[Label]]]  # with each map,
 class Heated:
     """Some images, with their heat."""
 
+    pictures: list[Picture]
     images: Embedded
     maps: np.ndarray  # (n_images, SIDE, SIDE)
     hottest: list[Record]
@@ -129,7 +130,7 @@ class _Influence:
             chosen = np.where(answers.any(axis=1, keepdims=True), answers > 0, likeliest)
         else:
             chosen = columns == answers[:, None]
-        counts = getattr(state.head, "class_count_", np.zeros(len(columns)))
+        counts = state.head.class_count_
         total = sum(state.rows.column("weight")) if state.has_tags else counts.sum()
         lacking = 1 - (counts + 1) / (total + (2 if state.has_tags else len(columns)))
         return chosen, (chosen * probabilities * lacking).max(axis=1)
@@ -224,5 +225,5 @@ def heated(state: ModelState, pictures: list[Picture], label: Label | None) -> I
             boxes = [partial(box_for, float(f"{width / height:.3g}")) for width, height in sizes]
             images, maps, labels = method.heat(batch, torch.stack(pixels), boxes)
             hottest = list(map(_hottest_spot, maps, sizes, labels))
-            yield Heated(images, np.array(maps, np.float32), hottest)
+            yield Heated(batch, images, np.array(maps, np.float32), hottest)
             bar.update(len(batch))

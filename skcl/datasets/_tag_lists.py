@@ -59,8 +59,11 @@ def labels_in_lists(
     that is `known`, or clear from another cell. Otherwise commas still do, unless the table has
     clearer lists or `is_one_a_row`.
     """
-    places = {cell: place_of(row) for row, cell in reversed(list(enumerate(cells)))}
-    written = [cell for cell in dict.fromkeys(cells) if not is_unknown(cell)]
+    places: dict[str, str] = {}  # where each different cell first stands
+    for row, cell in enumerate(cells):
+        if cell not in places:
+            places[cell] = place_of(row)
+    written = [cell for cell in places if not is_unknown(cell)]
     clear = {cell: _clear_names(cell, places[cell]) for cell in written}
     tags = {*known, *(name for names in clear.values() for name in names or ())}
     has_other_form = is_one_a_row or any(map(is_a_list, written))
