@@ -14,6 +14,7 @@ from skcl.classifier._converting import (
     untrained_on,
     untrained_pipeline,
 )
+from skcl.classifier._embedded import Embedded
 from skcl.classifier._figures import (
     ON_THE_HOLDOUT,
     accuracy_facts,
@@ -23,7 +24,6 @@ from skcl.classifier._figures import (
     how_left_out,
     random_checks,
 )
-from skcl.classifier._good_parts import Embedded
 from skcl.classifier._history import HistoryEntry, with_answers_joined
 from skcl.classifier._labels import as_labels, tag_labels, warn_of_look_alikes
 from skcl.classifier._queries import (

@@ -18,7 +18,8 @@ from skcl._similarity import (
     drift_if_cheap,
     has_rows,
 )
-from skcl.classifier._good_parts import Embedded, embedded_in_batches, familiarity_of, patch_judge
+from skcl.classifier._embedded import Embedded, embedded_in_batches
+from skcl.classifier._good_parts import familiarity_of, patch_judge
 from skcl.classifier._heat import heated
 from skcl.classifier._results import Results
 from skcl.classifier._sorting import copy_by_answer

@@ -31,7 +31,8 @@ from skcl._core import (
 from skcl._holdout import verdicts_of
 from skcl._images import Picture, Reading, full_size_of
 from skcl._similarity import FEWEST_IMAGES
-from skcl.classifier._good_parts import Embedded, patch_judge
+from skcl.classifier._embedded import Embedded
+from skcl.classifier._good_parts import patch_judge
 from skcl.classifier._state import ModelState
 from skcl.embedding import Box, Tracer, Window, WithPatches, encoder_of, giving_patches, seen_box
 from skcl.rail import adapter_of

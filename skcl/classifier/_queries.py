@@ -15,9 +15,8 @@ from skcl._similarity import PatchJudge
 from skcl._store import Store
 from skcl.classifier._answering import needs_patches
 from skcl.classifier._classifier import ImageClassifier, state_of
+from skcl.classifier._embedded import Embedded, embedded_in_batches
 from skcl.classifier._good_parts import (
-    Embedded,
-    embedded_in_batches,
     familiarity_of,
     good_class,
     is_for_good_parts,
