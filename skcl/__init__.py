@@ -7,6 +7,7 @@ from skcl._version import VERSION as _VERSION
 
 if _typing.TYPE_CHECKING:
     from skcl import (
+        _compute,
         _core,
         _holdout,
         _images,
@@ -63,12 +64,13 @@ _MODULES = {
     *_HOMES.values(),
     *("datasets", "embedding", "inspection", "metrics", "model_selection", "pipeline", "plotting"),
 }
+_FOR_COMMANDS = ("_compute", "_core", "_holdout", "_images", "_pages", "runtime", "server")
 
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _HOMES:
         return getattr(_importlib.import_module(f"skcl.{_HOMES[name]}"), name)
-    if name in _MODULES or name in ("_core", "_holdout", "_images", "_pages", "server"):
+    if name in _MODULES or name in _FOR_COMMANDS:
         return _importlib.import_module(f"skcl.{name}")
     raise AttributeError(f"module 'skcl' has no attribute {name!r}")
 

@@ -49,7 +49,7 @@ MODELS = {
 @pytest.fixture
 def few_steps(monkeypatch):
     """Tracing each step of the calibration takes half a second. The command's test has them all."""
-    monkeypatch.setattr("skcl._core._calibration._NEWTON_STEPS", 2)
+    monkeypatch.setattr("skcl._compute._calibration._NEWTON_STEPS", 2)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import normalize
 
 from skcl import ImageClassifier, RAILDual, RAILDualCV, RAILFusion, export_onnx, load, save
-from skcl._core import class_scores
+from skcl._compute import class_scores
 from skcl.classifier import grades_of
 from skcl.embedding import onnx_session
 from skcl.inspection import compare, leave_one_out

@@ -13,9 +13,11 @@ from tests.helpers import ROOT
 # A module may import only from its own layer and those before it.
 LAYERS = [
     ["_core", "_version"],
-    ["_linalg"],
     ["_images", "_store"],
-    ["_holdout", "_pages", "_training", "datasets"],
+    ["_pages", "datasets"],
+    ["_compute"],
+    ["_linalg"],
+    ["_holdout", "_training"],
     ["embedding"],
     ["rail", "duct", "metrics"],
     ["pipeline", "_similarity"],

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.stats import binom
 
 from skcl import DUCTClassifier, RAILDual, RAILDualCV, RAILFusion, export_onnx, load, save
-from skcl._core import class_scores
+from skcl._compute import class_scores
 from skcl.embedding import onnx_session
 from tests.helpers import MARKUP, ROOT, assert_usable, blobs
 

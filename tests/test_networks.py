@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from skcl._core import _networks, running_network, tracing_network
+from skcl._compute import running_network, tracing_network
+from skcl._core import _networks
 
 
 @pytest.fixture

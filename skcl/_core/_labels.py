@@ -9,11 +9,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import column_or_1d
 
+from skcl._core._arrays import to_numpy
 from skcl._core._checks import some_of
 from skcl._core._records import require
-from skcl._core._tensors import to_numpy
 from skcl._core._types import ByLabel, Data, Label, Record
 
 _MOST_PADDING = 1 << 23  # characters, of four bytes each
@@ -65,6 +64,8 @@ def check_labels(values: Data | None, name: str = "y") -> np.ndarray:
         raise ValueError("y must be a list of labels, not a dictionary. Pass list(y.values()).")
     y = _as_array(to_numpy(values))
     if y.ndim != 1:
+        from sklearn.utils.validation import column_or_1d
+
         y = column_or_1d(y, warn=True)
     if y.dtype.kind in "OT":
         y = _from_objects([_plain(value) for value in y.tolist()], name)

@@ -3,14 +3,18 @@
 A record is a JSON object in which a name stands for each array.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from torch import Tensor
 
 from skcl._core._types import Params, Record
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+    from torch import Tensor
 
 T = TypeVar("T")
 
@@ -39,7 +43,7 @@ class Part(Generic[T]):
         self._read: Callable[[], T] | None = None
 
     @classmethod
-    def unread(cls, read: Callable[[], T], source: object) -> "Part[T]":
+    def unread(cls, read: Callable[[], T], source: object) -> Part[T]:
         part = Part[Any](None)
         part._read, part.source = read, source
         return part
@@ -115,7 +119,7 @@ class Reader(Protocol):
 
     def estimator(self, record: Record) -> BaseEstimator: ...
 
-    def later(self, read: Callable[["Reader"], T]) -> Part[T]:
+    def later(self, read: Callable[[Reader], T]) -> Part[T]:
         """Return the result of `read`, which is called only if that is needed."""
 
 

@@ -11,11 +11,10 @@ from functools import cache
 from typing import Any, Self, cast
 
 import numpy as np
-from scipy import sparse
 
+from skcl._core._arrays import to_numpy
 from skcl._core._checks import some_of
 from skcl._core._labels import check_labels
-from skcl._core._tensors import to_numpy
 from skcl._core._types import ByLabel, Data, Label
 
 NO_TAGS = "none"
@@ -146,7 +145,7 @@ def _as_cells(y: Any, name: str) -> np.ndarray:
     try:
         if hasattr(y, "columns") and hasattr(y, "iloc"):  # whose own NA is no float
             y = y.astype("Float64").to_numpy(float, na_value=np.nan)
-        cells = np.asarray(y.toarray() if sparse.issparse(y) else y, float)
+        cells = np.asarray(y.toarray() if hasattr(y, "toarray") else y, float)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{name} must be {_FORMS}.") from error
     if cells.ndim != 2 or not cells.shape[1]:

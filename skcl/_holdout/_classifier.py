@@ -12,11 +12,18 @@ import torch
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
-from skcl._core import (
+from skcl._compute import (
     CPU,
     Answers,
-    ByLabel,
     ContinualClassifier,
+    class_scores,
+    collect,
+    full_precision,
+    restored_on_failure,
+    to_tensor,
+)
+from skcl._core import (
+    ByLabel,
     Data,
     Label,
     Labels,
@@ -27,12 +34,7 @@ from skcl._core import (
     check_labels,
     check_ordered,
     check_row_labels,
-    class_scores,
-    collect,
-    full_precision,
-    restored_on_failure,
     some_of,
-    to_tensor,
 )
 from skcl._holdout._bound import fewest_images
 from skcl._holdout._fit import CalibrationReport, Chunks, Fit

@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor
 
-from skcl._core import Answers
+from skcl._compute import Answers
 
 _N_SCORES = 3
 N_SIGNS = 4 + _N_SCORES

@@ -9,21 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import (
-    CPU,
-    Answers,
-    Label,
-    Ordered,
-    Reader,
-    Record,
-    Writer,
-    accuracy_interval,
-    collect,
-    require,
-    tempered,
-    to_numpy,
-    to_tensor,
-)
+from skcl._compute import CPU, Answers, accuracy_interval, collect, tempered, to_tensor
+from skcl._core import Label, Ordered, Reader, Record, Writer, require, to_numpy
 from skcl._holdout._bound import images_needed, threshold_for
 from skcl._holdout._confidence import N_SIGNS, fit_confidence, signs_of
 from skcl._holdout._likeness import Geometry, Likeness

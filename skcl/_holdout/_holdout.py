@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from PIL import ImageOps
 
+from skcl._compute import Frozen
 from skcl._core import (
     ByLabel,
-    Frozen,
     Label,
     Part,
     Reader,

@@ -19,7 +19,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import PREDICT_ROWS, Frozen, Reader, Record, Writer, require, spans, to_numpy
+from skcl._compute import PREDICT_ROWS, Frozen
+from skcl._core import Reader, Record, Writer, require, spans, to_numpy
 from skcl._linalg import SAME_ROW, unit_rows
 
 _SHARE_UNLIKE = 0.05

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skcl._core import CPU, spans, to_tensor
+from skcl._compute import CPU, to_tensor
+from skcl._core import spans
 from skcl._linalg import distances, sketch, unit_rows
 from skcl._store import Features
 

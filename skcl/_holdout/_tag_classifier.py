@@ -8,18 +8,8 @@ import torch
 from sklearn.utils import Tags
 from torch import Tensor
 
-from skcl._core import (
-    Answers,
-    Data,
-    Label,
-    TagCalibration,
-    all_known_are_right,
-    cells_of,
-    check_tags,
-    check_weights,
-    class_scores,
-    tags_in,
-)
+from skcl._compute import Answers, TagCalibration, check_weights, class_scores
+from skcl._core import Data, Label, all_known_are_right, cells_of, check_tags, tags_in
 from skcl._holdout._classifier import CalibratedClassifier, Verdicts, limits_of
 from skcl._holdout._fit import Chunks
 from skcl._holdout._holdout import Holdout

@@ -14,16 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skcl._compute import Answers, TagCalibration, collect
 from skcl._core import (
-    Answers,
     Label,
     Reader,
     Record,
-    TagCalibration,
     Writer,
     all_known_are_right,
     cells_of,
-    collect,
     tags_in,
     to_numpy,
 )

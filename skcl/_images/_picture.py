@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import IO, Self, cast
 
 import numpy as np
+from array_api_compat import is_torch_array
 from PIL import Image
-from torch import Tensor
 
 from skcl._core import Data, map_ahead, spans, to_numpy
 from skcl._images._decoding import from_file, has_image_header
@@ -178,9 +178,8 @@ def _as_it_is_now(image: object, may_change: bool) -> object:
         return content
     if may_change and isinstance(image, Image.Image):
         return image.copy()
-    return (
-        to_numpy(image).copy() if may_change and isinstance(image, np.ndarray | Tensor) else image
-    )
+    is_array = isinstance(image, np.ndarray) or is_torch_array(image)
+    return to_numpy(image).copy() if may_change and is_array else image
 
 
 def as_images(X: Data) -> list[object]:
@@ -190,7 +189,7 @@ def as_images(X: Data) -> list[object]:
         rows = rows[:, 0]
     one_array = isinstance(rows, np.ndarray) and rows.ndim == 3 and rows.shape[2] in (3, 4)
     # Three grey images in one tensor are far rarer than one from torchvision.
-    one_array |= isinstance(X, Tensor) and X.ndim == 3 and len(X) == 3
+    one_array |= is_torch_array(X) and rows.ndim == 3 and len(rows) == 3
     one_file = isinstance(rows, str | bytes | bytearray | os.PathLike) or hasattr(rows, "read")
     if one_array or one_file or isinstance(rows, Mapping) or not isinstance(rows, Iterable):
         raise ValueError("X must be a list of images or paths; for one image, pass [image].")

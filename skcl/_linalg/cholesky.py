@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from skcl._core import Frozen
+from skcl._compute import Frozen
 from skcl._linalg.memory import copy_of, stack_rows
 
 STRIP_ROWS = 512

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import indices_by_value, spans, to_tensor
+from skcl._compute import to_tensor
+from skcl._core import indices_by_value, spans
 from skcl._linalg.holdout import ridge_factor
 from skcl._linalg.rows import NO_WEIGHT, Rows
 

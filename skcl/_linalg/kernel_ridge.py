@@ -11,7 +11,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from skcl._core import Frozen, spans
+from skcl._compute import Frozen
+from skcl._core import spans
 from skcl._linalg import cholesky
 from skcl._linalg.cholesky import Strip, next_strip_, solve_backward_, solve_forward_
 from skcl._linalg.kernels import Kernel

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from skcl._core import Frozen
+from skcl._compute import Frozen
 from skcl._linalg.holdout import sketch
 from skcl._linalg.kernels import Kernel, unit_rows
 from skcl._linalg.memory import empty

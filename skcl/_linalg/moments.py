@@ -7,7 +7,8 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from skcl._core import Frozen, spans
+from skcl._compute import Frozen
+from skcl._core import spans
 from skcl._linalg import cholesky
 from skcl._linalg.cholesky import Strip
 from skcl._linalg.landmarks import Landmarks

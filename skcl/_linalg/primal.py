@@ -17,7 +17,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import Frozen, outcomes, spans
+from skcl._compute import Frozen, outcomes
+from skcl._core import spans
 from skcl._linalg import cholesky
 from skcl._linalg.advice import Narrower
 from skcl._linalg.cholesky import Strip, solve_backward_, solve_forward_

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import cpu_capabilities
+from skcl._compute import cpu_capabilities
 
 _LONG_PRODUCT = 1 << 31  # multiplications: enough to outlast the waking of another thread pool
 _LARGE_MATRIX, _BLOCKS = 1 << 18, 16

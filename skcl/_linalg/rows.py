@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import Frozen, spans
+from skcl._compute import Frozen
+from skcl._core import spans
 from skcl._linalg.memory import stack_rows
 
 SAME_ROW = 1e-4  # distance relative to length: above the noise of embedding an image twice

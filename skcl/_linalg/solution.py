@@ -7,7 +7,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from skcl._core import Frozen
+from skcl._compute import Frozen
 from skcl._linalg.kernels import Kernel
 from skcl._linalg.memory import empty
 from skcl._linalg.moments import expand

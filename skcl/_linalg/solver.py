@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import Frozen, Part, to_tensor
+from skcl._compute import Frozen, to_tensor
+from skcl._core import Part
 from skcl._linalg.advice import Narrower
 from skcl._linalg.groups import blocks_of_products, scores_from_blocks
 from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores

@@ -6,15 +6,8 @@ import numpy as np
 import sklearn  # it imports a subpackage on first use
 import torch
 
-from skcl._core import (
-    evenly,
-    full_precision,
-    indices_by_value,
-    progress_bar,
-    spans,
-    to_numpy,
-    to_tensor,
-)
+from skcl._compute import full_precision, to_tensor
+from skcl._core import evenly, indices_by_value, progress_bar, spans, to_numpy
 from skcl._similarity._rows import PAIRS_AT_ONCE, SAME_COSINE, LearnedRows
 
 _DUPLICATE_COSINE, _DUPLICATE_DISTANCE = 0.95, 0.4  # the latter beside a class's usual distance

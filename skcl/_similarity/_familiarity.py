@@ -9,14 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import (
-    CPU,
-    PREDICT_ROWS,
-    class_scores,
-    collect,
-    full_precision,
-    to_tensor,
-)
+from skcl._compute import CPU, PREDICT_ROWS, class_scores, collect, full_precision, to_tensor
 from skcl._linalg import unit_rows
 from skcl._similarity._rows import LearnedRows
 from skcl._store import Stage, Store

@@ -18,17 +18,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import (
-    Frozen,
-    Label,
-    Part,
-    Reader,
-    Record,
-    Writer,
-    collect,
-    full_precision,
-    to_tensor,
-)
+from skcl._compute import Frozen, collect, full_precision, to_tensor
+from skcl._core import Label, Part, Reader, Record, Writer
 from skcl._linalg import unit_rows
 from skcl._similarity._familiarity import share_below
 from skcl._similarity._rows import SAME_COSINE, LearnedRows

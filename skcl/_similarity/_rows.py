@@ -8,15 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import (
-    check_integer,
-    check_labels,
-    full_precision,
-    resolve_device,
-    spans,
-    to_numpy,
-    to_tensor,
-)
+from skcl._compute import full_precision, resolve_device, to_tensor
+from skcl._core import check_integer, check_labels, spans, to_numpy
 from skcl._holdout import has_tags
 from skcl._images import Reading
 from skcl._linalg import SAME_ROW, unit_rows

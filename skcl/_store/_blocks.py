@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skcl._core import Frozen, Label, Part, Reader, Record, Writer, require
+from skcl._core import Immutable, Label, Part, Reader, Record, Writer, require
 from skcl._store._paths import folders_of, followed
 
 BLOCK_ROWS = 4096
@@ -63,7 +63,7 @@ def _checked_column(name: str, size: int, values: list[Any]) -> list[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Block(Frozen):
+class Block(Immutable):
     """Never changed once it is made. A column that it lacks has the default of `Row`."""
 
     size: int

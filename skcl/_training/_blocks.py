@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skcl._core import running_exactly, to_tensor, view_of
+from skcl._compute import running_exactly, to_tensor, view_of
 
 _ROUNDING = 2e-5  # relative distance between two ways to the same output in float32
 UNSUITED = (RuntimeError, TypeError, IndexError, ValueError, AttributeError)

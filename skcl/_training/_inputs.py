@@ -13,7 +13,8 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skcl._core import map_ahead, running_exactly, spans, to_tensor
+from skcl._compute import running_exactly, to_tensor
+from skcl._core import map_ahead, spans
 from skcl._images import Picture, Reading
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import torch
 from torch import Tensor
 
-from skcl._core import tensor_digest
+from skcl._compute import tensor_digest
 
 _PIECES = (2, 3)  # a gated layer's two halves; a query, a key and a value
 

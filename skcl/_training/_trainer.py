@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from torch.optim import Optimizer
 
-from skcl._core import half_type, running_network, spans
+from skcl._compute import half_type, running_network
+from skcl._core import spans
 from skcl._training._cosine import as_features, cosines
 from skcl._training._inputs import Source
 

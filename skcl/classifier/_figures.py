@@ -4,7 +4,8 @@ from dataclasses import asdict
 
 from sklearn.base import BaseEstimator
 
-from skcl._core import Label, Record, accuracy_interval, some_of
+from skcl._compute import accuracy_interval
+from skcl._core import Label, Record, some_of
 from skcl.classifier._adapted import rows_apart_from_training
 from skcl.classifier._classifier import state_of
 from skcl.classifier._state import ModelState

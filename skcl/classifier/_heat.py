@@ -17,17 +17,8 @@ import torch
 from scipy.ndimage import gaussian_filter, map_coordinates
 from torch import Tensor
 
-from skcl._core import (
-    Label,
-    Record,
-    map_ahead,
-    progress_bar,
-    resolve_device,
-    running_exactly,
-    some_of,
-    spans,
-    to_numpy,
-)
+from skcl._compute import resolve_device, running_exactly
+from skcl._core import Label, Record, map_ahead, progress_bar, some_of, spans, to_numpy
 from skcl._holdout import verdicts_of
 from skcl._images import Picture, Reading, full_size_of
 from skcl._similarity import FEWEST_IMAGES

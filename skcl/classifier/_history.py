@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-from skcl._core import Part, PartGone, Reader, Record, Writer, accuracy_interval, require
+from skcl._compute import accuracy_interval
+from skcl._core import Part, PartGone, Reader, Record, Writer, require
 from skcl._store import NO_ROWS, Store
 
 _ANSWERS_A_POINT = 20

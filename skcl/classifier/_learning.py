@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from skcl._compute import check_weights
 from skcl._core import (
     Data,
     Label,
@@ -18,7 +19,6 @@ from skcl._core import (
     check_labels,
     check_row_labels,
     check_tags,
-    check_weights,
     evenly,
     grade_numbers,
     learned_labels,

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from skcl._core import full_precision, indices_by_value
+from skcl._compute import full_precision
+from skcl._core import indices_by_value
 from skcl._similarity import LearnedRows, close_pairs
 
 _SHARE_TRAINED = 0.8

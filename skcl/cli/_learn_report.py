@@ -55,7 +55,7 @@ def _lines(report: LearnReport, model: ImageClassifier, args: Namespace) -> Iter
         f"{learned if args.sources else ''}{kind.title()} in {args.model}: {len(model.classes_)}."
     )
     if report.n_scored:
-        low, high = skcl._core.accuracy_interval(report.n_right, report.n_scored)
+        low, high = skcl._compute.accuracy_interval(report.n_right, report.n_scored)
         yield (
             f"Accuracy before learning them: {report.accuracy_before:.1%} (95% interval "
             f"{100 * low:.1f} to {100 * high:.1f}), on {counted(report.n_scored, 'new image')} "

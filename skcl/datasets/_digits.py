@@ -1,7 +1,6 @@
 """Small domains that need no download."""
 
 import numpy as np
-import sklearn  # it imports a subpackage on first use
 
 
 def load_digit_domains() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -25,7 +24,9 @@ def load_digit_domains() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     >>> groups[:4].tolist()
     ['upright', 'rotated', 'inverted', 'flipped']
     """
-    digits = sklearn.datasets.load_digits()
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
     images = digits.images / 8 - 1
     views = {
         "upright": images,

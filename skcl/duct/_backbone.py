@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from skcl._core import running_exactly
+from skcl._compute import running_exactly
 from skcl._images import Reading, as_pictures
 from skcl._training import (
     ArraySource,

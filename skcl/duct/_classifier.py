@@ -12,29 +12,31 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted
 from torch import Tensor, nn
 
-from skcl._core import (
-    NO_LABELS,
+from skcl._compute import (
     SETTINGS_CHANGED,
     Answers,
-    ByLabel,
     Calibration,
     Columns,
+    Prior,
+    check_features,
+    collect,
+    first_features,
+    refuse_differences,
+    resolve_device,
+    to_tensor,
+)
+from skcl._core import (
+    NO_LABELS,
+    ByLabel,
     Data,
     Label,
     Labels,
-    Prior,
     Seed,
     check_classes,
-    check_features,
     check_row_labels,
-    collect,
-    first_features,
     progress_bar,
-    refuse_differences,
-    resolve_device,
     take,
     to_numpy,
-    to_tensor,
 )
 from skcl._holdout import CalibratedClassifier, Geometry, keeping_apart, with_labels_renamed
 from skcl._images import as_images

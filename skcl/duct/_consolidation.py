@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from skcl._core import Frozen, outcomes, to_tensor
+from skcl._compute import Frozen, outcomes, to_tensor
 from skcl._training import (
     Back,
     Cut,

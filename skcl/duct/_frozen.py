@@ -11,7 +11,8 @@ import torch
 from sklearn.base import BaseEstimator, clone
 from torch import Tensor
 
-from skcl._core import Data, to_tensor
+from skcl._compute import to_tensor
+from skcl._core import Data
 from skcl._training import Cut, Front, find_cut
 from skcl.embedding import Embedder, Encoder, encoder_of, outputs_of
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from skcl._core import Frozen
+from skcl._compute import Frozen
 from skcl._training import cosines
 
 

@@ -10,7 +10,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from skcl._core import SETTINGS_CHANGED, Params, refuse_differences, tensor_digest
+from skcl._compute import SETTINGS_CHANGED, refuse_differences, tensor_digest
+from skcl._core import Params
 from skcl.duct._backbone import Backbone, ResidualMap
 from skcl.embedding import OTHER_ENCODER, Embedder, Encoder, Fingerprint, encoder_of
 

@@ -8,18 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from skcl._core import (
-    Columns,
-    Frozen,
-    Labels,
-    Memo,
-    Params,
-    Reader,
-    Record,
-    Writer,
-    require,
-    resolve_device,
-)
+from skcl._compute import Columns, Frozen, Memo, resolve_device
+from skcl._core import Labels, Params, Reader, Record, Writer, require
 from skcl._store import NO_ROWS, Store
 from skcl.duct._backbone import Backbone
 from skcl.duct._consolidation import Learned

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import to_numpy, to_tensor
+from skcl._compute import to_tensor
+from skcl._core import to_numpy
 from skcl.duct._heads import Head
 
 

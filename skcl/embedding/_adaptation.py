@@ -9,17 +9,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
-from skcl._core import (
-    Frozen,
-    Memo,
-    Part,
-    Reader,
-    Record,
-    Writer,
-    from_host,
-    require,
-    tensor_digest,
-)
+from skcl._compute import Frozen, Memo, from_host, tensor_digest
+from skcl._core import Part, Reader, Record, Writer, require
 from skcl._training import rearranged
 from skcl.embedding._branch import Branch, WithBranch, new_branch
 from skcl.embedding._encoder import Encoder, identity_of

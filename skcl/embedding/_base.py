@@ -17,20 +17,8 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
 from torch import Tensor
 
-from skcl._core import (
-    CPU,
-    Data,
-    FilePath,
-    check_choice,
-    check_device,
-    check_integer,
-    has_workers,
-    map_ahead,
-    progress_bar,
-    resolve_device,
-    run_tasks,
-    spans,
-)
+from skcl._compute import CPU, check_device, has_workers, resolve_device, run_tasks
+from skcl._core import Data, FilePath, check_choice, check_integer, map_ahead, progress_bar, spans
 from skcl._images import Bands, Picture, Reading, ValueRange, as_pictures
 from skcl.embedding._adaptation import Adaptation
 from skcl.embedding._batches import FittingBatches

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from skcl._core import running_exactly, view_of
+from skcl._compute import running_exactly, view_of
 from skcl._training import UNSUITED, blocks_of, is_same_output, keys_of
 from skcl.embedding._encoder import Encoder
 from skcl.embedding._tokens import Tap

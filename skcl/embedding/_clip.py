@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from skcl._core import tensor_digest
+from skcl._compute import tensor_digest
 from skcl.embedding._clip_weights import LOCAL_DIR, SCHEMES, Weights
 from skcl.embedding._encoder import Encoder
 from skcl.embedding._hub import pinned_revision

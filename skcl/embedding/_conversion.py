@@ -16,7 +16,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor, nn
 
-from skcl._core import tracing_network, view_of
+from skcl._compute import tracing_network, view_of
 from skcl.embedding._batches import Run
 from skcl.embedding._encoder import Encoder, first_line, identity_of, version_of
 

@@ -17,7 +17,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from skcl._core import FilePath, running_exactly, tensor_digest, to_numpy
+from skcl._compute import running_exactly, tensor_digest
+from skcl._core import FilePath, to_numpy
 from skcl._images import DECODING_VERSION
 from skcl.embedding._batches import FittingBatches
 from skcl.embedding._provenance import Provenance

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import CPU, half_type, running_network, to_numpy
+from skcl._compute import CPU, half_type, running_network
+from skcl._core import to_numpy
 from skcl.embedding._batches import FittingBatches, Run
 from skcl.embedding._conversion import (
     EngineFailed,

@@ -15,7 +15,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW
 
-from skcl._core import running_exactly, spans, to_numpy, to_tensor
+from skcl._compute import running_exactly, to_tensor
+from skcl._core import spans, to_numpy
 from skcl._images import Picture, Reading
 from skcl._training import (
     Front,

@@ -8,7 +8,7 @@ from typing import Any
 
 from safetensors.torch import load_file
 
-from skcl._core import tensor_digest
+from skcl._compute import tensor_digest
 from skcl.embedding._encoder import Encoder, identity_of
 
 

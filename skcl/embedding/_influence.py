@@ -16,7 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skcl._core import full_precision, running_exactly, running_network, to_numpy, view_of
+from skcl._compute import full_precision, running_exactly, running_network, view_of
+from skcl._core import to_numpy
 from skcl._training import UNSUITED, blocks_of
 from skcl.embedding._branch import WithBranch
 from skcl.embedding._encoder import Encoder, first_line

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skcl._core import check_integer, running_network
+from skcl._compute import running_network
+from skcl._core import check_integer
 from skcl.embedding._encoder import Encoder, first_line
 from skcl.embedding._tokens import Tap
 

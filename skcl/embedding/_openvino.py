@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import cpu_has
+from skcl._compute import cpu_has
 
 _GROUP = 32  # inputs that share a scale at 8 bits; with 128, cosines to float32 fall below 0.995
 _TELEMETRY = "openvino_telemetry"

@@ -10,7 +10,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from skcl._core import view_of
+from skcl._compute import view_of
 from skcl._training import UNSUITED
 from skcl.embedding._encoder import Encoder
 from skcl.embedding._layers import WithLayers

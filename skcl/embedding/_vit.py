@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from skcl._core import FilePath, check_choice, view_of
+from skcl._compute import view_of
+from skcl._core import FilePath, check_choice
 from skcl.embedding._base import Embedder
 from skcl.embedding._encoder import Encoder
 from skcl.embedding._layers import Tower

@@ -12,7 +12,8 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skcl._core import FilePath, Record, check_choice, full_precision
+from skcl._compute import full_precision
+from skcl._core import FilePath, Record, check_choice
 from skcl._holdout import (
     answer_stage,
     has_tags,

@@ -10,7 +10,7 @@ from sklearn import decomposition, preprocessing
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
-from skcl._core import view_of
+from skcl._compute import view_of
 from skcl._holdout import AnyFit
 from skcl._similarity import PatchJudge
 from skcl._store import Stage

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from sklearn.base import BaseEstimator
 
+from skcl._compute import to_tensor
 from skcl._core import (
     Data,
     Labels,
@@ -20,7 +21,6 @@ from skcl._core import (
     labels_of,
     tags_in,
     to_numpy,
-    to_tensor,
 )
 from skcl._holdout import has_tags, holdout_of, tag_calibration_of, verdicts_of
 from skcl._similarity import SAME_COSINE, LearnedRows

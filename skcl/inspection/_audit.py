@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skcl._core import Label, Record, cells_of, full_precision, labels_of
+from skcl._compute import full_precision
+from skcl._core import Label, Record, cells_of, labels_of
 from skcl._holdout import has_tags
 from skcl._images import Reading
 from skcl._similarity import SAME_COSINE, LearnedRows, close_pairs

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from skcl._core import Label, Record, accuracy_interval
+from skcl._compute import accuracy_interval
+from skcl._core import Label, Record
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

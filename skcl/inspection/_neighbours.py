@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skcl._core import Data, check_features
+from skcl._compute import check_features
+from skcl._core import Data
 from skcl._similarity import Drift, LearnedRows, NearestExamples, drift_of, familiarity_in
 from skcl.classifier import familiarity_to, features_of, head_of, patch_judge_of, reading_of
 

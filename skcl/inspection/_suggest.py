@@ -15,18 +15,8 @@ from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
-from skcl._core import (
-    Data,
-    check_features,
-    check_integer,
-    first_features,
-    full_precision,
-    learned_labels,
-    resolve_device,
-    spans,
-    take,
-    to_tensor,
-)
+from skcl._compute import check_features, first_features, full_precision, resolve_device, to_tensor
+from skcl._core import Data, check_integer, learned_labels, spans, take
 from skcl._holdout import has_tags, tag_calibration_of
 from skcl._images import Picture, as_pictures, identify
 from skcl._linalg import unit_rows

@@ -11,15 +11,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import get_scorer
 from sklearn.utils import check_consistent_length, check_random_state, get_tags
 
-from skcl._core import (
-    ContinualClassifier,
-    Data,
-    Label,
-    Seed,
-    check_integer,
-    check_labels,
-    take,
-)
+from skcl._compute import ContinualClassifier
+from skcl._core import Data, Label, Seed, check_integer, check_labels, take
 from skcl.classifier import ImageClassifier, untrained_pipeline
 from skcl.duct import caching_frozen_outputs
 from skcl.model_selection._results import OrdersResult, SequentialResult

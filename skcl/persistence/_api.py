@@ -97,7 +97,7 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
         If the file is truncated, altered, not a model, or of a newer format. What a large model
         does not need for predicting is read, and so checked, when it is first needed.
     """
-    from skcl._core import check_device
+    from skcl._compute import check_device
     from skcl.persistence._models import read_model
 
     check_device(device)

@@ -7,7 +7,8 @@ import numpy as np
 import sklearn  # it imports a subpackage on first use
 from sklearn.base import BaseEstimator, clone
 
-from skcl._core import Params, Record, SavedState, dtype_name, require, spans, to_numpy
+from skcl._compute import dtype_name
+from skcl._core import Params, Record, SavedState, require, spans, to_numpy
 from skcl._holdout import CalibratedClassifier, holdout_record, restore_holdout
 from skcl.classifier import ImageClassifier, classifier_from, learned_record, params_to_save
 from skcl.duct import DUCTClassifier, DUCTState

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import Part, PartGone, Shape, from_host, require, to_numpy
+from skcl._compute import from_host
+from skcl._core import Part, PartGone, Shape, require, to_numpy
 from skcl.persistence._database import Array, Stored
 from skcl.persistence._files import ModelFileError, Overwritten, as_array
 from skcl.persistence._places import ends_of, ways_to

@@ -13,7 +13,8 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
-from skcl._core import ByLabel, Data, Label, Wrapper, inner_has, restored_on_failure, to_numpy
+from skcl._compute import Wrapper, inner_has, restored_on_failure
+from skcl._core import ByLabel, Data, Label, to_numpy
 from skcl._holdout import CalibrationReport
 from skcl.embedding import Fingerprint
 from skcl.pipeline._state import PipelineState, renames_after

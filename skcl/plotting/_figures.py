@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from skcl._core import Data, accuracy_interval, check_integer, check_row_labels
+from skcl._compute import accuracy_interval
+from skcl._core import Data, check_integer, check_row_labels
 from skcl.classifier import HistoryEntry, with_answers_joined
 from skcl.plotting._display import Display, percent_with_errors
 

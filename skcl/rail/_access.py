@@ -11,18 +11,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from torch import Tensor
 
-from skcl._core import (
-    NO_TAGS,
-    Columns,
-    Label,
-    Labels,
-    Record,
-    TagSet,
-    check_ordered,
-    full_precision,
-    resolve_device,
-    to_numpy,
-)
+from skcl._compute import Columns, full_precision, resolve_device
+from skcl._core import NO_TAGS, Label, Labels, Record, TagSet, check_ordered, to_numpy
 from skcl._holdout import CalibratedClassifier
 from skcl._store import Store
 from skcl.rail._adapter import RAILAdapter

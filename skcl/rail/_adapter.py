@@ -12,26 +12,28 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from skcl._core import (
+from skcl._compute import (
     MERGE_SETTINGS,
     SETTINGS_CHANGED,
     Answers,
-    ByLabel,
     Calibration,
     Columns,
-    Data,
-    Label,
-    Record,
-    check_classes,
     check_features,
-    check_labels,
-    check_number,
-    check_row_labels,
     check_weights,
     first_features,
     full_precision,
     refuse_differences,
     resolve_device,
+)
+from skcl._core import (
+    ByLabel,
+    Data,
+    Label,
+    Record,
+    check_classes,
+    check_labels,
+    check_number,
+    check_row_labels,
     take,
     to_numpy,
 )

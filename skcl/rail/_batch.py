@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import Labels, check_labels, progress_bar, spans, to_numpy, to_tensor
+from skcl._compute import to_tensor
+from skcl._core import Labels, check_labels, progress_bar, spans, to_numpy
 from skcl._linalg import Rows, marks_of, unit_rows
 from skcl._store import Features, Store
 from skcl.rail._parts import Weights, Widths, require_width, weighted

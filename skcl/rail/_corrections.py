@@ -7,7 +7,8 @@ from typing import TypeAlias, cast
 
 import numpy as np
 
-from skcl._core import ByLabel, Label, order_after_renaming, some_of, to_numpy, to_tensor
+from skcl._compute import to_tensor
+from skcl._core import ByLabel, Label, order_after_renaming, some_of, to_numpy
 from skcl._linalg import NO_WEIGHT, NotHeld, PrimalSolver, Rows, subtract
 from skcl._store import Store
 from skcl.rail import _landmarks

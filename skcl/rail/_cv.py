@@ -6,15 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from skcl._core import (
-    MERGE_SETTINGS,
-    Columns,
-    Ordered,
-    Seed,
-    check_ordered,
-    full_precision,
-    refuse_differences,
-)
+from skcl._compute import MERGE_SETTINGS, Columns, full_precision, refuse_differences
+from skcl._core import Ordered, Seed, check_ordered
 from skcl._linalg import KernelFunction, Rows
 from skcl.rail import _updates
 from skcl.rail._adapter import RAILAdapter

@@ -11,28 +11,30 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from torch import Tensor
 
-from skcl._core import (
+from skcl._compute import (
     MERGE_SETTINGS,
     PREDICT_ROWS,
     Answers,
-    ByLabel,
     Calibration,
     Columns,
+    Wrapper,
+    check_features,
+    first_features,
+    refuse_differences,
+    resolve_device,
+    to_tensor,
+)
+from skcl._core import (
+    ByLabel,
     Data,
     Label,
     Labels,
     Record,
-    Wrapper,
     check_classes,
-    check_features,
     check_labels,
-    first_features,
     learned_labels,
-    refuse_differences,
-    resolve_device,
     some_of,
     spans,
-    to_tensor,
 )
 from skcl._holdout import keeping_apart, with_labels_renamed
 from skcl._store import Row, Stage

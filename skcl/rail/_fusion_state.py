@@ -9,18 +9,8 @@ from typing import Self
 import numpy as np
 import torch
 
-from skcl._core import (
-    Answers,
-    Calibration,
-    Params,
-    Reader,
-    Record,
-    Writer,
-    check_choice,
-    check_number,
-    require,
-    to_tensor,
-)
+from skcl._compute import Answers, Calibration, to_tensor
+from skcl._core import Params, Reader, Record, Writer, check_choice, check_number, require
 from skcl._linalg import LeftOut
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._state import AdapterState

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import Data, evenly, indices_by_value, to_numpy, to_tensor
+from skcl._compute import to_tensor
+from skcl._core import Data, evenly, indices_by_value, to_numpy
 from skcl._linalg import SAME_ROW, LeftOut, Pack, Solver, marks_of, packs_of, sketch, unit_rows
 from skcl._store import Store
 from skcl.rail._batch import Batch

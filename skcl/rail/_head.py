@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
-from skcl._core import full_precision, to_numpy
+from skcl._compute import full_precision
+from skcl._core import to_numpy
 from skcl._holdout import CalibratedClassifier, Geometry
 from skcl._store import LeftOutScores
 from skcl.rail._ids import KEEP_ROWS

@@ -13,7 +13,8 @@ import numpy as np
 import sklearn  # it imports a subpackage on first use
 import torch
 
-from skcl._core import evenly, indices_by_value, to_numpy, to_tensor
+from skcl._compute import to_tensor
+from skcl._core import evenly, indices_by_value, to_numpy
 from skcl._linalg import NO_TARGET, Landmarks, LandmarkSolver, are_spared, marks_of
 from skcl._store import Store
 from skcl.rail._batch import Batch

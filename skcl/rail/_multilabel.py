@@ -11,26 +11,28 @@ import torch
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from skcl._core import (
+from skcl._compute import (
     MERGE_SETTINGS,
     SETTINGS_CHANGED,
     Answers,
-    ByLabel,
     Columns,
-    Data,
-    Label,
-    Record,
     TagCalibration,
-    Tagging,
-    check_classes,
     check_features,
-    check_labels,
-    check_tags,
     check_weights,
     first_features,
     full_precision,
     refuse_differences,
     resolve_device,
+)
+from skcl._core import (
+    ByLabel,
+    Data,
+    Label,
+    Record,
+    Tagging,
+    check_classes,
+    check_labels,
+    check_tags,
     tags_in,
 )
 from skcl._holdout import TagClassifier, keeping_apart, with_labels_renamed

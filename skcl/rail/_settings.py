@@ -12,6 +12,7 @@ import torch
 from sklearn.utils import check_random_state
 from torch import Tensor
 
+from skcl._compute import dtype_name, from_host, resolve_dtype
 from skcl._core import (
     Ordered,
     Params,
@@ -22,9 +23,6 @@ from skcl._core import (
     check_integer,
     check_number,
     check_ordered,
-    dtype_name,
-    from_host,
-    resolve_dtype,
 )
 from skcl._linalg import (
     MOST_LANDMARKS,

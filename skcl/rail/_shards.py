@@ -6,16 +6,8 @@ from functools import partial
 
 from joblib import effective_n_jobs
 
-from skcl._core import (
-    CPU,
-    full_precision,
-    has_workers,
-    resolve_device,
-    run_tasks,
-    spans,
-    to_numpy,
-    to_tensor,
-)
+from skcl._compute import CPU, full_precision, has_workers, resolve_device, run_tasks, to_tensor
+from skcl._core import spans, to_numpy
 from skcl._linalg import Layer, Moments
 from skcl.rail._batch import Batch
 

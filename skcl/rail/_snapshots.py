@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 import torch
 from torch import Tensor
 
-from skcl._core import full_precision, resolve_device
+from skcl._compute import full_precision, resolve_device
 from skcl._linalg import Folded, PrimalSolver, Solver
 from skcl._store import UNDO_STEPS, Store
 from skcl.rail._corrections import reweighted

@@ -8,17 +8,8 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from skcl._core import (
-    CPU,
-    Labels,
-    PartGone,
-    Reader,
-    Record,
-    Writer,
-    check_integer,
-    full_precision,
-    require,
-)
+from skcl._compute import CPU, full_precision
+from skcl._core import Labels, PartGone, Reader, Record, Writer, check_integer, require
 from skcl._linalg import (
     NO_TARGET,
     DualSolution,

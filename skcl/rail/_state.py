@@ -9,30 +9,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import (
-    NO_LABELS,
+from skcl._compute import (
     PREDICT_ROWS,
     Calibration,
     Columns,
-    Data,
     Frozen,
+    Memo,
+    Prior,
+    full_precision,
+    most_wrong_labels,
+    outcomes,
+    to_tensor,
+)
+from skcl._core import (
+    NO_LABELS,
+    Data,
     Label,
     Labels,
-    Memo,
     Params,
-    Prior,
     Reader,
     Record,
     Writer,
     closeness,
-    full_precision,
     grade_numbers,
-    most_wrong_labels,
-    outcomes,
     require,
     spans,
     to_numpy,
-    to_tensor,
 )
 from skcl._linalg import (
     NO_WEIGHT,

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import Frozen, Label, Part, cells_of, to_tensor
+from skcl._compute import Frozen, to_tensor
+from skcl._core import Label, Part, cells_of
 from skcl._linalg import DualSolver, Solver, TagSums, first_rows_tagged
 from skcl._store import Features, Store
 from skcl.rail._batch import Batch, RowFormat

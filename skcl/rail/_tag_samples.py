@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import to_numpy, to_tensor
+from skcl._compute import to_tensor
+from skcl._core import to_numpy
 from skcl._linalg import GroupSample, Pack, Rows
 from skcl.rail._batch import Batch
 from skcl.rail._groups import Grouping

@@ -10,26 +10,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core import (
+from skcl._compute import (
     CPU,
-    NO_LABELS,
     PREDICT_ROWS,
     Columns,
     Frozen,
+    TagCalibration,
+    full_precision,
+    to_tensor,
+)
+from skcl._core import (
+    NO_LABELS,
     Labels,
     Params,
     PartGone,
     Reader,
     Record,
-    TagCalibration,
     Writer,
     all_known_are_right,
     check_integer,
-    full_precision,
     require,
     spans,
     to_numpy,
-    to_tensor,
 )
 from skcl._linalg import DualSolution, Solver
 from skcl._store import NO_ROWS, Stage, Store

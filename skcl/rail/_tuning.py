@@ -7,15 +7,8 @@ import numpy as np
 from sklearn.base import clone
 from torch import Tensor
 
-from skcl._core import (
-    Data,
-    Labels,
-    check_number,
-    check_row_labels,
-    first_features,
-    full_precision,
-    resolve_device,
-)
+from skcl._compute import first_features, full_precision, resolve_device
+from skcl._core import Data, Labels, check_number, check_row_labels
 from skcl._linalg import Rows, Sample, draw_sample, require_memory
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._batch import Batch

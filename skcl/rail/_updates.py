@@ -8,7 +8,8 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 import torch
 
-from skcl._core import Labels, outcomes, some_of
+from skcl._compute import outcomes
+from skcl._core import Labels, some_of
 from skcl._linalg import Folded, PrimalSolver, Solver
 from skcl._store import NO_ROWS, Store
 from skcl.rail import _landmarks

@@ -7,16 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from skcl._core import (
-    ByLabel,
-    Data,
-    Labels,
-    Memo,
-    check_labels,
-    learned_labels,
-    some_of,
-    to_numpy,
-)
+from skcl._compute import Memo
+from skcl._core import ByLabel, Data, Labels, check_labels, learned_labels, some_of, to_numpy
 from skcl._linalg import unit_rows
 from skcl.rail._parts import require_width
 from skcl.rail._zero_shot import Fuser

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from skcl._core import Answers
+from skcl._compute import Answers
 from skcl._linalg import products, unit_rows
 
 # Of gate="both": the logits that a unit of the adapter's score is worth, and the score at which it

@@ -10,7 +10,8 @@ from typing import Annotated
 import numpy as np
 from fastapi import APIRouter, Body
 
-from skcl._core import Label, Record, accuracy_interval
+from skcl._compute import accuracy_interval
+from skcl._core import Label, Record
 from skcl.classifier import (
     ImageClassifier,
     can_answer,

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from skcl._core import tensor_digest
+from skcl._compute import tensor_digest
 from skcl.embedding import _conversion, _shortcut, to_onnx
 
 

@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from skcl import DUCTClassifier, ImageClassifier, RAILDual, RAILPrimal, load, save
-from skcl._core import CPU, full_precision, resolve_device
+from skcl._compute import CPU, full_precision, resolve_device
 from skcl._linalg import cholesky
 from skcl._linalg.dual import DualSolver
 from skcl._linalg.kernels import Kernel

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from skcl import RAILDual, RAILFusion, RAILPrimal, load, save
-from skcl._core import Calibration
+from skcl._compute import Calibration
 from skcl.persistence import ModelFileError, _files, editing
 from skcl.persistence._database import Database
 from tests.helpers import assert_same_model, blobs, python

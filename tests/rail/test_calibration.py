@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from skcl import RAILDual, RAILPrimal
-from skcl._core import Calibration, Prior, tempered
+from skcl._compute import Calibration, Prior, tempered
 from skcl._linalg.kernel_ridge import KernelRidge
 from skcl.metrics import expected_calibration_error
 from skcl.rail import tune_first_domain

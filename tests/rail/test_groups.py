@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.preprocessing import StandardScaler
 
 from skcl import RAILDual, RAILDualCV, RAILFusion, RAILPrimal, load, save
-from skcl._core import class_scores
+from skcl._compute import class_scores
 from skcl._linalg import primal
 from skcl.inspection import familiarity, label_issues, leave_one_out
 from skcl.inspection._accuracy import compare_left_out

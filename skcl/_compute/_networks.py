@@ -15,7 +15,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 from torch import nn
 
-from skcl._core._precision import full_precision
+from skcl._compute._precision import full_precision
 
 
 class _Turns:

@@ -1,7 +1,6 @@
 """The one place where arrays become tensors, and the names of types become torch's."""
 
 import hashlib
-from typing import Any
 
 import numpy as np
 import torch
@@ -31,13 +30,6 @@ def from_host(array: np.ndarray) -> Tensor:
 def to_tensor(array: object, device: torch.device, dtype: torch.dtype = torch.float64) -> Tensor:
     """Copy an array to `device`. The result never shares memory with the caller's data."""
     return torch.from_numpy(np.array(array, order="C")).to(device=device, dtype=dtype)
-
-
-def to_numpy(value: object) -> Any:
-    """Return a tensor's values as an array, and anything else as it is."""
-    if not isinstance(value, Tensor):
-        return value
-    return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
 
 
 def tensor_digest(tensor: Tensor) -> str:

@@ -1,14 +1,15 @@
 """Immutable records of tensors that move between devices and pickle as NumPy arrays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._core._tensors import from_host
+from skcl._compute._tensors import from_host
+from skcl._core import Immutable
 
 T = TypeVar("T")
 
@@ -30,18 +31,16 @@ def _convert(value: object, kinds: type | tuple[type, ...], function: Callable[.
 
 
 @dataclass(frozen=True, eq=False)
-class Frozen:
-    """Base of frozen dataclasses. Cached properties are left out of copies and pickles."""
-
-    def _fields(self) -> dict[str, object]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+class Frozen(Immutable):
+    """Base of frozen dataclasses that hold tensors."""
 
     def to(self, device: torch.device) -> Self:
         """Return the same record with every tensor on `device`."""
-        return replace(self, **_convert(self._fields(), (Tensor, Frozen), lambda v: v.to(device)))
+        fields = Immutable.__getstate__(self)
+        return replace(self, **_convert(fields, (Tensor, Frozen), lambda v: v.to(device)))
 
     def __getstate__(self) -> dict[str, object]:
-        return _convert(self._fields(), Tensor, lambda v: _PickledTensor(v.cpu().numpy()))
+        return _convert(super().__getstate__(), Tensor, lambda v: _PickledTensor(v.cpu().numpy()))
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(_convert(state, _PickledTensor, lambda v: from_host(v.array)))

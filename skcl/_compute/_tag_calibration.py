@@ -14,8 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 from torch import Tensor
 
-from skcl._core._records import require
-from skcl._core._types import Record
+from skcl._core import Record, require
 
 _USUAL_SLOPE, _USUAL_CENTRE = 10.0, 0.5  # the score at which the odds are even
 _SPREADS = np.array([0.7, 0.2])  # of the log slope and of the centre, before any row is seen

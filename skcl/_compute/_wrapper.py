@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 
-from skcl._core._types import Data
+from skcl._core import Data
 
 
 @contextmanager

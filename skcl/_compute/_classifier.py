@@ -8,10 +8,9 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import Tensor
 
-from skcl._core._columns import Columns
-from skcl._core._precision import full_precision
-from skcl._core._tensors import to_numpy
-from skcl._core._types import Data
+from skcl._compute._columns import Columns
+from skcl._compute._precision import full_precision
+from skcl._core import Data, to_numpy
 
 PREDICT_ROWS = 1024
 

@@ -15,9 +15,7 @@ from scipy.optimize import minimize
 from scipy.special import betaincinv, expit
 from torch import Tensor
 
-from skcl._core._checks import check_number
-from skcl._core._tensors import to_numpy
-from skcl._core._types import Record
+from skcl._core import Record, check_number, to_numpy
 
 _LARGEST_EXPONENT = 600.0  # beyond it the worst classes would all round to zero, and tie
 _LEAST_GAP = 1e-6  # so that rounding between tied classes is not magnified into a difference

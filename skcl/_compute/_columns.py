@@ -6,9 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from skcl._core._records import require
-from skcl._core._tensors import to_numpy
-from skcl._core._types import Data, Record
+from skcl._core import Data, Record, require, to_numpy
 
 _FLOATS = [np.float64, np.float32]
 
