@@ -22,6 +22,7 @@ from skcl.embedding._resizing import black_and_white, find_resizing
 from skcl.export import _api, _files
 from skcl.inspection import familiarity
 from skcl.pipeline import make_pipeline
+from skcl.runtime import ClassRules
 from tests.helpers import ROOT, blobs, picture, python
 from tests.pretend_gpu import HAS_REAL_GPU
 
@@ -49,7 +50,7 @@ MODELS = {
 @pytest.fixture
 def few_steps(monkeypatch):
     """Tracing each step of the calibration takes half a second. The command's test has them all."""
-    monkeypatch.setattr("skcl._compute._calibration._NEWTON_STEPS", 2)
+    monkeypatch.setattr("skcl.runtime._probabilities._NEWTON_STEPS", 2)
 
 
 @pytest.fixture
@@ -243,7 +244,7 @@ def test_resizing_gives_each_librarys_pixels(vit, hub_clip, clip, resize):
 
 def test_a_graph_that_disagrees_is_not_written(tmp_path, monkeypatch):
     (tmp_path / "m.onnx").write_text("the old one")
-    monkeypatch.setattr(_api, "last_stage", lambda model: lambda answers: answers.scores)
+    monkeypatch.setattr(_api, "rules_of", lambda model: ClassRules(np.ones((2, 7))))
     with pytest.raises(ValueError, match="differ from the model's"):
         export_onnx(RAILDual().fit(X, Y > "f"), tmp_path / "m.onnx", with_features=True)
     assert (tmp_path / "m.onnx").read_text() == "the old one"

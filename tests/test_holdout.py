@@ -17,10 +17,11 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 from skcl import DUCTClassifier, RAILDual, RAILDualCV, RAILFusion, load, save
 from skcl._holdout._bound import fewest_images, images_needed, threshold_for
-from skcl._holdout._confidence import N_SIGNS, _fitted
+from skcl._holdout._confidence import _fitted
 from skcl.embedding import ViTEmbedder
 from skcl.metrics import expected_calibration_error
 from skcl.pipeline import make_pipeline
+from skcl.runtime import N_SIGNS
 from tests.helpers import ADAPTERS, COLOURS, blobs, picture
 
 # The rows to come are noisier than those that are learned, so a model flatters itself.

@@ -15,6 +15,7 @@ LAYERS = [
     ["_core", "_version"],
     ["_images", "_store"],
     ["_pages", "datasets"],
+    ["runtime"],
     ["_compute"],
     ["_linalg"],
     ["_holdout", "_training"],

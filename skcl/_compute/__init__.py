@@ -1,14 +1,11 @@
 """What the estimators build on, and takes torch or scikit-learn: devices, tensors and workers."""
 
 from skcl._compute._calibration import (
-    Answers,
-    Calibration,
     Prior,
     accuracy_interval,
-    margins,
+    fit_calibration,
     most_wrong_labels,
     outcomes,
-    tempered,
 )
 from skcl._compute._checks import (
     MERGE_SETTINGS,
@@ -22,7 +19,7 @@ from skcl._compute._devices import CPU, check_device, resolve_device
 from skcl._compute._frozen import Frozen, Memo
 from skcl._compute._networks import running_exactly, running_network, tracing_network, view_of
 from skcl._compute._precision import cpu_capabilities, cpu_has, full_precision, half_type
-from skcl._compute._tag_calibration import TagCalibration
+from skcl._compute._tag_calibration import corrected_on, fit_tag_calibration
 from skcl._compute._tensors import dtype_name, from_host, resolve_dtype, tensor_digest, to_tensor
 from skcl._compute._workers import has_workers, run_tasks
 from skcl._compute._wrapper import Wrapper, inner_has, restored_on_failure

@@ -1,20 +1,16 @@
 """Each tag's probability and threshold, from scores of rows that the model had not learned.
 
-The log odds of a tag are ``slope * score + offset``. With calibrated probabilities, F1 is highest
-where the threshold is half of that highest F1 (Lipton et al., 2014). That is steadier than the best
-cut among a few dozen rows.
+With calibrated probabilities, F1 is highest where the threshold is half of that highest F1 (Lipton
+et al., 2014). That is steadier than the best cut among a few dozen rows.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
-import torch
 from scipy.optimize import minimize
 from scipy.special import expit, logit
-from torch import Tensor
 
-from skcl._core import Record, require
+from skcl.runtime import TagCalibration
 
 _USUAL_SLOPE, _USUAL_CENTRE = 10.0, 0.5  # the score at which the odds are even
 _SPREADS = np.array([0.7, 0.2])  # of the log slope and of the centre, before any row is seen
@@ -51,66 +47,28 @@ def _best_threshold(probabilities: np.ndarray, weights: np.ndarray) -> float:
     return max(float(expected_f1.max()) / 2, _LEAST_THRESHOLD)
 
 
-@dataclass(frozen=True, eq=False)
-class TagCalibration:
-    """Each array has a value for each tag. One that is not learned has the slope 0."""
+def fit_tag_calibration(
+    scores: np.ndarray, cells: np.ndarray, weights: np.ndarray, is_learned: np.ndarray
+) -> TagCalibration:
+    """Fit to left-out `scores`, (n_rows, n_tags), which are NaN where there is none."""
+    slopes, offsets, least_scores = np.tile([[0], [_NO_CHANCE], [_NEVER]], len(is_learned))
+    for tag in np.flatnonzero(is_learned):
+        rows = ~np.isnan(scores[:, tag])
+        own, present = scores[rows, tag], cells[rows, tag]
+        slope, offset = _fitted(own, present, weights[rows], _USUAL_SLOPE, _USUAL_CENTRE)
+        threshold = _best_threshold(expit(slope * own + offset), weights[rows])
+        slopes[tag], offsets[tag] = slope, offset
+        least_scores[tag] = (logit(threshold) - offset) / slope
+    return TagCalibration(slopes, offsets, least_scores)
 
-    slopes: np.ndarray
-    offsets: np.ndarray
-    least_scores: np.ndarray  # from which a row gets the tag
-    tally: tuple[int, int] = (0, 0)  # how many of its rows were wholly right, and how many it had
 
-    @classmethod
-    def fit(
-        cls, scores: np.ndarray, cells: np.ndarray, weights: np.ndarray, is_learned: np.ndarray
-    ) -> Self:
-        """Fit to left-out `scores`, (n_rows, n_tags), which are NaN where there is none."""
-        slopes, offsets, least_scores = np.tile([[0], [_NO_CHANCE], [_NEVER]], len(is_learned))
-        for tag in np.flatnonzero(is_learned):
-            rows = ~np.isnan(scores[:, tag])
-            own, present = scores[rows, tag], cells[rows, tag]
-            slope, offset = _fitted(own, present, weights[rows], _USUAL_SLOPE, _USUAL_CENTRE)
-            threshold = _best_threshold(expit(slope * own + offset), weights[rows])
-            slopes[tag], offsets[tag] = slope, offset
-            least_scores[tag] = (logit(threshold) - offset) / slope
-        return cls(slopes, offsets, least_scores)
-
-    def corrected(self, scores: np.ndarray, cells: np.ndarray) -> Self:
-        """Fit the probabilities to a holdout, for the tags that it shows. No answer changes."""
-        slopes, offsets = self.slopes.copy(), self.offsets.copy()
-        for tag in np.flatnonzero((slopes > 0) & (cells == 1).any(axis=0)):
-            rows = ~np.isnan(cells[:, tag])
-            own, centre = scores[rows, tag], -offsets[tag] / slopes[tag]
-            slopes[tag], offsets[tag] = _fitted(
-                own, cells[rows, tag], np.ones(len(own)), slopes[tag], centre
-            )
-        return replace(self, slopes=slopes, offsets=offsets)
-
-    @property
-    def thresholds(self) -> np.ndarray:
-        """The probability from which a row gets each tag."""
-        return np.where(self.slopes > 0, expit(self.slopes * self.least_scores + self.offsets), 1)
-
-    def probabilities(self, scores: Tensor) -> Tensor:
-        """Return (n_rows, n_tags), in a way that torch can trace."""
-        scores = scores.double()
-        return torch.sigmoid(
-            scores * scores.new_tensor(self.slopes) + scores.new_tensor(self.offsets)
+def corrected_on(own: TagCalibration, scores: np.ndarray, cells: np.ndarray) -> TagCalibration:
+    """Fit the probabilities to a holdout, for the tags that it shows. No answer changes."""
+    slopes, offsets = own.slopes.copy(), own.offsets.copy()
+    for tag in np.flatnonzero((slopes > 0) & (cells == 1).any(axis=0)):
+        rows = ~np.isnan(cells[:, tag])
+        centre = -offsets[tag] / slopes[tag]
+        slopes[tag], offsets[tag] = _fitted(
+            scores[rows, tag], cells[rows, tag], np.ones(rows.sum()), slopes[tag], centre
         )
-
-    def answers(self, scores: Tensor, slack: float = 0) -> Tensor:
-        """Return 1 or 0 in the same shape. A positive `slack` lowers each threshold."""
-        scores = scores.double()
-        return (scores >= scores.new_tensor(self.least_scores - slack)).long()
-
-    def to_record(self) -> Record:
-        columns = self.slopes, self.offsets, self.least_scores
-        return {"tags": np.transpose(columns).tolist(), "tally": self.tally}
-
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        values = np.array(record["tags"], float).reshape(-1, 3)
-        require(np.isfinite(values).all(), "a tag's calibration is not finite")
-        n_right, n_rows = map(int, record["tally"])
-        slopes, offsets, least_scores = values.T.copy()
-        return cls(slopes, offsets, least_scores, (n_right, n_rows))
+    return replace(own, slopes=slopes, offsets=offsets)

@@ -1,6 +1,18 @@
 """What every other package builds on: labels, checks, records and progress. It needs no torch."""
 
-from skcl._core._arrays import Array, namespace, to_numpy
+from skcl._core._arrays import (
+    SAME_COSINE,
+    SAME_ROW,
+    Array,
+    as_float64,
+    largest,
+    like,
+    namespace,
+    softmax,
+    split_columns,
+    to_numpy,
+    unit_rows,
+)
 from skcl._core._checks import (
     check_choice,
     check_flag,

@@ -8,11 +8,10 @@ from skcl._holdout._classifier import (
     holdout_of,
     holdout_record,
     keeping_apart,
-    last_stage,
     limits_of,
     near_a_threshold,
-    promise_of,
     restore_holdout,
+    rules_of,
     set_rates,
     verdicts_of,
 )
@@ -21,4 +20,4 @@ from skcl._holdout._holdout import AnyFit, Holdout, with_labels_renamed
 from skcl._holdout._likeness import Geometry
 from skcl._holdout._misses import MissLimit
 from skcl._holdout._overlap import among
-from skcl._holdout._tag_classifier import TagClassifier, answer_stage, has_tags, tag_calibration_of
+from skcl._holdout._tag_classifier import TagClassifier, has_tags

@@ -2,10 +2,10 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from torch import Tensor
 
 from skcl._compute import (
     CPU,
-    Answers,
     ContinualClassifier,
     class_scores,
     collect,
@@ -43,6 +42,7 @@ from skcl._holdout._likeness import Geometry
 from skcl._holdout._misses import MissLimit, check_max_miss, covered_by
 from skcl._images import Picture, Reading, as_pictures
 from skcl._store import NO_ROWS, Features, Store
+from skcl.runtime import ClassRules, Rules, Scored, Verdicts
 
 
 class CalibratedClassifier(ContinualClassifier):
@@ -60,7 +60,7 @@ class CalibratedClassifier(ContinualClassifier):
         """Check that the model can answer, and `X`."""
 
     @abstractmethod
-    def _answer_chunks(self, inputs: Any) -> Iterator[Answers]:
+    def _answer_chunks(self, inputs: Any) -> Iterator[Scored]:
         """Yield the scores of checked input, without a calibration."""
 
     @abstractmethod
@@ -98,12 +98,12 @@ class CalibratedClassifier(ContinualClassifier):
     def _score_chunks(self, X: Data) -> Iterator[Tensor]:
         return (answers.scores for answers in self._answer_chunks(self._checked_input(X)))
 
-    def _calibrated_chunks(self, inputs: Inputs) -> Iterator[Answers]:
+    def _calibrated_chunks(self, inputs: Inputs) -> Iterator[Scored]:
         """As `_answer_chunks`, with the model's own calibration."""
         chunks, calibration = self._answer_chunks(inputs), self._own_calibration()
         return (replace(answers, calibration=calibration) for answers in chunks)
 
-    def _answers_and_features(self, inputs: Inputs) -> Iterator[tuple[Answers, Tensor]]:
+    def _answers_and_features(self, inputs: Inputs) -> Iterator[tuple[Scored, Tensor]]:
         """As `_calibrated_chunks`, with the features of the same rows, on the CPU."""
         start = 0
         for answers in self._calibrated_chunks(inputs):
@@ -130,10 +130,9 @@ class CalibratedClassifier(ContinualClassifier):
                 "on a grade is on answers that are too low."
             )
 
-    def _own_verdicts(self, X: Data) -> "Verdicts":
-        """Answer without any rate."""
-        probabilities = self.predict_proba(X)
-        return Verdicts(probabilities, probabilities.argmax(axis=1), None)
+    def _own_rules(self) -> Rules:
+        """Return how it answers without a holdout."""
+        return ClassRules()
 
     def _new_fit(self, chunks: Chunks, holdout: Holdout) -> AnyFit:
         return Fit.of(
@@ -173,8 +172,7 @@ class CalibratedClassifier(ContinualClassifier):
         """
         if self._holdout is None or not self._holdout.max_miss:
             return super().predict(X)
-        scores = torch.from_numpy(class_scores(self, X))
-        return self.classes_[self._fit_of(self._holdout).columns(Answers(scores)).numpy()]
+        return self.classes_[verdicts_of(self, X).columns]
 
     def predict_proba(self, X: Data) -> np.ndarray:
         """Return calibrated probabilities, ranked as `decision_function` ranks the classes.
@@ -193,7 +191,7 @@ class CalibratedClassifier(ContinualClassifier):
             Columns follow ``classes_``.
         """
         inputs = self._checked_input(X)
-        return collect(map(last_stage(self), self._calibrated_chunks(inputs)))
+        return collect(map(rules_of(self).probabilities, self._calibrated_chunks(inputs)))
 
     @property
     def calibration_(self) -> CalibrationReport:
@@ -251,7 +249,7 @@ class CalibratedClassifier(ContinualClassifier):
             stranger to the holdout than 95% of the holdout's own rows are to the others. An answer
             that a limit on misses has changed is never sure.
         """
-        if promise_of(self) is None:
+        if self._holdout is None or self._holdout.max_error is None:
             raise NotFittedError("is_sure needs an error rate. Call calibrate with max_error.")
         return np.asarray(verdicts_of(self, X).sure)
 
@@ -269,51 +267,24 @@ def give_holdout(model: CalibratedClassifier, holdout: Holdout | None) -> None:
     model._holdout = holdout
 
 
-def last_stage(model: CalibratedClassifier) -> Callable[[Answers], Tensor]:
-    """Return the way from the model's answers to its probabilities."""
-    if model._holdout is None:
-        return Answers.probabilities
-    return model._fit_of(model._holdout).probabilities
-
-
-def promise_of(model: Any) -> AnyFit | None:
-    """Return what says which answers are sure, if the model was given an error rate."""
-    holdout = holdout_of(model)
-    if holdout is None or holdout.max_error is None:
-        return None
-    return model._fit_of(holdout)
+def rules_of(model: CalibratedClassifier) -> Any:
+    """Return the `Rules` by which the model goes from its scores to its answers."""
+    return model._own_rules() if model._holdout is None else model._fit_of(model._holdout).rules
 
 
 def limits_of(model: Any) -> AnyFit | None:
-    """Return what chooses each answer, if the model was given a limit on misses."""
+    """Return the fit to the holdout, if the model was given a limit on misses."""
     holdout = holdout_of(model)
     return model._fit_of(holdout) if holdout is not None and holdout.max_miss else None
 
 
-class Verdicts(NamedTuple):
-    probabilities: np.ndarray  # (n_rows, n_classes)
-    columns: np.ndarray  # (n_rows,), of the answers; for tags (n_rows, n_tags), of 1 and 0
-    sure: np.ndarray | None  # (n_rows,), if there is an error rate
-
-
 def verdicts_of(model: CalibratedClassifier, X: Data, slack: float = 0) -> Verdicts:
-    """Return what `predict_proba`, `predict` and `is_sure` would, from one pass over `X`.
-
-    A positive `slack` lowers each threshold, and a negative one raises it.
-    """
-    promise, limits = promise_of(model), limits_of(model)
-    fit = promise or limits
-    if fit is None:
-        return model._own_verdicts(X)
-    probabilities, columns, sure = [], [], []
+    """Return what `predict_proba`, `predict` and `is_sure` would, from one pass over `X`."""
+    inputs, rules = model._checked_input(X), rules_of(model)
     with full_precision(), torch.no_grad():
-        for answers, features in model._answers_and_features(model._checked_input(X)):
-            probabilities.append(fit.probabilities(answers).cpu())
-            columns.append(fit.columns(answers, slack))
-            sure.append(fit.is_sure(probabilities[-1], answers, features, slack))
-    return Verdicts(
-        collect(probabilities), collect(columns), None if promise is None else collect(sure)
-    )
+        chunks = [rules.verdicts(*both, slack) for both in model._answers_and_features(inputs)]
+    probabilities, columns, sure = zip(*chunks, strict=True)
+    return Verdicts(collect(probabilities), collect(columns), rules.promise and collect(sure))
 
 
 def near_a_threshold(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarray:

@@ -9,31 +9,10 @@ other visits to a shop, 12 to 15% of the sure answers were then wrong where 10% 
 """
 
 import numpy as np
-import torch
 from scipy.optimize import minimize
 from scipy.special import expit
-from torch import Tensor
 
-from skcl._compute import Answers
-
-_N_SCORES = 3
-N_SIGNS = 4 + _N_SCORES
-_SUREST = 12.0  # log odds; no holdout could tell a larger value from this one
-
-
-def signs_of(answers: Answers) -> Tensor:
-    """Return (n_rows, 2, N_SIGNS): a one, the log odds and the other inputs, or zeros.
-
-    A row has them in the first place if the model has calibrated it, and else in the second.
-    """
-    logits = answers.logits()
-    best = logits.topk(min(_N_SCORES, logits.shape[1]), dim=1).values
-    best = torch.cat([best, *[best[:, -1:]] * (_N_SCORES - best.shape[1])], dim=1)
-    odds = answers.log_odds().clamp(-_SUREST, _SUREST)
-    mean, lead = logits.mean(dim=1, keepdim=True), best[:, :1] - best[:, 1:2]
-    signs = torch.cat([torch.ones_like(odds), odds, best, mean, lead.sqrt()], dim=1)
-    gated = answers.are_gated()
-    return torch.stack([signs * ~gated[:, None], signs * gated[:, None]], dim=1)
+from skcl.runtime import N_SIGNS
 
 
 def _fitted(signs: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,10 +40,10 @@ def _fitted(signs: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return own + basis @ theta, odds + reach * (chance - right) / (1 - reach * curvature)
 
 
-def fit_confidence(signs: np.ndarray, right: np.ndarray) -> tuple[Tensor, np.ndarray]:
+def fit_confidence(signs: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the coefficients, (2, N_SIGNS), and each row's log odds from a fit without it."""
     coefficients, odds = np.empty((2, N_SIGNS)), np.empty(len(right))
     for kind in range(2):
         rows = signs[:, kind, 0] > 0
         coefficients[kind], odds[rows] = _fitted(signs[rows, kind], right[rows].astype(float))
-    return torch.from_numpy(coefficients), odds
+    return coefficients, odds

@@ -9,14 +9,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._compute import CPU, Answers, accuracy_interval, collect, tempered, to_tensor
-from skcl._core import Label, Ordered, Reader, Record, Writer, require, to_numpy
+from skcl._compute import accuracy_interval, collect, to_tensor
+from skcl._core import Label, Ordered, Reader, Record, Writer, to_numpy
 from skcl._holdout._bound import images_needed, threshold_for
-from skcl._holdout._confidence import N_SIGNS, fit_confidence, signs_of
-from skcl._holdout._likeness import Geometry, Likeness
-from skcl._holdout._misses import MissLimit, Threshold, answer_columns, cost_of, fit_limits
+from skcl._holdout._confidence import fit_confidence
+from skcl._holdout._likeness import Geometry, fit_likeness
+from skcl._holdout._misses import MissLimit, cost_of, fit_limits
+from skcl.runtime import (
+    N_SIGNS,
+    ClassRules,
+    Likeness,
+    Promise,
+    Scored,
+    answer_columns,
+    signs_of,
+    tempered,
+)
 
-Chunks: TypeAlias = list[tuple[Answers, Tensor]]  # of consecutive rows, with their features
+Chunks: TypeAlias = list[tuple[Scored, Tensor]]  # of consecutive rows, with their features
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +84,18 @@ def report_from(record: Record) -> CalibrationReport:
     return CalibrationReport(**record | limits)
 
 
+def promise_in(report: CalibrationReport, likeness: Likeness | None) -> Promise | None:
+    if report.max_error is None:
+        return None
+    return Promise(report.threshold, None if report.threshold is None else likeness)
+
+
+def record_of(promise: Promise | None, report: CalibrationReport, out: Writer) -> Record:
+    """Return the entries that the record of a fit has, for classes and for tags."""
+    likeness = promise and promise.likeness and promise.likeness.to_record(out)
+    return {"report": asdict(report), "likeness": likeness}
+
+
 def _as_stated(chunks: Chunks, log_odds: np.ndarray) -> np.ndarray:
     """Return the confidence that each row is given at these odds, and so what `is_sure` sees.
 
@@ -85,7 +107,7 @@ def _as_stated(chunks: Chunks, log_odds: np.ndarray) -> np.ndarray:
     return to_numpy(tempered(logits, to_tensor(log_odds, logits.device)[:, None]).amax(dim=1))
 
 
-def _best_scores(answers: Answers) -> Tensor:
+def _best_scores(answers: Scored) -> Tensor:
     return answers.scores.amax(dim=1).double().cpu()
 
 
@@ -94,13 +116,12 @@ def _likeness(chunks: Chunks, targets: Tensor, geometry: Geometry) -> tuple[Like
     scores = torch.cat([_best_scores(answers) for answers, _ in chunks])
     features = torch.cat([features for _, features in chunks])
     known = targets >= 0
-    likeness, known_are_alike = Likeness.fit(
+    likeness, known_are_alike = fit_likeness(
         geometry, features[known], scores[known], targets[known]
     )
     alike = np.empty(len(targets), bool)
     alike[to_numpy(known)] = known_are_alike
-    strangeness = likeness.strangeness(features[~known], scores[~known])
-    alike[to_numpy(~known)] = to_numpy(strangeness <= likeness.limit)
+    alike[to_numpy(~known)] = to_numpy(likeness.is_alike(features[~known], scores[~known]))
     return likeness, alike
 
 
@@ -119,10 +140,8 @@ def promise_from(
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    coefficients: Tensor  # of `fit_confidence`, on the CPU
+    rules: ClassRules
     report: CalibrationReport
-    likeness: Likeness | None  # if there is a threshold
-    thresholds: Sequence[Threshold]  # of the limits on misses
 
     @classmethod
     def of(
@@ -142,7 +161,7 @@ class Fit:
         scores, signs = torch.empty(0, max(len(classes), 1)), np.empty((0, 2, N_SIGNS))
         if chunks:
             scores = torch.from_numpy(collect(answers.scores for answers, _ in chunks))
-            signs = collect(signs_of(answers) for answers, _ in chunks)
+            signs = collect(signs_of(answers) for answers, _ in chunks).reshape(-1, 2, N_SIGNS)
         thresholds, limits = fit_limits(scores, labels, classes, ordered, max_miss)
         best = to_numpy(scores.argmax(dim=1))
         given = to_numpy(answer_columns(scores, thresholds))
@@ -169,55 +188,25 @@ class Fit:
             unchecked_classes=[label for label in classes if label not in seen],
             limits=limits,
         )
-        return cls(coefficients, report, None if threshold is None else likeness, thresholds)
-
-    def probabilities(self, answers: Answers) -> Tensor:
-        """Return rows that sum to one and are ordered like the scores."""
-        signs = signs_of(answers).flatten(1)
-        return tempered(answers.logits(), signs @ self.coefficients.to(signs.device).reshape(-1, 1))
-
-    def columns(self, answers: Answers, slack: float = 0) -> Tensor:
-        """Return the column of each row's answer: the best, unless a limit on misses has it."""
-        return answer_columns(answers.scores, self.thresholds, slack)
-
-    def is_sure(
-        self, probabilities: Tensor, answers: Answers, features: Tensor, slack: float = 0
-    ) -> Tensor:
-        """Return (n_rows,), in a way that torch can trace. Both tensors are on the CPU."""
-        confidence = probabilities.amax(dim=1)
-        if self.likeness is None or self.report.threshold is None:
-            return torch.zeros_like(confidence).bool()
-        strangeness = self.likeness.strangeness(features, _best_scores(answers))
-        is_alike = strangeness <= self.likeness.limit * (1 + slack)
-        # An answer that a limit on misses has changed is a precaution, and not the likeliest one.
-        is_likeliest = (self.columns(answers, -slack) == answers.scores.argmax(dim=1)).cpu()
-        return is_alike & is_likeliest & (confidence >= self.report.threshold - slack)
+        return cls(ClassRules(coefficients, thresholds, promise_in(report, likeness)), report)
 
     def costs(
         self, scores: Tensor, labels: Sequence[Label], classes: Sequence[Label]
     ) -> list[Record]:
         """Return what each limit on misses does on some labelled rows, with its `trade_off`."""
         return [
-            cost_of(scores, labels, classes, self.thresholds, one) for one in self.report.limits
+            cost_of(scores, labels, classes, self.rules.thresholds, one)
+            for one in self.report.limits
         ]
 
     def to_record(self, out: Writer) -> Record:
-        return {
-            "coefficients": self.coefficients.tolist(),
-            "report": asdict(self.report),
-            "likeness": self.likeness and self.likeness.to_record(out),
-            "thresholds": self.thresholds,
+        rules = self.rules
+        own = {
+            "coefficients": np.asarray(rules.coefficients).tolist(),
+            "thresholds": rules.thresholds,
         }
+        return own | record_of(rules.promise, self.report, out)
 
     @classmethod
     def from_record(cls, record: Record, file: Reader) -> Self:
-        coefficients = to_tensor(record["coefficients"], CPU)
-        is_valid = coefficients.shape == (2, N_SIGNS) and coefficients.isfinite().all()
-        require(is_valid, "odd coefficients")
-        likeness = record["likeness"] and Likeness.from_record(record["likeness"], file)
-        report = report_from(record["report"])
-        thresholds = [
-            Threshold(list(map(int, columns)), float(lead))
-            for columns, lead in record["thresholds"]
-        ]
-        return cls(coefficients, report, likeness, thresholds)
+        return cls(ClassRules.from_record(record, file), report_from(record["report"]))

@@ -14,7 +14,6 @@ answer, and limits on several grades do not compete.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -33,14 +32,10 @@ from skcl._core import (
     to_numpy,
 )
 from skcl._holdout._bound import fewest_images, most_misses
+from skcl.runtime import Threshold, answer_columns, leads_of
 
 ROUNDING = 1e-6  # so that the image which sets a threshold reaches it in any batch
 _CURVE_POINTS = 200
-
-
-class Threshold(NamedTuple):
-    columns: Sequence[int]  # the class's own, and then those of any higher grades
-    least_lead: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,24 +100,6 @@ def covered_by(label: Label, classes: Sequence[Label], ordered: Ordered) -> list
     return covered if len(covered) < len(classes) else []
 
 
-def _leads(scores: Tensor, columns: Sequence[int]) -> Tensor:
-    others = [column for column in range(scores.shape[1]) if column not in columns]
-    return scores[:, list(columns)].amax(dim=1) - scores[:, others].amax(dim=1)
-
-
-def answer_columns(scores: Tensor, thresholds: Sequence[Threshold], slack: float = 0) -> Tensor:
-    """Return the column that each row is answered with, in a way that torch can trace.
-
-    An earlier threshold overrules a later one.
-    """
-    answers = best = scores.argmax(dim=1)
-    for columns, least_lead in reversed(thresholds):
-        leads = _leads(scores, columns)
-        own_answers = torch.where(leads > 0, best, columns[0])
-        answers = torch.where(leads >= least_lead - slack, own_answers, answers)
-    return answers
-
-
 def _fit_threshold(
     scores: Tensor, columns: Sequence[int], rate: float, earlier: Sequence[Threshold]
 ) -> tuple[Threshold | None, bool]:
@@ -133,8 +110,8 @@ def _fit_threshold(
     is_taken = torch.zeros(len(scores), dtype=torch.bool)
     for other in earlier:
         if other.columns[0] not in columns:
-            is_taken |= _leads(scores, other.columns) >= other.least_lead
-    free_leads = _leads(scores[~is_taken], columns).sort().values
+            is_taken |= leads_of(scores, other.columns) >= other.least_lead
+    free_leads = leads_of(scores[~is_taken], columns).sort().values
     if len(free_leads) == 0:
         return None, False
     n_to_spare = most_misses(len(scores), rate) - int(is_taken.sum())
@@ -231,6 +208,6 @@ def cost_of(
     """Return the fields of what `counted_on` does, and the `trade_off`."""
     curve = []
     if limit.holds:
-        leads = _leads(scores, np.flatnonzero(_is_covered(limit, classes)).tolist())
+        leads = leads_of(scores, np.flatnonzero(_is_covered(limit, classes)).tolist())
         curve = trade_off(to_numpy(leads), _is_covered(limit, labels))
     return asdict(counted_on(scores, labels, classes, thresholds, limit)) | {"trade_off": curve}

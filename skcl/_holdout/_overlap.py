@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from skcl._compute import CPU, to_tensor
-from skcl._core import spans
-from skcl._linalg import distances, sketch, unit_rows
+from skcl._core import spans, unit_rows
+from skcl._linalg import distances, sketch
 from skcl._store import Features
 
 _ROWS_AT_ONCE = 4096

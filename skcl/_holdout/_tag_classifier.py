@@ -1,19 +1,18 @@
 """Answering with tags, with or without a holdout."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-import torch
 from sklearn.utils import Tags
-from torch import Tensor
 
-from skcl._compute import Answers, TagCalibration, check_weights, class_scores
+from skcl._compute import check_weights, class_scores
 from skcl._core import Data, Label, all_known_are_right, cells_of, check_tags, tags_in
-from skcl._holdout._classifier import CalibratedClassifier, Verdicts, limits_of
+from skcl._holdout._classifier import CalibratedClassifier, rules_of, verdicts_of
 from skcl._holdout._fit import Chunks
 from skcl._holdout._holdout import Holdout
 from skcl._holdout._tag_fit import TagFit
+from skcl.runtime import TagCalibration, TagRules
 
 
 class TagClassifier(CalibratedClassifier):
@@ -23,10 +22,6 @@ class TagClassifier(CalibratedClassifier):
 
     @abstractmethod
     def _own_calibration(self) -> TagCalibration: ...
-
-    def _calibration_in_use(self) -> TagCalibration:
-        fit = None if self._holdout is None else self._fit_of(self._holdout)
-        return fit.calibration if isinstance(fit, TagFit) else self._own_calibration()
 
     def _checked_labels(self, y: Data, n_rows: int) -> list[Label]:
         tags = self.classes_.tolist()
@@ -40,10 +35,8 @@ class TagClassifier(CalibratedClassifier):
         if not self._own_calibration().slopes[self.classes_.tolist().index(label)]:
             raise ValueError(f"{label!r} is not learned yet. It needs images with it and without.")
 
-    def _own_verdicts(self, X: Data) -> Verdicts:
-        scores, calibration = torch.from_numpy(class_scores(self, X)), self._calibration_in_use()
-        answers = calibration.answers(scores)
-        return Verdicts(calibration.probabilities(scores).numpy(), answers.numpy(), None)
+    def _own_rules(self) -> TagRules:
+        return TagRules(self._own_calibration(), self._own_calibration())
 
     def _new_fit(self, chunks: Chunks, holdout: Holdout) -> TagFit:
         return TagFit.of(
@@ -60,7 +53,7 @@ class TagClassifier(CalibratedClassifier):
     @property
     def thresholds_(self) -> np.ndarray:
         """The probability from which `predict` gives each tag."""
-        return self._calibration_in_use().thresholds
+        return rules_of(self).calibration.thresholds
 
     def decision_function(self, X: Data) -> np.ndarray:
         """Return the ridge's score of each tag, which is near 1 if it is present and near 0 if not.
@@ -90,7 +83,7 @@ class TagClassifier(CalibratedClassifier):
         y : ndarray of shape (n_samples, n_tags)
             1 or 0. Columns follow ``classes_``.
         """
-        return self._own_verdicts(X).columns
+        return verdicts_of(self, X).columns
 
     def predict_proba(self, X: Data) -> np.ndarray:
         """Return each tag's calibrated probability. A row's need not add up to one.
@@ -105,7 +98,7 @@ class TagClassifier(CalibratedClassifier):
         probabilities : ndarray of shape (n_samples, n_tags)
             Columns follow ``classes_``.
         """
-        return self._own_verdicts(X).probabilities
+        return super().predict_proba(X)
 
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Return the share of rows in which every tag that is known is right.
@@ -144,17 +137,3 @@ class TagClassifier(CalibratedClassifier):
 def has_tags(model: object) -> bool:
     """Say whether a classifier answers with tags."""
     return isinstance(model, TagClassifier)
-
-
-def tag_calibration_of(model: TagClassifier, own: bool = False) -> TagCalibration:
-    """Return how the model reads its scores, or with `own` how it would without a holdout."""
-    return model._own_calibration() if own else model._calibration_in_use()
-
-
-def answer_stage(model: CalibratedClassifier) -> Callable[[Answers], Tensor] | None:
-    """Return the way to the answers, if those are not simply the likeliest class."""
-    if isinstance(model, TagClassifier):
-        calibration = model._calibration_in_use()
-        return lambda answers: calibration.answers(answers.scores)
-    limits = limits_of(model)
-    return None if limits is None else limits.columns

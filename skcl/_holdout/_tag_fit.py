@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._compute import Answers, TagCalibration, collect
+from skcl._compute import collect, corrected_on
 from skcl._core import (
     Label,
     Reader,
@@ -26,14 +26,17 @@ from skcl._core import (
     to_numpy,
 )
 from skcl._holdout._bound import fewest_images, most_misses
-from skcl._holdout._fit import CalibrationReport, Chunks, promise_from, report_from
-from skcl._holdout._likeness import Geometry, Likeness
+from skcl._holdout._fit import (
+    CalibrationReport,
+    Chunks,
+    promise_from,
+    promise_in,
+    record_of,
+    report_from,
+)
+from skcl._holdout._likeness import Geometry, fit_likeness
 from skcl._holdout._misses import ROUNDING, MissLimit, trade_off, with_counts
-
-
-def _confidence(own: TagCalibration, scores: Tensor) -> Tensor:
-    chances = own.probabilities(scores)
-    return torch.where(own.answers(scores) > 0, chances, 1 - chances).prod(dim=1)
+from skcl.runtime import TagCalibration, TagRules, confidence_in
 
 
 def _with_limits(
@@ -64,12 +67,10 @@ def _with_limits(
 
 @dataclass(frozen=True, eq=False)
 class TagFit:
-    """It is used as a `Fit` is. A row's answer has 1 or 0 for each tag."""
+    """It is used as a `Fit` is."""
 
-    own: TagCalibration  # that the model fitted to its own rows
-    calibration: TagCalibration  # with the holdout's probabilities, and under the limits
+    rules: TagRules
     report: CalibrationReport
-    likeness: Likeness | None  # if there is a threshold
 
     @classmethod
     def of(
@@ -87,11 +88,11 @@ class TagFit:
         scores = np.empty((0, len(tags)))
         if chunks:
             scores = collect(answers.scores.double() for answers, _ in chunks)
-        cells, as_tensor = cells_of(labels, tags), torch.from_numpy(scores)
+        cells = cells_of(labels, tags)
         calibration, limits = _with_limits(
-            own.corrected(scores, cells), scores, cells, tags, max_miss
+            corrected_on(own, scores, cells), scores, cells, tags, max_miss
         )
-        given, likeliest = (to_numpy(one.answers(as_tensor)) for one in (calibration, own))
+        given, likeliest = calibration.answers(scores), own.answers(scores)
         other_tags = sorted(set(tags_in(labels)).difference(map(str, tags)))
         has_other = (cells_of(labels, other_tags) == 1).any(axis=1)
         right = all_known_are_right(cells, given) & ~has_other
@@ -101,10 +102,10 @@ class TagFit:
             alike = np.zeros(len(right), bool)
             if len(right) > 1:
                 features, no_scores = torch.cat([x for _, x in chunks]), torch.zeros(len(right))
-                likeness, alike = Likeness.fit(geometry, features, no_scores, no_scores)
+                likeness, alike = fit_likeness(geometry, features, no_scores, no_scores)
             # An answer cannot be shown to be right where a cell is unknown.
             counted = alike & (given == likeliest).all(axis=1) & ~np.isnan(cells).any(axis=1)
-            confidence = to_numpy(_confidence(own, as_tensor))
+            confidence = confidence_in(own.probabilities(scores), likeliest)
             threshold, answered, n_needed = promise_from(confidence, right, counted, max_error)
 
         is_shown = (cells == 1).any(axis=0)
@@ -120,7 +121,7 @@ class TagFit:
             limits=limits,
             unknown_tags=list(compress(tags, np.isnan(cells).any(axis=0))),
         )
-        fit = cls(own, calibration, report, None if threshold is None else likeness)
+        fit = cls(TagRules(own, calibration, promise_in(report, likeness)), report)
         counted_limits = [fit._counted(scores, cells, tags, limit)[0] for limit in limits]
         return replace(fit, report=replace(report, limits=counted_limits))
 
@@ -133,7 +134,9 @@ class TagFit:
         tag = tags.index(limit.label)
         known = ~np.isnan(cells[:, tag])
         own_scores, is_own = scores[known, tag], cells[known, tag] == 1
-        flagged, without = (own_scores >= c.least_scores[tag] for c in (self.calibration, self.own))
+        flagged, without = (
+            own_scores >= one.least_scores[tag] for one in (self.rules.calibration, self.rules.own)
+        )
         curve = trade_off(own_scores, is_own) if limit.holds else []
         return with_counts(limit, is_own, flagged, without), curve
 
@@ -142,37 +145,11 @@ class TagFit:
         pairs = (self._counted(to_numpy(scores), cells, tags, one) for one in self.report.limits)
         return [asdict(limit) | {"trade_off": curve} for limit, curve in pairs]
 
-    def probabilities(self, answers: Answers) -> Tensor:
-        return self.calibration.probabilities(answers.scores)
-
-    def columns(self, answers: Answers, slack: float = 0) -> Tensor:
-        return self.calibration.answers(answers.scores, slack)
-
-    def is_sure(
-        self, probabilities: Tensor, answers: Answers, features: Tensor, slack: float = 0
-    ) -> Tensor:
-        scores = answers.scores.cpu()
-        confidence = _confidence(self.own, scores)
-        if self.likeness is None or self.report.threshold is None:
-            return torch.zeros_like(confidence).bool()
-        strangeness = self.likeness.strangeness(features, torch.zeros_like(confidence))
-        is_alike = strangeness <= self.likeness.limit * (1 + slack)
-        n_forced = (self.calibration.answers(scores, -slack) - self.own.answers(scores)).sum(dim=1)
-        return is_alike & (n_forced <= 0) & (confidence >= self.report.threshold - slack)
-
     def to_record(self, out: Writer) -> Record:
-        return {
-            "own": self.own.to_record(),
-            "calibration": self.calibration.to_record(),
-            "report": asdict(self.report),
-            "likeness": self.likeness and self.likeness.to_record(out),
-        }
+        rules = self.rules
+        both = {"own": rules.own.to_record(), "calibration": rules.calibration.to_record()}
+        return both | record_of(rules.promise, self.report, out)
 
     @classmethod
     def from_record(cls, record: Record, file: Reader) -> Self:
-        return cls(
-            TagCalibration.from_record(record["own"]),
-            TagCalibration.from_record(record["calibration"]),
-            report_from(record["report"]),
-            record["likeness"] and Likeness.from_record(record["likeness"], file),
-        )
+        return cls(TagRules.from_record(record, file), report_from(record["report"]))

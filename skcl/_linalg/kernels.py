@@ -8,18 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skcl._core import unit_rows
 from skcl._linalg.products import products_into
 
 KernelFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-
-def unit_rows(x: Tensor) -> Tensor:
-    """Scale each row to length one, whatever its magnitude. Zero rows stay zero."""
-    largest = x.abs().amax(dim=-1, keepdim=True)
-    x = x / largest.masked_fill(largest == 0, 1)
-    length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-    length = length.masked_fill(length == 0, 1)
-    return x / length if x.requires_grad else x.div_(length)
 
 
 def wide_layer_gram(x: Tensor, width: int) -> Tensor:
@@ -61,20 +53,3 @@ class Kernel:
         a2, b2 = (torch.linalg.vector_norm(x, dim=1).square() for x in (a, b))
         torch.add(a2[:, None], b2, out=out)
         return out.addmm_(a, b.T, beta=-self.gamma, alpha=2 * self.gamma).clamp_(max=0).exp_()
-
-    def against(self, b: Tensor) -> Callable[[Tensor], Tensor]:
-        """Return the same as a function of `a` that overwrites nothing, so torch can trace it."""
-        if callable(self.kind):
-            raise ValueError("Cannot export a kernel that is a function. Use rbf, linear or poly.")
-        columns, b2 = b.T.contiguous(), b.square().sum(dim=1)
-        # As tensors, because the exporter would round plain numbers to float32.
-        gamma, coef0 = b.new_tensor(self.gamma), b.new_tensor(self.coef0)
-
-        def values(a: Tensor) -> Tensor:
-            if self.kind == "linear":
-                return a @ columns
-            if self.kind == "poly":
-                return (gamma * (a @ columns) + coef0) ** self.degree
-            return torch.exp(gamma * (2 * (a @ columns) - b2 - a.square().sum(1, keepdim=True)))
-
-        return values

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from skcl._compute import Frozen
+from skcl._core import unit_rows
 from skcl._linalg.holdout import sketch
-from skcl._linalg.kernels import Kernel, unit_rows
+from skcl._linalg.kernels import Kernel
 from skcl._linalg.memory import empty
 
 NO_TARGET = -1

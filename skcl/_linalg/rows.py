@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from skcl._compute import Frozen
-from skcl._core import spans
+from skcl._core import SAME_ROW, spans
 from skcl._linalg.memory import stack_rows
 
-SAME_ROW = 1e-4  # distance relative to length: above the noise of embedding an image twice
 NO_WEIGHT = 1e-9  # what is left of a weight, relative to it, after subtracting it in parts
 
 

@@ -1,6 +1,5 @@
 """Solved coefficients, which are all that predicting needs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -11,6 +10,7 @@ from skcl._compute import Frozen
 from skcl._linalg.kernels import Kernel
 from skcl._linalg.memory import empty
 from skcl._linalg.moments import expand
+from skcl.runtime import KernelValues, RandomLayer
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +29,8 @@ class DualSolution(Frozen):
             out.addmm_(self.kernel(x, part, work[:, : len(part)]), a.T)
         return out
 
-    def expansion(self) -> Callable[[Tensor], Tensor]:
-        """Return ``K(x, X)`` in float64, as a function that torch can trace."""
-        return self.kernel.against(torch.cat(self.rows).double())
+    def expansion(self) -> KernelValues:
+        return KernelValues(torch.cat(self.rows).double(), **vars(self.kernel))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +43,8 @@ class PrimalSolution(Frozen):
     def scores(self, x: Tensor) -> Tensor:
         return expand(x, self.layer) @ self.coefficients.T
 
-    def expansion(self) -> Callable[[Tensor], Tensor]:
-        """Return ``relu(x P')`` in float64, as a function that torch can trace."""
-        if self.layer is None:
-            return lambda x: x
-        layer = self.layer.T.double().contiguous()
-        return lambda x: (x @ layer).relu()
+    def expansion(self) -> RandomLayer:
+        return RandomLayer(None if self.layer is None else self.layer.double())
 
 
 Solution: TypeAlias = DualSolution | PrimalSolution

@@ -7,8 +7,8 @@ import sklearn  # it imports a subpackage on first use
 import torch
 
 from skcl._compute import full_precision, to_tensor
-from skcl._core import evenly, indices_by_value, progress_bar, spans, to_numpy
-from skcl._similarity._rows import PAIRS_AT_ONCE, SAME_COSINE, LearnedRows
+from skcl._core import SAME_COSINE, evenly, indices_by_value, progress_bar, spans, to_numpy
+from skcl._similarity._rows import PAIRS_AT_ONCE, LearnedRows
 
 _DUPLICATE_COSINE, _DUPLICATE_DISTANCE = 0.95, 0.4  # the latter beside a class's usual distance
 ALL_PAIRS_ROWS = 32768  # up to which every pair is compared

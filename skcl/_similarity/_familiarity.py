@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from skcl._compute import CPU, PREDICT_ROWS, class_scores, collect, full_precision, to_tensor
-from skcl._linalg import unit_rows
+from skcl._core import unit_rows
 from skcl._similarity._rows import LearnedRows
 from skcl._store import Stage, Store
 from skcl.rail import RAILDual, final_columns, left_out_sample, settings_in_use

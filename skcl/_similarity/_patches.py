@@ -19,10 +19,9 @@ import torch
 from torch import Tensor
 
 from skcl._compute import Frozen, collect, full_precision, to_tensor
-from skcl._core import Label, Part, Reader, Record, Writer
-from skcl._linalg import unit_rows
+from skcl._core import SAME_COSINE, Label, Part, Reader, Record, Writer, unit_rows
 from skcl._similarity._familiarity import share_below
-from skcl._similarity._rows import SAME_COSINE, LearnedRows
+from skcl._similarity._rows import LearnedRows
 from skcl._store import Store
 from skcl.rail import final_columns
 

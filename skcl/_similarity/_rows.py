@@ -9,14 +9,19 @@ import torch
 from torch import Tensor
 
 from skcl._compute import full_precision, resolve_device, to_tensor
-from skcl._core import check_integer, check_labels, spans, to_numpy
+from skcl._core import (
+    SAME_COSINE,
+    check_integer,
+    check_labels,
+    spans,
+    to_numpy,
+    unit_rows,
+)
 from skcl._holdout import has_tags
 from skcl._images import Reading
-from skcl._linalg import SAME_ROW, unit_rows
 from skcl._store import Features, Head, Store
 from skcl.rail import RAILDual, adapter_of, dual_on_rows_of, final_columns
 
-SAME_COSINE = 1 - SAME_ROW**2 / 2
 PAIRS_AT_ONCE = 1 << 23
 _ROWS_AT_ONCE = 4096
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import sklearn  # it imports a subpackage on first use
 
+from skcl._core import SAME_ROW
 from skcl._images import Picture, digest_at
-from skcl._linalg import SAME_ROW
 from skcl.classifier._state import ModelState
 
 # The distance between an image's features, of unit length, from two engines or two releases.

@@ -14,13 +14,12 @@ from torch import Tensor, nn
 
 from skcl._compute import (
     SETTINGS_CHANGED,
-    Answers,
-    Calibration,
     Columns,
     Prior,
     check_features,
     collect,
     first_features,
+    fit_calibration,
     refuse_differences,
     resolve_device,
     to_tensor,
@@ -50,6 +49,7 @@ from skcl.duct._origin import Origin
 from skcl.duct._recipe import lasting_settings
 from skcl.duct._state import DUCTState
 from skcl.embedding import Embedder, Fingerprint
+from skcl.runtime import Calibration, Scored
 
 
 class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CalibratedClassifier):
@@ -364,10 +364,10 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
         state = self._placed_state()
         order = to_tensor(state.labels.order, state.learned.outcomes.device, torch.int64)
 
-        def answers(output: Tensor) -> Answers:
+        def answers(output: Tensor) -> Scored:
             features = output.flatten(1).double()
             scores = best_over_heads(features, state.learned.heads, len(order))[:, order]
-            return Answers(scores, calibration, features=features)
+            return Scored(scores, calibration, features=features)
 
         return answers
 
@@ -397,12 +397,12 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
     def _n_features_out(self) -> int:
         return self.state_.learned.heads[0].weights.shape[1]
 
-    def _answer_chunks(self, inputs: Inputs) -> Iterator[Answers]:
+    def _answer_chunks(self, inputs: Inputs) -> Iterator[Scored]:
         return map(self._heads_stage(), self._feature_chunks(inputs))
 
     def _own_calibration(self) -> Calibration:
         state = self._placed_state()
-        return Calibration.fit(state.learned.outcomes, len(state.labels), Prior(self.logit_scale))
+        return fit_calibration(state.learned.outcomes, len(state.labels), Prior(self.logit_scale))
 
     def _scoring(self) -> tuple[object, str]:
         return self._placed_state(), f"logit_scale {self.logit_scale}"

@@ -20,7 +20,7 @@ class Head(Frozen):
 
 def best_over_heads(features: Tensor, heads: Sequence[Head], n_classes: int) -> Tensor:
     """Score each class by its best cosine in any head; -1 if no head has it."""
-    scores = features.new_full((len(features), n_classes), -1)
+    scores = features.new_full((features.shape[0], n_classes), -1)  # len would fix it in a trace
     for head in heads:
         scores[:, head.classes] = scores[:, head.classes].maximum(cosines(features, head.weights))
     return scores

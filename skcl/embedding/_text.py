@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 
 from skcl._compute import resolve_device, running_exactly
-from skcl._core import ByLabel, Label, check_labels, progress_bar, some_of, to_numpy
-from skcl._linalg import unit_rows
+from skcl._core import ByLabel, Label, check_labels, progress_bar, some_of, to_numpy, unit_rows
 from skcl.embedding._base import Embedder
 from skcl.embedding._encoder import building_network
 

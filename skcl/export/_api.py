@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skcl._compute import full_precision
 from skcl._core import FilePath, Record, check_choice
-from skcl._holdout import (
-    answer_stage,
-    has_tags,
-    holdout_of,
-    last_stage,
-    limits_of,
-    near_a_threshold,
-    promise_of,
-    verdicts_of,
-)
+from skcl._holdout import has_tags, holdout_of, limits_of, near_a_threshold, rules_of, verdicts_of
 from skcl._similarity import LearnedRows, TooFewRows, has_rows, judge_of
 from skcl._version import VERSION
 from skcl.classifier import (
@@ -83,7 +75,7 @@ def _ways_to_weights_alone(head: Any, sure: bool, familiarity: bool | None) -> l
         ways.append("make a model of classes instead, since one of tags answers from its rows")
     elif answers_from_rows(head):
         ways.append("refit a copy of the model with --method primal (RAILPrimal in Python)")
-    if sure and promise_of(head) is not None:
+    if sure and rules_of(head).promise is not None:
         ways.append("give --no-sure (sure=False), as that output needs the holdout's features")
     if familiarity:
         ways.append("do not ask for familiarity")
@@ -158,8 +150,9 @@ def exported(
             "file could read. To allow that, give --with-features (with_features=True). For a "
             f"graph of weights alone, {', and '.join(ways)}."
         )
-    promise = promise_of(head) if sure else None
-    limits, to_answer = limits_of(head), answer_stage(head)
+    rules, limits = rules_of(head), limits_of(head)
+    if not sure:  # so that nothing of the holdout is traced
+        rules = replace(rules, promise=None)
     familiarity_stage = None
     # Checking rows have no column names, which is no fault here.
     with warnings.catch_warnings(action="ignore", category=UserWarning), full_precision():
@@ -170,15 +163,16 @@ def exported(
         verdicts = verdicts_of(head, plan.features)
         at_the_edge = near_a_threshold(head, plan.features, _TOLERANCE)
         expected: Record = {"probabilities": verdicts.probabilities}
-        if to_answer is not None:
+        if has_tags(head) or limits is not None:
             expected["answer"] = verdicts.columns
         if has_tags(head):
             metadata["thresholds"] = head.thresholds_.tolist()
         if limits is not None:
             metadata["max_miss"] = [[limit.label, limit.max_miss] for limit in limits.report.limits]
-        if promise is not None:
+        if rules.promise is not None:
             expected["sure"] = verdicts.sure
-            metadata.update(max_error=promise.report.max_error, threshold=promise.report.threshold)
+            report = head.calibration_
+            metadata.update(max_error=report.max_error, threshold=report.threshold)
         if learned is not None:
             expected["familiarity"] = familiarity_to(
                 model, Embedded([], plan.features, plan.patches)
@@ -187,9 +181,8 @@ def exported(
         network = Graph(
             plan.stages,
             head.export_stages(),
-            last_stage(head),
-            to_answer,
-            promise,
+            rules,
+            list(expected),
             familiarity_stage,
             _by_patches(model, plan),
         )

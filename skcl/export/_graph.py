@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
 from skcl._compute import view_of
-from skcl._holdout import AnyFit
 from skcl._similarity import PatchJudge
 from skcl._store import Stage
+from skcl.runtime import Rules
 
 _AFFINE = (
     decomposition.PCA,
@@ -45,9 +45,8 @@ class Graph(nn.Module):
         self,
         to_features: Sequence[Stage],
         to_answers: Sequence[Stage],
-        to_probabilities: Stage,
-        to_answer: Stage | None,
-        promise: AnyFit | None,
+        rules: Rules,
+        outputs: Sequence[str],
         familiarity: Stage | None,
         by_patches: ByPatches | None,
     ) -> None:
@@ -56,9 +55,8 @@ class Graph(nn.Module):
             [view_of(stage) if isinstance(stage, nn.Module) else stage for stage in stages]
             for stages in (to_features, to_answers)
         )
-        self.to_probabilities = to_probabilities
-        self.to_answer = to_answer
-        self.promise = promise
+        self.rules = rules
+        self.outputs = outputs
         self.familiarity = familiarity
         self.by_patches = by_patches
         stages = *self.to_features, *self.to_answers
@@ -70,21 +68,17 @@ class Graph(nn.Module):
         if self.by_patches is not None:
             judge, good_column, n_features = self.by_patches
             features, patches = features[:, :n_features], features[:, n_features:]
-        answers = _through(self.to_answers, features)
-        probabilities = self.to_probabilities(answers)
-        outputs = [probabilities.float()]
-        if self.to_answer is not None:
-            outputs.append(self.to_answer(answers))
-        if self.promise is not None:
-            compared = features if answers.features is None else answers.features
-            outputs.append(self.promise.is_sure(probabilities, answers, compared))
+        scored = _through(self.to_answers, features)
+        compared = features if scored.features is None else scored.features
+        probabilities, answer, sure = self.rules.verdicts(scored, compared)
+        outputs = {"probabilities": probabilities.float(), "answer": answer, "sure": sure}
         if self.familiarity is not None:
             familiarity = self.familiarity(features)
             if self.by_patches is not None:
                 is_good = probabilities.argmax(dim=1) == good_column
                 familiarity = torch.where(is_good, judge.stage(features, patches), familiarity)
-            outputs.append(familiarity.float())
-        return tuple(outputs)
+            outputs["familiarity"] = familiarity.float()
+        return tuple(outputs[name] for name in self.outputs)
 
 
 def as_float64(x: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from skcl._compute import to_tensor
 from skcl._core import (
+    SAME_COSINE,
     Data,
     Labels,
     Record,
@@ -22,8 +23,8 @@ from skcl._core import (
     tags_in,
     to_numpy,
 )
-from skcl._holdout import has_tags, holdout_of, tag_calibration_of, verdicts_of
-from skcl._similarity import SAME_COSINE, LearnedRows
+from skcl._holdout import has_tags, holdout_of, rules_of, verdicts_of
+from skcl._similarity import LearnedRows
 from skcl.classifier import (
     classes_of,
     computes_alike,
@@ -99,7 +100,7 @@ def _left_out(learned: LearnedRows, lone_groups: bool = False) -> LeaveOneOutRes
 
 
 def _tags_left_out(learned: LearnedRows, answers: np.ndarray, facts: Record) -> LeaveOneOutResult:
-    tags, own = classes_of(learned.head), tag_calibration_of(learned.head, own=True)
+    tags, own = classes_of(learned.head), rules_of(learned.head).own
     counts = (cells_of(learned.labels.tolist(), tags) == 1).sum(axis=0).tolist()
     is_unscored = np.isnan(facts["scores"]).all(axis=0)
     return TagLeaveOneOutResult(

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skcl._compute import full_precision
-from skcl._core import Label, Record, cells_of, labels_of
+from skcl._core import SAME_COSINE, Label, Record, cells_of, labels_of
 from skcl._holdout import has_tags
 from skcl._images import Reading
-from skcl._similarity import SAME_COSINE, LearnedRows, close_pairs
+from skcl._similarity import LearnedRows, close_pairs
 from skcl.classifier import head_of, reading_of
 from skcl.inspection._accuracy import leave_one_out
 from skcl.inspection._comparison import LeaveOneOutResult

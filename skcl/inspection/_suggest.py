@@ -16,10 +16,9 @@ from sklearn.base import BaseEstimator
 from torch import Tensor
 
 from skcl._compute import check_features, first_features, full_precision, resolve_device, to_tensor
-from skcl._core import Data, check_integer, learned_labels, spans, take
-from skcl._holdout import has_tags, tag_calibration_of
+from skcl._core import Data, check_integer, learned_labels, spans, take, unit_rows
+from skcl._holdout import has_tags, rules_of
 from skcl._images import Picture, as_pictures, identify
-from skcl._linalg import unit_rows
 from skcl._store import Features
 from skcl.classifier import (
     Embedded,
@@ -98,7 +97,7 @@ def _doubt(classifier: BaseEstimator, inputs: Any) -> np.ndarray:
         return np.ones(len(inputs))
     scores = classifier.decision_function(inputs)
     if has_tags(classifier):  # the tag that is nearest to its threshold
-        margins = np.abs(scores - tag_calibration_of(classifier, own=True).least_scores).min(axis=1)
+        margins = np.abs(scores - rules_of(classifier).own.least_scores).min(axis=1)
     elif scores.ndim == 2:
         best = np.sort(scores, axis=1)[:, -2:]
         margins = best[:, -1] - best[:, 0]

@@ -15,8 +15,6 @@ from torch import Tensor
 from skcl._compute import (
     MERGE_SETTINGS,
     SETTINGS_CHANGED,
-    Answers,
-    Calibration,
     Columns,
     check_features,
     check_weights,
@@ -49,6 +47,7 @@ from skcl.rail._merging import merged
 from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import Details
+from skcl.runtime import Calibration, Scored
 
 
 def _details(ids: Data | None, groups: Data | None = None) -> Record:
@@ -429,8 +428,8 @@ class RAILAdapter(OneLabelHead):
         check_is_fitted(self)
         return check_features(self, X)
 
-    def _answer_chunks(self, inputs: Any) -> Iterator[Answers]:
-        return map(Answers, self._state_with_rows().score_chunks(inputs))
+    def _answer_chunks(self, inputs: Any) -> Iterator[Scored]:
+        return map(Scored, self._state_with_rows().score_chunks(inputs))
 
     def _scoring(self) -> tuple[object, str]:
         state = self._state_with_rows()
@@ -452,4 +451,4 @@ class RAILAdapter(OneLabelHead):
     def export_stages(self) -> list[Stage]:
         """Return the steps from features to scores, for an export."""
         state = self._state_with_rows()
-        return [state.score_stage(), partial(Answers, calibration=state.calibration())]
+        return [state.ridge(), partial(Scored, calibration=state.calibration())]

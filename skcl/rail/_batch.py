@@ -9,9 +9,9 @@ from torch import Tensor
 
 from skcl._compute import to_tensor
 from skcl._core import Labels, check_labels, progress_bar, spans, to_numpy
-from skcl._linalg import Rows, marks_of, unit_rows
+from skcl._linalg import Rows, marks_of
 from skcl._store import Features, Store
-from skcl.rail._parts import Weights, Widths, require_width, weighted
+from skcl.runtime import Scaling
 
 _PART_ELEMENTS = 1 << 22
 
@@ -20,22 +20,12 @@ _PART_ELEMENTS = 1 << 22
 class RowFormat:
     """How a model wants its rows."""
 
-    normalize: bool
+    scaling: Scaling
     device: torch.device
     dtype: torch.dtype
-    parts: Widths | None = None
-    part_weights: Weights | None = None
 
     def __call__(self, X: np.ndarray) -> Tensor:
-        return self.of_tensor(to_tensor(X, self.device)).to(self.dtype)
-
-    def of_tensor(self, x: Tensor) -> Tensor:
-        """Scale rows, (n_rows, n_features), in a way that torch can trace."""
-        if self.parts is None or self.part_weights is None:
-            return unit_rows(x) if self.normalize else x
-        require_width(self.parts, x.shape[1])
-        parts = x.split(list(self.parts), dim=1)
-        return weighted(list(map(unit_rows, parts)) if self.normalize else parts, self.part_weights)
+        return self.scaling(to_tensor(X, self.device)).to(self.dtype)
 
     def no_rows(self, n_features: int) -> Rows:
         """Return what gives a new solver its width, device and dtype."""

@@ -10,9 +10,10 @@ from torch import Tensor
 from skcl._core import check_number
 from skcl._linalg import Rows, Solver
 from skcl.rail._batch import Batch
-from skcl.rail._parts import PartSearch, Weights, adapted_weights, weighted
+from skcl.rail._parts import PartSearch, Weights, adapted_weights
 from skcl.rail._search import Candidate, Grid, Trial, Tuning, with_adapted_part
 from skcl.rail._settings import Settings
+from skcl.runtime import weighted
 
 # For a kernel whose diagonal is 1, and for rows of unit length. Other scales multiply them.
 _ALPHAS = (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)

@@ -22,7 +22,6 @@ from skcl.rail._search import (
     Grid,
     Trial,
     Tuning,
-    balance_factors,
     class_trial,
     merit_of,
     nearest,
@@ -32,6 +31,7 @@ from skcl.rail._search import (
 from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import Details
+from skcl.runtime import balance_factors
 
 
 def _sample(state: AdapterState, batch: Batch | None, form: RowFormat) -> Batch:

@@ -14,8 +14,6 @@ from torch import Tensor
 from skcl._compute import (
     MERGE_SETTINGS,
     PREDICT_ROWS,
-    Answers,
-    Calibration,
     Columns,
     Wrapper,
     check_features,
@@ -55,7 +53,7 @@ from skcl.rail._vocabulary import (
     read_vocabulary,
     vocabulary_labels,
 )
-from skcl.rail._zero_shot import Fuser
+from skcl.runtime import Calibration, Fuser, Scored
 
 
 class RAILFusion(Wrapper, OneLabelHead):
@@ -404,7 +402,7 @@ class RAILFusion(Wrapper, OneLabelHead):
     def _checked_input(self, X: Data) -> np.ndarray:
         return check_features(self, X) if hasattr(self, "state_") else first_features(X)[0]
 
-    def _answer_chunks(self, inputs: np.ndarray) -> Iterator[Answers]:
+    def _answer_chunks(self, inputs: np.ndarray) -> Iterator[Scored]:
         fuser, state = self._fuser_and_state()
         vocabulary = cast(Vocabulary, self._last_vocabulary)
         vocabulary.require_width(self._geometry().parts, inputs.shape[1])
@@ -444,6 +442,6 @@ class RAILFusion(Wrapper, OneLabelHead):
     def export_stages(self) -> list[Stage]:
         """Return the steps from features to scores, for an export."""
         fuser, state = self._fuser_and_state()
-        adapter_scores = (lambda x: None) if state is None else state.score_stage()
+        adapter_scores = (lambda x: None) if state is None else state.ridge()
         calibration = self._own_calibration()
         return [lambda x: replace(fuser(x, adapter_scores(x)), calibration=calibration)]

@@ -9,13 +9,13 @@ from typing import Self
 import numpy as np
 import torch
 
-from skcl._compute import Answers, Calibration, to_tensor
+from skcl._compute import to_tensor
 from skcl._core import Params, Reader, Record, Writer, check_choice, check_number, require
-from skcl._linalg import LeftOut
+from skcl._linalg import LeftOut, products
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._state import AdapterState
 from skcl.rail._vocabulary import NO_EMBEDDING, Vocabulary
-from skcl.rail._zero_shot import Fuser
+from skcl.runtime import Calibration, Fuser, Scored, columns_for
 
 
 @dataclass(frozen=True)
@@ -60,27 +60,27 @@ class FusionSettings:
         self, vocabulary: Vocabulary, state: AdapterState | None, device: torch.device
     ) -> Fuser:
         if state is None:
-            learned = columns = counts = np.empty(0, int)
+            classes = counts = np.empty(0)
             rule = f"zero-shot {self.logit_scale}, vocabulary {vocabulary.checksum}"
         else:
-            counts = state.counts[state.labels.order]
-            columns = np.flatnonzero(counts)
-            learned = vocabulary.labels.encode(state.classes[columns], NO_EMBEDDING)
+            classes, counts = state.classes, state.counts[state.labels.order]
+            learned = vocabulary.labels.encode(classes[counts > 0], NO_EMBEDDING)
             checksum = zlib.crc32(learned.data, vocabulary.checksum)
             rule = f"{state.rule}, fusion {list(self.mixing().values())}, vocabulary {checksum}"
             if self.gate == "both":
                 rule += ", gate both"
+        columns = columns_for(vocabulary.labels.values.tolist(), classes.tolist())
         return Fuser(
             vocabulary.embeddings.to(device),
-            to_tensor(learned, device, torch.int64),
             to_tensor(columns, device, torch.int64),
             to_tensor(counts, device),
             **vars(self),
             rule=rule,
+            products=products,
         )
 
 
-def fused_left_out(fuser: Fuser, state: AdapterState, left_out: LeftOut) -> Answers:
+def fused_left_out(fuser: Fuser, state: AdapterState, left_out: LeftOut) -> Scored:
     """Return the fused scores of rows that the adapter has left out."""
     counts = state.in_class_order(left_out.counts)
     return fuser(left_out.rows.x, state.left_out_scores(left_out), counts)
@@ -93,8 +93,8 @@ def fused_calibration(fuser: Fuser, state: AdapterState) -> Calibration:
         sample = state.left_out_sample
         answers = fused_left_out(fuser, state, sample)
         passed = ~answers.are_gated()
-        place_in_vocabulary = fuser.learned.new_zeros(len(state.labels))
-        place_in_vocabulary[fuser.columns] = fuser.learned
+        place_in_vocabulary = fuser.columns.new_zeros(len(state.labels) + 1)
+        place_in_vocabulary[fuser.columns] = state.indices(range(len(fuser.columns)))
         own = place_in_vocabulary[state.columns_of(sample.rows.targets[passed])]
         calibration = state.calibrated_on(answers.scores[passed], own, sample[passed], fused=True)
         # A gated row is given a label that is not learned, and so not its own.

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from skcl._compute import to_tensor
-from skcl._core import Data, evenly, indices_by_value, to_numpy
-from skcl._linalg import SAME_ROW, LeftOut, Pack, Solver, marks_of, packs_of, sketch, unit_rows
+from skcl._core import SAME_ROW, Data, evenly, indices_by_value, to_numpy, unit_rows
+from skcl._linalg import LeftOut, Pack, Solver, marks_of, packs_of, sketch
 from skcl._store import Store
 from skcl.rail._batch import Batch
 

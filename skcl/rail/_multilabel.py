@@ -14,9 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skcl._compute import (
     MERGE_SETTINGS,
     SETTINGS_CHANGED,
-    Answers,
     Columns,
-    TagCalibration,
     check_features,
     check_weights,
     first_features,
@@ -47,6 +45,7 @@ from skcl.rail._search import Candidate, Grid
 from skcl.rail._settings import DualSettings
 from skcl.rail._tag_samples import Draw, tag_trial
 from skcl.rail._tag_state import UNTUNED, TagState, tag_settings
+from skcl.runtime import Scored, TagCalibration
 
 
 def _details(
@@ -440,8 +439,8 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         check_is_fitted(self)
         return check_features(self, X)
 
-    def _answer_chunks(self, inputs: Any) -> Iterator[Answers]:
-        return map(Answers, self._state_with_rows().score_chunks(inputs))
+    def _answer_chunks(self, inputs: Any) -> Iterator[Scored]:
+        return map(Scored, self._state_with_rows().score_chunks(inputs))
 
     def _scoring(self) -> tuple[object, str]:
         return self._state_with_rows(), "tags"
@@ -462,4 +461,4 @@ class RAILMultiLabel(TagClassifier, RAILHead):
     def export_stages(self) -> list[Stage]:
         """Return the steps from features to scores, for an export."""
         state = self._state_with_rows()
-        return [state.score_stage(), partial(Answers, calibration=state.calibration)]
+        return [state.ridge(), partial(Scored, calibration=state.calibration)]

@@ -7,7 +7,6 @@ kernel is a product of one for each part, and a part's weight is a setting like 
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from skcl._core import Params, check_integer, check_number
@@ -39,18 +38,6 @@ def check_parts(params: Params) -> tuple[Widths | None, Weights | None]:
             f"must be positive; got {weights!r}."
         )
     return widths, checked
-
-
-def require_width(parts: Sequence[int] | None, n_features: int) -> None:
-    if parts is not None and sum(parts) != n_features:
-        raise ValueError(f"X has {n_features} features, but parts add up to {sum(parts)}.")
-
-
-def weighted(parts: Sequence[Tensor], weights: Weights) -> Tensor:
-    """Put parts side by side again. One without weight is left out, and so costs nothing."""
-    pairs = zip(parts, weights, strict=True)
-    # As tensors, because the exporter would round plain numbers to float32.
-    return torch.cat([part * part.new_tensor(weight**0.5) for part, weight in pairs if weight], 1)
 
 
 def _scales(parts: Sequence[Tensor]) -> np.ndarray:

@@ -18,6 +18,7 @@ from torch import Tensor
 from skcl._core import Record, check_number, evenly
 from skcl._linalg import GroupSample, Pack, Rows, Sample, draw_sample, sketch
 from skcl.rail._parts import PartSearch, Weights
+from skcl.runtime import balance_factors
 
 SAMPLE_ROWS = 2048
 _LEAST_CLASS_ROWS = 32  # that the sample keeps of a class, if it has as many
@@ -70,13 +71,6 @@ class Tuning:
         return cls(
             Candidate.of(**record["chosen"]), int(check_number("n_rows", record["n_rows"])), tried
         )
-
-
-def balance_factors(counts: Tensor, balance: float) -> Tensor:
-    """Return ``(n_c / mean n) ** -balance`` along the last axis; 1 for a class without rows."""
-    learned = counts > 0
-    mean = counts.sum(dim=-1, keepdim=True) / learned.sum(dim=-1, keepdim=True).clamp_min(1)
-    return torch.where(learned, counts / mean, 1) ** -balance
 
 
 def own_margins(scores: Tensor, own: Tensor) -> Tensor:

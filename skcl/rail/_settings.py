@@ -43,6 +43,7 @@ from skcl._linalg import (
 from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._parts import Weights, Widths, check_parts
 from skcl.rail._shards import add_batch_
+from skcl.runtime import Scaling
 
 _CALIBRATION_POOL = 16384  # rows of a folded batch among which copies of a row are looked for
 _HELD_ON_REQUEST = 16384  # rows that an explicit buffer_size holds even if folding costs less
@@ -94,9 +95,12 @@ class Settings(ABC):
             "ordered": check_ordered(params["ordered"]),
         }
 
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.normalize, self.parts, self.part_weights)
+
     def row_format(self, device: torch.device) -> RowFormat:
-        dtype = resolve_dtype(self.dtype)
-        return RowFormat(self.normalize, device, dtype, self.parts, self.part_weights)
+        return RowFormat(self.scaling, device, resolve_dtype(self.dtype))
 
     def lasting(self) -> dict[str, object]:
         """Return the parameters that the solver depends on."""
@@ -204,7 +208,7 @@ class DualSettings(Settings):
     def require_room(self, device: torch.device, n_held: int, n_rows: int) -> None:
         """Raise MemoryError if it is plain beforehand that `n_rows` more cannot be learned."""
         if not self.summarises and not self.wants_landmarks(n_held + n_rows, 0):
-            no_rows = RowFormat(False, device, resolve_dtype(self.dtype)).no_rows(1)
+            no_rows = RowFormat(Scaling(False), device, resolve_dtype(self.dtype)).no_rows(1)
             self.start(no_rows).require_room(n_rows, n_held)
 
     def learn(self, solver: Solver, batch: Batch, sums: Folded | None = None) -> Solver:

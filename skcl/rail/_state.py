@@ -11,11 +11,11 @@ from torch import Tensor
 
 from skcl._compute import (
     PREDICT_ROWS,
-    Calibration,
     Columns,
     Frozen,
     Memo,
     Prior,
+    fit_calibration,
     full_precision,
     most_wrong_labels,
     outcomes,
@@ -46,13 +46,14 @@ from skcl._linalg import (
     Scorer,
     Solver,
 )
-from skcl._store import NO_ROWS, Stage, Store
+from skcl._store import NO_ROWS, Store
 from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._groups import sample_of_groups
 from skcl.rail._ids import check_ids
-from skcl.rail._search import Tuning, balance_factors
+from skcl.rail._search import Tuning
 from skcl.rail._settings import DualSettings, PrimalSettings, Settings
 from skcl.rail._solver_records import read_solver, write_solver
+from skcl.runtime import Calibration, Ridge, by_class
 
 # A tuned model's prior decides alone with one row a class. These were chosen on splits of training
 # rows, with one row a class and with uneven classes.
@@ -195,18 +196,15 @@ class AdapterState(Frozen):
         return replace(self, solver=solver, rows=rows, labels=labels, saved_calibrations={})
 
     def finished(self, scores: Tensor, counts: Tensor | None = None) -> Tensor:
-        """Balance a solver's scores, by the model's own counts or others, and sort the columns.
-
-        For grades, each column then has the score of answering with that grade.
-        """
-        if self.settings.balance:
-            counts = to_tensor(self.counts, self.solver.device) if counts is None else counts
-            scores = scores * balance_factors(counts, self.settings.balance).to(scores.dtype)
-        scores = self.in_class_order(scores)
-        if self.settings.ordered:
-            by_grade = closeness(self.classes.tolist(), self.settings.ordered)
-            scores = scores @ to_tensor(by_grade, scores.device, scores.dtype)
-        return scores
+        """Balance a solver's scores, by the model's own counts or others, and sort the columns."""
+        ordered = self.settings.ordered
+        return by_class(
+            scores,
+            self.counts if counts is None else counts,
+            self.settings.balance,
+            self.indices(self.labels.order),
+            closeness(self.classes.tolist(), ordered) if ordered else None,
+        )
 
     def in_class_order(self, by_target: Tensor) -> Tensor:
         """Sort columns that stand for the targets, so that they follow `classes`."""
@@ -222,12 +220,11 @@ class AdapterState(Frozen):
         for span in spans(len(X), PREDICT_ROWS):
             yield self.finished(score(as_rows(X[span])))
 
-    def score_stage(self) -> Stage:
-        """Return the way from features to scores, (n_rows, n_classes), that torch can trace."""
-        solution, row_format = self.solver.solution, self.row_format
-        expanded = solution.expansion()
+    def ridge(self) -> Ridge:
+        """Return the way from features to scores that torch can trace."""
+        solution = self.solver.solution
         coefficients = self.finished(solution.coefficients.T.double()).contiguous()
-        return lambda x: expanded(row_format.of_tensor(x)) @ coefficients
+        return Ridge(self.settings.scaling, solution.expansion(), coefficients)
 
     @cached_property
     def grouped(self) -> bool:
@@ -286,7 +283,7 @@ class AdapterState(Frozen):
             prior = _TUNED_FUSED_PRIOR
         else:
             prior = _TUNED_PRIOR if n_classes > 2 else _TUNED_PRIOR_OF_TWO
-        return Calibration.fit(evidence, n_classes, prior, wrong_labels)
+        return fit_calibration(evidence, n_classes, prior, wrong_labels)
 
     def calibration(self) -> Calibration:
         """Return the calibration of the adapter's own scores."""

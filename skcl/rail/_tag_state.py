@@ -15,7 +15,7 @@ from skcl._compute import (
     PREDICT_ROWS,
     Columns,
     Frozen,
-    TagCalibration,
+    fit_tag_calibration,
     full_precision,
     to_tensor,
 )
@@ -34,7 +34,7 @@ from skcl._core import (
     to_numpy,
 )
 from skcl._linalg import DualSolution, Solver
-from skcl._store import NO_ROWS, Stage, Store
+from skcl._store import NO_ROWS, Store
 from skcl.rail._choosing import TYPICAL
 from skcl.rail._groups import Grouping
 from skcl.rail._search import Candidate, Tuning
@@ -48,6 +48,7 @@ from skcl.rail._tag_samples import (
     packs_among,
     tags_by_known_rows,
 )
+from skcl.runtime import Ridge, TagCalibration
 
 UNTUNED = Tuning(TYPICAL._replace(balance=0.0))
 _CALIBRATION_ROWS, _FOR_EACH_TAG = 2048, 64
@@ -135,11 +136,10 @@ class TagState(Frozen):
         for span in spans(len(X), PREDICT_ROWS):
             yield self.solution.scores(self.problem.row_format(X[span]))
 
-    def score_stage(self) -> Stage:
-        """Return the way from features to scores, (n_rows, n_tags), that torch can trace."""
-        expanded, row_format = self.solution.expansion(), self.problem.row_format
+    def ridge(self) -> Ridge:
+        """Return the way from features to scores that torch can trace."""
         coefficients = self.solution.coefficients.T.double().contiguous()
-        return lambda x: expanded(row_format.of_tensor(x)) @ coefficients
+        return Ridge(self.settings.scaling, self.solution.expansion(), coefficients)
 
     @cached_property
     def grouping(self) -> Grouping:
@@ -184,7 +184,7 @@ class TagState(Frozen):
         cells, weights = self.problem.cells[draw.rows], self.problem.batch.weights[draw.rows]
         if len(weights):
             weights = weights / draw.chances / np.mean(1 / draw.chances)
-        fitted = TagCalibration.fit(scores, cells, weights, self.is_learned)
+        fitted = fit_tag_calibration(scores, cells, weights, self.is_learned)
 
         cells = np.where(np.isnan(scores), np.nan, cells)
         counted = draw.is_plain & ~np.isnan(cells).all(axis=1)

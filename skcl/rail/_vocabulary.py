@@ -8,10 +8,17 @@ import numpy as np
 import torch
 
 from skcl._compute import Memo
-from skcl._core import ByLabel, Data, Labels, check_labels, learned_labels, some_of, to_numpy
-from skcl._linalg import unit_rows
-from skcl.rail._parts import require_width
-from skcl.rail._zero_shot import Fuser
+from skcl._core import (
+    ByLabel,
+    Data,
+    Labels,
+    check_labels,
+    learned_labels,
+    some_of,
+    to_numpy,
+    unit_rows,
+)
+from skcl.runtime import Fuser, require_width
 
 NO_EMBEDDING = "There is no class embedding for {}. Add it with add_classes first."
 _COMPARED_NUMBERS = 1 << 20  # beyond this, comparing them would cost more than predicting

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from skcl import RAILDual, RAILFusion, RAILPrimal, load, save
-from skcl._compute import Calibration
 from skcl.persistence import ModelFileError, _files, editing
 from skcl.persistence._database import Database
 from tests.helpers import assert_same_model, blobs, python
@@ -43,7 +42,7 @@ def test_predicting_needs_no_factor_and_an_update_checks_it(kind, path, monkeypa
     save(model, path)
     expected = model.predict_proba(X)
     damage_a_factor(path)
-    monkeypatch.delattr(Calibration, "fit")
+    monkeypatch.delattr("skcl.rail._state.fit_calibration")
     loaded = load(path)
     np.testing.assert_allclose(loaded.predict_proba(X), expected, atol=1e-9)
     with pytest.raises(ModelFileError, match="damaged"):

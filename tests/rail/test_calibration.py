@@ -7,10 +7,11 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from skcl import RAILDual, RAILPrimal
-from skcl._compute import Calibration, Prior, tempered
+from skcl._compute import Prior, fit_calibration
 from skcl._linalg.kernel_ridge import KernelRidge
 from skcl.metrics import expected_calibration_error
 from skcl.rail import tune_first_domain
+from skcl.runtime import tempered
 from tests.helpers import blobs, ridge_scores
 
 
@@ -66,7 +67,7 @@ def test_calibration_recovers_a_known_law():
     random = np.random.default_rng(0)
     margin = random.uniform(0, 0.3, 50_000)
     correct = random.random(50_000) < expit(20 * margin - 1)
-    fitted = Calibration.fit(
+    fitted = fit_calibration(
         torch.tensor(np.column_stack([margin, correct, margin**0])), 9, Prior(8)
     )
     assert (fitted.slope, fitted.offset) == pytest.approx((20, -1), rel=0.05)

@@ -1,0 +1,41 @@
+"""Answering with a model that has been solved, which needs neither torch nor scikit-learn.
+
+Its arithmetic takes NumPy's arrays and torch's tensors alike. So the estimators, an exported graph
+and a saved model that is read without them all answer by the same lines.
+"""
+
+from skcl.runtime._fusion import Fuser, columns_for
+from skcl.runtime._likeness import Likeness, Space, distances_to, mean_of_nearest
+from skcl.runtime._probabilities import (
+    LARGEST_EXPONENT,
+    Calibration,
+    Scored,
+    TagCalibration,
+    margins,
+    tempered,
+)
+from skcl.runtime._ridge import (
+    KernelValues,
+    RandomLayer,
+    Ridge,
+    Scaling,
+    balance_factors,
+    by_class,
+    require_width,
+    weighted,
+)
+from skcl.runtime._rules import (
+    N_SIGNS,
+    ClassRules,
+    Promise,
+    Rules,
+    TagRules,
+    Threshold,
+    Verdicts,
+    answer_columns,
+    confidence_in,
+    leads_of,
+    signs_of,
+)
+
+__all__: list[str] = []
