@@ -1,6 +1,6 @@
 """The rows that a head has learned, with their features."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -20,7 +20,8 @@ from skcl._core import (
 from skcl._holdout import has_tags
 from skcl._images import Reading
 from skcl._store import Features, Head, Store
-from skcl.rail import RAILDual, adapter_of, dual_on_rows_of, final_columns
+from skcl.rail import RAILDual, adapter_of, dual_on_rows_of, final_columns, left_out_fit, scaling_of
+from skcl.runtime import JUDGE_ALPHA, JUDGE_GAMMA, KnownRows, LeftOutFit, group_numbers
 
 PAIRS_AT_ONCE = 1 << 23
 _ROWS_AT_ONCE = 4096
@@ -112,21 +113,20 @@ class LearnedRows:
 
     @cached_property
     def groups(self) -> Tensor:
-        """A number for each row's group. A row without one has a number of its own."""
-        first_rows: dict[str, int] = {}
-        numbers = [
-            number if name is None else first_rows.setdefault(name, number)
-            for number, name in enumerate(self.rows.column("group"))
-        ]
-        return to_tensor(numbers, self.device, torch.int64)
+        return to_tensor(group_numbers(self.rows), self.device, torch.int64)
 
-    def nearest(
-        self, x: Tensor, k: int, others_only: bool = False, apart_from: np.ndarray | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def as_known(self) -> KnownRows:
+        scaling, n_features = scaling_of(self.head), self.head.n_features_in_
+        return KnownRows.of(self.rows, n_features, scaling, has_tags(self.head), self.judges_fit)
+
+    def judges_fit(self, rows: Store) -> LeftOutFit:
+        """Fit the ridge that familiarity rests on to some of the rows."""
+        return left_out_fit(replace(self, rows=rows).dual(JUDGE_ALPHA, JUDGE_GAMMA, rough=False))
+
+    def nearest(self, x: Tensor, k: int, others_only: bool = False) -> tuple[Tensor, Tensor]:
         """Return the cosines and the numbers of the `k` rows that are most like each of `x`.
 
         Both are (len(x), k), the nearest first. With `others_only`, a copy has the cosine -1.
-        So has a row in the group of the one whose number `apart_from` gives for each of `x`.
         """
         x = unit_rows(x[:, final_columns(self.head)].double())
         all_cosines, all_numbers = [], []
@@ -137,9 +137,6 @@ class LearnedRows:
                 cosines = torch.mm(x[queries], self.unit_rows(span).T).clamp_(-1, 1)
                 if others_only:
                     cosines.masked_fill_(cosines >= SAME_COSINE, -1)
-                if apart_from is not None:
-                    own_groups = self.groups[apart_from[queries].tolist()]
-                    cosines.masked_fill_(own_groups[:, None] == self.groups[span], -1)
                 top = cosines.topk(min(k, cosines.shape[1]))
                 best, places = torch.cat([best, top.values], dim=1).topk(min(k, span.stop))
                 numbers = torch.cat([numbers, top.indices + span.start], dim=1).gather(1, places)

@@ -1,6 +1,5 @@
 """The model that the command line works on: sources, batches, corrections and their history."""
 
-from skcl.classifier._answering import Answers
 from skcl.classifier._classifier import ImageClassifier
 from skcl.classifier._converting import (
     add_caches,
@@ -14,7 +13,6 @@ from skcl.classifier._converting import (
     untrained_on,
     untrained_pipeline,
 )
-from skcl.classifier._embedded import Embedded
 from skcl.classifier._figures import (
     ON_THE_HOLDOUT,
     accuracy_facts,
@@ -27,6 +25,7 @@ from skcl.classifier._figures import (
 from skcl.classifier._history import HistoryEntry, with_answers_joined
 from skcl.classifier._labels import as_labels, tag_labels, warn_of_look_alikes
 from skcl.classifier._queries import (
+    answerer_of,
     caches_of,
     can_answer,
     classes_in,
@@ -50,7 +49,6 @@ from skcl.classifier._queries import (
     labels_with,
     n_unlisted,
     options_of,
-    patch_judge_of,
     reading_of,
     renames_of,
     rows_of,
@@ -70,7 +68,6 @@ from skcl.classifier._reports import (
     RelabelReport,
     RenameReport,
 )
-from skcl.classifier._results import Results
 from skcl.classifier._scoring import NoFairFigure
 from skcl.classifier._serving import learn_answer, settle_label, tie_to_encoder, working_copy
 from skcl.classifier._sources import (
@@ -82,6 +79,7 @@ from skcl.classifier._sources import (
     with_domains,
 )
 from skcl.classifier._summary import summary_of
+from skcl.runtime import Answers, Embedded, Results
 
 __all__ = [
     "AdaptReport",

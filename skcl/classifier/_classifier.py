@@ -27,7 +27,7 @@ from skcl._holdout import CalibrationReport
 from skcl._images import Bands, ValueRange, as_pictures
 from skcl.classifier import _correcting, _forgetting, _learning
 from skcl.classifier._adapting import adapt
-from skcl.classifier._answering import Answers, answer
+from skcl.classifier._answering import answer
 from skcl.classifier._calibrating import calibrate
 from skcl.classifier._changes import Change, committed, undone, with_direct_changes
 from skcl.classifier._history import HistoryEntry
@@ -36,13 +36,13 @@ from skcl.classifier._merging import merge
 from skcl.classifier._recipe import method_of, starting_state
 from skcl.classifier._refitting import refit
 from skcl.classifier._reports import AdaptReport, LearnReport
-from skcl.classifier._results import Results
 from skcl.classifier._scoring import fair_images
 from skcl.classifier._sources import examples_of, images_in, is_source
 from skcl.classifier._state import ModelState
 from skcl.classifier._traces import Erased, clear_caches, delete_copies_read_again
 from skcl.embedding import Embedder, absolute_folder
 from skcl.pipeline import IncrementalPipeline, make_pipeline
+from skcl.runtime import Answers, Results
 
 Templates = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 Classes = FilePath | Sequence[Label] | ByLabel[str | Sequence[str]]

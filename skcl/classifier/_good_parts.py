@@ -1,4 +1,4 @@
-"""Keeping patches of the images of a model that has one class, and judging new images by them.
+"""Keeping patches of the images of a model that has one class.
 
 The model goes on keeping them for that *good* class once it has others, because they also show a
 kind of defect that it has never learned.
@@ -12,19 +12,12 @@ import numpy as np
 
 from skcl._core import Label, Part, learned_labels
 from skcl._images import Picture, digest_at
-from skcl._similarity import (
-    FEWEST_IMAGES,
-    IMAGES_KEPT,
-    IMAGES_USED,
-    LearnedRows,
-    PatchJudge,
-    familiarity_in,
-    has_rows,
-)
-from skcl.classifier._embedded import Embedded
+from skcl._similarity import FEWEST_IMAGES, has_rows
+from skcl.classifier._in_memory import InMemory
 from skcl.classifier._state import ModelState
 from skcl.embedding import N_PATCHES
 from skcl.rail import adapter_of
+from skcl.runtime import IMAGES_KEPT, IMAGES_USED
 
 
 def good_class(state: ModelState) -> Label | None:
@@ -74,7 +67,7 @@ def with_patches(state: ModelState, given: Sequence[Picture] = ()) -> ModelState
         elif digest in pictures or digest_at(paths[digest]) == digest:
             wanted[digest] = pictures.get(digest) or Picture(paths[digest])
 
-    new = Embedded.of(state, list(wanted.values()), with_patches=True).patches if wanted else None
+    new = InMemory(state).embedded(list(wanted.values()), True).patches if wanted else None
     if new is not None:
         for digest, patches in zip(wanted, new, strict=True):
             staying[digest] = Part(patches.reshape(N_PATCHES, -1).astype(np.float16))
@@ -87,27 +80,3 @@ def with_patches_after_forgetting(state: ModelState) -> ModelState:
         with suppress(OSError, ValueError, ImportError):
             return with_patches(state)
     return state
-
-
-def patch_judge(state: ModelState) -> PatchJudge | None:
-    if not state.patches.of_image:
-        return None
-    return state.patches.judge(LearnedRows.of(state.head, "Familiarity"))
-
-
-def is_for_good_parts(state: ModelState) -> bool:
-    """Say whether the model has one class, and tells by patches what is not of it."""
-    return len(state.classes) == 1 and patch_judge(state) is not None
-
-
-def familiarity_of(state: ModelState, images: Embedded) -> np.ndarray:
-    """Judge an image that is taken for a good one by its patches, and any other by its features."""
-    learned, features = LearnedRows.of(state.head, "Familiarity"), np.asarray(images.features)
-    judge = None if images.patches is None else patch_judge(state)
-    if judge is None or images.patches is None:
-        return familiarity_in(learned, features)
-    by_patches = judge.familiarity(features, images.patches)
-    if len(state.classes) == 1:
-        return by_patches
-    likeliest = state.head.classes_[state.head.predict_proba(features).argmax(axis=1)]
-    return np.where(likeliest == good_class(state), by_patches, familiarity_in(learned, features))

@@ -22,11 +22,11 @@ from skcl._core import Label, Record, map_ahead, progress_bar, some_of, spans, t
 from skcl._holdout import verdicts_of
 from skcl._images import Picture, Reading, full_size_of
 from skcl._similarity import FEWEST_IMAGES
-from skcl.classifier._embedded import Embedded
-from skcl.classifier._good_parts import patch_judge
+from skcl.classifier._in_memory import InMemory
 from skcl.classifier._state import ModelState
 from skcl.embedding import Box, Tracer, Window, WithPatches, encoder_of, giving_patches, seen_box
 from skcl.rail import adapter_of
+from skcl.runtime import Embedded
 
 SIDE = 48  # cells along each side of a map
 _IMAGES_AT_ONCE = 8
@@ -87,13 +87,17 @@ class _Strangeness:
         self.encoder = encoder_of(giving_patches(state.encoder))
 
     def heat(self, pictures: list[Picture], pixels: Tensor, boxes: _Boxes) -> _Result:
-        network, judge = cast(WithPatches, self.encoder.network), patch_judge(self._state)
+        network, judge = (
+            cast(WithPatches, self.encoder.network),
+            InMemory(self._state).patch_judge(),
+        )
         assert judge is not None
         with running_exactly(self.encoder.device):
             output, patches = network.with_every_patch(pixels.to(self.encoder.device))
-        pairs = zip(judge.heat(patches), boxes, strict=True)
+        pairs = zip(judge.heat(to_numpy(patches)), boxes, strict=True)
         maps = [_over_whole_image(grid, box_of(network.window)) for grid, box_of in pairs]
-        return Embedded.split(self._state, pictures, to_numpy(output)), maps, [[] for _ in maps]
+        images = Embedded.split(pictures, to_numpy(output), self._state.head.n_features_in_)
+        return images, maps, [[] for _ in maps]
 
 
 class _Influence:
@@ -186,7 +190,7 @@ def _method_for(state: ModelState, label: Label | None) -> _Strangeness | _Influ
     column = None if label is None else _column_of(state, label)
     state.require_same_encoder()
     has_one_class = len(state.classes) == 1 and not state.has_tags
-    if patch_judge(state) is not None:
+    if InMemory(state).patch_judge() is not None:
         if has_one_class or (column is not None and state.classes[column] == state.patches.label):
             return _Strangeness(state)
         if column is None:

@@ -11,18 +11,11 @@ from sklearn.pipeline import Pipeline
 
 from skcl._core import Label, Record, grade_numbers
 from skcl._images import Reading, as_pictures
-from skcl._similarity import PatchJudge
+from skcl._similarity import LearnedRows
 from skcl._store import Store
-from skcl.classifier._answering import needs_patches
 from skcl.classifier._classifier import ImageClassifier, state_of
-from skcl.classifier._embedded import Embedded, embedded_in_batches
-from skcl.classifier._good_parts import (
-    familiarity_of,
-    good_class,
-    is_for_good_parts,
-    patch_judge,
-)
 from skcl.classifier._heat import heated
+from skcl.classifier._in_memory import InMemory
 from skcl.classifier._labels import as_renamed, renames_in_force
 from skcl.classifier._recipe import options_in_use
 from skcl.classifier._scoring import FairImages, fair_images
@@ -33,6 +26,7 @@ from skcl.datasets import ImageSet
 from skcl.embedding import Embedder, Fingerprint, giving_patches, start_engine
 from skcl.pipeline import IncrementalPipeline, last_steps_input
 from skcl.rail import order_of
+from skcl.runtime import Answerer, Embedded
 
 
 def head_of(model: BaseEstimator) -> Any:
@@ -66,39 +60,37 @@ def features_of(model: BaseEstimator, X: Any) -> Any:
     return last_steps_input(model, X)
 
 
+def answerer_of(model: BaseEstimator) -> Answerer:
+    return InMemory(state_of(model))
+
+
 def embedded_for(model: ImageClassifier, images: Any, unknown: float | None = None) -> Embedded:
     """Return all that ``answer`` needs of a list of images, given that option."""
-    state = state_of(model)
-    return Embedded.of(state, as_pictures(images), needs_patches(state, unknown))
+    answerer = answerer_of(model)
+    return answerer.embedded(as_pictures(images), answerer.needs_patches(unknown))
 
 
 def start_encoder(model: ImageClassifier, may_convert: bool) -> None:
     """Start the engine that will give plain answers."""
     state = state_of(model)
     if state.encoder is not None:
-        with_patches = needs_patches(state, None)
+        with_patches = has_good_parts_alone(model)
         start_engine(giving_patches(state.encoder) if with_patches else state.encoder, may_convert)
 
 
 def has_good_parts_alone(model: BaseEstimator) -> bool:
     """Say whether the model has one class, and tells by patches what is not of it."""
-    return is_for_good_parts(state_of(model))
-
-
-def patch_judge_of(model: BaseEstimator) -> tuple[PatchJudge, Label | None] | None:
-    """Return what judges the images that the model takes for some class, and that class."""
-    state = state_of(model)
-    judge = patch_judge(state)
-    return None if judge is None else (judge, good_class(state))
+    return answerer_of(model).needs_patches(None)
 
 
 def familiarity_to(model: BaseEstimator, images: Any) -> np.ndarray:
     """Return the familiarity of `Embedded` images, or of any to a model that has patches."""
-    state = state_of(model)
+    LearnedRows.of(head_of(model), "Familiarity")  # or say why it has none
+    answerer = answerer_of(model)
     if isinstance(images, Embedded):
-        return familiarity_of(state, images)
-    batches = embedded_in_batches(state, as_pictures(images_in(images)), with_patches=True)
-    return np.concatenate([familiarity_of(state, batch) for batch in batches])
+        return answerer.familiarity(images)
+    batches = answerer.in_batches(as_pictures(images_in(images)), with_patches=True)
+    return np.concatenate(list(map(answerer.familiarity, batches)))
 
 
 def heat_maps_of(model: BaseEstimator, images: Any, label: Label | None) -> np.ndarray:

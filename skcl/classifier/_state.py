@@ -23,6 +23,7 @@ from skcl.embedding import (
     Prompts,
     absolute_folder,
     clear_from_cache,
+    giving_patches,
     with_adaptation,
 )
 from skcl.pipeline import (
@@ -177,13 +178,14 @@ class ModelState:
         if self.fingerprint is not None and self.encoder is not None:
             require_same_encoder(self.fingerprint, self.encoder)
 
-    def features(self, images: Data) -> Any:
-        """Return what the head takes for `images`, (n_images, n_features)."""
+    def features(self, images: Data, with_patches: bool = False) -> Any:
+        """Return what the head takes for `images`, (n_images, n_features), and then any patches."""
         if self.encoder is None or self.fine_tunes:
             return transformed(self.transformers, images)
         self.require_same_encoder()
         pictures = as_pictures(images)
-        embeddings = self.encoder.transform(pictures)
+        embedder = giving_patches(self.encoder) if with_patches else self.encoder
+        embeddings = embedder.transform(pictures)
         if self.encoder.cache_dir is not None:  # a folder may still have what was forgotten
             digests = (picture.digest for picture in pictures)
             clear_from_cache(self.encoder.cache_dir, self.forgotten.intersection(digests))

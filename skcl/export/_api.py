@@ -16,15 +16,15 @@ from sklearn.utils.validation import check_is_fitted
 from skcl._compute import full_precision
 from skcl._core import FilePath, Record, check_choice
 from skcl._holdout import has_tags, holdout_of, limits_of, near_a_threshold, rules_of, verdicts_of
-from skcl._similarity import LearnedRows, TooFewRows, has_rows, judge_of
+from skcl._similarity import LearnedRows, has_rows
 from skcl._version import VERSION
 from skcl.classifier import (
     Embedded,
+    answerer_of,
     exactly_on_cpu,
     familiarity_to,
     head_of,
     method_of,
-    patch_judge_of,
 )
 from skcl.embedding import (
     NotConverted,
@@ -36,6 +36,7 @@ from skcl.export._files import OPSET, in_float32, write_graph
 from skcl.export._graph import ByPatches, Graph
 from skcl.export._plan import Plan, plan_for
 from skcl.rail import adapter_of, answers_from_rows, tuning_facts
+from skcl.runtime import TooFewRows, judge_of
 
 _TOLERANCE = 1e-3
 _FAMILIARITY_TOLERANCE = 0.01  # it is a rank, and so magnifies the encoder's rounding
@@ -54,18 +55,17 @@ def _rows_for_familiarity(head: Any, wanted: bool | None) -> LearnedRows | None:
         if not (holds_them and has_rows(head) and is_useful):
             return None
         try:
-            judge_of(LearnedRows.of(head, "Familiarity"))
+            judge_of(LearnedRows.of(head, "Familiarity").as_known())
         except TooFewRows:
             return None
     return None if wanted is False else LearnedRows.of(head, "Familiarity")
 
 
 def _by_patches(model: BaseEstimator, plan: Plan) -> ByPatches | None:
-    judging = None if plan.patches is None else patch_judge_of(model)
-    if judging is None:
+    judge, head = None if plan.patches is None else answerer_of(model).patch_judge(), head_of(model)
+    if judge is None:
         return None
-    (judge, label), head = judging, head_of(model)
-    return ByPatches(judge, head.classes_.tolist().index(label), head.n_features_in_)
+    return ByPatches(judge, head.classes_.tolist().index(judge.label), head.n_features_in_)
 
 
 def _ways_to_weights_alone(head: Any, sure: bool, familiarity: bool | None) -> list[str]:
@@ -177,7 +177,7 @@ def exported(
             expected["familiarity"] = familiarity_to(
                 model, Embedded([], plan.features, plan.patches)
             )
-            familiarity_stage = judge_of(learned).stage(learned)
+            familiarity_stage = judge_of(learned.as_known()).stage
         network = Graph(
             plan.stages,
             head.export_stages(),

@@ -11,9 +11,8 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
 from skcl._compute import view_of
-from skcl._similarity import PatchJudge
 from skcl._store import Stage
-from skcl.runtime import Rules
+from skcl.runtime import PatchJudge, Rules
 
 _AFFINE = (
     decomposition.PCA,

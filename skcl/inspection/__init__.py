@@ -1,7 +1,7 @@
 """Seeing into a model: how good it is, which labels look wrong, and why it answers as it does."""
 
 from skcl._holdout import CalibrationReport, MissLimit
-from skcl._similarity import Drift, NearestExamples
+from skcl._similarity import NearestExamples
 from skcl.inspection._accuracy import compare, leave_one_out
 from skcl.inspection._audit import AUDIT_COLUMNS, Audit, LabelIssues, audit, label_issues
 from skcl.inspection._comparison import Comparison, LeaveOneOutResult
@@ -11,6 +11,7 @@ from skcl.inspection._neighbours import drift, familiarity, nearest_examples
 from skcl.inspection._score_report import ScoreReport, score_report
 from skcl.inspection._suggest import most_useful, suggest, suggest_with_inputs
 from skcl.inspection._tag_comparison import TagComparison
+from skcl.runtime import Drift
 
 __all__ = [
     "Audit",

@@ -7,8 +7,9 @@ from sklearn.base import BaseEstimator
 
 from skcl._compute import check_features
 from skcl._core import Data
-from skcl._similarity import Drift, LearnedRows, NearestExamples, drift_of, familiarity_in
-from skcl.classifier import familiarity_to, features_of, head_of, patch_judge_of, reading_of
+from skcl._similarity import LearnedRows, NearestExamples
+from skcl.classifier import answerer_of, familiarity_to, features_of, head_of, reading_of
+from skcl.runtime import Drift, Embedded
 
 
 def _features(model: BaseEstimator, X: Data) -> np.ndarray:
@@ -77,9 +78,10 @@ def familiarity(model: BaseEstimator, X: Data) -> np.ndarray:
     >>> bool((familiarity(model, X[y == 7]) < 0.05).mean() > 0.9)
     True
     """
-    if patch_judge_of(model):
+    if answerer_of(model).patch_judge():
         return familiarity_to(model, X)
-    return familiarity_in(LearnedRows.of(head_of(model), "Familiarity"), _features(model, X))
+    LearnedRows.of(head_of(model), "Familiarity")  # or say why it has none
+    return answerer_of(model).familiarity(Embedded([], _features(model, X)))
 
 
 def drift(model: BaseEstimator, X: Data) -> Drift:
@@ -110,4 +112,5 @@ def drift(model: BaseEstimator, X: Data) -> Drift:
     >>> drift(model, X[domains == "rotated"]).detected
     True
     """
-    return drift_of(LearnedRows.of(head_of(model), "Checking for drift"), _features(model, X))
+    LearnedRows.of(head_of(model), "Checking for drift")  # or say why it has none
+    return answerer_of(model).drift(_features(model, X))

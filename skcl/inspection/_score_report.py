@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator
 
 from skcl._core import Record, check_labels, some_of
 from skcl._holdout import costs_of_limits, holdout_of
-from skcl._similarity import Drift, drift_if_cheap
 from skcl.classifier import (
     ON_THE_HOLDOUT,
     NoFairFigure,
+    answerer_of,
     classes_of,
     figures_of,
     figures_on_new_images,
@@ -32,6 +32,7 @@ from skcl.inspection._accuracy import (
 from skcl.inspection._comparison import Comparison, LeaveOneOutResult
 from skcl.inspection._tag_comparison import TagComparison
 from skcl.persistence import ModelFileError
+from skcl.runtime import Drift
 
 _NOT_SHOWN = (
     "leave-one-out cannot show that the model meets the minimum: {}. Score it on images that it "
@@ -162,7 +163,7 @@ def _on_source(
         measured_on=f"the images in {images.source}"
         + (f", without {fair.left_out}" if fair.left_out else ""),
         figures=figures_of(model),
-        drift=drift_if_cheap(head_of(model), images.features, len(images.labels)),
+        drift=answerer_of(model).drift_if_cheap(images.features, len(images.labels)),
         warnings=problems,
         limits=costs_of_limits(head_of(model), images.features, result.labels),
         left_out={

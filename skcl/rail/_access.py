@@ -9,7 +9,6 @@ from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from torch import Tensor
 
 from skcl._compute import Columns, full_precision, resolve_device
 from skcl._core import NO_TAGS, Label, Labels, Record, TagSet, check_ordered, to_numpy
@@ -18,7 +17,7 @@ from skcl._store import Store
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._dual import DualAdapter, RAILDual
 from skcl.rail._fusion import RAILFusion
-from skcl.rail._groups import without_lone_groups, without_training_marks
+from skcl.rail._groups import without_training_marks
 from skcl.rail._head import RAILHead, any_state_of
 from skcl.rail._landmarks import are_due, new_solver
 from skcl.rail._multilabel import RAILMultiLabel
@@ -27,6 +26,7 @@ from skcl.rail._settings import DualSettings
 from skcl.rail._state import AdapterState
 from skcl.rail._tag_state import TagState
 from skcl.rail._updates import solved
+from skcl.runtime import LeftOutFit, Scaling, without_lone_groups
 
 
 def adapter_of(head: object) -> Any:
@@ -129,18 +129,19 @@ def regroup(head: Any, groups: Mapping[str, str]) -> None:
         head.retune()
 
 
-def left_out_sample(
-    adapter: RAILAdapter,
-) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray | None]:
-    """Return some rows, their left-out scores (n_sample, n_classes), and each one's own column.
+def scaling_of(head: Any) -> Scaling:
+    """Return what it does to rows before it compares them."""
+    return head._learned_state().settings.scaling
 
-    The last value is each row's number in the store, if the rows were left out by their groups.
-    """
+
+@full_precision()
+def left_out_fit(adapter: RAILAdapter) -> LeftOutFit:
     state = adapter._state_with_rows()
     sample = state.left_out_sample
     scores, columns = state.left_out_scores(sample), state.columns_of(sample.rows.targets)
-    numbers = to_numpy(sample.index) if state.grouped else None
-    return sample.rows.x, to_numpy(scores), to_numpy(columns), numbers
+    places = to_numpy(sample.index) if state.grouped else None
+    x, scores, columns = map(to_numpy, (sample.rows.x, scores, columns))
+    return LeftOutFit(state.ridge(), x, scores, columns, places)
 
 
 def _on_single_rows(state: AdapterState) -> AdapterState:

@@ -1,7 +1,6 @@
 """Rows that were taken together, and so vouch for each other unless they are left out together."""
 
 import zlib
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +19,6 @@ from skcl.rail._batch import Batch
 _SAMPLE_ROWS = 2048  # that calibration needs
 _SAMPLE_ROWS_OF_A_GROUP = 512
 _MOST_SPARED = 0.25  # of the rows
-_NEARLY_ALL = 0.75  # of a class's rows; the rest may well be wrong labels
 
 
 def _group_name(value: object) -> str | None:
@@ -43,24 +41,6 @@ def check_groups(groups: Data | None, n_rows: int) -> np.ndarray | None:
             f"groups must have one value for each of the {n_rows} rows; got shape {values.shape}."
         )
     return np.array([_group_name(value) for value in values.tolist()], dtype=object)
-
-
-def without_lone_groups(rows: Store) -> Store:
-    """Take the groups from the classes that have nearly all their rows in one.
-
-    Such a class cannot be judged by its other groups, and its rows can still judge each other.
-    """
-    if not rows.has_any("group"):
-        return rows
-    labels = rows.column("label")
-    class_sizes = Counter(labels)
-    sizes_in_groups = Counter(zip(labels, rows.column("group"), strict=True))
-    lone_classes = {
-        label
-        for (label, group), size in sizes_in_groups.items()
-        if group and size > _NEARLY_ALL * class_sizes[label]
-    }
-    return rows.updated({row.id: {"group": None} for row in rows.having("label", lone_classes)})
 
 
 def without_training_marks(rows: Store) -> Store:

@@ -4,8 +4,28 @@ Its arithmetic takes NumPy's arrays and torch's tensors alike. So the estimators
 and a saved model that is read without them all answer by the same lines.
 """
 
+from skcl.runtime._answerer import Answerer, Embedded
+from skcl.runtime._answers import Answers
+from skcl.runtime._drift import Drift
+from skcl.runtime._familiarity import TooFewRows, judge_of
 from skcl.runtime._fusion import Fuser, columns_for
+from skcl.runtime._known_rows import (
+    JUDGE_ALPHA,
+    JUDGE_GAMMA,
+    KnownRows,
+    LeftOutFit,
+    group_numbers,
+    without_lone_groups,
+)
 from skcl.runtime._likeness import Likeness, Space, distances_to, mean_of_nearest
+from skcl.runtime._patches import (
+    IMAGES_KEPT,
+    IMAGES_USED,
+    PatchJudge,
+    combined_signs,
+    patch_signs,
+    unit_distances,
+)
 from skcl.runtime._probabilities import (
     LARGEST_EXPONENT,
     Calibration,
@@ -14,6 +34,7 @@ from skcl.runtime._probabilities import (
     margins,
     tempered,
 )
+from skcl.runtime._results import Results
 from skcl.runtime._ridge import (
     KernelValues,
     RandomLayer,
