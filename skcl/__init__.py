@@ -23,6 +23,7 @@ if _typing.TYPE_CHECKING:
         pipeline,
         plotting,
         rail,
+        runtime,
         server,
     )
     from skcl.classifier import ImageClassifier

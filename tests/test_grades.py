@@ -12,8 +12,8 @@ from sklearn.preprocessing import normalize
 from skcl import ImageClassifier, RAILDual, RAILDualCV, RAILFusion, export_onnx, load, save
 from skcl._compute import class_scores
 from skcl.classifier import grades_of
-from skcl.embedding import onnx_session
 from skcl.inspection import compare, leave_one_out
+from skcl.runtime import onnx_session
 from tests.helpers import assert_same_model, write_picture
 
 WORDS = np.array(["none", "mild", "medium", "bad", "awful"])

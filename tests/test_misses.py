@@ -11,7 +11,7 @@ from scipy.stats import binom
 
 from skcl import DUCTClassifier, RAILDual, RAILDualCV, RAILFusion, export_onnx, load, save
 from skcl._compute import class_scores
-from skcl.embedding import onnx_session
+from skcl.runtime import onnx_session
 from tests.helpers import MARKUP, ROOT, assert_usable, blobs
 
 NAMES = np.array(["crack", "good", "rust"])

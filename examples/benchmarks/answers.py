@@ -10,12 +10,9 @@ from pathlib import Path
 
 import numpy as np
 from _harness import make_rows, options
-from sklearn.base import clone
 
-from skcl import RAILDual, RAILFusion, export_onnx, save
+from skcl import ImageClassifier, RAILDual, RAILFusion, export_onnx, save
 from skcl.datasets import load_images
-from skcl.embedding import make_embedder
-from skcl.pipeline import make_pipeline
 
 FROM_THE_GRAPH = """
 import runpy, sys
@@ -62,8 +59,9 @@ def zero_shot(n_labels: int, device: str) -> None:
 
 def cold_start(folder: str, encoder: str, repeats: int) -> None:
     images = load_images(folder)
-    images = images[:: -(-len(images) // 20)]
-    model = make_pipeline(make_embedder(encoder), RAILDual()).fit(images.paths, images.labels)
+    images = images[:: -(-len(images) // 100)]
+    model = ImageClassifier(encoder, device="cpu")
+    model.learn(images)
 
     def running(*arguments: object) -> Work:
         command = [sys.executable, *map(str, arguments), images.paths[0]]
@@ -73,7 +71,7 @@ def cold_start(folder: str, encoder: str, repeats: int) -> None:
         file, graph = Path(scratch, "model.skcl"), Path(scratch, "model.onnx")
         save(model, file)
         export_onnx(model, graph, with_features=True)
-        clone(model[0]).set_params(backend="onnxruntime").transform(images.paths[:1])  # converts it
+        running("-m", "skcl", "predict", "--backend", "onnxruntime", file)()  # converts it
         exported = running("-c", FROM_THE_GRAPH, Path(__file__).parents[1] / "exported.py", graph)
         command = running("-m", "skcl", "predict", file)
         side_by_side("Start to answer, skcl predict", command, "exported", exported, repeats, 1)
@@ -82,12 +80,12 @@ def cold_start(folder: str, encoder: str, repeats: int) -> None:
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("folder", nargs="?", help="labelled images, for the cold start")
-    parser.add_argument("--encoder", default="siglip2")
+    parser.add_argument("--encoder", default="clip")
     args = parser.parse_args()
     one_row(10 if args.small else 1000, args.device)
     zero_shot(100 if args.small else 10_000, args.device)
     if args.folder is not None:
-        cold_start(args.folder, args.encoder, 1 if args.small else 3)
+        cold_start(args.folder, args.encoder, 1 if args.small else 5)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,7 @@ from skcl._core._tags import (
     check_tag,
     check_tags,
     labels_of,
+    tags_by_known_rows,
     tags_in,
     with_columns,
 )

@@ -111,6 +111,9 @@ class Reader(Protocol):
 
     def table(self, name: str) -> list[Any]: ...
 
+    def value(self, described: object) -> Any:
+        """Return the setting that `Writer.value` described."""
+
     def part(self, name: str, read: Callable[[Any], T]) -> Part[T]:
         """Return what `Writer.part` stored. `read` will be given its JSON value."""
 

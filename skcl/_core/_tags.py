@@ -196,3 +196,11 @@ def check_tags(y: Data | None, n_rows: int, known: Sequence[Label], name: str = 
             f"{name}."
         )
     return tagging
+
+
+def tags_by_known_rows(cells: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return each set of rows for which some tags are known, and the columns of those tags."""
+    is_known, tags_of_rows = ~np.isnan(cells.T), dict[bytes, list[int]]()
+    for tag in np.flatnonzero(is_known.any(axis=1)).tolist():
+        tags_of_rows.setdefault(is_known[tag].tobytes(), []).append(tag)
+    return [(np.flatnonzero(is_known[tags[0]]), np.array(tags)) for tags in tags_of_rows.values()]

@@ -40,9 +40,9 @@ from skcl.classifier._scoring import fair_images
 from skcl.classifier._sources import examples_of, images_in, is_source
 from skcl.classifier._state import ModelState
 from skcl.classifier._traces import Erased, clear_caches, delete_copies_read_again
-from skcl.embedding import Embedder, absolute_folder
+from skcl.embedding import Embedder
 from skcl.pipeline import IncrementalPipeline, make_pipeline
-from skcl.runtime import Answers, Results
+from skcl.runtime import Answers, Results, absolute_folder
 
 Templates = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 Classes = FilePath | Sequence[Label] | ByLabel[str | Sequence[str]]

@@ -12,6 +12,7 @@ from skcl._core import Label, Params, Reader, Record, Writer
 from skcl.classifier._changes import with_first_entry
 from skcl.classifier._classifier import ImageClassifier, state_of
 from skcl.classifier._history import History
+from skcl.classifier._in_memory import InMemory
 from skcl.classifier._names import warn_of_missing_templates, with_names
 from skcl.classifier._recipe import method_of, new_state, params_like
 from skcl.classifier._state import ModelState
@@ -100,7 +101,12 @@ def learned_record(model: ImageClassifier, out: Writer) -> Record:
     state = state_of(model)
     if state.fingerprint is None:
         state = state.tied_to_encoder()
-    return {"state": state.to_record(out), "history": state.history.to_record(out)}
+    judge = InMemory(state).patch_judge()
+    return {
+        "state": state.to_record(out),
+        "history": state.history.to_record(out),
+        "patch_judge": judge and judge.to_record() | {"is_only_class": len(state.classes) == 1},
+    }
 
 
 def classifier_from(record: Record, file: Reader, params: Params) -> ImageClassifier:

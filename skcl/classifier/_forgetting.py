@@ -29,8 +29,8 @@ from skcl.classifier._reports import ForgetReport
 from skcl.classifier._state import ModelState
 from skcl.classifier._tagging import without_tags
 from skcl.datasets import read_image_list, unpacked_folders
-from skcl.embedding import in_cache
 from skcl.rail import corrects_rows
+from skcl.runtime import in_cache
 
 
 def _change(before: ModelState, after: ModelState, elsewhere: Iterable[Row] = ()) -> Change:

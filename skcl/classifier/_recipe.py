@@ -11,14 +11,7 @@ from skcl._images import AS_STORED, Bands, Reading, ValueRange
 from skcl.classifier._names import described_classes, prompts_with, with_names
 from skcl.classifier._state import ModelState
 from skcl.duct import DUCTClassifier
-from skcl.embedding import (
-    RESIZES,
-    Embedder,
-    Prompts,
-    absolute_folder,
-    embeds_classes,
-    make_embedder,
-)
+from skcl.embedding import RESIZES, Embedder, Prompts, embeds_classes, make_embedder
 from skcl.rail import (
     RAILDual,
     RAILDualCV,
@@ -29,6 +22,7 @@ from skcl.rail import (
     adapter_of,
     order_of,
 )
+from skcl.runtime import absolute_folder
 
 METHODS = ("auto", "dual", "primal", "duct")
 

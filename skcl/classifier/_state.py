@@ -21,9 +21,8 @@ from skcl.embedding import (
     Embedder,
     Fingerprint,
     Prompts,
-    absolute_folder,
-    clear_from_cache,
     giving_patches,
+    note_for_models,
     with_adaptation,
 )
 from skcl.pipeline import (
@@ -36,6 +35,7 @@ from skcl.pipeline import (
     transformed,
 )
 from skcl.rail import RAILFusion, adapter_of, has_learned
+from skcl.runtime import absolute_folder, clear_from_cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,6 +186,8 @@ class ModelState:
         pictures = as_pictures(images)
         embedder = giving_patches(self.encoder) if with_patches else self.encoder
         embeddings = embedder.transform(pictures)
+        if self.fingerprint is not None:
+            note_for_models(embedder, self.fingerprint.identity)
         if self.encoder.cache_dir is not None:  # a folder may still have what was forgotten
             digests = (picture.digest for picture in pictures)
             clear_from_cache(self.encoder.cache_dir, self.forgotten.intersection(digests))

@@ -10,7 +10,7 @@ from skcl._images import digest_at
 from skcl._store import Row
 from skcl.classifier._state import ModelState
 from skcl.datasets import unpacked_folders
-from skcl.embedding import Provenance, clear_from_cache, conversions_folder, delete_adapted
+from skcl.runtime import Provenance, clear_from_cache, conversions_folder, delete_adapted
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import skcl
 if TYPE_CHECKING:
     from skcl._core import Record
     from skcl.classifier import ImageClassifier
+    from skcl.runtime import SavedModel
 
 _SIDE, _SIDE_WITH_HEAT = 128, 256  # of a thumbnail, in pixels
 
@@ -30,11 +31,15 @@ def add_html(command: ArgumentParser, what: str = "one page with thumbnails") ->
     command.add_argument("--html", type=_writable, metavar="FILE", help=f"also write {what}")
 
 
-def write_page(path: Path, template: str, model: ImageClassifier, **values: object) -> None:
+def write_page(
+    path: Path, template: str, model: ImageClassifier | SavedModel, **values: object
+) -> None:
     """Write a page. An image with an id is one that `model` learned, whatever is at its path."""
-    rows = skcl.classifier.rows_of(model)
-    digests = dict(zip(rows.column("id"), rows.column("digest"), strict=True))
-    reading = skcl.classifier.reading_of(model)
+    if isinstance(model, skcl.runtime.SavedModel):  # whose pages show no learned image
+        digests, reading = {}, model.reading
+    else:
+        rows, reading = skcl.classifier.rows_of(model), skcl.classifier.reading_of(model)
+        digests = dict(zip(rows.column("id"), rows.column("digest"), strict=True))
 
     @cache
     def plain(file: str | None, side: int, digest: str | None) -> bytes | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,10 +88,10 @@ def _has_model(args: Namespace) -> bool:
     return "model" in args and Path(args.model).expanduser().is_file()
 
 
-def _note_cache(model: BaseEstimator, args: Namespace) -> None:
+def note_cache(known: Collection[str], args: Namespace) -> None:
     """Let forget clear the cache of this run, though the command may never save the model."""
-    folder = str(skcl.embedding.absolute_folder(args.cache_dir))
-    if folder in skcl.classifier.caches_of(model) or not _has_model(args):
+    folder = str(skcl.runtime.absolute_folder(args.cache_dir))
+    if folder in known or not _has_model(args):
         return
     try:
         skcl.persistence.note_cache(args.model, folder)
@@ -225,18 +225,16 @@ def settings_for_this_run(
         flag = min(settings).replace("_", "-")
         raise ValueError(f"--{flag} cannot help with --trainable-blocks all, as nothing is frozen.")
     if args.cache_dir is not None:
-        _note_cache(model, args)
+        note_cache(skcl.classifier.caches_of(model), args)
     stored = {name: getattr(embedder, name) for name in settings}
     yield embedder.set_params(**settings)
 
     if embedder.cache_dir is not None:  # the source may still have images that were forgotten
-        skcl.embedding.clear_from_cache(
-            embedder.cache_dir, skcl.classifier.forgotten_digests(model)
-        )
+        skcl.runtime.clear_from_cache(embedder.cache_dir, skcl.classifier.forgotten_digests(model))
     for used in filter(None, (embedder, model.encoder_)):  # refit may have made another
         used.set_params(**stored)
     if keep_cache and args.cache_dir is not None:
-        model.set_params(cache_dir=skcl.embedding.absolute_folder(args.cache_dir))
+        model.set_params(cache_dir=skcl.runtime.absolute_folder(args.cache_dir))
 
 
 def reading_images(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,13 +11,22 @@ from typing import TYPE_CHECKING
 import skcl
 from skcl.cli._figures import drift_warnings
 from skcl.cli._html import add_html, write_page
-from skcl.cli._models import open_model, read_source, reading_images, typed_labels
+from skcl.cli._models import (
+    note_cache,
+    open_model,
+    read_source,
+    reading_images,
+    reads_tags,
+    typed_labels,
+)
 from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction, positive
 from skcl.cli._output import print_csv, say
 
 if TYPE_CHECKING:
     from skcl._core import Record
-    from skcl.classifier import Answers, ImageClassifier
+    from skcl.classifier import ImageClassifier
+    from skcl.datasets import ImageSet
+    from skcl.runtime import Answers, SavedModel
 
 SUMMARY = "label images, as CSV"
 _ON_DRIFT = (
@@ -85,11 +95,36 @@ def _cells(answer: Record) -> Record:
     return cells
 
 
-def _answers(model: ImageClassifier, args: Namespace) -> Answers:
+def _quick_model(args: Namespace) -> SavedModel | None:
+    """Return the model without its estimators, if it has no need of them under these options."""
+    for_estimators = args.explain, args.heat_maps, args.encoder, args.backend, args.precision
+    if any(option is not None for option in for_estimators) or args.device not in ("auto", "cpu"):
+        return None
+    return skcl.persistence.load_for_answers(args.model, args.unknown is not None)
+
+
+def _gpu_may_be_quicker(images: ImageSet, args: Namespace) -> bool:
+    """Only torch knows whether it can use a GPU, but a driver's own program is a sign of one."""
+    has_driver = any(map(shutil.which, ("nvidia-smi", "amd-smi", "rocm-smi")))
+    return has_driver and args.device == "auto" and len(images) > skcl.runtime.FEW_IMAGES
+
+
+def _quick_answers(model: SavedModel, images: ImageSet, args: Namespace) -> Answers:
+    if args.cache_dir is not None:
+        note_cache(model.state.get("caches", ()), args)
+        model.cache_dir = skcl.runtime.absolute_folder(args.cache_dir)
+    return model.answer(skcl._images.as_pictures(images.paths), args.top_k, args.unknown)
+
+
+def _answers(model: ImageClassifier | SavedModel, args: Namespace) -> Answers:
     if skcl.datasets.is_empty_folder(args.source):
         say(f"there are no images in {args.source}")
-        return skcl.classifier.Answers()
+        return skcl.runtime.Answers()
     images = read_source(args.source, args, labelled=False)
+    if isinstance(model, skcl.runtime.SavedModel):
+        if not _gpu_may_be_quicker(images, args):
+            return _quick_answers(model, images, args)
+        model = open_model(args.model, args.device)
     is_named = isinstance(args.heat_maps, str)
     with reading_images(model, args):
         return model.answer(
@@ -106,7 +141,7 @@ def run(args: Namespace) -> None:
     source = Path(args.source).expanduser().resolve()
     if args.copy_to and Path(args.copy_to).expanduser().resolve().is_relative_to(source):
         raise ValueError("--copy-to must be outside SOURCE, or the copies would be labelled again.")
-    model = open_model(args.model, args.device)
+    model = _quick_model(args) or open_model(args.model, args.device)
     answers = _answers(model, args)
     if args.copy_to:
         answers.copy_to(args.copy_to)
@@ -123,6 +158,4 @@ def run(args: Namespace) -> None:
     elif answers:
         print_csv(_cells(answers[0]), map(_cells, answers))
     else:
-        print_csv(
-            ["path", "labels" if skcl.classifier.has_tags(model) else "label", "confidence"], []
-        )
+        print_csv(["path", "labels" if reads_tags(args) else "label", "confidence"], [])

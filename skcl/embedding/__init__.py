@@ -6,6 +6,7 @@ from skcl.embedding._base import (
     convert_if_frozen_is,
     encoder_of,
     giving_patches,
+    note_for_models,
     outputs_of,
     rounding_as,
     shortcut_of,
@@ -13,20 +14,17 @@ from skcl.embedding._base import (
     start_engine,
     with_adaptation,
 )
-from skcl.embedding._cache import absolute_folder, clear_from_cache, in_cache, is_cache
 from skcl.embedding._clip import CLIPEmbedder
-from skcl.embedding._conversion import NotConverted, conversions_folder, require_installed, to_onnx
+from skcl.embedding._conversion import NotConverted, require_installed, to_onnx
 from skcl.embedding._encoder import Encoder, probe_images
 from skcl.embedding._engines import engine_for
 from skcl.embedding._fine_tuning import FineTuner, n_passes
 from skcl.embedding._identity import OTHER_ENCODER, Fingerprint
 from skcl.embedding._influence import Trace, Tracer
 from skcl.embedding._layers import Layers
-from skcl.embedding._onnxruntime import onnx_session
 from skcl.embedding._pair import PairEmbedder, inner_parts, make_embedder
 from skcl.embedding._patches import N_PATCHES, WithPatches
 from skcl.embedding._prompts import Prompts
-from skcl.embedding._provenance import Provenance, delete_adapted
 from skcl.embedding._resizing import RESIZES, black_and_white, find_resizing
 from skcl.embedding._spec import name_of
 from skcl.embedding._text import TextEmbedder, check_templates, embeds_classes

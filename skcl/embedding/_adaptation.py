@@ -13,9 +13,9 @@ from skcl._compute import Frozen, Memo, from_host, tensor_digest
 from skcl._core import Part, Reader, Record, Writer, require
 from skcl._training import rearranged
 from skcl.embedding._branch import Branch, WithBranch, new_branch
-from skcl.embedding._encoder import Encoder, identity_of
+from skcl.embedding._encoder import Encoder
 from skcl.embedding._identity import Fingerprint
-from skcl.embedding._provenance import Provenance
+from skcl.runtime import Provenance, identity_of
 
 _STATISTICS = ("mean", "spread")  # of `Branch`
 

@@ -5,10 +5,10 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -18,22 +18,31 @@ from sklearn.utils import Tags
 from torch import Tensor
 
 from skcl._compute import CPU, check_device, has_workers, resolve_device, run_tasks
-from skcl._core import Data, FilePath, check_choice, check_integer, map_ahead, progress_bar, spans
+from skcl._core import Data, FilePath, check_choice, check_integer, progress_bar, spans
 from skcl._images import Bands, Picture, Reading, ValueRange, as_pictures
 from skcl.embedding._adaptation import Adaptation
 from skcl.embedding._batches import FittingBatches
-from skcl.embedding._cache import EmbeddingCache, absolute_folder
 from skcl.embedding._conversion import is_converted
-from skcl.embedding._encoder import Encoder, files_in, identity_of, shared_encoder, stamp_of
+from skcl.embedding._encoder import Encoder, shared_encoder
 from skcl.embedding._engines import BACKENDS, engine_for
 from skcl.embedding._layers import Layers, check_layers, with_layers
 from skcl.embedding._patches import patch_encoder
 from skcl.embedding._resizing import RESIZES, seeing_whole
-from skcl.embedding._shortcut import Shortcut, find_shortcut, note_shortcut
+from skcl.embedding._shortcut import saves_time, shortcut_to
 from skcl.embedding._transformers import definite_source
+from skcl.runtime import (
+    EmbeddingCache,
+    Run,
+    Shortcut,
+    absolute_folder,
+    embedded_batches,
+    files_in,
+    identity_of,
+    name_in_a_model,
+    stamp_of,
+)
 
 _SHARD_IMAGES = 256
-_FEW_IMAGES = 32  # for which the start matters more than the engine's rate
 _MANY_IMAGES = 1000
 _AS_LEARNED = "as learned"  # a precision: fast, even on a CPU where that gains nothing
 # The parameters that play no part in going from RGB pixels to exact features.
@@ -130,7 +139,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     def _shortcut(self) -> Shortcut | None:
         """Return the converted encoder, if it may stand in for the loaded one and saves time."""
         usual = (self.backend, self.precision) == ("auto", "exact") and self._device() == CPU
-        return find_shortcut(self._weights_key()) if usual else None
+        return Shortcut.find(self._weights_key()) if usual and saves_time() else None
 
     def set_params(self, **params: object) -> Self:
         """Set parameters. Naming other weights also clears `revision`, unless that is given."""
@@ -181,11 +190,30 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         width = self._encoder().probes.shape[1]
         return np.array([f"{type(self).__name__.lower()}{i}" for i in range(width)], dtype=object)
 
+    def _note_shortcut(self, name: str | None = None) -> None:
+        """If the encoder has been converted, let later processes find it: by `name`, or ours."""
+        if self._device() == CPU:
+            own_name = self._weights_key(**self._source())
+            shortcut = self._shortcut() or shortcut_to(self._encoder(), own_name)
+            if shortcut is not None:
+                shortcut.note_as(name or own_name)
+
+    def _cache(self, encoder_key: str, rounded_by: str | None) -> EmbeddingCache | None:
+        if self.cache_dir is None:
+            return None
+        provenance = None if self.adaptation_ is None else self.adaptation_.provenance
+        return EmbeddingCache(self.cache_dir, encoder_key, Reading.of(self), rounded_by, provenance)
+
     def _embed_here(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
-        shortcut = self._shortcut() if len(pictures) <= _FEW_IMAGES else None
-        yield from self._embed_batches(pictures, len(pictures), shortcut)
-        if shortcut is None and self._device() == CPU:
-            note_shortcut(self._weights_key(**self._source()), self._encoder())
+        self._batch_size()  # or refuse it
+        shortcut = self._shortcut()
+        if shortcut is None:
+            yield from self._embed_batches(pictures, len(pictures), self._encoder())
+            self._note_shortcut()
+        else:
+            yield from shortcut.batches(
+                pictures, Reading.of(self), self._cache(shortcut.cache_key, None)
+            )
 
     def _embed_on_workers(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
         # A worker may have another working folder.
@@ -207,7 +235,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         self, pictures: list[Picture], n_images: int
     ) -> tuple[np.ndarray, list[tuple[str, str | None]]]:
         """Return the features, and what the worker has found out about its copy of each picture."""
-        features = np.concatenate(list(self._embed_batches(pictures, n_images)))
+        features = np.concatenate(list(self._embed_batches(pictures, n_images, self._encoder())))
         return features, [(picture.digest, picture.rounded_by) for picture in pictures]
 
     def _device(self) -> torch.device:
@@ -225,55 +253,29 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         return max(8, 2 * torch.get_num_threads()) if self._device() == CPU else 128
 
     def _embed_batches(
-        self, pictures: list[Picture], n_images: int, encoder: Any = None
+        self, pictures: list[Picture], n_images: int, encoder: Encoder
     ) -> Iterator[np.ndarray]:
-        """Yield the features of `pictures`, of the `n_images` that this process is to embed.
-
-        An `Encoder` or a `Shortcut` may be given in place of the embedder's own.
-        """
+        """Yield the features of `pictures`, of the `n_images` that this process is to embed."""
         insist = self.precision == _AS_LEARNED
         fast = insist or check_choice("precision", self.precision, ("exact", "fast")) == "fast"
-        batches = [pictures[span] for span in spans(len(pictures), self._batch_size())]
-        encoder = encoder or self._encoder()
-
-        # Exact features are the same from every engine, so none is started until the cache misses.
-        engine = rounded_by = enough = None
-        if fast:
-            engine = engine_for(encoder, self.backend, True, n_images, insist)
-            rounded_by = engine.rounded_by
-        if rounded_by:  # a JPEG may be decoded this small, leaving the encoder something to shrink
-            enough = 3 * max(encoder.input_shape[1:]) // 2
-        reading = Reading.of(self)
-        cache = None
-        if self.cache_dir is not None:
-            key = identity_of([encoder.cache_key], asdict(reading))
-            provenance = None if self.adaptation_ is None else self.adaptation_.provenance
-            cache = EmbeddingCache(self.cache_dir, key, rounded_by, provenance)
-
-        def prepare(picture: Picture) -> np.ndarray | Tensor:
-            """Return the image's cached vector, or else its pixels as a tensor."""
-            picture.read()
+        # Exact features are the same from every engine, so the choice of one can wait.
+        engine = engine_for(encoder, self.backend, True, n_images, insist) if fast else None
+        rounded_by, reading = None if engine is None else engine.rounded_by, Reading.of(self)
+        # A JPEG may then be decoded this small, which leaves the encoder something to shrink.
+        enough = 3 * max(encoder.input_shape[1:]) // 2 if rounded_by else None
+        for picture in pictures:
             picture.rounded_by = rounded_by
-            vector = None if cache is None else cache.get(picture.digest)
-            if vector is None:
-                return encoder.preprocess(picture.pixels(reading, enough))
-            picture.release()
-            return vector
 
-        fitting = FittingBatches()
-        for batch, rows in zip(batches, map_ahead(prepare, batches), strict=True):
-            pixels = {i: row for i, row in enumerate(rows) if isinstance(row, Tensor)}
-            if pixels:
-                # As many of the remaining images are expected to miss as did in this batch.
-                expected = n_images * len(pixels) // len(batch)
-                engine = engine or engine_for(encoder, self.backend, False, expected)
-                vectors = fitting.run(engine.run, torch.stack(list(pixels.values())))
-                for i, vector in zip(pixels, vectors, strict=True):
-                    rows[i] = vector
-                    if cache is not None:
-                        cache.put(batch[i].digest, vector)
-            n_images -= len(batch)
-            yield np.stack(rows)
+        def pixels_of(picture: Picture) -> Tensor:
+            return encoder.preprocess(picture.pixels(reading, enough))
+
+        def start(n_expected: int) -> Run:
+            n_expected = n_expected * n_images // len(pictures)
+            chosen = engine or engine_for(encoder, self.backend, False, n_expected)
+            return partial(FittingBatches().run, chosen.run)
+
+        cache = None if self.cache_dir is None else self._cache(encoder.cache_key, rounded_by)
+        return embedded_batches(pictures, self._batch_size(), pixels_of, start, cache)
 
 
 def encoder_of(embedder: Embedder, device: str | None = None) -> Encoder:
@@ -303,7 +305,13 @@ def convert_if_frozen_is(adapted: Embedder) -> None:
     """Keep a model that starts on a converted encoder from starting more slowly once adapted."""
     if adapted._device() == CPU and is_converted(adapted._frozen_encoder()):
         start_engine(adapted, may_convert=True)
-        note_shortcut(adapted._weights_key(**adapted._source()), adapted._encoder())
+        adapted._note_shortcut()
+        note_for_models(adapted, adapted.identity())
+
+
+def note_for_models(embedder: Embedder, identity: str) -> None:
+    """Let ``skcl predict`` find any conversion of the encoder that a model knows by `identity`."""
+    embedder._note_shortcut(name_in_a_model(identity, embedder._gives_patches))
 
 
 def start_engine(embedder: Embedder, may_convert: bool) -> None:

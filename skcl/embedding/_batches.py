@@ -1,12 +1,10 @@
 """Running a network on batches that fit the memory of a GPU."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
 
-Run = Callable[[Tensor], np.ndarray]  # from a batch of preprocessed pixels to its features
+from skcl.runtime import Run
 
 
 class FittingBatches:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from skcl._core import Record
-from skcl.embedding._encoder import files_in, first_line
+from skcl.embedding._encoder import first_line
 from skcl.embedding._hub import Pin, pin
+from skcl.runtime import files_in
 
 LOCAL_DIR, HUB = SCHEMES = ("local-dir:", "hf-hub:")
 CONFIG = "open_clip_config.json"

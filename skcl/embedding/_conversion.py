@@ -8,19 +8,16 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 
-import platformdirs
 import torch
 from filelock import FileLock
 from torch import Tensor, nn
 
 from skcl._compute import tracing_network, view_of
-from skcl.embedding._batches import Run
-from skcl.embedding._encoder import Encoder, first_line, identity_of, version_of
+from skcl.embedding._encoder import Encoder, first_line
+from skcl.runtime import GRAPH, Run, conversions_folder, identity_of, is_installed, version_of
 
-_GRAPH = "encoder.onnx"
 _RETRY_AFTER = 24 * 3600  # seconds; what failed may have lacked memory, or been half installed
 
 
@@ -30,10 +27,6 @@ class NotConverted(RuntimeError):
 
 class EngineFailed(RuntimeError):
     """An engine does not load the graph, or does not compute from it what torch does."""
-
-
-def is_installed(*packages: str) -> bool:
-    return all(find_spec(package) is not None for package in packages)
 
 
 def require_installed(what: str, *packages: str) -> None:
@@ -86,14 +79,10 @@ def to_onnx(
     return program
 
 
-def conversions_folder() -> Path:
-    return Path(os.environ.get("SKCL_CONVERSIONS") or platformdirs.user_cache_path("skcl", False))
-
-
 def graph_of(cache_key: str) -> Path:
     """Return where the graph of an encoder is, once it has been converted."""
     exporter = {package: version_of(package) for package in ("torch", "onnxscript")}
-    return conversions_folder() / identity_of([cache_key], exporter)[:32] / _GRAPH
+    return conversions_folder() / identity_of([cache_key], exporter)[:32] / GRAPH
 
 
 def is_converted(encoder: Encoder) -> bool:
@@ -154,4 +143,4 @@ def load_converted(encoder: Encoder, load: Callable[[Path], Run]) -> Run:
             stacklevel=1,
         )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        return _load_or_convert(encoder, Path(scratch, "converted", _GRAPH), load)
+        return _load_or_convert(encoder, Path(scratch, "converted", GRAPH), load)

@@ -1,14 +1,10 @@
 """Loaded encoders, shared by every embedder in the process."""
 
-import hashlib
-import json
-import os
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
-from importlib.metadata import version
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,34 +14,19 @@ from PIL import Image
 from torch import Tensor, nn
 
 from skcl._compute import running_exactly, tensor_digest
-from skcl._core import FilePath, to_numpy
+from skcl._core import to_numpy
 from skcl._images import DECODING_VERSION
 from skcl.embedding._batches import FittingBatches
-from skcl.embedding._provenance import Provenance
+from skcl.runtime import Provenance, identity_of, stamp_of, version_of
 
 T = TypeVar("T")
 
-EXACT_COSINE = 0.99999  # to torch in float32, of an engine that counts as exact
 _LOADING = threading.Lock()
 
 
 def first_line(error: BaseException) -> str:
     """Return the gist of a library's error, to quote in ours."""
     return str(error).strip().partition("\n")[0].rstrip(".")
-
-
-def identity_of(digests: Iterable[str], settings: Mapping[str, object]) -> str:
-    """Hash tensors' digests and settings. Names are left out, as the libraries change them."""
-    described = json.dumps([sorted(digests), settings], sort_keys=True, default=str)
-    return hashlib.sha256(described.encode()).hexdigest()
-
-
-version_of = cache(version)  # of an installed package; each look-up reads the disk
-
-
-def cache_key_of(identity: str, library: str) -> str:
-    versions = map(version_of, (library, "torchvision", "pillow"))
-    return identity_of([identity], {"versions": [*versions, DECODING_VERSION]})
 
 
 def probe_images() -> list[Image.Image]:
@@ -101,7 +82,8 @@ class Encoder:
     @cached_property
     def cache_key(self) -> str:
         """Stricter than the identity: it changes with any code that could move a feature."""
-        return cache_key_of(self.identity, self.library)
+        versions = map(version_of, (self.library, "torchvision", "pillow"))
+        return identity_of([self.identity], {"versions": [*versions, DECODING_VERSION]})
 
     def features(self, pixels: Tensor) -> np.ndarray:
         """Run the network on a batch, in float32.
@@ -142,18 +124,6 @@ def building_network() -> Iterator[None]:
     """Keep the initial weights that a new network draws from moving the caller's generator."""
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
         yield
-
-
-def files_in(folder: FilePath) -> list[Path]:
-    """Return what is in `folder`, or nothing if it is not one."""
-    return list(Path(folder).iterdir()) if os.path.isdir(folder) else []
-
-
-def stamp_of(paths: Iterable[Path]) -> str:
-    """Return what changes when any of some files does."""
-    stats = ((path, path.stat()) for path in sorted(paths) if path.is_file())
-    # Archives and images may give different files one size and one time of writing.
-    return repr([(p.name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for p, s in stats])
 
 
 @lru_cache(maxsize=4)

@@ -11,23 +11,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._compute import CPU, half_type, running_network
+from skcl._compute import CPU, cpu_has, half_type, running_network
 from skcl._core import to_numpy
-from skcl.embedding._batches import FittingBatches, Run
+from skcl.embedding._batches import FittingBatches
 from skcl.embedding._conversion import (
     EngineFailed,
     NotConverted,
     has_failed,
     is_converted,
-    is_installed,
     load_converted,
     note_failure,
     require_installed,
 )
-from skcl.embedding._encoder import EXACT_COSINE, Encoder, first_line
-from skcl.embedding._onnxruntime import ONNXRuntime
-from skcl.embedding._openvino import OpenVINO, fewer_bits_are_faster, started_before_fork
-from skcl.embedding._shortcut import Shortcut
+from skcl.embedding._encoder import Encoder, first_line
+from skcl.runtime import (
+    EXACT_COSINE,
+    ONNXRuntime,
+    OpenVINO,
+    Run,
+    has_bfloat16,
+    is_installed,
+    started_before_fork,
+)
 
 _RUNTIMES: dict[str, Callable[[Path, bool, int], Run]] = {  # the fastest first
     "openvino": OpenVINO,
@@ -99,9 +104,19 @@ def _started(encoder: Encoder, backend: str, fast: bool) -> Engine:
         return Engine(encoder.once((backend, fast), start), backend if fast else None)
 
 
+def _fewer_bits_are_faster() -> bool:
+    """Say whether the CPU has VNNI, as every x86 with bfloat16 does.
+
+    Without it, and so on ARM too, OpenVINO turns 8-bit weights back into float32 to multiply.
+    """
+    if not hasattr(torch.cpu, "get_capabilities"):  # older releases of torch do not say
+        return has_bfloat16()
+    return cpu_has("avx512_vnni", "avx_vnni")
+
+
 def _started_to_gain(encoder: Encoder, backend: str, fast: bool) -> Engine:
     """As `_started`, but stay in float32 where fewer bits would save no time."""
-    if backend == "openvino" and fast and not fewer_bits_are_faster():
+    if backend == "openvino" and fast and not _fewer_bits_are_faster():
         # Only the decoding is quicker, which is all that fast means for ONNX Runtime.
         return Engine(_started(encoder, backend, fast=False).run, rounded_by="onnxruntime")
     return _started(encoder, backend, fast)
@@ -142,14 +157,12 @@ def _automatic(encoder: Encoder, fast: bool, n_images: int) -> Engine:
 
 
 def engine_for(
-    encoder: Encoder | Shortcut, backend: str, fast: bool, n_images: int, insist: bool = False
+    encoder: Encoder, backend: str, fast: bool, n_images: int, insist: bool = False
 ) -> Engine:
     """Return the engine for a number of images. Each is started once in a process.
 
     To `insist` is to have the named back end round even where that saves no time.
     """
-    if isinstance(encoder, Shortcut):
-        return Engine(encoder.features)
     if backend == "auto":
         return _automatic(encoder, fast, n_images)
     if backend != "torch":

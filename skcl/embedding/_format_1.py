@@ -9,7 +9,8 @@ from typing import Any
 from safetensors.torch import load_file
 
 from skcl._compute import tensor_digest
-from skcl.embedding._encoder import Encoder, identity_of
+from skcl.embedding._encoder import Encoder
+from skcl.runtime import identity_of
 
 
 def _under_open_clip(encoder: Any) -> Iterator[str]:

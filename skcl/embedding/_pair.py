@@ -1,7 +1,7 @@
 """Two encoders side by side."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from skcl.embedding._base import Embedder
-from skcl.embedding._encoder import Encoder, identity_of
-from skcl.embedding._side_by_side import SideBySide, stacked
+from skcl.embedding._encoder import Encoder
+from skcl.embedding._side_by_side import ForEach, SideBySide
 from skcl.embedding._spec import name_of, single_embedder
 from skcl.embedding._text import TextEmbedder
 from skcl.embedding._vit import ViTEmbedder
+from skcl.runtime import identity_of
 
 _FOR_BOTH = ("layers", "resize", "backend", "device", "progress")
 
@@ -34,7 +35,7 @@ class _PairEncoder(Encoder):
 def _joined(*encoders: Encoder) -> Encoder:
     return _PairEncoder(
         SideBySide(encoders),
-        partial(stacked, [encoder.preprocess for encoder in encoders]),
+        ForEach(encoders),
         {"pair": [encoder.identity for encoder in encoders]},
         encoders[0].library,
         parts=tuple(width for e in encoders for width in e.parts or [e.probes.shape[1]]),

@@ -1,22 +1,20 @@
-"""An encoder's preprocessing, restated so that it can be done without its library.
+"""Restating an encoder's preprocessing, so that it can be done without its library.
 
 Each library describes its steps in terms of its own, so the description is found by trying.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
-from torch.nn.functional import interpolate
 
 from skcl.embedding._encoder import Encoder
+from skcl.runtime import Preparation, Resizing
 
 RESIZES = ("whole", "published")
 
@@ -24,41 +22,6 @@ _LEVELS_APART = 0.5  # mean, of 255. Libraries round differently; another resizi
 _FILTERS = ("BICUBIC", "BILINEAR", "LANCZOS")
 
 _Example = tuple[Image.Image, np.ndarray]  # an image, and the encoder's own pixels for it
-
-
-def _resized_like_torch(image: Image.Image, size: tuple[int, int], resample: str) -> np.ndarray:
-    """Torch has Pillow's filters with weights of 16 bits, which moves a few pixels by a level."""
-    batch = torch.from_numpy(np.array(image))[None].movedim(-1, 1)
-    resized = interpolate(batch, size[::-1], mode=resample.lower(), antialias=True)
-    return resized[0].movedim(0, -1).numpy()
-
-
-@dataclass(frozen=True)
-class Resizing:
-    """Resize, and then crop the middle to `width` by `height`. docs/export.md has the rule."""
-
-    width: int
-    height: int
-    shorter_side: int | None
-    stretch_to: tuple[int, int] | None
-    resample: str
-    margin_rounding: str = "down"
-    arithmetic: str = "pillow"
-
-    def __call__(self, image: Image.Image) -> np.ndarray:
-        if self.shorter_side is not None:
-            shorter = min(image.size)
-            size: Any = [self.shorter_side * side // shorter for side in image.size]
-        else:
-            size = self.stretch_to
-        if self.arithmetic == "torch":
-            pixels = _resized_like_torch(image, size, self.resample)
-        else:
-            pixels = np.asarray(image.resize(size, Image.Resampling[self.resample]))
-        rounded: Callable[[float], int] = round if self.margin_rounding == "even" else int
-        left = rounded((size[0] - self.width) / 2)
-        top = rounded((size[1] - self.height) / 2)
-        return pixels[top : top + self.height, left : left + self.width]
 
 
 def _values_for(encoder: Encoder, colour: str) -> np.ndarray:
@@ -70,16 +33,8 @@ def black_and_white(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
     return _values_for(encoder, "black"), _values_for(encoder, "white")
 
 
-def colours_of(encoder: Encoder) -> np.ndarray:
-    """Return the values that the network takes for black, and for full red, green and blue."""
-    return np.array([_values_for(encoder, name) for name in ("#000", "#f00", "#0f0", "#00f")])
-
-
-def prepare(resizing: Resizing, colours: ArrayLike, image: Image.Image) -> Tensor:
-    """Resize `image`, and give its pixels the values that follow from an encoder's `colours`."""
-    black, *primaries = np.asarray(colours, np.float32)
-    per_level = (primaries - black) / 255  # (3, n_channels)
-    return torch.from_numpy(resizing(image) @ per_level + black).permute(2, 0, 1)
+def _colours_of(encoder: Encoder) -> list[list[float]]:
+    return [_values_for(encoder, name).tolist() for name in ("#000", "#f00", "#0f0", "#00f")]
 
 
 def _examples(encoder: Encoder, sizes: Iterable[tuple[int, int]]) -> list[_Example]:
@@ -128,12 +83,20 @@ def find_resizing(encoder: Encoder) -> Resizing | None:
     return None
 
 
-def is_exact(resizing: Resizing, encoder: Encoder) -> bool:
-    """Say whether every pixel is the encoder's own, for small, large, wide and tall images."""
+def exact_preparation(encoder: Encoder) -> Preparation | None:
+    """Return one whose every pixel is the encoder's own, for small, large, wide and tall images."""
+    resizing = find_resizing(encoder)
+    if resizing is None:
+        return None
     w = resizing.width
     h = resizing.height
     sizes = (w, h), (w // 3 + 1, h // 2), (3 * w + 1, 2 * h), (w + 5, 3 * h + 2), (w, 2 * h + 1)
-    return all(error.max() < 0.01 for error in _errors(resizing, _examples(encoder, sizes)))
+    is_exact = all(error.max() < 0.01 for error in _errors(resizing, _examples(encoder, sizes)))
+    return Preparation(resizing, _colours_of(encoder)) if is_exact else None
+
+
+def _as_tensor(preparation: Preparation, image: Image.Image) -> Tensor:
+    return torch.from_numpy(preparation(image))
 
 
 def seeing_whole(encoder: Encoder) -> Encoder:
@@ -149,5 +112,5 @@ def seeing_whole(encoder: Encoder) -> Encoder:
         if any(_matches(stretching(resample), wide) for resample in _FILTERS):
             return encoder  # it never cropped
     # Saved models hold features that were made with this filter, so it must never change.
-    preprocess = partial(prepare, stretching("BICUBIC"), colours_of(encoder))
+    preprocess = partial(_as_tensor, Preparation(stretching("BICUBIC"), _colours_of(encoder)))
     return replace(encoder, preprocess=preprocess, settings=encoder.settings | {"resize": "whole"})

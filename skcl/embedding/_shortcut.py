@@ -1,140 +1,52 @@
-"""Running a converted encoder without its library, its torch weights or a hash of those.
+"""Checking a `Shortcut` to an encoder that has been converted."""
 
-Importing and loading them takes many times as long as embedding a few images. So a note beside the
-conversions says, for the name of some weights, which graph they gave and how to prepare an image.
-"""
-
-import json
-import os
 import sys
-from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError
-from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
-from PIL import Image
-from torch import Tensor
 
-from skcl._core import Record
-from skcl.embedding._conversion import conversions_folder, graph_of, is_converted, is_installed
-from skcl.embedding._encoder import (
-    EXACT_COSINE,
-    Encoder,
-    cache_key_of,
-    files_in,
-    identity_of,
-    probe_images,
-    stamp_of,
-    version_of,
-)
-from skcl.embedding._onnxruntime import onnx_session
-from skcl.embedding._resizing import Resizing, colours_of, find_resizing, is_exact, prepare
+from skcl.embedding._conversion import graph_of, is_converted
+from skcl.embedding._encoder import Encoder, probe_images
+from skcl.embedding._resizing import exact_preparation
+from skcl.embedding._side_by_side import ForEach
+from skcl.runtime import EXACT_COSINE, Shortcut, conversion_stamp, onnx_session
 
 
-@lru_cache(maxsize=2)
-def _session(graph: Path, stamp: str, process: int) -> Any:
-    return onnx_session(graph, torch.get_num_threads(), quick_start=True)
-
-
-def _stamp(cache_key: str) -> str:
-    """Return what changes when the graph does, or the library that runs it."""
-    return stamp_of(files_in(graph_of(cache_key).parent)) + version_of("onnxruntime")
-
-
-@dataclass(frozen=True)
-class Shortcut:
-    """Gives the features of the `Encoder` with this identity."""
-
-    identity: str
-    library: str
-    stamp: str  # of the graph, when it was checked
-    colours: list[list[float]]
-    resizing: Resizing
-    parts: tuple[int, ...] | None
-
-    @cached_property
-    def cache_key(self) -> str:
-        return cache_key_of(self.identity, self.library)
-
-    def preprocess(self, image: Image.Image) -> Tensor:
-        return prepare(self.resizing, self.colours, image)
-
-    def session(self) -> Any:
-        return _session(graph_of(self.cache_key), self.stamp, os.getpid())
-
-    def features(self, pixels: Tensor) -> np.ndarray:
-        run = self.session().run
-        return np.concatenate([run(None, {"pixels": image[None]})[0] for image in pixels.numpy()])
-
-
-def _path(key: str) -> Path:
-    return conversions_folder() / f"{key[:32]}.json"
-
-
-def _read(key: str) -> Record:
-    """Return the fields of a shortcut, or none if their note is missing or damaged."""
-    with suppress(OSError, ValueError, TypeError):
-        checksum, note = json.loads(_path(key).read_bytes())
-        if checksum == identity_of([key], note):
-            return note
-    return {}
-
-
-def find_shortcut(key: str) -> Shortcut | None:
-    """Return the shortcut to the weights that `key` names, if there is time to be saved."""
-    if "transformers" in sys.modules or "open_clip" in sys.modules:
-        return None
-    note = _read(key)
-    if "resizing" not in note:
-        return None
-    with suppress(Exception):  # ONNX Runtime may be gone, and has kinds of error of its own
-        note["resizing"] = Resizing(**note["resizing"])
-        note["parts"] = note["parts"] and tuple(note["parts"])
-        shortcut = Shortcut(**note)
-        if shortcut.stamp == _stamp(shortcut.cache_key):
-            shortcut.session()
-            return shortcut
-    return None
+def saves_time() -> bool:
+    return "transformers" not in sys.modules and "open_clip" not in sys.modules
 
 
 def _works(shortcut: Shortcut, encoder: Encoder) -> bool:
     try:
-        features = shortcut.features(torch.stack([*map(shortcut.preprocess, probe_images())]))
+        session = onnx_session(shortcut.graph, torch.get_num_threads(), quick_start=True)
+        pixels = np.stack(list(map(shortcut.preprocess, probe_images())))
+        return encoder.least_cosine(shortcut.features(pixels, session)) >= EXACT_COSINE
     except Exception:  # ONNX Runtime has kinds of its own
         return False
-    finally:
-        _session.cache_clear()
-    return encoder.least_cosine(features) >= EXACT_COSINE
 
 
-def _write(key: str, encoder: Encoder, stamp: str) -> None:
-    """Check the shortcut. If it fails, a note without a resizing keeps others from trying again."""
-    note = {"identity": encoder.identity, "stamp": stamp}
-    resizing = find_resizing(encoder)
-    if resizing is not None and is_exact(resizing, encoder):
-        colours = colours_of(encoder).tolist()
-        shortcut = Shortcut(
-            encoder.identity, encoder.library, stamp, colours, resizing, encoder.parts
-        )
-        if _works(shortcut, encoder):
-            note = asdict(shortcut)
-    with suppress(OSError):
-        _path(key).write_text(json.dumps([identity_of([key], note), note]), encoding="utf-8")
+def _checked(encoder: Encoder, folder: str, stamp: str) -> Shortcut:
+    """One that fails has no preparations, and its note keeps others from trying again."""
+    failed = Shortcut(encoder.identity, encoder.cache_key, encoder.parts, folder, stamp, ())
+    is_pair = isinstance(encoder.preprocess, ForEach)
+    members = cast(ForEach, encoder.preprocess).encoders if is_pair else [encoder]
+    preparations = tuple(filter(None, map(exact_preparation, members)))
+    shortcut = replace(failed, preparations=preparations)
+    return shortcut if len(preparations) == len(members) and _works(shortcut, encoder) else failed
 
 
-def note_shortcut(key: str, encoder: Encoder) -> None:
-    """If `encoder` has been converted, check the shortcut to it and note it for later processes."""
-    if not is_installed("onnxruntime", "onnxscript") or not is_converted(encoder):
-        return
+def shortcut_to(encoder: Encoder, name: str) -> Shortcut | None:
+    """Return the one to `encoder` if that has been converted. It may be noted under `name`."""
+    if not is_converted(encoder):
+        return None
+    noted, folder = Shortcut.noted_as(name), graph_of(encoder.cache_key).parent
+    if noted is not None and noted.cache_key == encoder.cache_key:
+        return noted
     try:
-        stamp = _stamp(encoder.cache_key)
-    except PackageNotFoundError:  # it is installed under another name, such as onnxruntime-gpu
-        return
-    note = _read(key)
-    if note.get("identity") != encoder.identity or note["stamp"] != stamp:
-        # Only once, because the folder may not take the note.
-        encoder.once((_path(key), stamp), lambda: _write(key, encoder, stamp))
+        stamp = conversion_stamp(folder)
+    except PackageNotFoundError:  # ONNX Runtime is missing, or under another name such as for GPUs
+        return None
+    return encoder.once(("shortcut", stamp), lambda: _checked(encoder, folder.name, stamp))

@@ -1,21 +1,25 @@
 """Two networks that take their pixels as the channels of one input."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
 from skcl.embedding._encoder import Encoder
+from skcl.runtime import stacked
 
 
-def stacked(steps: Sequence[Callable[[Image.Image], Tensor]], image: Image.Image) -> Tensor:
-    """Return each encoder's own pixels as further channels, with the smaller ones padded."""
-    each = [preprocess(image) for preprocess in steps]
-    _, height, width = np.max([pixels.shape for pixels in each], axis=0)
-    margins = ((0, width - pixels.shape[2], 0, height - pixels.shape[1]) for pixels in each)
-    return torch.cat(list(map(nn.functional.pad, each, margins)))
+@dataclass(frozen=True)
+class ForEach:
+    """The preprocessing of `SideBySide`."""
+
+    encoders: Sequence[Encoder]
+
+    def __call__(self, image: Image.Image) -> Tensor:
+        each = [encoder.preprocess(image).numpy() for encoder in self.encoders]
+        return torch.from_numpy(stacked(each))
 
 
 class SideBySide(nn.Module):

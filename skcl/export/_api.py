@@ -26,17 +26,12 @@ from skcl.classifier import (
     head_of,
     method_of,
 )
-from skcl.embedding import (
-    NotConverted,
-    onnx_session,
-    require_installed,
-    to_onnx,
-)
+from skcl.embedding import NotConverted, require_installed, to_onnx
 from skcl.export._files import OPSET, in_float32, write_graph
 from skcl.export._graph import ByPatches, Graph
 from skcl.export._plan import Plan, plan_for
 from skcl.rail import adapter_of, answers_from_rows, tuning_facts
-from skcl.runtime import TooFewRows, judge_of
+from skcl.runtime import TooFewRows, judge_of, onnx_session
 
 _TOLERANCE = 1e-3
 _FAMILIARITY_TOLERANCE = 0.01  # it is a rank, and so magnifies the encoder's rounding

@@ -12,5 +12,6 @@ from skcl.persistence._api import (
 from skcl.persistence._atomic import locked, replace_file, writing
 from skcl.persistence._database import has_replaced_file_open
 from skcl.persistence._files import ModelFileError, stamp_of
+from skcl.persistence._for_answers import load_for_answers
 
 __all__ = ["ModelFileError", "editing", "load", "read_summary", "save"]

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from skcl.persistence._atomic import locked, target_of, writing
+from skcl.persistence._caches import add_to_note, drop_spent_note
 from skcl.persistence._files import (
     FORMAT_VERSION,
     KNOWN,
@@ -50,7 +51,6 @@ def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> 
     ['a', 'b']
     """
     from skcl.classifier import caches_of, figures_of, finish_forgetting, holdout_facts, summary_of
-    from skcl.persistence._caches import drop_spent_note
     from skcl.persistence._models import ModelReader, ModelWriter
 
     with closing(Target(target_of(path))) as target:
@@ -72,7 +72,7 @@ def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> 
             raise ValueError(message) from error
         with writing(path):
             target.write({"model": record, "summary": summary}, out.used, out.arrays, out.sources)
-            drop_spent_note(model, target.path)
+            drop_spent_note(caches_of(model), target.path)
     finish_forgetting(model)
 
 
@@ -109,8 +109,6 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
 
 def note_cache(path: str | os.PathLike[str], folder: str) -> None:
     """Let the model at `path` know of another cache, without writing to its file."""
-    from skcl.persistence._caches import add_to_note
-
     add_to_note(target_of(path), folder)
 
 

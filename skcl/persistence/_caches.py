@@ -7,14 +7,11 @@ cache that it was given in a note beside the file, which the next save takes in.
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from sklearn.base import BaseEstimator
-
-from skcl.classifier import add_caches, caches_of, embedder_of
-from skcl.embedding import is_cache
 from skcl.persistence._places import ends_of, home_of, ways_to
+from skcl.runtime import is_cache
 
 
 def _note_of(path: Path) -> Path:
@@ -30,35 +27,31 @@ def _noted(path: Path) -> set[str]:
 
 
 def add_to_note(path: Path, folder: str) -> None:
+    if folder in _noted(path):
+        return
     with _note_of(path).open("ab") as note:
         for line in (folder, *ways_to([folder], home_of(path)).values()):
             note.write(os.fsencode(line) + b"\n")
 
 
-def drop_spent_note(model: BaseEstimator, path: Path) -> None:
+def drop_spent_note(known: Collection[str], path: Path) -> None:
     """Delete the note beside `path`, if the model that was saved there knows all that it says."""
     noted = _noted(path)
-    if noted and noted <= caches_of(model):
+    if noted and noted.issubset(known):
         with contextlib.suppress(OSError):
             _note_of(path).unlink()
 
 
-def _place_to_use(folder: str, moved: str) -> str | None:
-    """Return where the cache `folder` goes on. It is at `moved` if it came with the model."""
+def other_caches(path: Path, ways: Mapping[str, str]) -> list[str]:
+    """Return those that the record of the model at `path` may not name."""
+    return [*_noted(path), *filter(is_cache, ends_of(ways, home_of(path)).values())]
+
+
+def cache_to_use(folder: str, path: Path, ways: Mapping[str, str]) -> str | None:
+    """Return where the cache `folder` of the model at `path` goes on. It may have come along."""
+    moved = ends_of(ways, home_of(path)).get(folder, folder)
     if moved == os.path.realpath(folder):
         return folder
     in_use = next(filter(is_cache, (moved, folder)), None)
     # If the folder around it is gone too, writing there would bring back what was moved away.
     return in_use or (folder if os.path.isdir(os.path.dirname(folder)) else None)
-
-
-def find_caches(model: BaseEstimator, path: Path, ways: Mapping[str, str]) -> None:
-    """Point a model that was just read from `path` at its caches, wherever they are now."""
-    embedder = embedder_of(model)
-    moved = ends_of(ways, home_of(path))
-    if embedder is None:
-        return
-    add_caches(model, [*_noted(path), *filter(is_cache, moved.values())])
-    if isinstance(embedder.cache_dir, str):
-        folder = embedder.cache_dir
-        embedder.cache_dir = _place_to_use(folder, moved.get(folder, folder))

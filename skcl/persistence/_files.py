@@ -96,7 +96,8 @@ class ModelFile:
 
     def read_whole_if_due(self) -> None:
         """Read every array and close the file, unless there is time to be saved by waiting."""
-        if os.name == "nt" or self.size <= READ_WHOLE:  # Windows cannot replace an open file
+        is_due = os.name == "nt" or self.size <= READ_WHOLE  # Windows cannot replace an open file
+        if is_due and self._arrays is None:
             self._arrays = {name: self[name] for name in self._names()}
             self.close()
 

@@ -10,8 +10,8 @@ from collections import Counter
 
 from skcl._core import Record
 from skcl._images import AS_STORED
-from skcl.embedding import is_cache
 from skcl.persistence._new_arrays import Arrays, objects_in
+from skcl.runtime import is_cache
 
 _ADAPTER: Record = {"parts": None, "part_weights": None, "ordered": False}
 _EMBEDDER: Record = {"layers": None, "resize": "published", "bands": None, "value_range": AS_STORED}

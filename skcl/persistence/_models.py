@@ -5,12 +5,21 @@ from typing import Any
 
 import numpy as np
 import sklearn  # it imports a subpackage on first use
+import torch
 from sklearn.base import BaseEstimator, clone
+from torch import Tensor
 
-from skcl._compute import dtype_name
-from skcl._core import Params, Record, SavedState, require, spans, to_numpy
+from skcl._compute import dtype_name, from_host
+from skcl._core import Params, Record, SavedState, Shape, require, spans, to_numpy
 from skcl._holdout import CalibratedClassifier, holdout_record, restore_holdout
-from skcl.classifier import ImageClassifier, classifier_from, learned_record, params_to_save
+from skcl.classifier import (
+    ImageClassifier,
+    add_caches,
+    classifier_from,
+    embedder_of,
+    learned_record,
+    params_to_save,
+)
 from skcl.duct import DUCTClassifier, DUCTState
 from skcl.embedding import (
     CLIPEmbedder,
@@ -18,10 +27,9 @@ from skcl.embedding import (
     PairEmbedder,
     VisionLanguageEmbedder,
     ViTEmbedder,
-    absolute_folder,
     source_of,
 )
-from skcl.persistence._caches import find_caches
+from skcl.persistence._caches import cache_to_use, other_caches
 from skcl.persistence._files import ModelFile
 from skcl.persistence._migrations import migrated
 from skcl.persistence._new_arrays import Arrays
@@ -41,6 +49,7 @@ from skcl.rail import (
     read_vocabulary,
     vocabulary_labels,
 )
+from skcl.runtime import absolute_folder
 
 # The only classes that a file can name, each with the class of its ``state_``.
 _STATES: dict[type[BaseEstimator], type[SavedState] | None] = {
@@ -138,16 +147,23 @@ class ModelWriter(ValueWriter):
 
 
 class ModelReader(ValueReader):
+    def tensor(self, name: str, dtype: str, shape: Shape | None = None) -> Tensor:
+        tensor = from_host(self.array(name, dtype, shape))
+        extremes = torch.stack(tensor.aminmax()) if tensor.numel() else tensor
+        require(extremes.isfinite().all(), f"array {name} is not finite")
+        return tensor
+
+    def indices(self, name: str, limit: int) -> Tensor:
+        index = self.tensor(name, "int64", [None])
+        require(((index >= 0) & (index < limit)).all(), f"array {name} points past the labels")
+        return index
+
     def _parameter(self, described: object) -> object:
         tags = described if isinstance(described, dict) else {}
         if "kind" in tags:
             return self.estimator(tags)
         if "steps" in tags:
             return [(name, self._parameter(step)) for name, step in tags["steps"]]
-        if "vocabulary" in tags:
-            labels, *blocks = tags["vocabulary"]
-            vectors = (vector for block in blocks for vector in self.array(block))
-            return dict(zip(labels, vectors, strict=True))
         return self.value(described)
 
     def estimator(self, record: Record) -> BaseEstimator:
@@ -189,7 +205,11 @@ def read_model(file: ModelFile, device: str) -> BaseEstimator:
         reader.home = record["home"]
         reader.new_home = None if reader.home == arrays.home else arrays.home
         model = reader.estimator(record)
-        find_caches(model, file.path.resolve(), record["nearby_caches"])
+        embedder, where = embedder_of(model), (file.path.resolve(), record["nearby_caches"])
+        if embedder is not None:
+            add_caches(model, other_caches(*where))
+            if isinstance(embedder.cache_dir, str):
+                embedder.cache_dir = cache_to_use(embedder.cache_dir, *where)
         return model
 
     return reader.checked(read)

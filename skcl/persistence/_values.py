@@ -8,10 +8,8 @@ from enum import Enum
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from skcl._compute import from_host
+from skcl._core import Array as AnyArray
 from skcl._core import Part, PartGone, Shape, require, to_numpy
 from skcl.persistence._database import Array, Stored
 from skcl.persistence._files import ModelFileError, Overwritten, as_array
@@ -47,7 +45,7 @@ class ValueWriter:
     def array(self, value: object) -> str:
         return self._add(Array(np.ascontiguousarray(to_numpy(value))))
 
-    def lasting(self, tensor: Tensor) -> str:
+    def lasting(self, tensor: AnyArray) -> str:
         name = _NAMES.get(id(tensor))
         if name is None:
             weakref.finalize(tensor, _NAMES.pop, id(tensor), None)
@@ -57,7 +55,7 @@ class ValueWriter:
         name = _NAMES[id(tensor)] = self.array(tensor)
         return name
 
-    def derived(self, key: str, compute: Callable[[], Tensor]) -> str:
+    def derived(self, key: str, compute: Callable[[], AnyArray]) -> str:
         key_array = Array(as_array(key))
         uses = [key_array.name]
         for name, stored in self._stored.items():
@@ -177,17 +175,6 @@ class ValueReader:
         require(fits and dtype in (None, array.dtype.name), f"array {name} has the wrong form")
         return array
 
-    def tensor(self, name: str, dtype: str, shape: Shape | None = None) -> Tensor:
-        tensor = from_host(self.array(name, dtype, shape))
-        extremes = torch.stack(tensor.aminmax()) if tensor.numel() else tensor
-        require(extremes.isfinite().all(), f"array {name} is not finite")
-        return tensor
-
-    def indices(self, name: str, limit: int) -> Tensor:
-        index = self.tensor(name, "int64", [None])
-        require(((index >= 0) & (index < limit)).all(), f"array {name} points past the labels")
-        return index
-
     def value(self, described: object) -> Any:
         if isinstance(described, list):
             return [self.value(item) for item in described]
@@ -200,6 +187,10 @@ class ValueReader:
             return random
         if tag == "mapping":
             return dict(self.value(content))
+        if tag == "vocabulary":
+            labels, *blocks = content
+            vectors = (vector for block in blocks for vector in self.array(block))
+            return dict(zip(labels, vectors, strict=True))
         if tag == "strings":
             return np.array(content, dtype=object)
         require(tag in ("tuple", "array"), f"unknown value {tag!r}")

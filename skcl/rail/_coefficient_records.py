@@ -11,10 +11,8 @@ the coefficients, but there is one for each of its rows and not one for each tar
 import hashlib
 from functools import partial
 
-from torch import Tensor
-
-from skcl._core import Reader, Record, Writer, require, to_numpy
-from skcl._linalg import PrimalSolver, Solver, padded_copy
+from skcl._core import Record, Writer, to_numpy
+from skcl._linalg import PrimalSolver, Solver
 from skcl.rail._settings import Settings
 
 # Panels at least halve along the tail, so its directions are at most a quarter of the base's size.
@@ -57,21 +55,3 @@ def write_coefficients(solver: Solver, settings: Settings, record: Record, out: 
         for index in range(first, n_panels)
     ]
     return {"coefficients": base, "tail": tail} if tail else {"coefficients": base}
-
-
-def read_coefficients(record: Record, file: Reader, dtype: str, shape: tuple[int, int]) -> Tensor:
-    """Return the coefficients, whose `shape` is (n_targets, n_rows or width)."""
-    base, tail = file.tensor(record["coefficients"], dtype, [None, None]), record.get("tail", [])
-    n_targets, width = shape
-    require(len(base) <= n_targets and base.shape[1] <= width, "there are too many coefficients")
-    if base.shape == shape and not tail:
-        return base
-    coefficients = padded_copy(base, n_targets, width)
-    covered = base.shape[1]
-    for index, name in enumerate(tail, start=-len(tail)):
-        directions = file.tensor(name, dtype, [None, None])
-        z = file.tensor(record["z"][index], dtype, [len(directions), None])
-        covered = directions.shape[1]
-        coefficients[: z.shape[1], :covered].addmm_(z.T, directions)
-    require(covered == width, "the coefficients are incomplete")
-    return coefficients

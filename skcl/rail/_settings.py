@@ -43,7 +43,7 @@ from skcl._linalg import (
 from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._parts import Weights, Widths, check_parts
 from skcl.rail._shards import add_batch_
-from skcl.runtime import Scaling
+from skcl.runtime import Scaling, drawn_layer
 
 _CALIBRATION_POOL = 16384  # rows of a folded batch among which copies of a row are looked for
 _HELD_ON_REQUEST = 16384  # rows that an explicit buffer_size holds even if folding costs less
@@ -248,13 +248,12 @@ class PrimalSettings(Settings):
         )
 
     def draw_layer(self, like: Tensor) -> Tensor | None:
-        """Return P, uniform on ``+-1 / sqrt(n_features)``, for rows like those of `like`."""
+        """Return P for rows like those of `like`."""
         if self.n_components is None:
             return None
-        shape, bound = (self.n_components, like.shape[1]), like.shape[1] ** -0.5
         advice = Narrower("n_components", like.element_size(), like.shape[1], n_targets=0)
-        require_memory(like, 2 * shape[0] * shape[1], "The layer", advice)
-        draw = check_random_state(self.seed).uniform(-bound, bound, shape)
+        require_memory(like, 2 * self.n_components * like.shape[1], "The layer", advice)
+        draw = drawn_layer(check_random_state(self.seed), self.n_components, like.shape[1])
         return from_host(draw).to(like.device, like.dtype)
 
     def start(self, no_rows: Rows) -> PrimalSolver:

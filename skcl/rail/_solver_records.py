@@ -8,7 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from skcl._compute import CPU, full_precision
+from skcl._compute import CPU, from_host, full_precision
 from skcl._core import Labels, PartGone, Reader, Record, Writer, check_integer, require
 from skcl._linalg import (
     NO_TARGET,
@@ -27,8 +27,9 @@ from skcl._linalg import (
 )
 from skcl._store import Store
 from skcl.rail._batch import Batch
-from skcl.rail._coefficient_records import read_coefficients, write_coefficients
+from skcl.rail._coefficient_records import write_coefficients
 from skcl.rail._settings import DualSettings, PrimalSettings, Settings
+from skcl.runtime import read_coefficients
 
 
 def _write_strips(strips: Sequence[Strip], out: Writer) -> list[Record]:
@@ -211,10 +212,10 @@ def read_solver(
     if isinstance(empty, PrimalSolver):
         if record["folded"] is not None:
             past_outcomes = file.tensor(record["folded"]["outcomes"], "float64", [None, 3])
-        coefficients = read_coefficients(record, file, dtype, (n_targets, empty.width))
+        coefficients = from_host(read_coefficients(record, file, dtype, (n_targets, empty.width)))
         solution = empty.solution_of(coefficients)
     else:
-        coefficients = read_coefficients(record, file, dtype, (n_targets, n_held))
+        coefficients = from_host(read_coefficients(record, file, dtype, (n_targets, n_held)))
         x = no_rows.x
         if file.for_use:
             rows.read_all()  # so that the model can go on learning whatever becomes of the file

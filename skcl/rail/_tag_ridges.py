@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from skcl._compute import Frozen, to_tensor
-from skcl._core import Label, Part, cells_of
+from skcl._core import Label, Part, cells_of, tags_by_known_rows
 from skcl._linalg import DualSolver, Solver, TagSums, first_rows_tagged
 from skcl._store import Features, Store
 from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._settings import DualSettings
-from skcl.rail._tag_samples import Draw, tags_by_known_rows
+from skcl.rail._tag_samples import Draw
 
 
 @dataclass(frozen=True, eq=False)

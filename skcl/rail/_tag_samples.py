@@ -9,21 +9,13 @@ import torch
 from torch import Tensor
 
 from skcl._compute import to_tensor
-from skcl._core import to_numpy
+from skcl._core import tags_by_known_rows, to_numpy
 from skcl._linalg import GroupSample, Pack, Rows
 from skcl.rail._batch import Batch
 from skcl.rail._groups import Grouping
 from skcl.rail._search import Trial
 
 _MOST_JUDGING_RIDGES = 4  # each costs a factorisation for each candidate
-
-
-def tags_by_known_rows(cells: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return each set of rows for which some tags are known, and the columns of those tags."""
-    is_known, tags_of_rows = ~np.isnan(cells.T), dict[bytes, list[int]]()
-    for tag in np.flatnonzero(is_known.any(axis=1)).tolist():
-        tags_of_rows.setdefault(is_known[tag].tobytes(), []).append(tag)
-    return [(np.flatnonzero(is_known[tags[0]]), np.array(tags)) for tags in tags_of_rows.values()]
 
 
 @dataclass(frozen=True)

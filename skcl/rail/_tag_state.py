@@ -31,6 +31,7 @@ from skcl._core import (
     check_integer,
     require,
     spans,
+    tags_by_known_rows,
     to_numpy,
 )
 from skcl._linalg import DualSolution, Solver
@@ -41,14 +42,8 @@ from skcl.rail._search import Candidate, Tuning
 from skcl.rail._settings import DualSettings
 from skcl.rail._solver_records import read_factors, write_factors
 from skcl.rail._tag_ridges import Problem, TagRidge, ridges_for
-from skcl.rail._tag_samples import (
-    Draw,
-    can_be_left_out,
-    grouping_of,
-    packs_among,
-    tags_by_known_rows,
-)
-from skcl.runtime import Ridge, TagCalibration
+from skcl.rail._tag_samples import Draw, can_be_left_out, grouping_of, packs_among
+from skcl.runtime import Ridge, TagCalibration, joined_ridges
 
 UNTUNED = Tuning(TYPICAL._replace(balance=0.0))
 _CALIBRATION_ROWS, _FOR_EACH_TAG = 2048, 64
@@ -120,15 +115,11 @@ class TagState(Frozen):
             problem.known_rows(ridge.tags) if ridge.landmarks is None else ridge.landmarks
             for ridge in self.ridges
         ]
-        every_place = np.unique(np.concatenate([[0], *places]))
+        pairs = zip(self.ridges, places, strict=True)
+        ridges = [(ridge.tags, own, to_numpy(ridge.coefficients)) for ridge, own in pairs]
+        every_place, joined = joined_ridges(ridges, len(self.tags))
         points = tuple(problem.points(every_place[s]) for s in spans(len(every_place), 2048))
-        coefficients = points[0].new_zeros((len(self.tags), len(every_place)))
-        for ridge, own_places in zip(self.ridges, places, strict=True):
-            rows, columns = (
-                to_tensor(index, coefficients.device, torch.int64)
-                for index in (ridge.tags, np.searchsorted(every_place, own_places))
-            )
-            coefficients[rows[:, None], columns] = ridge.coefficients
+        coefficients = to_tensor(joined, points[0].device, points[0].dtype)
         return DualSolution(self.settings.function, points, coefficients)
 
     def score_chunks(self, X: np.ndarray) -> Iterator[Tensor]:

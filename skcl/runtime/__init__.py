@@ -6,7 +6,25 @@ and a saved model that is read without them all answer by the same lines.
 
 from skcl.runtime._answerer import Answerer, Embedded
 from skcl.runtime._answers import Answers
+from skcl.runtime._cache import (
+    EmbeddingCache,
+    absolute_folder,
+    clear_from_cache,
+    in_cache,
+    is_cache,
+)
+from skcl.runtime._conversions import (
+    EXACT_COSINE,
+    GRAPH,
+    conversions_folder,
+    files_in,
+    identity_of,
+    is_installed,
+    stamp_of,
+    version_of,
+)
 from skcl.runtime._drift import Drift
+from skcl.runtime._embedding import Run, embedded_batches
 from skcl.runtime._familiarity import TooFewRows, judge_of
 from skcl.runtime._fusion import Fuser, columns_for
 from skcl.runtime._known_rows import (
@@ -18,6 +36,8 @@ from skcl.runtime._known_rows import (
     without_lone_groups,
 )
 from skcl.runtime._likeness import Likeness, Space, distances_to, mean_of_nearest
+from skcl.runtime._onnxruntime import ONNXRuntime, onnx_session
+from skcl.runtime._openvino import OpenVINO, has_bfloat16, started_before_fork
 from skcl.runtime._patches import (
     IMAGES_KEPT,
     IMAGES_USED,
@@ -34,6 +54,8 @@ from skcl.runtime._probabilities import (
     margins,
     tempered,
 )
+from skcl.runtime._provenance import Provenance, delete_adapted
+from skcl.runtime._resizing import Preparation, Resizing, stacked
 from skcl.runtime._results import Results
 from skcl.runtime._ridge import (
     KernelValues,
@@ -42,6 +64,8 @@ from skcl.runtime._ridge import (
     Scaling,
     balance_factors,
     by_class,
+    drawn_layer,
+    joined_ridges,
     require_width,
     weighted,
 )
@@ -58,5 +82,8 @@ from skcl.runtime._rules import (
     leads_of,
     signs_of,
 )
+from skcl.runtime._saved_heads import read_coefficients
+from skcl.runtime._saved_model import SavedModel
+from skcl.runtime._shortcut import FEW_IMAGES, Shortcut, conversion_stamp, name_in_a_model
 
 __all__: list[str] = []

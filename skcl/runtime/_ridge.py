@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from skcl._core import Array, like, namespace, split_columns, unit_rows
 
 
@@ -56,6 +58,11 @@ class KernelValues:
         return namespace(x).exp(-gamma * distances)
 
 
+def drawn_layer(random: np.random.RandomState, width: int, n_features: int) -> np.ndarray:
+    """Return P. A compact file has only its seed, so this must never change."""
+    return random.uniform(-(n_features**-0.5), n_features**-0.5, (width, n_features))
+
+
 @dataclass(frozen=True, eq=False)
 class RandomLayer:
     """Gives ``relu(x P')``, or without a layer `x` itself."""
@@ -97,3 +104,17 @@ class Ridge:
 
     def __call__(self, x: Array) -> Array:
         return self.expansion(self.scaling(x)) @ like(self.coefficients, x)
+
+
+def joined_ridges(
+    ridges: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], n_tags: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Make one ridge of several, each given as its tags, its points' places and its coefficients.
+
+    Returns the place of every point, and the coefficients, (n_tags, n_points).
+    """
+    every_place = np.unique(np.concatenate([[0], *(places for _, places, _ in ridges)]))
+    joined = np.zeros((n_tags, len(every_place)))
+    for tags, places, coefficients in ridges:
+        joined[np.ix_(tags, np.searchsorted(every_place, places))] = coefficients
+    return every_place, joined

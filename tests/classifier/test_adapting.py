@@ -16,10 +16,11 @@ from skcl._similarity import LearnedRows
 from skcl._store import Row
 from skcl.classifier import _adapting, _splitting, figures_of, rows_of
 from skcl.datasets import load_images
-from skcl.embedding import ViTEmbedder, _fine_tuning, make_embedder, onnx_session
+from skcl.embedding import ViTEmbedder, _fine_tuning, make_embedder
 from skcl.export import export_onnx
 from skcl.inspection import audit, familiarity, leave_one_out, score_report
 from skcl.rail import left_out_tally
+from skcl.runtime import onnx_session
 from tests.helpers import assert_same_model, blobs, picture, ridge_scores, write_spotted
 
 

@@ -19,11 +19,11 @@ from skcl.embedding import (
     _conversion,
     _encoder,
     _engines,
-    _openvino,
     encoder_of,
     make_embedder,
     to_onnx,
 )
+from skcl.runtime import _conversions, _openvino
 from tests.helpers import assert_same_model, picture, python
 
 RUNTIMES = ["openvino", "onnxruntime"]
@@ -84,9 +84,9 @@ def test_exact_in_every_family(vit, siglip, clip, images, backend):
 
 @pytest.mark.parametrize("halves", [True, False])
 def test_fast_in_16_and_in_8_bits(vit, images, started, vnni, monkeypatch, halves):
-    if halves and not _openvino._has_bfloat16(_openvino._library().Core()):
+    if halves and not _openvino.has_bfloat16():
         pytest.skip("the CPU has no bfloat16")
-    monkeypatch.setattr(_openvino, "_has_bfloat16", lambda core: halves)
+    monkeypatch.setattr(_openvino, "has_bfloat16", lambda: halves)
     assert 0.995 <= least_cosine(vit, images.paths, backend="openvino", precision="fast") < 1 - 1e-6
 
 
@@ -336,7 +336,7 @@ def test_unknown_choices(vit, images, params):
 
 
 def test_without_the_extra(vit, images, started, monkeypatch):
-    monkeypatch.setattr(_conversion, "find_spec", lambda package: None)
+    monkeypatch.setattr(_conversions, "find_spec", lambda package: None)
     assert least_cosine(vit, images.paths) >= 0.99999
     assert not started
     with pytest.raises(RuntimeError, match=r"skcl\[fast\]"):

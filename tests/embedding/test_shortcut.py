@@ -1,17 +1,17 @@
 """A few images through a converted encoder, without its library."""
 
-import json
 import os
 import shutil
 
 import numpy as np
 import pytest
 
-from skcl import RAILDual, load, save
+from skcl import RAILDual
 from skcl.datasets import load_images
-from skcl.embedding import _shortcut, make_embedder, shortcut_of, source_of
+from skcl.embedding import make_embedder, shortcut_of, source_of
 from skcl.pipeline import make_pipeline
-from tests.helpers import picture, python
+from skcl.runtime import _shortcut
+from tests.helpers import picture
 
 IMAGES = [picture("red", 0, size) for size in [(40, 32), (31, 157), (9, 12), (300, 216)]]
 
@@ -44,7 +44,7 @@ def test_it_is_not_taken_once_anything_has_changed(
     for params in ({"pooling": "mean"}, {"precision": "fast"}, {"backend": "torch"}):
         assert shortcut_of(make_embedder(str(folder), device="cpu", **params)) is None
 
-    (weights,) = _shortcut.graph_of(shortcut_of(embedder).cache_key).parent.glob("*.data")
+    (weights,) = shortcut_of(embedder).graph.parent.glob("*.data")
     whole, expected = weights.read_bytes(), model.predict_proba(IMAGES)
     try:
         weights.write_bytes(bytes(len(whole)))
@@ -70,18 +70,3 @@ def test_it_is_not_taken_once_anything_has_changed(
     os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
     with pytest.raises(ValueError, match="another encoder"):
         model.predict(IMAGES)
-
-
-def test_predict_imports_neither_library(clip, photos, tmp_path):
-    images, file = load_images(photos)[::4], tmp_path / "m.skcl"
-    model = make_pipeline(converted(f"clip:{clip}"), RAILDual()).fit(images.paths, images.labels)
-    save(model, file)
-    script = (
-        "import sys; from skcl.cli import main; main(sys.argv[1:]); "
-        "unwanted = {'transformers', 'open_clip', 'torchvision', 'sklearn.metrics'}; "
-        "assert not unwanted & set(sys.modules)"
-    )
-    command = "predict", file, images.paths[0], "--json", "--device", "cpu"
-    (answer,) = json.loads(python("-c", script, *command))
-    expected = load(file).predict_proba(images.paths[:1]).max()
-    assert answer["confidence"] == pytest.approx(expected, abs=1e-4)

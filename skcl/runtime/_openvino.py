@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from skcl._compute import cpu_has
+from skcl._core import Array, to_numpy
 
 _GROUP = 32  # inputs that share a scale at 8 bits; with 128, cosines to float32 fall below 0.995
 _TELEMETRY = "openvino_telemetry"
@@ -59,18 +57,8 @@ def _with_8_bit_weights(model: Any) -> None:
     model.validate_nodes_and_infer_types()
 
 
-def _has_bfloat16(core: Any) -> bool:
-    return "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-
-
-def fewer_bits_are_faster() -> bool:
-    """Say whether the CPU has VNNI, as every x86 with bfloat16 does.
-
-    Without it, and so on ARM too, OpenVINO turns 8-bit weights back into float32 to multiply.
-    """
-    if not hasattr(torch.cpu, "get_capabilities"):  # older releases of torch do not say
-        return _has_bfloat16(_library().Core())
-    return cpu_has("avx512_vnni", "avx_vnni")
+def has_bfloat16() -> bool:
+    return "BF16" in _library().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 class OpenVINO:
@@ -80,7 +68,7 @@ class OpenVINO:
         _STARTED_IN.add(os.getpid())
         core = _library().Core()
         model = core.read_model(graph)
-        in_bfloat16 = fast and _has_bfloat16(core)
+        in_bfloat16 = fast and has_bfloat16()
         if fast and not in_bfloat16:
             _with_8_bit_weights(model)
         settings = {
@@ -92,9 +80,9 @@ class OpenVINO:
         }
         self._compiled = core.compile_model(model, "CPU", settings)
 
-    def __call__(self, pixels: Tensor) -> np.ndarray:
+    def __call__(self, pixels: Array) -> np.ndarray:
         requests = []
-        for image in pixels.float().numpy():
+        for image in np.asarray(to_numpy(pixels), np.float32):
             request = self._compiled.create_infer_request()
             request.start_async(image[None])
             requests.append(request)

@@ -5,12 +5,15 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from skcl._core import FilePath, write_whole
-from skcl.embedding._provenance import Provenance
+from skcl._images import Reading
+from skcl.runtime._conversions import identity_of
+from skcl.runtime._provenance import Provenance
 
 _CHECKSUM_BYTES = 32
 _OF_ONE_ENCODER = re.compile(r"[0-9a-f]{32}(-fast-.+)?")  # the name of its folder in a cache
@@ -26,10 +29,12 @@ class EmbeddingCache:
     def __init__(
         self,
         folder: FilePath,
-        cache_key: str,
+        encoder_key: str,
+        reading: Reading,
         rounded_by: str | None,
         provenance: Provenance | None,
     ) -> None:
+        cache_key = identity_of([encoder_key], asdict(reading))
         self._provenance = provenance
         self._cache_key = cache_key.encode()
         kind = "" if rounded_by is None else f"-fast-{rounded_by}"

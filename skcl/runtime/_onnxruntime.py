@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+
+from skcl._core import Array, to_numpy
 
 
 def onnx_session(graph: Path, n_threads: int, quick_start: bool = False) -> Any:
@@ -36,6 +37,8 @@ class ONNXRuntime:
     def _features(self, image: np.ndarray) -> np.ndarray:
         return self._session.run(None, {"pixels": image[None]})[0][0]
 
-    def __call__(self, pixels: Tensor) -> np.ndarray:
+    def __call__(self, pixels: Array) -> np.ndarray:
         with ThreadPoolExecutor(self._n_threads) as pool:
-            return np.stack(list(pool.map(self._features, pixels.float().numpy())))
+            return np.stack(
+                list(pool.map(self._features, np.asarray(to_numpy(pixels), np.float32)))
+            )

@@ -1,0 +1,160 @@
+"""Running a converted encoder without torch, its library, its weights or a hash of those.
+
+Importing and loading them takes many times as long as embedding a few images. So a note beside the
+conversions says, under some name for an encoder, which graph it gave and how to prepare an image.
+`skcl.embedding` has checked both.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import psutil
+from PIL import Image
+
+from skcl._core import write_whole
+from skcl._images import DECODING_VERSION, Picture, Reading
+from skcl.runtime._cache import EmbeddingCache
+from skcl.runtime._conversions import (
+    EXACT_COSINE,
+    GRAPH,
+    conversions_folder,
+    files_in,
+    identity_of,
+    stamp_of,
+    version_of,
+)
+from skcl.runtime._embedding import Run, embedded_batches
+from skcl.runtime._onnxruntime import ONNXRuntime, onnx_session
+from skcl.runtime._openvino import OpenVINO, started_before_fork
+from skcl.runtime._resizing import Preparation, Resizing, stacked
+
+FEW_IMAGES = 32  # for which the start matters more than the engine's rate
+_LIBRARIES = (
+    "onnxruntime",
+    "onnxscript",
+    "open_clip_torch",
+    "pillow",
+    "torch",
+    "torchvision",
+    "transformers",
+)
+
+
+def _n_threads() -> int:
+    """Return torch's setting, or else what that would be."""
+    if "torch" in sys.modules:
+        return sys.modules["torch"].get_num_threads()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdigit() and int(asked):
+        return int(asked)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else sys.maxsize
+    return min(psutil.cpu_count(logical=False) or os.cpu_count() or 1, allowed)
+
+
+@lru_cache(maxsize=2)
+def _session(graph: Path, stamp: str, process: int) -> Any:
+    return onnx_session(graph, _n_threads(), quick_start=True)
+
+
+def conversion_stamp(folder: Path) -> str:
+    """Return what changes when a conversion does, or any library that has a part in it."""
+    return stamp_of(files_in(folder)) + repr([*map(version_of, _LIBRARIES), DECODING_VERSION])
+
+
+def name_in_a_model(identity: str, with_patches: bool) -> str:
+    """Return the name of an encoder that a saved model can give without loading anything."""
+    return identity_of([identity], {"patches": with_patches})
+
+
+def _path(name: str) -> Path:
+    return conversions_folder() / f"{name[:32]}.json"
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """Gives the features of the encoder with this identity, unless it has no `preparations`."""
+
+    identity: str
+    cache_key: str
+    parts: tuple[int, ...] | None
+    folder: str  # among the conversions
+    stamp: str  # of that, when it was checked
+    preparations: tuple[Preparation, ...]  # two for a pair
+
+    @classmethod
+    def noted_as(cls, name: str) -> Self | None:
+        """Return None if the note is missing or damaged, or its graph has changed."""
+        with suppress(OSError, ValueError, TypeError, ImportError):
+            checksum, note = json.loads(_path(name).read_bytes())
+            if checksum == identity_of([name], note):
+                note["parts"] = note["parts"] and tuple(note["parts"])
+                note["preparations"] = tuple(
+                    Preparation(Resizing(**one["resizing"]), one["colours"])
+                    for one in note["preparations"]
+                )
+                shortcut = cls(**note)
+                if shortcut.stamp == conversion_stamp(shortcut.graph.parent):
+                    return shortcut
+        return None
+
+    @classmethod
+    def find(cls, name: str) -> Self | None:
+        """Return one that is ready to run."""
+        shortcut = cls.noted_as(name)
+        if shortcut is not None and shortcut.preparations:
+            with suppress(Exception):  # ONNX Runtime has kinds of its own
+                _session(shortcut.graph, shortcut.stamp, os.getpid())
+                return shortcut
+        return None
+
+    def note_as(self, name: str) -> None:
+        note = asdict(self)
+        content = json.dumps([identity_of([name], note), note]).encode()
+        with suppress(OSError):
+            if not _path(name).exists() or _path(name).read_bytes() != content:
+                write_whole(_path(name), content)
+
+    @property
+    def graph(self) -> Path:
+        return conversions_folder() / self.folder / GRAPH
+
+    def preprocess(self, image: Image.Image) -> np.ndarray:
+        return stacked([prepare(image) for prepare in self.preparations])
+
+    def features(self, pixels: np.ndarray, session: Any = None) -> np.ndarray:
+        run = (session or _session(self.graph, self.stamp, os.getpid())).run
+        return np.concatenate([run(None, {"pixels": image[None]})[0] for image in pixels])
+
+    def _agrees(self, run: Run) -> bool:
+        pixels = self.preprocess(Image.radial_gradient("L").convert("RGB"))[None]
+        n_compared = None if self.parts is None else sum(self.parts)  # patches may follow
+        ours, theirs = (one(pixels)[0, :n_compared] for one in (self.features, run))
+        return ours @ theirs >= EXACT_COSINE * np.linalg.norm(ours) * np.linalg.norm(theirs)
+
+    def _engine_for(self, n_images: int) -> Run:
+        if n_images <= FEW_IMAGES:
+            return self.features
+        with suppress(Exception):  # OpenVINO may be missing, and has kinds of its own
+            run = None if started_before_fork() else OpenVINO(self.graph, False, _n_threads())
+            if run is not None and self._agrees(run):
+                return run
+        return ONNXRuntime(self.graph, False, _n_threads())
+
+    def batches(
+        self, pictures: Sequence[Picture], reading: Reading, cache: EmbeddingCache | None
+    ) -> Iterator[np.ndarray]:
+        """Yield the features of `pictures`."""
+
+        def pixels_of(picture: Picture) -> np.ndarray:
+            return self.preprocess(picture.pixels(reading))
+
+        batch_size = max(8, 2 * _n_threads())
+        return embedded_batches(pictures, batch_size, pixels_of, self._engine_for, cache)
