@@ -91,8 +91,8 @@ class Shortcut:
 
     @classmethod
     def noted_as(cls, name: str) -> Self | None:
-        """Return None if the note is missing or damaged, or its graph has changed."""
-        with suppress(OSError, ValueError, TypeError, ImportError):
+        """Return None if the note is missing, damaged or outdated, or its graph has changed."""
+        with suppress(OSError, ValueError, TypeError, KeyError, ImportError):
             checksum, note = json.loads(_path(name).read_bytes())
             if checksum == identity_of([name], note):
                 note["parts"] = note["parts"] and tuple(note["parts"])
