@@ -24,6 +24,7 @@ from skcl.rail._state import AdapterState
 
 _MOST_MEMBERS = 32  # for each landmark of a class, so that choosing takes bounded time
 _ROUNDS = 10
+_NEARLY_ITS_QUOTA = 0.9  # of landmarks: a few more are not worth a pass over the rows
 
 
 def _most_landmarks(state: AdapterState, n_classes: int) -> int:
@@ -67,7 +68,7 @@ def kept_up(state: AdapterState, forgotten: Batch | None = None) -> AdapterState
     most = _most_landmarks(state, int(np.count_nonzero(counts)))
     n_rows_of = Counter(state.rows.column("label"))
     quotas = _quotas(np.array([n_rows_of[v] for v in labels.values.tolist()]), most, labels.order)
-    short = np.flatnonzero(is_outgrown & (n_landmarks < quotas))
+    short = np.flatnonzero(is_outgrown & (n_landmarks < _NEARLY_ITS_QUOTA * quotas))
     if stays.all() and not len(short):
         return state
 
