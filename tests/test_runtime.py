@@ -9,6 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 from scipy.stats import betabinom
 from sklearn.preprocessing import StandardScaler
 
@@ -27,6 +28,7 @@ from skcl import (
 from skcl._images import as_pictures
 from skcl._similarity import LearnedRows
 from skcl.classifier import answerer_of, as_classifier
+from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import make_embedder
 from skcl.persistence import load_for_answers
@@ -237,3 +239,18 @@ def test_the_estimators_answer_when_the_arrays_cannot(vit, other_vit, photos, tm
     assert not is_quick(RAILDual(), precision="fast")
     assert not is_quick(StandardScaler(), RAILDual())
     assert not is_quick(DUCTClassifier(epochs=1))
+
+
+def test_a_run_with_nearly_the_same_weights_leaves_other_runs_alone(vit, photos, tmp_path):
+    images, file = load_images(photos)[::4], tmp_path / "m.skcl"
+    model = ImageClassifier(vit)
+    model.learn(images)
+    save(converted(model, images.paths), file)
+    graph = load_for_answers(file).shortcut.graph
+
+    near = shutil.copytree(vit, tmp_path / "near")
+    weights = load_file(near / "model.safetensors")
+    save_file({name: 1.0002 * one for name, one in weights.items()}, near / "model.safetensors")
+    options = "--encoder", near, "--backend", "onnxruntime"
+    assert main(list(map(str, ["predict", file, images.paths[0], *options]))) == 0
+    assert load_for_answers(file).shortcut.graph == graph

@@ -311,7 +311,8 @@ def convert_if_frozen_is(adapted: Embedder) -> None:
 
 def note_for_models(embedder: Embedder, identity: str) -> None:
     """Let ``skcl predict`` find any conversion of the encoder that a model knows by `identity`."""
-    embedder._note_shortcut(name_in_a_model(identity, embedder._gives_patches))
+    name = name_in_a_model(identity, embedder._source(), embedder._gives_patches)
+    embedder._note_shortcut(name)
 
 
 def start_engine(embedder: Embedder, may_convert: bool) -> None:

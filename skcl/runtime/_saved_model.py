@@ -59,7 +59,8 @@ class SavedModel(Answerer):
             return None
         judge = record.get("patch_judge")
         with_patches = judge is not None and (unknown or judge["is_only_class"])
-        shortcut = Shortcut.find(name_in_a_model(state["encoder"]["identity"], with_patches))
+        name = name_in_a_model(state["encoder"]["identity"], embedder["params"], with_patches)
+        shortcut = Shortcut.find(name)
         head = None if shortcut is None else read_head(head_record, file)
         if shortcut is None or head is None:
             return None

@@ -8,7 +8,7 @@ conversions says, under some name for an encoder, which graph it gave and how to
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -69,9 +69,13 @@ def conversion_stamp(folder: Path) -> str:
     return stamp_of(files_in(folder)) + repr([*map(version_of, _LIBRARIES), DECODING_VERSION])
 
 
-def name_in_a_model(identity: str, with_patches: bool) -> str:
-    """Return the name of an encoder that a saved model can give without loading anything."""
-    return identity_of([identity], {"patches": with_patches})
+def name_in_a_model(identity: str, source: Mapping[str, Any], with_patches: bool) -> str:
+    """Return the name of an encoder that a saved model can give without loading anything.
+
+    A model also accepts weights that are nearly its own, so the name says where they are from.
+    """
+    where = {name: source.get(name) for name in ("model", "pretrained", "revision")}
+    return identity_of([identity], where | {"patches": with_patches})
 
 
 def _path(name: str) -> Path:
