@@ -35,7 +35,7 @@ from skcl.persistence import load_for_answers
 from skcl.persistence._saving import open_file
 from skcl.persistence._values import ValueReader
 from skcl.pipeline import make_pipeline
-from skcl.runtime import Embedded, Resizing, SavedModel, _known_rows
+from skcl.runtime import Embedded, Resizing, SavedModel, _known_rows, in_cache
 from skcl.runtime._drift import _chance_of_at_least
 from skcl.runtime._familiarity import Judge
 from skcl.runtime._saved_heads import read_head
@@ -254,3 +254,18 @@ def test_a_run_with_nearly_the_same_weights_leaves_other_runs_alone(vit, photos,
     options = "--encoder", near, "--backend", "onnxruntime"
     assert main(list(map(str, ["predict", file, images.paths[0], *options]))) == 0
     assert load_for_answers(file).shortcut.graph == graph
+
+
+@pytest.mark.parametrize("opened", [load, load_for_answers])
+def test_a_failed_run_leaves_no_forgotten_image_in_the_cache(opened, vit, photos, tmp_path):
+    images, cache = load_images(photos)[::2], tmp_path / "cache"
+    model = ImageClassifier(vit, cache_dir=cache)
+    model.learn(images)
+    model.forget_images(images.paths[:1])
+    save(converted(model, load_images(photos).paths[1:]), tmp_path / "m.skcl")
+    (tmp_path / "torn.png").write_text("no image")
+    pictures = as_pictures([*images.paths, *images.paths, tmp_path / "torn.png"])
+    with pytest.raises(ValueError, match=r"torn\.png"):
+        opened(tmp_path / "m.skcl").answer(pictures, top_k=1, unknown=None)
+    digests = [picture.digest for picture in pictures[:2]]
+    assert in_cache(cache, digests) == {digests[1]}

@@ -35,7 +35,7 @@ from skcl.pipeline import (
     transformed,
 )
 from skcl.rail import RAILFusion, adapter_of, has_learned
-from skcl.runtime import absolute_folder, clear_from_cache
+from skcl.runtime import absolute_folder, keeping_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,12 +185,10 @@ class ModelState:
         self.require_same_encoder()
         pictures = as_pictures(images)
         embedder = giving_patches(self.encoder) if with_patches else self.encoder
-        embeddings = embedder.transform(pictures)
+        with keeping_out(embedder.cache_dir, self.forgotten, pictures):
+            embeddings = embedder.transform(pictures)
         if self.fingerprint is not None:
             note_for_models(embedder, self.fingerprint.identity)
-        if self.encoder.cache_dir is not None:  # a folder may still have what was forgotten
-            digests = (picture.digest for picture in pictures)
-            clear_from_cache(self.encoder.cache_dir, self.forgotten.intersection(digests))
         return transformed(self.transformers, embeddings)
 
     def adapted_like(self, other: "ModelState") -> bool:

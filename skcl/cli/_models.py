@@ -227,10 +227,12 @@ def settings_for_this_run(
     if args.cache_dir is not None:
         note_cache(skcl.classifier.caches_of(model), args)
     stored = {name: getattr(embedder, name) for name in settings}
-    yield embedder.set_params(**settings)
-
-    if embedder.cache_dir is not None:  # the source may still have images that were forgotten
-        skcl.runtime.clear_from_cache(embedder.cache_dir, skcl.classifier.forgotten_digests(model))
+    try:
+        yield embedder.set_params(**settings)
+    finally:
+        if embedder.cache_dir is not None:  # the source may still have images that were forgotten
+            forgotten = skcl.classifier.forgotten_digests(model)
+            skcl.runtime.clear_from_cache(embedder.cache_dir, forgotten)
     for used in filter(None, (embedder, model.encoder_)):  # refit may have made another
         used.set_params(**stored)
     if keep_cache and args.cache_dir is not None:

@@ -12,6 +12,7 @@ from skcl.runtime._cache import (
     clear_from_cache,
     in_cache,
     is_cache,
+    keeping_out,
 )
 from skcl.runtime._conversions import (
     EXACT_COSINE,

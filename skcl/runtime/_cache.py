@@ -4,14 +4,15 @@ import hashlib
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from skcl._core import FilePath, write_whole
-from skcl._images import Reading
+from skcl._images import Picture, Reading
 from skcl.runtime._conversions import identity_of
 from skcl.runtime._provenance import Provenance
 
@@ -111,3 +112,16 @@ def clear_from_cache(folder: FilePath, digests: Iterable[str]) -> None:
             "its owner delete that folder, which is safe.",
             stacklevel=1,
         )
+
+
+@contextmanager
+def keeping_out(
+    folder: FilePath | None, forgotten: Container[str], pictures: Iterable[Picture]
+) -> Iterator[None]:
+    """Clear what the block leaves in a cache of the `forgotten` among `pictures`, come what may."""
+    try:
+        yield
+    finally:
+        if folder is not None:
+            digests = filter(None, (picture.known_digest for picture in pictures))
+            clear_from_cache(folder, [digest for digest in digests if digest in forgotten])

@@ -10,7 +10,7 @@ from skcl._core import FilePath, Reader, Record, as_float64, progress_bar, spans
 from skcl._images import Picture, Reading
 from skcl._store import Store
 from skcl.runtime._answerer import Answerer, Embedded
-from skcl.runtime._cache import EmbeddingCache, clear_from_cache
+from skcl.runtime._cache import EmbeddingCache, keeping_out
 from skcl.runtime._known_rows import KnownRows, LeftOutFit
 from skcl.runtime._patches import IMAGES_USED, PatchJudge
 from skcl.runtime._provenance import Provenance
@@ -57,6 +57,8 @@ class SavedModel(Answerer):
         how = [embedder["params"][name] for name in ("backend", "precision", "n_jobs")]
         if how != ["auto", "exact", None] or not isinstance(head_record, dict):
             return None
+        if state.get("patches") and "patch_judge" not in record:
+            return None
         judge = record.get("patch_judge")
         with_patches = judge is not None and (unknown or judge["is_only_class"])
         name = name_in_a_model(state["encoder"]["identity"], embedder["params"], with_patches)
@@ -85,12 +87,14 @@ class SavedModel(Answerer):
 
     def embedded(self, pictures: Sequence[Picture], with_patches: bool) -> Embedded:
         batches, progress = [], self.state["steps"][0]["params"]["progress"]
-        with progress_bar(progress, "Embedding", len(pictures), "image") as bar:
+        forgotten = self.file.table(self.state["forgotten"]) if "forgotten" in self.state else ()
+        with (
+            keeping_out(self.cache_dir, set(forgotten), pictures),
+            progress_bar(progress, "Embedding", len(pictures), "image") as bar,
+        ):
             for features in self.shortcut.batches(pictures, self.reading, self._cache()):
                 batches.append(features)
                 bar.update(len(features))
-        if self.cache_dir is not None and "forgotten" in self.state:
-            clear_from_cache(self.cache_dir, self.file.table(self.state["forgotten"]))
         output = np.concatenate(batches)
         return Embedded.split(pictures, output, self.head.n_features or output.shape[1])
 
@@ -103,10 +107,11 @@ class SavedModel(Answerer):
         probabilities, columns, sure = zip(*chunks, strict=True)
         if not all(np.isfinite(some).all() for some in probabilities):
             raise ValueError("The encoder's features are not finite, or too large for this model.")
-        is_sure = self.head.rules.promise and np.concatenate(sure)
+        is_sure = None if self.head.rules.promise is None else np.concatenate(sure)
         return Verdicts(np.concatenate(probabilities), np.concatenate(columns), is_sure)
 
     def known_rows(self) -> KnownRows | None:
+        """A head that has learned more weight than it lists has let some rows go."""
         head, has_tags = self.head, isinstance(self.head.rules, TagRules)
         listed = sum(head.rows.kept.column("weight")) * (1 + _ROUNDING)
         if not listed or head.rows.dropped.blocks or (listed < head.counts.sum() and not has_tags):
