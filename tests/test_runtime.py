@@ -214,7 +214,9 @@ def test_a_model_of_good_parts_is_judged_by_its_patches(fine_vit, parts, tmp_pat
     good, new = list(parts["train/good"]), [*parts["new/good"], *parts["new/red"]]
     model = ImageClassifier(fine_vit)
     model.learn(good, "good")
-    save(converted(model, new), tmp_path / "m.skcl")
+    make_embedder(fine_vit, backend="onnxruntime").transform(new[:1])  # which gives no patches
+    save(model, tmp_path / "m.skcl")
+    assert main(["predict", str(tmp_path / "m.skcl"), str(new[0])]) == 0
     answers = load_for_answers(tmp_path / "m.skcl").answer(as_pictures(new), 1, None)
     assert_same(list(answers), list(model.answer(new)), 0.01)
     assert min(answer["confidence"] for answer in answers) < 0.01

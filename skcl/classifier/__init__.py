@@ -31,6 +31,7 @@ from skcl.classifier._queries import (
     classes_in,
     classes_of,
     computes_alike,
+    convert_for_patches,
     delete_forgotten_copies,
     embedded_for,
     embedder_of,

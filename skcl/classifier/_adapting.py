@@ -203,5 +203,5 @@ def adapt(before: ModelState, is_dry_run: bool) -> Change:
     if not kept:
         return Change(before, None, report)
     if after.encoder is not None and not is_dry_run:
-        convert_if_frozen_is(after.encoder)
+        convert_if_frozen_is(after.encoder, after.encoder.identity())
     return Change(after, HistoryEntry.now("adapt", report.n_trained), report)

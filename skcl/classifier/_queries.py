@@ -23,7 +23,7 @@ from skcl.classifier._sources import examples_of, images_in
 from skcl.classifier._tagging import with_claims_joined
 from skcl.classifier._traces import delete_copies_read_again
 from skcl.datasets import ImageSet
-from skcl.embedding import Embedder, Fingerprint, giving_patches, start_engine
+from skcl.embedding import Embedder, Fingerprint, convert_if_frozen_is, giving_patches, start_engine
 from skcl.pipeline import IncrementalPipeline, last_steps_input
 from skcl.rail import order_of
 from skcl.runtime import Answerer, Embedded
@@ -76,6 +76,13 @@ def start_encoder(model: ImageClassifier, may_convert: bool) -> None:
     if state.encoder is not None:
         with_patches = has_good_parts_alone(model)
         start_engine(giving_patches(state.encoder) if with_patches else state.encoder, may_convert)
+
+
+def convert_for_patches(model: ImageClassifier, unknown: float | None) -> None:
+    """Let later answers that need patches start as quickly as those that do not."""
+    state = state_of(model)
+    if state.encoder and state.fingerprint and InMemory(state).needs_patches(unknown):
+        convert_if_frozen_is(giving_patches(state.encoder), state.fingerprint.identity)
 
 
 def has_good_parts_alone(model: BaseEstimator) -> bool:

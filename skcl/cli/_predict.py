@@ -127,6 +127,8 @@ def _answers(model: ImageClassifier | SavedModel, args: Namespace) -> Answers:
         model = open_model(args.model, args.device)
     is_named = isinstance(args.heat_maps, str)
     with reading_images(model, args):
+        skcl.classifier.convert_for_patches(model, args.unknown)
+        skcl.classifier.convert_for_patches(model, args.unknown)
         return model.answer(
             images,
             top_k=args.top_k,

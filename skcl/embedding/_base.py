@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -301,12 +302,13 @@ def giving_patches(embedder: Embedder) -> Embedder:
     return embedder
 
 
-def convert_if_frozen_is(adapted: Embedder) -> None:
-    """Keep a model that starts on a converted encoder from starting more slowly once adapted."""
-    if adapted._device() == CPU and is_converted(adapted._frozen_encoder()):
-        start_engine(adapted, may_convert=True)
-        adapted._note_shortcut()
-        note_for_models(adapted, adapted.identity())
+def convert_if_frozen_is(variant: Embedder, identity: str) -> None:
+    """Keep an adapted encoder, or one that gives patches, as quick to start as the frozen one."""
+    if variant._device() == CPU and is_converted(variant._frozen_encoder()):
+        if not is_converted(variant._encoder()):
+            engine_for(variant._encoder(), variant.backend, False, n_images=sys.maxsize)
+        variant._note_shortcut()
+        note_for_models(variant, identity)
 
 
 def note_for_models(embedder: Embedder, identity: str) -> None:
