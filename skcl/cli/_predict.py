@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,37 +62,46 @@ def add_options(command: ArgumentParser) -> None:
     add_reading(command, labelled=False)
 
 
-def _cells_of_classes(answer: Record) -> Record:
-    label = None if answer["label"] is None else str(answer["label"])
-    cells = {"path": answer["path"], "label": label, "confidence": answer["confidence"]}
-    for rank, guess in enumerate(answer["top"][1:], 2):
-        cells |= {f"label_{rank}": str(guess["label"]), f"confidence_{rank}": guess["confidence"]}
-    return cells
-
-
-def _cells_of_tags(answer: Record) -> Record:
-    labels = "?" if answer["labels"] is None else ";".join(map(str, answer["labels"]))
-    cells = {"path": answer["path"], "labels": labels, "confidence": answer["confidence"]}
-    return cells | {f"probability_{tag}": p for tag, p in answer["probabilities"].items()}
+def _columns(model: ImageClassifier | SavedModel, args: Namespace) -> list[str]:
+    """Return the table's header, which is the same on a day without images."""
+    answerer = (
+        model if isinstance(model, skcl.runtime.SavedModel) else skcl.classifier.answerer_of(model)
+    )
+    has_tags, has_unknown = reads_tags(args), args.unknown is not None
+    columns = ["path", "labels" if has_tags else "label", "confidence"]
+    if has_tags:
+        columns += [f"probability_{tag}" for tag in answerer.classes]
+    for rank in range(2, min(args.top_k, len(answerer.classes)) + 1):
+        columns += [f"label_{rank}", f"confidence_{rank}"]
+    if has_unknown:
+        columns.append("familiarity")
+    if args.heat_maps is not None:
+        columns += ["x", "y", "heat"]
+    for rank in range(1, (args.explain or 0) + 1):
+        columns += [f"nearest_{rank}", f"nearest_label_{rank}", f"similarity_{rank}"]
+    if has_unknown and not has_tags:
+        columns += ["guess", "guess_confidence"]
+    if answerer.rules().promise is not None:
+        columns.append("sure")
+    return columns
 
 
 def _cells(answer: Record) -> Record:
-    """Return an answer as one row of a table."""
-    cells = _cells_of_tags(answer) if "labels" in answer else _cells_of_classes(answer)
-    if "familiarity" in answer:
-        cells["familiarity"] = answer["familiarity"]
-    if "hottest" in answer:
-        spot = answer["hottest"]
-        cells |= {"x": spot["x"], "y": spot["y"], "heat": spot["heat"]}
+    """Return an answer as one row of the table."""
+    cells = defaultdict(str, answer.get("hottest", {}) | answer)
+    if "labels" in answer:
+        cells["labels"] = "?" if answer["labels"] is None else ";".join(map(str, answer["labels"]))
+        cells |= {f"probability_{tag}": p for tag, p in answer["probabilities"].items()}
+    else:
+        best = answer["top"][0]
+        cells["label"] = None if answer["label"] is None else str(answer["label"])
+        cells |= {"guess": str(best["label"]), "guess_confidence": best["confidence"]}
+    for rank, guess in enumerate(answer.get("top", []), 1):
+        cells |= {f"label_{rank}": str(guess["label"]), f"confidence_{rank}": guess["confidence"]}
     for rank, example in enumerate(answer.get("nearest", []), 1):
         cells[f"nearest_{rank}"] = example["path"] or example["id"]
         cells[f"nearest_label_{rank}"] = str(example["label"])
         cells[f"similarity_{rank}"] = example["similarity"]
-    if "familiarity" in answer and "top" in answer:
-        best = answer["top"][0]
-        cells |= {"guess": str(best["label"]), "guess_confidence": best["confidence"]}
-    if answer["sure"] is not None:
-        cells["sure"] = answer["sure"]
     return cells
 
 
@@ -128,7 +138,6 @@ def _answers(model: ImageClassifier | SavedModel, args: Namespace) -> Answers:
     is_named = isinstance(args.heat_maps, str)
     with reading_images(model, args):
         skcl.classifier.convert_for_patches(model, args.unknown)
-        skcl.classifier.convert_for_patches(model, args.unknown)
         return model.answer(
             images,
             top_k=args.top_k,
@@ -157,7 +166,5 @@ def run(args: Namespace) -> None:
         write_page(args.html, "predict", model, title=title, answers=shown, warnings=warnings)
     if args.json:
         print(json.dumps(answers))
-    elif answers:
-        print_csv(_cells(answers[0]), map(_cells, answers))
     else:
-        print_csv(["path", "labels" if reads_tags(args) else "label", "confidence"], [])
+        print_csv(_columns(model, args), map(_cells, answers))

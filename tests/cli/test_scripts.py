@@ -97,6 +97,14 @@ def test_an_empty_inbox_is_no_error(skcl, learned, tmp_path):
     skcl("predict", learned, tmp_path / "typo", fails="typo")
 
 
+def test_an_empty_inbox_gives_the_header_of_a_full_one(skcl, learned, photos, tmp_path):
+    (tmp_path / "inbox").mkdir()
+    options = "--top-k", "2", "--unknown", "0.05", "--explain", "1"
+    header = skcl("predict", learned, photos / "day" / "red", *options).splitlines()[0]
+    assert "familiarity,nearest_1" in header
+    assert skcl("predict", learned, tmp_path / "inbox", *options) == f"{header}\n"
+
+
 def test_a_log_gets_lines_and_a_terminal_a_bar(capsys, monkeypatch):
     def shown():
         with _progress.progress_bar(True, "Embedding", 5, "image") as bar:
