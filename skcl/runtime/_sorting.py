@@ -18,14 +18,17 @@ _NOT_FOR_A_NAME = re.compile(
 _LONGEST_NAME = 200  # bytes
 
 
-def _folder_name(label: Label) -> str:
-    """Return the label, with such characters written as in a URL."""
-    name = _NOT_FOR_A_NAME.sub(lambda match: f"%{ord(match[0]):02X}", str(label))
+def _shortened(name: str) -> str:
     as_bytes = name.encode(errors="replace")
     if len(as_bytes) <= _LONGEST_NAME:
         return name
     start = as_bytes[:_LONGEST_NAME].decode(errors="ignore")
     return f"{start}-{hashlib.sha256(as_bytes).hexdigest()[:8]}"
+
+
+def _folder_name(label: Label) -> str:
+    """Return the label, with such characters written as in a URL."""
+    return _shortened(_NOT_FOR_A_NAME.sub(lambda match: f"%{ord(match[0]):02X}", str(label)))
 
 
 def _folders_for(answer: Record) -> list[Path]:
@@ -39,7 +42,8 @@ def _folders_for(answer: Record) -> list[Path]:
 def _copy_into(folder: Path, source: Path) -> None:
     """Take the first free name, unless one before it has this very file."""
     for number in count(1):
-        target = folder / (source.name if number == 1 else f"{source.stem}-{number}{source.suffix}")
+        numbered = f"{_shortened(source.stem)}-{number}{source.suffix}"
+        target = folder / (source.name if number == 1 else numbered)
         try:
             copy = target.open("xb")
         except FileExistsError:
