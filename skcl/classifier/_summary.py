@@ -43,6 +43,8 @@ def summary_of(model: BaseEstimator) -> Record:
         "rows_held": len(state.rows.kept),
         **tuning_facts(head),
     }
+    if state.forgotten:
+        facts["n_forgotten"] = len(state.forgotten)
     if order_of(head):
         facts["grades"] = grades_of(model)
     if encoder is not None:
