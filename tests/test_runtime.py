@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 from scipy.stats import betabinom
+from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 
 from skcl import (
@@ -214,7 +215,7 @@ def test_a_model_of_good_parts_is_judged_by_its_patches(fine_vit, parts, tmp_pat
     good, new = list(parts["train/good"]), [*parts["new/good"], *parts["new/red"]]
     model = ImageClassifier(fine_vit)
     model.learn(good, "good")
-    make_embedder(fine_vit, backend="onnxruntime").transform(new[:1])  # which gives no patches
+    clone(model.encoder_).set_params(backend="onnxruntime").transform(new[:1])  # without patches
     save(model, tmp_path / "m.skcl")
     assert main(["predict", str(tmp_path / "m.skcl"), str(new[0])]) == 0
     answers = load_for_answers(tmp_path / "m.skcl").answer(as_pictures(new), 1, None)

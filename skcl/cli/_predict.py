@@ -7,7 +7,7 @@ import shutil
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import skcl
 from skcl.cli._figures import drift_warnings
@@ -20,14 +20,22 @@ from skcl.cli._models import (
     reads_tags,
     typed_labels,
 )
-from skcl.cli._options import add_encoder, add_json, add_model, add_reading, fraction, positive
+from skcl.cli._options import (
+    add_encoder,
+    add_json,
+    add_model,
+    add_reading,
+    fraction,
+    name,
+    positive,
+)
 from skcl.cli._output import print_csv, say
 
 if TYPE_CHECKING:
     from skcl._core import Record
     from skcl.classifier import ImageClassifier
     from skcl.datasets import ImageSet
-    from skcl.runtime import Answers, SavedModel
+    from skcl.runtime import Answerer, Answers, SavedModel
 
 SUMMARY = "label images, as CSV"
 _ON_DRIFT = (
@@ -55,18 +63,20 @@ def add_options(command: ArgumentParser) -> None:
         metavar="LABEL",
         help="also show where: what speaks for the answer, or for LABEL",
     )
-    add("--copy-to", metavar="DIR", help="also copy each image into a folder for its label there")
+    add(
+        "--copy-to",
+        type=name,
+        metavar="DIR",
+        help="also copy each image into a folder for its label there",
+    )
     add_html(command)
     add_json(command, "a JSON list instead")
     add_encoder(command)
     add_reading(command, labelled=False)
 
 
-def _columns(model: ImageClassifier | SavedModel, args: Namespace) -> list[str]:
+def _columns(answerer: Answerer, args: Namespace) -> list[str]:
     """Return the table's header, which is the same on a day without images."""
-    answerer = (
-        model if isinstance(model, skcl.runtime.SavedModel) else skcl.classifier.answerer_of(model)
-    )
     has_tags, has_unknown = reads_tags(args), args.unknown is not None
     columns = ["path", "labels" if has_tags else "label", "confidence"]
     if has_tags:
@@ -110,7 +120,7 @@ def _quick_model(args: Namespace) -> SavedModel | None:
     for_estimators = args.explain, args.heat_maps, args.encoder, args.backend, args.precision
     if any(option is not None for option in for_estimators) or args.device not in ("auto", "cpu"):
         return None
-    return skcl.persistence.load_for_answers(args.model, args.unknown is not None)
+    return skcl.persistence.load_for_answers(args.model, args.unknown is not None, args.device)
 
 
 def _gpu_may_be_quicker(images: ImageSet, args: Namespace) -> bool:
@@ -167,4 +177,6 @@ def run(args: Namespace) -> None:
     if args.json:
         print(json.dumps(answers))
     else:
-        print_csv(_columns(model, args), map(_cells, answers))
+        is_saved = isinstance(model, skcl.runtime.SavedModel)
+        answerer: Any = model if is_saved else skcl.classifier.answerer_of(model)
+        print_csv(_columns(answerer, args), map(_cells, answers))

@@ -12,7 +12,9 @@ from skcl.persistence._values import ValueReader
 from skcl.runtime import LeftOutFit, SavedModel
 
 
-def load_for_answers(path: FilePath, unknown: bool = False) -> SavedModel | None:
+def load_for_answers(
+    path: FilePath, unknown: bool = False, device: str = "auto"
+) -> SavedModel | None:
     """Return None if answering needs the estimators, or with `unknown` the familiarity does."""
     file = open_file(path)
     reader: Any = ValueReader(file.__getitem__, str(file.path), "cpu", file)
@@ -22,7 +24,7 @@ def load_for_answers(path: FilePath, unknown: bool = False) -> SavedModel | None
         from skcl.classifier import head_of
         from skcl.persistence._models import read_model
 
-        return LearnedRows.of(head_of(read_model(file, "auto")), "Familiarity").judges_fit(rows)
+        return LearnedRows.of(head_of(read_model(file, device)), "Familiarity").judges_fit(rows)
 
     def read() -> SavedModel | None:
         record = json.loads(file.header["model"])

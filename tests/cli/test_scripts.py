@@ -105,6 +105,16 @@ def test_an_empty_inbox_gives_the_header_of_a_full_one(skcl, learned, photos, tm
     assert skcl("predict", learned, tmp_path / "inbox", *options) == f"{header}\n"
 
 
+def test_two_images_with_the_longest_name_are_both_copied(tmp_path):
+    paths = [tmp_path / folder / f"{'n' * 251}.png" for folder in ("a", "b")]
+    for path in paths:
+        path.parent.mkdir()
+        path.write_text(path.parent.name)
+    answers = Answers({"path": path, "label": "elm", "sure": None} for path in paths)
+    answers.copy_to(tmp_path / "sorted")
+    assert sorted(copy.read_text() for copy in (tmp_path / "sorted/elm").iterdir()) == ["a", "b"]
+
+
 def test_a_log_gets_lines_and_a_terminal_a_bar(capsys, monkeypatch):
     def shown():
         with _progress.progress_bar(True, "Embedding", 5, "image") as bar:
