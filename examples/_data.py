@@ -1,4 +1,4 @@
-"""What the examples on stored features share. docs/results.md describes the files."""
+"""What the examples on stored features share. README.md describes the files."""
 
 import argparse
 from collections.abc import Iterable, Iterator, Sequence

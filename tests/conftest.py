@@ -92,7 +92,7 @@ def decoded(monkeypatch):
 @pytest.fixture(scope="session")
 def data():
     if "SKCL_TEST_DATA" not in os.environ:
-        pytest.skip("SKCL_TEST_DATA does not name a folder of real data (see docs/results.md)")
+        pytest.skip("SKCL_TEST_DATA does not name real data (see examples/README.md)")
     return Path(os.environ["SKCL_TEST_DATA"]).resolve()
 
 

@@ -170,7 +170,7 @@ def with_skcl(train: Images, tests: dict[str, Images], args: argparse.Namespace)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that docs/results.md describes")
+    parser.add_argument("data", type=Path, help="the folder that examples/README.md describes")
     parser.add_argument("encoder", help="a name as --encoder takes it, or resnet for that rival")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--backend", default="openvino")

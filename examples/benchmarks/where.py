@@ -174,7 +174,7 @@ def with_rivals(parts: Parts, n_draws: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that docs/results.md describes")
+    parser.add_argument("data", type=Path, help="the folder that examples/README.md describes")
     parser.add_argument("encoder", help="a name as --encoder takes it, or rivals")
     parser.add_argument("--draws", type=int, default=5, help="of the 64 good images")
     parser.add_argument("--cache", default="cache", help="a folder for embeddings")
