@@ -38,6 +38,15 @@ class Classifier:
         self.labels, self.resizing = (json.loads(metadata[key]) for key in ("labels", "resizing"))
 
     def pixels(self, image: Image.Image) -> np.ndarray:
+        """Prepare an image as the graph's `resizing` says.
+
+        It is resized to the width and height in `stretch_to`, or if that is null to `shorter_side`,
+        with Pillow's filter `resample`. The middle is then cropped to `width` by `height`. A left
+        or top margin that ends in a half is rounded "down" or to "even", by `margin_rounding`.
+
+        `arithmetic` is "pillow" or "torch". Using Pillow's for both moves a probability by a few
+        thousandths.
+        """
         if max(image.size) > min(LONGEST_SIDE, 100 * min(image.size)):
             raise ValueError("the image is too large, or too long a strip")
         if image.mode.startswith(("I", "F")):

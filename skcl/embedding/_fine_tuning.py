@@ -1,6 +1,18 @@
 """Training a copy of an encoder's last blocks on labelled images.
 
-docs/adapting.md has the recipe in words, and what else was tried.
+The part is the mean and the maximum of the copy's tokens, standardised. A cosine head is first
+fitted to that alone, and then head and copy are trained together. Each step sees a random half of
+an image's patches, if there are over a hundred and each carries its own position.
+
+The recipe was chosen with DINOv2-small, on a fifth of the training images of three data sets. These
+did no better there, within the noise of so few images:
+
+- Flips or crops. The early blocks must run again for each view, and a mirror image may have
+  another label.
+- Six blocks, with which an answer takes half as long again.
+- Updates of rank 8, which were no quicker to train.
+- All patches in each step, which took nearly twice as long.
+- Five folds for the decision to keep the part, which take five times as long.
 """
 
 import copy

@@ -46,7 +46,7 @@ def _resized_like_torch(image: Image.Image, size: Sequence[int], resample: str) 
 
 @dataclass(frozen=True)
 class Resizing:
-    """Resize, and then crop the middle to `width` by `height`. docs/export.md has the rule."""
+    """Resize, and then crop the middle to `width` by `height`. examples/exported.py explains it."""
 
     width: int
     height: int
