@@ -5,8 +5,7 @@ import threading
 
 import pytest
 
-from skcl._compute import running_network, tracing_network
-from skcl._core import _networks
+from skcl._compute import _networks, running_network, tracing_network
 
 
 @pytest.fixture

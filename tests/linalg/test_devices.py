@@ -89,7 +89,7 @@ def test_convolutions_are_exact_and_their_switches_are_left_as_they_were():
     """In a new process, because cuDNN's switch starts in a state that cannot be set."""
     script = """
 import torch
-from skcl._core import full_precision
+from skcl._compute import full_precision
 cudnn, onednn = torch.backends.cudnn, torch.backends.mkldnn
 def follows():
     with torch.backends.flags(fp32_precision="ieee"):
