@@ -40,11 +40,10 @@ def summary_of(model: BaseEstimator) -> Record:
         "fusion": state.has_vocabulary,
         "encoder": None if encoder is None else name_of(encoder),
         "encoder_identity": None if fingerprint is None else fingerprint.identity,
+        "n_forgotten": len(state.forgotten),
         "rows_held": len(state.rows.kept),
         **tuning_facts(head),
     }
-    if state.forgotten:
-        facts["n_forgotten"] = len(state.forgotten)
     if order_of(head):
         facts["grades"] = grades_of(model)
     if encoder is not None:

@@ -81,7 +81,7 @@ def leaving_no_forgotten_copies(args: Namespace) -> Iterator[None]:
     finally:
         if args.paths_read and skcl.datasets.unpacked_folders(args.paths_read) and _has_model(args):
             with suppress(skcl.persistence.ModelFileError):  # of which the command has told
-                if skcl.persistence.read_summary(args.model).get("n_forgotten"):
+                if skcl.persistence.read_summary(args.model).get("n_forgotten") != 0:
                     skcl.classifier.delete_forgotten_copies(skcl.load(args.model), args.paths_read)
 
 
