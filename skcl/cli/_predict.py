@@ -17,7 +17,6 @@ from skcl.cli._models import (
     open_model,
     read_source,
     reading_images,
-    reads_tags,
     typed_labels,
 )
 from skcl.cli._options import (
@@ -77,7 +76,8 @@ def add_options(command: ArgumentParser) -> None:
 
 def _columns(answerer: Answerer, args: Namespace) -> list[str]:
     """Return the table's header, which is the same on a day without images."""
-    has_tags, has_unknown = reads_tags(args), args.unknown is not None
+    rules, has_unknown = answerer.rules(), args.unknown is not None
+    has_tags = isinstance(rules, skcl.runtime.TagRules)
     columns = ["path", "labels" if has_tags else "label", "confidence"]
     if has_tags:
         columns += [f"probability_{tag}" for tag in answerer.classes]
@@ -91,7 +91,7 @@ def _columns(answerer: Answerer, args: Namespace) -> list[str]:
         columns += [f"nearest_{rank}", f"nearest_label_{rank}", f"similarity_{rank}"]
     if has_unknown and not has_tags:
         columns += ["guess", "guess_confidence"]
-    if answerer.rules().promise is not None:
+    if rules.promise is not None:
         columns.append("sure")
     return columns
 

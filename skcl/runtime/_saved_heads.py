@@ -110,13 +110,13 @@ def _expansion(state: Record, file: Reader, settings: Record, rows: Store) -> tu
 
 def _adapter(record: Record, file: Reader) -> SavedHead | None:
     state = record["state"]
-    if state is None or not file.matrix(state["counts"], [None]).any():
+    if state is None:
         return None
-    settings, labels = _settings(record, file), Labels.from_record(state["labels"])
-    classes, counts = (
-        labels.values[labels.order].tolist(),
-        file.matrix(state["counts"], [len(labels)]),
-    )
+    labels = Labels.from_record(state["labels"])
+    counts = file.matrix(state["counts"], [len(labels)])
+    if not counts.any():
+        return None
+    settings, classes = _settings(record, file), labels.values[labels.order].tolist()
     rows = Store.from_record(state["rows"], file, state["n_features"])
     expansion, width = _expansion(state, file, settings, rows)
     by_target = read_coefficients(state, file, settings["dtype"], (len(labels), width))

@@ -87,7 +87,8 @@ class SavedModel(Answerer):
 
     def embedded(self, pictures: Sequence[Picture], with_patches: bool) -> Embedded:
         batches, progress = [], self.state["steps"][0]["params"]["progress"]
-        forgotten = self.file.table(self.state["forgotten"]) if "forgotten" in self.state else ()
+        may_cache_forgotten = self.cache_dir is not None and "forgotten" in self.state
+        forgotten = self.file.table(self.state["forgotten"]) if may_cache_forgotten else ()
         with (
             keeping_out(self.cache_dir, set(forgotten), pictures),
             progress_bar(progress, "Embedding", len(pictures), "image") as bar,
@@ -120,7 +121,8 @@ class SavedModel(Answerer):
 
     @cached_property
     def _patch_judge(self) -> PatchJudge | None:
-        fitted, known = self.record.get("patch_judge"), self.known_rows()
+        fitted = self.record.get("patch_judge")
+        known = None if fitted is None else self.known_rows()
         if fitted is None or known is None:
             return None
 
