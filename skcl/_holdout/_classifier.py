@@ -284,7 +284,8 @@ def verdicts_of(model: CalibratedClassifier, X: Data, slack: float = 0) -> Verdi
     with full_precision(), torch.no_grad():
         chunks = [rules.verdicts(*both, slack) for both in model._answers_and_features(inputs)]
     probabilities, columns, sure = zip(*chunks, strict=True)
-    return Verdicts(collect(probabilities), collect(columns), rules.promise and collect(sure))
+    is_sure = None if rules.promise is None else collect(sure)
+    return Verdicts(collect(probabilities), collect(columns), is_sure)
 
 
 def near_a_threshold(model: CalibratedClassifier, X: Data, margin: float) -> np.ndarray:

@@ -87,10 +87,8 @@ class _Strangeness:
         self.encoder = encoder_of(giving_patches(state.encoder))
 
     def heat(self, pictures: list[Picture], pixels: Tensor, boxes: _Boxes) -> _Result:
-        network, judge = (
-            cast(WithPatches, self.encoder.network),
-            InMemory(self._state).patch_judge(),
-        )
+        network = cast(WithPatches, self.encoder.network)
+        judge = InMemory(self._state).patch_judge()
         assert judge is not None
         with running_exactly(self.encoder.device):
             output, patches = network.with_every_patch(pixels.to(self.encoder.device))

@@ -78,5 +78,5 @@ def drift_warnings(drift: Drift | None, advice: str) -> list[str]:
         "should be. They differ from those that the model knows, so its own accuracy and "
         f"confidences do not apply to them. {advice}"
     )
-    warn(f"{text}")
+    warn(text)
     return [text]
