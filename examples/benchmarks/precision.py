@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+from _bfloat16 import emulated_bfloat16
 from _harness import options
 
 from skcl import RAILDualCV, RAILMultiLabel
@@ -48,13 +50,15 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of the data")
     parser.add_argument("encoder")
     parser.add_argument("--cache-dir", type=Path)
+    parser.add_argument("--emulate", action="store_true", help="for a CPU without bfloat16")
     args = parser.parse_args()
     print(f"{'':14}{'exact':>8}", *(f"{learns}, {answers:5}" for learns, answers in CASES))
     rows = []
     for name, train, test, has_tags in sets_in(args.data):
         if args.small:
             train, test = (some[:: len(some) // 12] for some in (train, test))
-        exact, *gains = changes(args.encoder, train, test, has_tags, args.cache_dir)
+        with emulated_bfloat16() if args.emulate else nullcontext():
+            exact, *gains = changes(args.encoder, train, test, has_tags, args.cache_dir)
         print(f"{name:14}{exact:8.1f}", *(f"{gain:+11.2f}" for gain in gains), flush=True)
         rows.append(gains)
     for name, summary in (("mean", np.mean), ("worst", np.min)):
