@@ -79,8 +79,9 @@ def add_encoder(command: ArgumentParser, when: str = "only if the model's own ha
     )
     add(
         "--precision",
-        choices=("exact", "fast"),
-        help="fast allows 16 or 8 bits this time (default: exact)",
+        choices=("auto", "exact", "fast"),
+        help="fast allows 16 or 8 bits this time, and auto 16 for many images (default: auto with "
+        "--method auto, or else exact)",
     )
     add_device(command)
 

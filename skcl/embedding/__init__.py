@@ -16,7 +16,7 @@ from skcl.embedding._base import (
 )
 from skcl.embedding._clip import CLIPEmbedder
 from skcl.embedding._conversion import NotConverted, require_installed, to_onnx
-from skcl.embedding._encoder import Encoder, probe_images
+from skcl.embedding._encoder import Encoder
 from skcl.embedding._engines import engine_for
 from skcl.embedding._fine_tuning import FineTuner, n_passes
 from skcl.embedding._identity import OTHER_ENCODER, Fingerprint

@@ -25,7 +25,7 @@ from skcl.embedding._adaptation import Adaptation
 from skcl.embedding._batches import FittingBatches
 from skcl.embedding._conversion import is_converted
 from skcl.embedding._encoder import Encoder, shared_encoder
-from skcl.embedding._engines import BACKENDS, engine_for
+from skcl.embedding._engines import BACKENDS, PRECISIONS, Engine, engine_for, rounding_engine
 from skcl.embedding._layers import Layers, check_layers, with_layers
 from skcl.embedding._patches import patch_encoder
 from skcl.embedding._resizing import RESIZES, seeing_whole
@@ -39,6 +39,7 @@ from skcl.runtime import (
     embedded_batches,
     files_in,
     identity_of,
+    least_side,
     name_in_a_model,
     stamp_of,
 )
@@ -139,8 +140,9 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
 
     def _shortcut(self) -> Shortcut | None:
         """Return the converted encoder, if it may stand in for the loaded one and saves time."""
-        usual = (self.backend, self.precision) == ("auto", "exact") and self._device() == CPU
-        return Shortcut.find(self._weights_key()) if usual and saves_time() else None
+        usual = self.backend == "auto" and self.precision in ("auto", "exact")
+        applies = usual and self._device() == CPU and saves_time()
+        return Shortcut.find(self._weights_key()) if applies else None
 
     def set_params(self, **params: object) -> Self:
         """Set parameters. Naming other weights also clears `revision`, unless that is given."""
@@ -212,9 +214,9 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
             yield from self._embed_batches(pictures, len(pictures), self._encoder())
             self._note_shortcut()
         else:
-            yield from shortcut.batches(
-                pictures, Reading.of(self), self._cache(shortcut.cache_key, None)
-            )
+            cache_for = partial(self._cache, shortcut.cache_key)
+            may_round = self._precision() == "auto"
+            yield from shortcut.batches(pictures, Reading.of(self), cache_for, may_round)
 
     def _embed_on_workers(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
         # A worker may have another working folder.
@@ -224,7 +226,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         n_each = math.ceil(len(pictures) / effective_n_jobs(self.n_jobs))
         shards = [pictures[span] for span in spans(len(pictures), min(_SHARD_IMAGES, n_each))]
         sent = ([picture.from_anywhere() for picture in shard] for shard in shards)
-        tasks = (partial(worker._embed_shard, shard, n_each) for shard in sent)
+        tasks = (partial(worker._embed_shard, shard, len(pictures)) for shard in sent)
         for shard, (features, facts) in zip(shards, run_tasks(tasks, self.n_jobs), strict=True):
             for picture, (digest, rounded_by) in zip(shard, facts, strict=True):
                 picture.known_digest = digest
@@ -253,17 +255,24 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         # On a CPU a larger batch is no faster, and takes more memory.
         return max(8, 2 * torch.get_num_threads()) if self._device() == CPU else 128
 
+    def _precision(self) -> str:
+        """Only the cost of rounding features is known to be small, so auto spares patches."""
+        precision = check_choice("precision", self.precision, PRECISIONS)
+        return "exact" if precision == "auto" and self._gives_patches else precision
+
+    def _rounding_engine(self, encoder: Encoder, n_images: int) -> Engine | None:
+        if self.precision == _AS_LEARNED:
+            return engine_for(encoder, self.backend, True, n_images, insist=True)
+        return rounding_engine(encoder, self.backend, self._precision(), n_images)
+
     def _embed_batches(
         self, pictures: list[Picture], n_images: int, encoder: Encoder
     ) -> Iterator[np.ndarray]:
-        """Yield the features of `pictures`, of the `n_images` that this process is to embed."""
-        insist = self.precision == _AS_LEARNED
-        fast = insist or check_choice("precision", self.precision, ("exact", "fast")) == "fast"
+        """Yield the features of `pictures`, which are some of a run of `n_images`."""
         # Exact features are the same from every engine, so the choice of one can wait.
-        engine = engine_for(encoder, self.backend, True, n_images, insist) if fast else None
+        engine = self._rounding_engine(encoder, n_images)
         rounded_by, reading = None if engine is None else engine.rounded_by, Reading.of(self)
-        # A JPEG may then be decoded this small, which leaves the encoder something to shrink.
-        enough = 3 * max(encoder.input_shape[1:]) // 2 if rounded_by else None
+        enough = least_side(encoder.input_shape) if rounded_by else None
         for picture in pictures:
             picture.rounded_by = rounded_by
 
@@ -317,11 +326,12 @@ def note_for_models(embedder: Embedder, identity: str) -> None:
     embedder._note_shortcut(name)
 
 
-def start_engine(embedder: Embedder, may_convert: bool) -> None:
-    """Start what many images would run on, which from then on also takes a few at a time."""
+def start_engine(embedder: Embedder, may_convert: bool, n_at_once: int = 1) -> None:
+    """Start what many images would run on, if they came `n_at_once`. It then also takes a few."""
     encoder = embedder._encoder()
     if may_convert or is_converted(encoder):
-        engine_for(encoder, embedder.backend, embedder.precision == "fast", _MANY_IMAGES)
+        rounds = embedder.precision == "fast" or embedder._rounding_engine(encoder, n_at_once)
+        engine_for(encoder, embedder.backend, bool(rounds), _MANY_IMAGES)
 
 
 def rounding_as(embedder: Embedder, backend: str | None) -> Embedder:
@@ -340,6 +350,8 @@ def outputs_of(encoder: Encoder, embedder: Embedder, X: Data) -> Iterator[np.nda
     """Yield another encoder's output in batches, with the engine and the cache of `embedder`."""
     backend = embedder.backend if encoder.device == CPU else "torch"
     embedder = copy.copy(embedder).set_params(device=str(encoder.device), backend=backend)
+    if embedder.precision == "auto":  # as for patches
+        embedder.precision = "exact"
     pictures = as_pictures(X)
     return embedder._embed_batches(pictures, len(pictures), encoder)
 

@@ -17,7 +17,7 @@ from skcl._compute import running_exactly, tensor_digest
 from skcl._core import to_numpy
 from skcl._images import DECODING_VERSION
 from skcl.embedding._batches import FittingBatches
-from skcl.runtime import Provenance, identity_of, stamp_of, version_of
+from skcl.runtime import Provenance, identity_of, probe_images, stamp_of, version_of
 
 T = TypeVar("T")
 
@@ -27,22 +27,6 @@ _LOADING = threading.Lock()
 def first_line(error: BaseException) -> str:
     """Return the gist of a library's error, to quote in ours."""
     return str(error).strip().partition("\n")[0].rstrip(".")
-
-
-def probe_images() -> list[Image.Image]:
-    """Return three fixed images. Saved models hold their features, so they must never change.
-
-    They are smooth, so that another resampling moves them little, and not square, so that another
-    crop moves them much.
-    """
-    random = np.random.RandomState(0)
-    images = []
-    for height, width in ((240, 320), (360, 256), (288, 288)):
-        y, x = np.mgrid[:height, :width] / 256
-        waves = random.uniform(-1, 1, (3, 4, 3)) * (9, 9, np.pi)
-        planes = [sum(np.sin(a * x + b * y + phase) for a, b, phase in own) for own in waves]
-        images.append(Image.fromarray(np.rint(128 + 31 * np.dstack(planes)).astype(np.uint8)))
-    return images
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +53,10 @@ class Encoder:
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
+
+    @cached_property
+    def n_weights(self) -> int:
+        return sum(parameter.numel() for parameter in self.network.parameters())
 
     def digests(self) -> list[str]:
         """Return a hash of each tensor that the identity covers."""
@@ -106,17 +94,6 @@ class Encoder:
     def probes(self) -> np.ndarray:
         """The features of `probe_images`."""
         return FittingBatches().run(self.features, self.probe_pixels)
-
-    def least_cosine(self, features: np.ndarray) -> float:
-        """Compare another engine's `features` of `probe_images` with ours, part by part.
-
-        Any patches after the parts are left out, since rounding may change which are chosen.
-        """
-        widths = list(self.parts or self.probes.shape[1:])
-        expected, actual = (torch.tensor(one[:, : sum(widths)]) for one in (self.probes, features))
-        pairs = zip(expected.split(widths, dim=1), actual.split(widths, dim=1), strict=True)
-        cosines = [torch.cosine_similarity(ours.double(), theirs) for ours, theirs in pairs]
-        return torch.cat(cosines).nan_to_num().min().item()
 
 
 @contextmanager

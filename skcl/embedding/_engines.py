@@ -2,7 +2,8 @@
 
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,11 +27,14 @@ from skcl.embedding._conversion import (
 from skcl.embedding._encoder import Encoder, first_line
 from skcl.runtime import (
     EXACT_COSINE,
+    FAST_COSINE,
     ONNXRuntime,
     OpenVINO,
     Run,
     has_bfloat16,
     is_installed,
+    is_long_run,
+    least_cosine,
     started_before_fork,
 )
 
@@ -39,12 +43,15 @@ _RUNTIMES: dict[str, Callable[[Path, bool, int], Run]] = {  # the fastest first
     "onnxruntime": ONNXRuntime,
 }
 BACKENDS = ("auto", "torch", *_RUNTIMES)
-_FAST_COSINE = 0.995
+PRECISIONS = ("auto", "exact", "fast")
+_WORTH_LOADING = 1.5e9  # images times weights, from which the time saved pays for loading a graph
 _NOT_FAST = 'This encoder cannot run in fewer bits: {}. Use precision="exact" (--precision exact).'
-# Images times weights, from which the time saved pays for converting, or for loading a conversion.
-_WORTH_CONVERTING, _WORTH_LOADING = 8e9, 1.5e9
 
 _STARTING = threading.Lock()
+
+
+class NotFast(ValueError):
+    """An engine runs the encoder in float32, but not in fewer bits."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +61,9 @@ class Engine:
 
 
 def _check(run: Run, encoder: Encoder, fast: bool) -> None:
-    cosine = encoder.least_cosine(FittingBatches().run(run, encoder.probe_pixels))
-    if cosine < (_FAST_COSINE if fast else EXACT_COSINE):
+    features = FittingBatches().run(run, encoder.probe_pixels)
+    cosine = least_cosine(encoder.probes, features, encoder.parts)
+    if cosine < (FAST_COSINE if fast else EXACT_COSINE):
         raise EngineFailed(
             f"its features keep a cosine of only {cosine:.6f} to those of torch in float32"
         )
@@ -74,7 +82,7 @@ def _start_autocast(encoder: Encoder) -> Run:
     try:
         _check(run, encoder, fast=True)
     except EngineFailed as error:
-        raise ValueError(_NOT_FAST.format(error)) from error
+        raise NotFast(_NOT_FAST.format(error)) from error
     return run
 
 
@@ -86,7 +94,7 @@ def _start_runtime(encoder: Encoder, backend: str, fast: bool, graph: Path) -> R
         if not fast:
             raise EngineFailed(first_line(error)) from error
         _start_runtime(encoder, backend, False, graph)  # the fault may be the graph's
-        raise ValueError(_NOT_FAST.format(first_line(error))) from error
+        raise NotFast(_NOT_FAST.format(first_line(error))) from error
     return run
 
 
@@ -128,22 +136,27 @@ def _is_available(backend: str) -> bool:
     return is_installed(backend, "onnxscript")
 
 
-def _is_worth_it(encoder: Encoder, backend: str, fast: bool, n_images: int) -> bool:
-    if n_images < torch.get_num_threads():  # torch gives every thread a part of one image
-        return False
-    work = n_images * sum(parameter.numel() for parameter in encoder.network.parameters())
-    if work >= _WORTH_CONVERTING or (backend, fast) in encoder.kept:
+def _is_worth_starting(encoder: Encoder, backend: str, n_images: int) -> bool:
+    """Say whether a runtime would be quicker than torch, in float32."""
+    if is_long_run(n_images, encoder.n_weights) or (backend, False) in encoder.kept:
         return True
-    return work >= _WORTH_LOADING and is_converted(encoder)
+    return n_images * encoder.n_weights >= _WORTH_LOADING and is_converted(encoder)
+
+
+def _runtimes_for(encoder: Encoder) -> Iterator[str]:
+    """Yield those that may run `encoder`, the fastest first."""
+    for backend in filter(_is_available, _RUNTIMES) if encoder.device == CPU else ():
+        if not has_failed(encoder, "onnxscript") and not has_failed(encoder, backend):
+            yield backend
 
 
 def _automatic(encoder: Encoder, fast: bool, n_images: int) -> Engine:
-    runtimes = filter(_is_available, _RUNTIMES) if encoder.device == CPU else ()
-    for backend in runtimes:
-        if has_failed(encoder, "onnxscript") or has_failed(encoder, backend):
-            continue
-        if not _is_worth_it(encoder, backend, fast, n_images):
-            return Engine(encoder.features)
+    """Whether it leaves float32 does not depend on what has been converted or started."""
+    if encoder.device == CPU and n_images < torch.get_num_threads():
+        return Engine(encoder.features)  # only torch gives every thread a part of one image
+    for backend in _runtimes_for(encoder):
+        if not fast and not _is_worth_starting(encoder, backend, n_images):
+            break
         try:
             return _started_to_gain(encoder, backend, fast)
         except EngineFailed as error:
@@ -175,3 +188,24 @@ def engine_for(
         raise ValueError(
             f'{backend} cannot run this encoder: {error}. Use backend="torch" (--backend torch).'
         ) from error
+
+
+def _has_16_bits(encoder: Encoder, backend: str) -> bool:
+    if backend == "auto":
+        backend = next(_runtimes_for(encoder), "torch")
+    if backend == "openvino":
+        return _is_available(backend) and has_bfloat16()
+    return backend == "torch" and half_type(encoder.device) is not None
+
+
+def rounding_engine(encoder: Encoder, backend: str, precision: str, n_images: int) -> Engine | None:
+    """Return the engine that a precision asks for, or None if that is any exact one."""
+    if precision == "fast":
+        return engine_for(encoder, backend, True, n_images)
+    is_long = is_long_run(n_images, encoder.n_weights)
+    if precision == "auto" and is_long and _has_16_bits(encoder, backend):
+        with suppress(NotFast):
+            engine = engine_for(encoder, backend, True, n_images)
+            if engine.rounded_by != "onnxruntime":  # which stands in for an OpenVINO that failed
+                return engine
+    return None

@@ -5,14 +5,19 @@ from dataclasses import replace
 from importlib.metadata import PackageNotFoundError
 from typing import cast
 
-import numpy as np
 import torch
 
 from skcl.embedding._conversion import graph_of, is_converted
-from skcl.embedding._encoder import Encoder, probe_images
+from skcl.embedding._encoder import Encoder
 from skcl.embedding._resizing import exact_preparation
 from skcl.embedding._side_by_side import ForEach
-from skcl.runtime import EXACT_COSINE, Shortcut, conversion_stamp, onnx_session
+from skcl.runtime import (
+    EXACT_COSINE,
+    Shortcut,
+    conversion_stamp,
+    least_cosine,
+    onnx_session,
+)
 
 
 def saves_time() -> bool:
@@ -22,15 +27,17 @@ def saves_time() -> bool:
 def _works(shortcut: Shortcut, encoder: Encoder) -> bool:
     try:
         session = onnx_session(shortcut.graph, torch.get_num_threads(), quick_start=True)
-        pixels = np.stack(list(map(shortcut.preprocess, probe_images())))
-        return encoder.least_cosine(shortcut.features(pixels, session)) >= EXACT_COSINE
+        features = shortcut.features(shortcut.probe_pixels(), session)
+        return least_cosine(encoder.probes, features, encoder.parts) >= EXACT_COSINE
     except Exception:  # ONNX Runtime has kinds of its own
         return False
 
 
 def _checked(encoder: Encoder, folder: str, stamp: str) -> Shortcut:
     """One that fails has no preparations, and its note keeps others from trying again."""
-    failed = Shortcut(encoder.identity, encoder.cache_key, encoder.parts, folder, stamp, ())
+    failed = Shortcut(
+        encoder.identity, encoder.cache_key, encoder.parts, encoder.n_weights, folder, stamp, ()
+    )
     is_pair = isinstance(encoder.preprocess, ForEach)
     members = cast(ForEach, encoder.preprocess).encoders if is_pair else [encoder]
     preparations = tuple(filter(None, map(exact_preparation, members)))

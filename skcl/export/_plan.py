@@ -26,11 +26,11 @@ from skcl.embedding import (
     find_resizing,
     giving_patches,
     name_of,
-    probe_images,
 )
 from skcl.export._graph import as_float64, pixel_stage, transformer_stage
 from skcl.pipeline import transformed
 from skcl.rail import adapter_of
+from skcl.runtime import probe_images
 
 _EXAMPLE_SIZE = 640, 640
 _LEARNED_ROWS = 64

@@ -25,8 +25,9 @@ from skcl.classifier import (
     rows_of,
     untrained_on,
 )
-from skcl.embedding import Embedder, name_of, probe_images, start_engine
+from skcl.embedding import Embedder, name_of, start_engine
 from skcl.inspection._accuracy import compare, leave_one_out
+from skcl.runtime import probe_images
 
 _USUAL_ENCODERS = ("clip", "siglip2", "facebook/dinov2-small")
 _OF_A_CLASS = 8  # images; whole classes are left out before any has fewer
@@ -70,7 +71,7 @@ class _Trial:
         """Return the accuracy of ``method="auto"`` on `embedder`, and its images a second."""
         new = untrained_on(self.model, clone(embedder).set_params(cache_dir=None))
         pictures = [Picture(row.path) for row in self.learned]
-        start_engine(embedder, may_convert=True)
+        start_engine(embedder, may_convert=True, n_at_once=len(pictures))
         features_of(new, list(map(Rendered.of, probe_images())))
         start = time.perf_counter()
         features = features_of(new, pictures)

@@ -15,7 +15,6 @@ from skcl.runtime._cache import (
     keeping_out,
 )
 from skcl.runtime._conversions import (
-    EXACT_COSINE,
     GRAPH,
     conversions_folder,
     files_in,
@@ -25,7 +24,7 @@ from skcl.runtime._conversions import (
     version_of,
 )
 from skcl.runtime._drift import Drift
-from skcl.runtime._embedding import Run, embedded_batches
+from skcl.runtime._embedding import Run, embedded_batches, is_long_run, least_side
 from skcl.runtime._familiarity import TooFewRows, judge_of
 from skcl.runtime._fusion import Fuser, columns_for
 from skcl.runtime._known_rows import (
@@ -55,6 +54,7 @@ from skcl.runtime._probabilities import (
     margins,
     tempered,
 )
+from skcl.runtime._probes import EXACT_COSINE, FAST_COSINE, least_cosine, probe_images
 from skcl.runtime._provenance import Provenance, delete_adapted
 from skcl.runtime._resizing import Preparation, Resizing, stacked
 from skcl.runtime._results import Results

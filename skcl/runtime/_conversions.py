@@ -14,7 +14,6 @@ import platformdirs
 from skcl._core import FilePath
 
 GRAPH = "encoder.onnx"  # in the folder of a conversion
-EXACT_COSINE = 0.99999  # to torch in float32, of an engine that counts as exact
 
 version_of = cache(version)  # of an installed package; each look-up reads the disk
 

@@ -18,6 +18,7 @@ from skcl.runtime._rules import Rules, TagRules, Verdicts
 from skcl.runtime._saved_heads import SavedHead, read_head
 from skcl.runtime._shortcut import Shortcut, name_in_a_model
 
+_USUAL_WAYS = (["auto", "auto", None], ["auto", "exact", None])  # backend, precision and n_jobs
 _ROWS_AT_ONCE = 512
 _ROUNDING = 1e-9  # of a sum of weights
 
@@ -55,7 +56,7 @@ class SavedModel(Answerer):
             return None
         embedder, head_record = state["steps"]
         how = [embedder["params"][name] for name in ("backend", "precision", "n_jobs")]
-        if how != ["auto", "exact", None] or not isinstance(head_record, dict):
+        if how not in _USUAL_WAYS or not isinstance(head_record, dict):
             return None
         if state.get("patches") and "patch_judge" not in record:
             return None
@@ -73,7 +74,7 @@ class SavedModel(Answerer):
         self.classes = self.head.classes
         self.reading = Reading.checked(*self.state["encoder"]["reading"])
 
-    def _cache(self) -> EmbeddingCache | None:
+    def _cache(self, rounded_by: str | None) -> EmbeddingCache | None:
         if self.cache_dir is None:
             return None
         adapted, provenance = self.state.get("adaptation"), None
@@ -82,18 +83,19 @@ class SavedModel(Answerer):
                 adapted["name"], frozenset(self.file.table(adapted["trained_on"]))
             )
         return EmbeddingCache(
-            self.cache_dir, self.shortcut.cache_key, self.reading, None, provenance
+            self.cache_dir, self.shortcut.cache_key, self.reading, rounded_by, provenance
         )
 
     def embedded(self, pictures: Sequence[Picture], with_patches: bool) -> Embedded:
-        batches, progress = [], self.state["steps"][0]["params"]["progress"]
+        batches, params = [], self.state["steps"][0]["params"]
+        may_round = params["precision"] == "auto" and not with_patches
         may_cache_forgotten = self.cache_dir is not None and "forgotten" in self.state
         forgotten = self.file.table(self.state["forgotten"]) if may_cache_forgotten else ()
         with (
             keeping_out(self.cache_dir, set(forgotten), pictures),
-            progress_bar(progress, "Embedding", len(pictures), "image") as bar,
+            progress_bar(params["progress"], "Embedding", len(pictures), "image") as bar,
         ):
-            for features in self.shortcut.batches(pictures, self.reading, self._cache()):
+            for features in self.shortcut.batches(pictures, self.reading, self._cache, may_round):
                 batches.append(features)
                 bar.update(len(features))
         output = np.concatenate(batches)

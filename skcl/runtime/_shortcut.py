@@ -8,7 +8,7 @@ conversions says, under some name for an encoder, which graph it gave and how to
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -23,7 +23,6 @@ from skcl._core import write_whole
 from skcl._images import DECODING_VERSION, Picture, Reading
 from skcl.runtime._cache import EmbeddingCache
 from skcl.runtime._conversions import (
-    EXACT_COSINE,
     GRAPH,
     conversions_folder,
     files_in,
@@ -31,9 +30,10 @@ from skcl.runtime._conversions import (
     stamp_of,
     version_of,
 )
-from skcl.runtime._embedding import Run, embedded_batches
+from skcl.runtime._embedding import Run, embedded_batches, is_long_run, least_side
 from skcl.runtime._onnxruntime import ONNXRuntime, onnx_session
-from skcl.runtime._openvino import OpenVINO, started_before_fork
+from skcl.runtime._openvino import OpenVINO, has_bfloat16, started_before_fork
+from skcl.runtime._probes import EXACT_COSINE, FAST_COSINE, least_cosine, probe_images
 from skcl.runtime._resizing import Preparation, Resizing, stacked
 
 FEW_IMAGES = 32  # for which the start matters more than the engine's rate
@@ -89,6 +89,7 @@ class Shortcut:
     identity: str
     cache_key: str
     parts: tuple[int, ...] | None
+    n_weights: int
     folder: str  # among the conversions
     stamp: str  # of that, when it was checked
     preparations: tuple[Preparation, ...]  # two for a pair
@@ -137,28 +138,46 @@ class Shortcut:
         run = (session or _session(self.graph, self.stamp, os.getpid())).run
         return np.concatenate([run(None, {"pixels": image[None]})[0] for image in pixels])
 
-    def _agrees(self, run: Run) -> bool:
-        pixels = self.preprocess(Image.radial_gradient("L").convert("RGB"))[None]
-        n_compared = None if self.parts is None else sum(self.parts)  # patches may follow
-        ours, theirs = (one(pixels)[0, :n_compared] for one in (self.features, run))
-        return ours @ theirs >= EXACT_COSINE * np.linalg.norm(ours) * np.linalg.norm(theirs)
+    def probe_pixels(self) -> np.ndarray:
+        return np.stack(list(map(self.preprocess, probe_images())))
 
-    def _engine_for(self, n_images: int) -> Run:
+    def _openvino(self, in_16_bits: bool) -> Run | None:
+        """Return None unless it runs here, and gives nearly the features that it should."""
+        with suppress(Exception):  # OpenVINO may be missing, and has kinds of its own
+            if started_before_fork() or (in_16_bits and not has_bfloat16()):
+                return None
+            run, pixels = OpenVINO(self.graph, in_16_bits, _n_threads()), self.probe_pixels()
+            cosine = least_cosine(self.features(pixels), run(pixels), self.parts)
+            if cosine >= (FAST_COSINE if in_16_bits else EXACT_COSINE):
+                return run
+        return None
+
+    def _exact_engine(self, n_images: int) -> Run:
         if n_images <= FEW_IMAGES:
             return self.features
-        with suppress(Exception):  # OpenVINO may be missing, and has kinds of its own
-            run = None if started_before_fork() else OpenVINO(self.graph, False, _n_threads())
-            if run is not None and self._agrees(run):
-                return run
-        return ONNXRuntime(self.graph, False, _n_threads())
+        return self._openvino(in_16_bits=False) or ONNXRuntime(self.graph, False, _n_threads())
 
     def batches(
-        self, pictures: Sequence[Picture], reading: Reading, cache: EmbeddingCache | None
+        self,
+        pictures: Sequence[Picture],
+        reading: Reading,
+        cache_for: Callable[[str | None], EmbeddingCache | None],
+        may_round: bool,
     ) -> Iterator[np.ndarray]:
-        """Yield the features of `pictures`."""
+        """Yield the features of `pictures`. `cache_for` takes the back end that rounds, if any."""
+        rounding = rounded_by = enough = None
+        if may_round and is_long_run(len(pictures), self.n_weights):
+            rounding = self._openvino(in_16_bits=True)
+        if rounding is not None:
+            rounded_by, enough = "openvino", least_side(self.probe_pixels().shape[1:])
 
         def pixels_of(picture: Picture) -> np.ndarray:
-            return self.preprocess(picture.pixels(reading))
+            return self.preprocess(picture.pixels(reading, enough))
 
+        def start(n_expected: int) -> Run:
+            return rounding or self._exact_engine(n_expected)
+
+        for picture in pictures:
+            picture.rounded_by = rounded_by
         batch_size = max(8, 2 * _n_threads())
-        return embedded_batches(pictures, batch_size, pixels_of, self._engine_for, cache)
+        return embedded_batches(pictures, batch_size, pixels_of, start, cache_for(rounded_by))

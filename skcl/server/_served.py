@@ -20,7 +20,6 @@ from skcl.classifier import (
     tie_to_encoder,
     working_copy,
 )
-from skcl.embedding import probe_images
 from skcl.persistence import (
     has_replaced_file_open,
     load,
@@ -30,6 +29,7 @@ from skcl.persistence import (
     stamp_of,
     version_of,
 )
+from skcl.runtime import probe_images
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 _LOOKS_BETWEEN_COLLECTIONS = 20  # a collection holds up every request for a moment

@@ -26,6 +26,7 @@ from skcl.embedding import (
     encoder_of,
 )
 from skcl.pipeline import make_pipeline
+from skcl.runtime import probe_images
 from tests.helpers import TINY_CLIP, build_clip, picture, save_tiny
 from tests.persistence.models import IMAGES, LABELS
 from tests.persistence.test_round_trip import V1
@@ -168,6 +169,4 @@ def test_unreachable_weights_are_refused_without_a_download(hub_cache, monkeypat
 
 def test_probe_images_never_change():
     expected = json.loads((Path(__file__).parent / "probe_pixels.json").read_text())
-    assert [
-        np.asarray(image)[::100, ::150].tolist() for image in _encoder.probe_images()
-    ] == expected
+    assert [np.asarray(image)[::100, ::150].tolist() for image in probe_images()] == expected

@@ -16,9 +16,10 @@ from skcl._linalg.kernels import Kernel
 from skcl._linalg.landmarks import Landmarks
 from skcl._linalg.primal import PrimalSolver
 from skcl._linalg.rows import Rows
-from skcl.embedding import ViTEmbedder, encoder_of, probe_images
+from skcl.embedding import ViTEmbedder, encoder_of
 from skcl.persistence import read_summary
 from skcl.rail import _shards
+from skcl.runtime import probe_images
 from tests.helpers import assert_same_model, blobs, python, save_tiny
 
 
