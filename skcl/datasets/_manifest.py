@@ -32,7 +32,7 @@ from skcl.datasets._tables import (
 from skcl.datasets._tags import tags_from_lists
 from skcl.datasets._walking import IMAGE_SUFFIX
 
-_SPACE_AFTER_IMAGE = re.compile(rf"^([^,;|\t]*{IMAGE_SUFFIX}) +(?=[^\s,;|])", re.IGNORECASE)
+_SPACE_AFTER_IMAGE = re.compile(rf"^([^,;|\t]*{IMAGE_SUFFIX}) +(?=[^\s,;|])")
 _SPACE_AFTER_ID = re.compile(r"^([^\s,;|]+) +")
 _NUMBER = re.compile(r"[-+.\d]+")
 _NUMBERS = re.compile(r"-?\d+( +[-+.\deE]+)+")
@@ -61,7 +61,7 @@ def _list_as_table(path: Path, lines: list[str], options: Options) -> Table:
             for line in lines
         ]
     first = next(filter(None, map(str.strip, lines)), "")
-    has_suffix = re.search(IMAGE_SUFFIX, first, re.IGNORECASE)
+    has_suffix = re.search(IMAGE_SUFFIX, first)
     # An image's own name may have spaces.
     starts_with_id = (
         not has_suffix and _SPACE_AFTER_ID.match(first) and not _is_an_image(first, path, options)

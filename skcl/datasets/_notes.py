@@ -68,7 +68,7 @@ def _glance_at(file: Path, ids: set[str], options: Options) -> Note:
         text = read_text(file, options.encoding, errors="replace").replace("\0", "")
     except (ValueError, OSError):
         return Note(file, suffix in TABLES, speaks_of_labels=True)
-    text, n_suffixes = re.subn(rf"(?<=\S){IMAGE_SUFFIX}\b", "", text, flags=re.IGNORECASE)
+    text, n_suffixes = re.subn(rf"(?<=\S){IMAGE_SUFFIX}\b", "", text)
     mentioned = ids.intersection(re.findall(r"[\w.-]+", text))
     n_listed = max(n_suffixes, len(mentioned))
     if is_list(file):  # its small numbers may be anything

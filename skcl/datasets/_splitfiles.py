@@ -27,7 +27,7 @@ _COOP_IMAGE_FOLDERS = (
     ".",
 )
 # A second number after an image, such as a coarser class, is not used.
-_SECOND_NUMBER = re.compile(rf"({IMAGE_SUFFIX}\s+-?\d+)\s+-?\d+\s*$", re.IGNORECASE)
+_SECOND_NUMBER = re.compile(rf"({IMAGE_SUFFIX}\s+-?\d+)\s+-?\d+\s*$")
 
 
 def read_coop_split(path: Path, content: Any, options: Options) -> Listing:
@@ -88,7 +88,7 @@ def is_list_file(lines: list[str]) -> bool:
     first = next((line for line in lines if line.strip()), "")
     cells, _ = _path_and_number(first)
     file, number = ["", "", *cells][-2:]
-    if re.search(rf"{IMAGE_SUFFIX}\s", file, re.IGNORECASE):  # more than a number follows it
+    if re.search(rf"{IMAGE_SUFFIX}\s", file):  # more than a number follows it
         return False
     # A manifest's title may end in a number too, but has nothing of a path before it.
     return number.lstrip("-").isdecimal() and bool(re.search(r"[/\\.]\S*[^\s,;|]$", file[-300:]))

@@ -32,10 +32,10 @@ _ARRAYS = (".npy", ".npz", ".h5", ".mat")
 _FEW_ARRAYS = 5  # in one folder are somebody's features or labels, and more may be images
 # Formats that may be unreadable are listed too, so that reading them fails by name.
 IMAGE_SUFFIX = (
-    r"\.(?:arw|avif|bmp|cr[23]|dcm|dicom|dng|gif|hei[cf]|jfif|jp2|jpe|jpe?g|jxl|nef|orf|p[bgp]m|png|psd|raf"
-    r"|rw2|svg|tga|tiff?|webp)"
+    r"\.(?i:arw|avif|bmp|cr[23]|dcm|dicom|dng|gif|hei[cf]|jfif|jp2|jpe|jpe?g|jxl|nef|orf|p[bgp]m"
+    r"|png|psd|raf|rw2|svg|tga|tiff?|webp)"
 )
-IMAGE_NAME = re.compile(f".*{IMAGE_SUFFIX}", re.IGNORECASE | re.DOTALL)
+IMAGE_NAME = re.compile(f".*{IMAGE_SUFFIX}", re.DOTALL)
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,7 @@ def read_workbook(path: Path) -> str:
         raise ValueError(
             f"{path} cannot be read as a workbook: {error}. Save it as CSV."
         ) from error
-    naming_images = [
-        name for name in sheets if re.search(IMAGE_SUFFIX, sheets[name], re.IGNORECASE)
-    ]
+    naming_images = [name for name in sheets if re.search(IMAGE_SUFFIX, sheets[name])]
     candidates = naming_images or list(sheets)
     if len(candidates) > 1:
         raise ValueError(

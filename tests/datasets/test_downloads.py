@@ -195,3 +195,10 @@ def test_numbers_with_a_space_in_one_cell_are_one_label(source):
 def test_a_spreadsheets_error_is_no_class(source):
     with pytest.warns(UserWarning, match="'#REF!' is taken as none"):
         assert source.table("path,label\na.png,oak\nb.png,#REF!\n") == "a=oak"
+
+
+@pytest.mark.parametrize("suffix", ["png", "PNG"])
+def test_an_image_whose_name_starts_like_a_comment(source, suffix):
+    source.write(f"#1.{suffix}")
+    text = f"# image and tree\na.png oak\n#1.{suffix} elm\n"
+    assert source.table(text, "list.txt") == "#1=elm a=oak"
