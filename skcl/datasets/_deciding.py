@@ -193,7 +193,9 @@ def _without_labels(contents: Contents, options: Options) -> ImageSet:
 def read_source_folder(root: Path, layout: str, options: Options) -> ImageSet:
     """Read a folder by its `layout` if one is given, else by its label files, else by its names."""
     if options.labelled and layout == "auto":
-        images = read_coop_splits(root) or read_domain_lists(root)
+        images = read_coop_splits(root, options.encoding) or read_domain_lists(
+            root, options.encoding
+        )
         if images:
             return images
     contents = find_files(root)

@@ -152,7 +152,7 @@ def load_list_file(
     return ImageSet.concatenate(parts)
 
 
-def read_coop_splits(root: Path) -> ImageSet | None:
+def read_coop_splits(root: Path, encoding: str | None) -> ImageSet | None:
     """Read the CoOp splits of a folder or of the folders in it, if there are any."""
     files = sorted([*root.glob("split_zhou_*.json"), *root.glob("*/split_zhou_*.json")])
     if not files:
@@ -164,10 +164,10 @@ def read_coop_splits(root: Path) -> ImageSet | None:
             f"{min(others)} has no split_zhou_*.json, and other folders in {root} do. Move it "
             "away, or list all images in a manifest."
         )
-    return ImageSet.concatenate(list(map(load_coop_split, files)))
+    return ImageSet.concatenate([load_coop_split(file, encoding=encoding) for file in files])
 
 
-def read_domain_lists(root: Path) -> ImageSet | None:
+def read_domain_lists(root: Path, encoding: str | None) -> ImageSet | None:
     """Read ``<domain>_train.txt`` and ``<domain>_test.txt``, if each domain has its folder."""
     for folder in (root, root / "splits"):
         domains = [
@@ -177,5 +177,5 @@ def read_domain_lists(root: Path) -> ImageSet | None:
             files = (
                 folder / f"{name}_{split}.txt" for name in domains for split in ("train", "test")
             )
-            return load_list_file(*filter(Path.exists, files), root=root)
+            return load_list_file(*filter(Path.exists, files), root=root, encoding=encoding)
     return None

@@ -99,3 +99,18 @@ def test_every_other_text_file(tmp_path, read, text):
     with pytest.raises(ValueError, match=REFUSAL):
         read(file)
     assert "crème" in repr(read(file, "cp1252"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("food_train.txt", "food/crème/a.png 0\n"),
+        ("split_zhou_Food.json", '{"train": [["food/crème/a.png", 0, "crème"]]}'),
+    ],
+)
+def test_the_split_files_of_a_research_data_set(source, name, text):
+    source.write("food/crème/a.png")
+    (source.root / name).write_bytes(text.encode("cp1252"))
+    with pytest.raises(ValueError, match=REFUSAL):
+        source.read()
+    assert source.read(encoding="cp1252") == "a=crème/train"
