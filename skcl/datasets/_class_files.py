@@ -10,6 +10,7 @@ from skcl.datasets._columns import has_numbers
 from skcl.datasets._imageset import plain_name
 from skcl.datasets._json_files import are_objects
 from skcl.datasets._labels import parse_literal, without_point
+from skcl.datasets._names import is_list, is_table, suffix_of
 from skcl.datasets._tables import (
     Column,
     Table,
@@ -20,7 +21,7 @@ from skcl.datasets._tables import (
     table_without_header,
     titles_of,
 )
-from skcl.datasets._text import TABLES, read_lines
+from skcl.datasets._text import read_lines
 
 _LABEL = (
     *("label", "class", "classname", "name", "category", "labelname", "categoryname"),
@@ -42,7 +43,7 @@ def _is_text(name: str) -> bool:
 
 def _lines(path: Path, encoding: str | None) -> list[str]:
     """Return the lines, with all blank that are outside a code fence if there is one."""
-    if path.suffix.lower() in (".yaml", ".yml"):
+    if suffix_of(path) in (".yaml", ".yml"):
         raise ValueError(f"{path} is YAML. Give the class names one on each line, or as JSON.")
     lines = read_lines(path, encoding)
     fences = [i for i, line in enumerate(lines) if _FENCE.match(line)]
@@ -55,7 +56,7 @@ def _lines(path: Path, encoding: str | None) -> list[str]:
 def _as_json(path: Path, lines: list[str]) -> object:
     """Return the content if it is JSON, or a list or dictionary as Python prints it; else None."""
     text = re.sub(r"^\w+\s*=\s*(?=[\[{])", "", "".join(lines).strip().strip("`"))
-    if path.suffix.lower() != ".json" and not _LISTED.match(text):
+    if suffix_of(path) != ".json" and not _LISTED.match(text):
         return None
     content = parse_literal(text)
     for key, value in content.items() if isinstance(content, dict) else ():
@@ -108,11 +109,7 @@ def _titled_table(path: Path, lines: list[str]) -> Table | None:
     table = table_under_header(path, lines, _has_two_fields)
     # A lone word such as "name" is a header only in a table's first line.
     first = next(filter(str.strip, lines), "")
-    if (
-        not table
-        and path.suffix.lower() in TABLES
-        and table_under_header(path, [first], _has_label)
-    ):
+    if not table and is_table(path) and table_under_header(path, [first], _has_label):
         return table_under_header(path, lines, _has_label)
     return table
 
@@ -138,7 +135,7 @@ def _is_heading(line: str, is_first: bool) -> bool:
 
 def _untitled_table(path: Path, lines: list[str]) -> Table:
     """Read a name on each line. A comma may be part of one, as in "tench, Tinca tinca"."""
-    if path.suffix.lower() in TABLES:
+    if is_table(path):
         return table_without_header(path, lines)
     filled = {
         n: _unwrapped(line)
@@ -198,7 +195,7 @@ def numbered_classes(path: Path, encoding: str | None = None) -> dict[int, str] 
         numbers = filter(None, map(table.column, (*_NUMBER, *_LABEL, "text")))
         columns = list(dict.fromkeys([_name_column(table), *numbers]))
     else:
-        if path.suffix.lower() == ".txt":
+        if is_list(path):
             lines = list(map(_with_tab_at_number, lines))
         columns = _untitled_table(path, lines).columns
     rows = [[*map(without_point, cells), ""] for cells in _rows(columns)]

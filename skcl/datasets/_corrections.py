@@ -8,6 +8,7 @@ from skcl._core import some_of
 from skcl.datasets._columns import LABEL_HEADERS, PATH_HEADERS, is_one_tag
 from skcl.datasets._imageset import listed_path, plain_name
 from skcl.datasets._labels import one_label
+from skcl.datasets._names import is_table, suffix_of
 from skcl.datasets._rows import LABEL_OPTION
 from skcl.datasets._tables import (
     Column,
@@ -19,7 +20,7 @@ from skcl.datasets._tables import (
 )
 from skcl.datasets._tag_lists import labels_in_lists
 from skcl.datasets._tags import LIST_HEADERS
-from skcl.datasets._text import TABLES, read_lines
+from skcl.datasets._text import read_lines
 
 _PATH = ("path", "filepath", "file", "filename", "image", *PATH_HEADERS)
 _NEW_LABEL = (
@@ -48,7 +49,7 @@ class Corrections(NamedTuple):
 
 
 def _lines(path: Path, encoding: str | None) -> list[str]:
-    if path.suffix.lower() == ".parquet":
+    if suffix_of(path) == ".parquet":
         raise ValueError(f"{path} is not CSV or text. Save it as CSV, with a column path or id.")
     return read_lines(path, encoding)
 
@@ -155,7 +156,7 @@ def read_image_list(path: Path, encoding: str | None = None) -> dict[str, str]:
     if table:
         ids, paths = table.cells(table.column("id")), table.cells(table.column(*_PATH))
         written = [row_id or file for row_id, file in zip(ids, paths, strict=True)]
-    elif path.suffix.lower() in TABLES:
+    elif is_table(path):
         columns = table_without_header(path, lines).columns
         written = [cell for first in columns[:1] for cell in first.cells]
     else:  # a comma may be part of a name, and Windows copies a path in quotes

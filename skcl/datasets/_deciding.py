@@ -17,7 +17,12 @@ from skcl.datasets._held_out import later_folds, read_splits, refuse_unread_spli
 from skcl.datasets._imageset import ImageSet, Item, image_set, items_of
 from skcl.datasets._joining import joined
 from skcl.datasets._labels import labelled_only, no_label_marks, with_whole_numbers
-from skcl.datasets._names import HELD_OUT, are_batches, split_in
+from skcl.datasets._names import (
+    HELD_OUT,
+    are_batches,
+    split_in,
+    suffix_of,
+)
 from skcl.datasets._notes import Note, is_named_for_labels, notes_and_sidecars
 from skcl.datasets._rows import Options, UnclearLabels
 from skcl.datasets._sidecars import not_read, read_shards, why_no_classes
@@ -184,7 +189,7 @@ def _by_layout(contents: Contents, layout: str, options: Options) -> ImageSet:
 
 
 def _without_labels(contents: Contents, options: Options) -> ImageSet:
-    tables = [file for file in contents.notes if file.suffix.lower() == ".parquet"]
+    tables = [file for file in contents.notes if suffix_of(file) == ".parquet"]
     if tables and not contents.images:
         return ImageSet.concatenate([read_label_file(file, options) for file in tables])
     return image_set(map(Item, contents.paths), contents.root, "a folder of images")

@@ -8,9 +8,10 @@ from pathlib import Path
 from skcl.datasets._class_numbers import CLASS_FILE
 from skcl.datasets._formats import read_label_file
 from skcl.datasets._imageset import ImageSet
-from skcl.datasets._notes import Note, is_list, is_named_for_guesses, is_named_for_labels
+from skcl.datasets._names import is_list, is_table
+from skcl.datasets._notes import Note, is_named_for_guesses, is_named_for_labels
 from skcl.datasets._rows import NoLabels, Options
-from skcl.datasets._text import TABLES, NotDecoded
+from skcl.datasets._text import NotDecoded
 from skcl.datasets._walking import Contents
 
 
@@ -43,7 +44,7 @@ def read_labels(
         is_believed = is_named or note.split != ""
         if CLASS_FILE.fullmatch(file.name) and not note.lists_most:
             continue
-        if not (note.lists_images or is_believed or file.suffix.lower() in TABLES):
+        if not (note.lists_images or is_believed or is_table(file)):
             continue
         try:
             labelled[file] = _labels_in(file, contents.ids, replace(options, guessing=is_believed))

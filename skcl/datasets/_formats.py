@@ -14,6 +14,7 @@ from skcl.datasets._collecting import collected
 from skcl.datasets._imageset import ImageSet
 from skcl.datasets._labels import with_whole_numbers
 from skcl.datasets._manifest import read_manifest
+from skcl.datasets._names import suffix_of
 from skcl.datasets._parquet import read_parquet
 from skcl.datasets._rows import Listing, NoLabels, Options
 from skcl.datasets._text import read_lines
@@ -68,7 +69,7 @@ SUFFIXES = {*(entry.suffix for entry in _FORMATS), *_READ_AS, *_UNREAD}
 
 
 def _listing(path: Path, options: Options) -> Listing:
-    suffix = path.suffix.lower()
+    suffix = suffix_of(path)
     if suffix in _UNREAD:
         raise NoLabels(f"{path} is in a format that skcl does not read. {_UNREAD[suffix]}.")
     suffix = _READ_AS.get(suffix, suffix) if suffix in SUFFIXES else ".csv"

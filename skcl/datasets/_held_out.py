@@ -13,10 +13,17 @@ import numpy as np
 from skcl._core import some_of
 from skcl.datasets._formats import read_label_file
 from skcl.datasets._imageset import ImageSet, Item, image_set, items_of, plain_name
-from skcl.datasets._names import HELD_OUT, SPLITS, split_in, words_of
+from skcl.datasets._names import (
+    HELD_OUT,
+    SPLITS,
+    is_table,
+    split_in,
+    suffix_of,
+    words_of,
+)
 from skcl.datasets._notes import Note, is_named_for_guesses, split_named_by
 from skcl.datasets._rows import Options
-from skcl.datasets._text import TABLES, NotDecoded, read_lines
+from skcl.datasets._text import NotDecoded, read_lines
 from skcl.datasets._walking import IMAGE_NAME, Contents
 
 _CUB_SPLIT, _CUB_IMAGES = "train_test_split.txt", "images.txt"
@@ -73,15 +80,13 @@ def read_splits(notes: list[Note], contents: Contents, options: Options) -> dict
     """Return the images of each file that gives them a split, by a column or by its name."""
     lists = {}
     for note in notes:
-        suffix = note.file.suffix.lower()
-        may_split = (
-            note.split or note.lists_images or suffix in TABLES or note.file.name == _CUB_SPLIT
-        )
-        if may_split and suffix != ".parquet":  # reading that would unpack its images
+        file = note.file
+        may_split = note.split or note.lists_images or is_table(file) or file.name == _CUB_SPLIT
+        if may_split and suffix_of(file) != ".parquet":  # reading that would unpack its images
             with suppress(ValueError, OSError):
                 images = _splits_in(note, contents, options)
                 if any(images.splits) and any(map(os.path.isfile, images.paths)):
-                    lists[note.file] = images
+                    lists[file] = images
     return lists
 
 

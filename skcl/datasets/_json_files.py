@@ -9,7 +9,7 @@ from typing import Any
 
 from skcl._core import Record
 from skcl.datasets._columns import read_table
-from skcl.datasets._names import SPLITS
+from skcl.datasets._names import SPLITS, suffix_of
 from skcl.datasets._rows import Listing, Options
 from skcl.datasets._tables import table_of_objects
 from skcl.datasets._text import read_text
@@ -44,7 +44,7 @@ def parse_json(path: Path, encoding: str | None) -> Any:
     A file with an object on each line gives a list, in which a blank line is an empty object.
     """
     text = read_text(path, encoding)
-    if path.suffix.lower() != ".json" or _ONE_AFTER_ANOTHER.search(text):
+    if suffix_of(path) != ".json" or _ONE_AFTER_ANOTHER.search(text):
         lines = enumerate(io.StringIO(text, newline=""), 1)
         return [_parsed(line.strip() or "{}", f"{path}, line {number}") for number, line in lines]
     content = _parsed(text, path)
@@ -59,7 +59,7 @@ def are_objects(content: object) -> bool:
 
 def read_objects(path: Path, objects: list[Any], options: Options) -> Listing:
     """Read objects that have the keys of a manifest's columns."""
-    unit = "entry" if path.suffix.lower() == ".json" else "line"
+    unit = "entry" if suffix_of(path) == ".json" else "line"
     return read_table(table_of_objects(path, enumerate(objects, 1), unit), options, "JSON")
 
 

@@ -18,6 +18,7 @@ from skcl.datasets._folders import Tree
 from skcl.datasets._formats import SUFFIXES, read_label_file
 from skcl.datasets._imageset import ImageSet, Item, image_set
 from skcl.datasets._labels import labelled_only, warn_of_disagreement
+from skcl.datasets._names import suffix_of
 from skcl.datasets._rows import Options
 from skcl.datasets._walking import ARCHIVE_NAME, IMAGE_NAME
 
@@ -51,7 +52,7 @@ def _read_file(source: Path, options: Options) -> ImageSet:
     if ARCHIVE_NAME.fullmatch(source.name):
         raise ValueError(f"{source} is an archive. Unpack it, and give the folder.")
     if IMAGE_NAME.fullmatch(source.name) or (
-        source.suffix.lower() not in SUFFIXES and starts_like_image(source)
+        suffix_of(source) not in SUFFIXES and starts_like_image(source)
     ):
         if options.labelled:
             raise ValueError(

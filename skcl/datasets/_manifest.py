@@ -20,6 +20,7 @@ from skcl.datasets._columns import (
 )
 from skcl.datasets._imageset import Item
 from skcl.datasets._locating import files_of
+from skcl.datasets._names import is_list
 from skcl.datasets._rows import PATH_OPTION, Listing, NoLabels, Options, UnclearLabels
 from skcl.datasets._tables import (
     Column,
@@ -55,7 +56,7 @@ def _is_an_image(name: str, path: Path, options: Options) -> bool:
 
 def _list_as_table(path: Path, lines: list[str], options: Options) -> Table:
     """Read lines in which a space, too, may stand between the image and the rest."""
-    if path.suffix.lower() == ".txt":
+    if is_list(path):
         lines = [
             "\n" if line.startswith("#") and not re.search(IMAGE_SUFFIX, line) else line
             for line in lines

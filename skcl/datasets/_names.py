@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from pathlib import Path
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -10,6 +11,7 @@ SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 HELD_OUT = ("val", "test")
+TABLES = (".csv", ".tsv", ".xlsx")
 # These are splits only beside one for training.
 _RARER_SPLITS = {
     **dict.fromkeys(("dev", "eval", "evaluation", "validate"), "val"),
@@ -42,6 +44,19 @@ _NO_LABEL = re.compile(
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _JOINED = re.compile(f"({'|'.join(SPLITS)})(val|{'|'.join(_FILLERS)})")
+
+
+def suffix_of(file: Path) -> str:
+    """Return the suffix in lower case."""
+    return file.suffix.lower()
+
+
+def is_table(file: Path) -> bool:
+    return suffix_of(file) in TABLES
+
+
+def is_list(file: Path) -> bool:
+    return suffix_of(file) == ".txt"
 
 
 def words_of(name: str) -> list[str]:

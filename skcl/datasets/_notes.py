@@ -9,9 +9,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skcl.datasets._formats import SUFFIXES
-from skcl.datasets._names import SPLITS, split_in, splits_among, words_of
+from skcl.datasets._names import (
+    SPLITS,
+    TABLES,
+    is_list,
+    is_table,
+    split_in,
+    splits_among,
+    suffix_of,
+    words_of,
+)
 from skcl.datasets._rows import Options
-from skcl.datasets._text import TABLES, read_text
+from skcl.datasets._text import read_text
 from skcl.datasets._walking import IMAGE_SUFFIX, Contents
 
 _TEXT = (*TABLES, ".txt", ".json", ".jsonl", ".ndjson", ".xml", ".yaml", ".yml")
@@ -38,10 +47,6 @@ def split_named_by(file: Path) -> str:
     return splits_among([file.stem]).get(file.stem, "")
 
 
-def is_list(file: Path) -> bool:
-    return file.suffix.lower() == ".txt"
-
-
 def is_named_for_guesses(file: Path) -> bool:
     return not _GUESSES.isdisjoint(words_of(file.stem))
 
@@ -60,14 +65,14 @@ def _is_sidecar(file: Path, ids: set[str]) -> bool:
 
 
 def _glance_at(file: Path, ids: set[str], options: Options) -> Note:
-    suffix = file.suffix.lower()
+    suffix = suffix_of(file)
     if suffix not in _TEXT:
         return Note(file, suffix not in _ARRAYS, speaks_of_labels=suffix == ".parquet")
     try:
         # A file in another encoding still shows its ASCII, in UTF-16 with NULs between.
         text = read_text(file, options.encoding, errors="replace").replace("\0", "")
     except (ValueError, OSError):
-        return Note(file, suffix in TABLES, speaks_of_labels=True)
+        return Note(file, is_table(file), speaks_of_labels=True)
     text, n_suffixes = re.subn(rf"(?<=\S){IMAGE_SUFFIX}\b", "", text)
     mentioned = ids.intersection(re.findall(r"[\w.-]+", text))
     n_listed = max(n_suffixes, len(mentioned))
@@ -99,7 +104,7 @@ def notes_and_sidecars(contents: Contents, options: Options) -> tuple[list[Note]
     """Return the files that may be about many images, and those that are about one each."""
     files, sidecars = list[Path](), list[Path]()
     for file in contents.notes:
-        if file.suffix.lower() in SUFFIXES and not _EXAMPLE.search(file.stem):
+        if suffix_of(file) in SUFFIXES and not _EXAMPLE.search(file.stem):
             (sidecars if _is_sidecar(file, contents.ids) else files).append(file)
     # Lists have no header, so --label-column variant chooses among them by their names.
     wanted = (options.label_column or "").lower()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from skcl._core import some_of
 from skcl.datasets._imageset import ImageSet, Item, image_set
-from skcl.datasets._names import split_in
+from skcl.datasets._names import split_in, suffix_of
 from skcl.datasets._rows import Options
 from skcl.datasets._text import read_text
 from skcl.datasets._walking import Contents
@@ -81,7 +81,7 @@ def why_no_classes(sidecars: list[Path], class_of: dict[str, str]) -> str:
     """Say what shows that the folders, which give each path its class, are no classes."""
     if 2 * len(sidecars) > len(class_of) and all(map(_SHARD.fullmatch, class_of.values())):
         return "The folders look like WebDataset shards, and have no labels in .cls files."
-    files = [file for file in sidecars if file.suffix.lower() == ".json"]
+    files = [file for file in sidecars if suffix_of(file) == ".json"]
     sample = random.Random(0).sample(files, min(len(files), _SAMPLE))
     label_in = {file: label for file in sample if (label := _label_in(file))}
     if 2 * len(label_in) <= len(sample):

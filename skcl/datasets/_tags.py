@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from skcl._core import NO_TAGS, TagSet, check_tag, tags_in
 from skcl.datasets._labels import is_wrapped, without_point
-from skcl.datasets._names import means_no_label
+from skcl.datasets._names import means_no_label, suffix_of
 from skcl.datasets._one_hot import flag
 from skcl.datasets._tables import Column, Table
 from skcl.datasets._tag_lists import is_a_list, is_unknown, labels_in_lists
@@ -132,7 +132,7 @@ def tags_from_lists(
         return TagColumn(column.title, column.cells)
     is_one_a_row = 10 * len(set(images.cells)) <= 9 * len(images.cells)
     labels = labels_in_lists(column.cells, table.place, known, is_one_a_row)
-    if table.path.suffix.lower() in _WITH_NULLS and all(map(is_wrapped, column.sample)):
+    if suffix_of(table.path) in _WITH_NULLS and all(map(is_wrapped, column.sample)):
         # Beside lists, which may be empty, a null is no answer.
         labels = [label if cell else "" for label, cell in zip(labels, column.cells, strict=True)]
     listed = TagColumn(column.title, labels)

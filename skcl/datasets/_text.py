@@ -6,9 +6,8 @@ from pathlib import Path
 
 import webencodings
 
+from skcl.datasets._names import suffix_of
 from skcl.datasets._workbooks import read_workbook
-
-TABLES = (".csv", ".tsv", ".xlsx")
 
 _LARGEST_FILE = 1 << 30  # bytes
 _ADVICE = "Save it in UTF-8, or name its encoding with --encoding (encoding= in Python)."
@@ -47,7 +46,7 @@ def read_text(path: Path, encoding: str | None = None, errors: str = "strict") -
         raise FileNotFoundError(f"There is no file {path}.")
     if path.stat().st_size > _LARGEST_FILE:
         raise ValueError(f"{path} is past the limit of 1 GiB for a text file. Split it.")
-    if path.suffix.lower() == ".xlsx":
+    if suffix_of(path) == ".xlsx":
         return read_workbook(path)
     encoding = encoding or "UTF-8"
     try:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from skcl._core import some_of
 from skcl._images import starts_like_image
+from skcl.datasets._names import suffix_of
 
 Parts = tuple[str, ...]
 
@@ -123,7 +124,7 @@ def find_files(root: Path) -> Contents:
             images.append(parts)
         else:
             others.append(file)
-    arrays = [file for file in notes if file.suffix.lower() in _ARRAYS]
+    arrays = [file for file in notes if suffix_of(file) in _ARRAYS]
     n_arrays_in = Counter(file.parent for file in arrays)
     others += [file for file in arrays if n_arrays_in[file.parent] > _FEW_ARRAYS]
     if others:
