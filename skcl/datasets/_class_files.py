@@ -15,13 +15,14 @@ from skcl.datasets._tables import (
     Column,
     Table,
     plain_header,
+    rows_of,
     table_of_objects,
     table_of_rows,
     table_under_header,
     table_without_header,
     titles_of,
 )
-from skcl.datasets._text import read_lines
+from skcl.datasets._text import first_filled_line, has_line_break, read_lines
 
 _LABEL = (
     *("label", "class", "classname", "name", "category", "labelname", "categoryname"),
@@ -108,7 +109,7 @@ def _titled_table(path: Path, lines: list[str]) -> Table | None:
         return table_of_objects(path, enumerate(_as_objects(path, content), 1), "entry")
     table = table_under_header(path, lines, _has_two_fields)
     # A lone word such as "name" is a header only in a table's first line.
-    first = next(filter(str.strip, lines), "")
+    first = first_filled_line(lines)
     if not table and is_table(path) and table_under_header(path, [first], _has_label):
         return table_under_header(path, lines, _has_label)
     return table
@@ -156,8 +157,8 @@ def _untitled_table(path: Path, lines: list[str]) -> Table:
     )
 
 
-def _rows(columns: list[Column]) -> list[list[str]]:
-    return [list(map(plain_name, row)) for row in zip(*(c.cells for c in columns), strict=True)]
+def _plain_rows(columns: list[Column]) -> list[list[str]]:
+    return [list(map(plain_name, row)) for row in rows_of(columns)]
 
 
 def read_classes(path: Path, encoding: str | None = None) -> dict[str, tuple[str, ...]]:
@@ -173,8 +174,8 @@ def read_classes(path: Path, encoding: str | None = None) -> dict[str, tuple[str
         table = _untitled_table(path, lines)
         columns = table.columns
     classes: dict[str, tuple[str, ...]] = {}
-    for row, (label, *texts) in enumerate(_rows(columns)):
-        if not label or "\n" in label or "\r" in label:
+    for row, (label, *texts) in enumerate(_plain_rows(columns)):
+        if not label or has_line_break(label):
             raise ValueError(f"{table.place(row)}: the label is empty or runs over several lines.")
         classes[label] = tuple(dict.fromkeys([*classes.get(label, ()), *filter(None, texts)]))
     if not classes:
@@ -198,7 +199,7 @@ def numbered_classes(path: Path, encoding: str | None = None) -> dict[int, str] 
         if is_list(path):
             lines = list(map(_with_tab_at_number, lines))
         columns = _untitled_table(path, lines).columns
-    rows = [[*map(without_point, cells), ""] for cells in _rows(columns)]
+    rows = [[*map(without_point, cells), ""] for cells in _plain_rows(columns)]
     for number, name in ((0, 1), (1, 0)):  # either way round
         numbered = [cells for cells in rows if cells[number].isdecimal() and cells[name]]
         if 2 * len(numbered) > len(rows):

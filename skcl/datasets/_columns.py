@@ -11,7 +11,13 @@ from skcl.datasets._locating import files_of
 from skcl.datasets._names import SPLITS, means_no_label, splits_among, words_of
 from skcl.datasets._one_hot import ROBOFLOW, are_one_hot, flag, one_hot_labels
 from skcl.datasets._rows import LABEL_OPTION, PATH_OPTION, Listing, NoLabels, Options, UnclearLabels
-from skcl.datasets._tables import Column, Table, plain_header, titles_of
+from skcl.datasets._tables import (
+    Column,
+    Table,
+    plain_header,
+    rows_of,
+    titles_of,
+)
 from skcl.datasets._tags import (
     LIST_HEADERS,
     TagColumn,
@@ -118,7 +124,7 @@ def _is_named_for_labels(column: Column) -> bool:
 
 def _one_of_several(table: Table, images: Column, named: list[Column], options: Options) -> Column:
     """Choose among columns of labels that all say the same, or by the folders' names."""
-    combinations = set(zip(*(column.cells for column in named), strict=True))
+    combinations = set(rows_of(named))
     if all(len(set(column.cells)) == len(combinations) for column in named):
         # Of "category_id" and "category_name", the names are of more use.
         return min(named, key=has_numbers)

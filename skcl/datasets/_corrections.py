@@ -17,10 +17,11 @@ from skcl.datasets._tables import (
     table_under_header,
     table_without_header,
     titles_of,
+    where_filled,
 )
 from skcl.datasets._tag_lists import labels_in_lists
 from skcl.datasets._tags import LIST_HEADERS
-from skcl.datasets._text import read_lines
+from skcl.datasets._text import has_line_break, read_lines
 
 _PATH = ("path", "filepath", "file", "filename", "image", *PATH_HEADERS)
 _NEW_LABEL = (
@@ -100,7 +101,7 @@ def _with_tags_read(table: Table, column: Column | None, known: Collection[str])
         )
     labels = labels_in_lists(column.cells, table.place, known)
     if column.name not in (*LABEL_HEADERS, *LIST_HEADERS):
-        labels = [label if cell else "" for label, cell in zip(labels, column.cells, strict=True)]
+        labels = where_filled(column, labels)
     return Column(column.title, labels)
 
 
@@ -134,7 +135,7 @@ def read_corrections(
         label, shown, place = plain_name(label), plain_name(shown), table.place(row)
         if label != shown and not are_tags:
             label = _label_in(label, place, known)
-            if "\n" in label or "\r" in label:
+            if has_line_break(label):
                 raise ValueError(f"{place}: the label runs over several lines.")
         if label and not (row_id or file):
             raise ValueError(f"{place}: there is a label, and no id or path.")

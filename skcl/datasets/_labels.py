@@ -73,23 +73,24 @@ def one_label(cell: str, place: str) -> str:
     return labels[0] if labels else ""
 
 
-def _parts(label: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(str.strip, re.split(r"[;|]", label)))))
+def parts_of(cell: str, separator: str = "[;|]") -> list[str]:
+    """Split a cell at the pattern `separator`, and leave out the parts that are blank."""
+    return list(filter(None, map(str.strip, re.split(separator, cell))))
 
 
 def joined_by_marks(labels: Collection[str], enough: Callable[..., bool]) -> str | None:
     """Return a label such as "Banana;Kiwi", of whose parts `enough` stand elsewhere."""
+    distinct_parts = {label: dict.fromkeys(parts_of(label)) for label in labels}
     places = defaultdict(set)
-    for label in labels:
-        for place, part in enumerate(_parts(label)):
+    for parts in distinct_parts.values():
+        for place, part in enumerate(parts):
             places[part].add(place)
-    for label in labels:
+    for label, parts in distinct_parts.items():
         # A comma is also part of names such as "tench, Tinca tinca", and so needs all.
         listed = [part.strip() for part in label.strip("[]").split(",")]
         if len(listed) > 1 and all(part in labels or f"[{part}]" in labels for part in listed):
             return label
         # "Fruit|Apple" and "Fruit|Kiwi" are one label each, as long as Fruit always comes first.
-        parts = _parts(label)
         if len(parts) > 1 and enough(part in labels or len(places[part]) > 1 for part in parts):
             return label
     return None

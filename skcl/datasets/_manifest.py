@@ -26,11 +26,14 @@ from skcl.datasets._tables import (
     Column,
     Table,
     has_image,
+    joined_cells,
     naming,
+    rows_of,
     table_under_header,
     table_without_header,
 )
 from skcl.datasets._tags import tags_from_lists
+from skcl.datasets._text import first_filled_line
 from skcl.datasets._walking import IMAGE_SUFFIX
 
 _SPACE_AFTER_IMAGE = re.compile(rf"^([^,;|\t]*{IMAGE_SUFFIX}) +(?=[^\s,;|])")
@@ -61,7 +64,7 @@ def _list_as_table(path: Path, lines: list[str], options: Options) -> Table:
             "\n" if line.startswith("#") and not re.search(IMAGE_SUFFIX, line) else line
             for line in lines
         ]
-    first = next(filter(None, map(str.strip, lines)), "")
+    first = first_filled_line(lines).strip()
     has_suffix = re.search(IMAGE_SUFFIX, first)
     # An image's own name may have spaces.
     starts_with_id = (
@@ -73,7 +76,7 @@ def _list_as_table(path: Path, lines: list[str], options: Options) -> Table:
 
 def _labels_among(table: Table, columns: list[Column], is_delimited: bool) -> list[str]:
     """Return the first value of each row of `columns`, unless the others may be labels too."""
-    rows = list(zip(*(column.cells for column in columns), strict=True))
+    rows = rows_of(columns)
     # As in "oak_1 3 1 2". After a comma or a tab, "737 800" is one label.
     are_spaced_numbers = not is_delimited and all(
         _NUMBERS.fullmatch("\t".join(row)) for row in rows
@@ -126,8 +129,8 @@ def _without_header(path: Path, lines: list[str], options: Options) -> Listing:
     free = [column for column in others if column is not splits]
     is_delimited = any(re.search(r"[,;|\t]", line) for line in lines if not line.startswith("#"))
     if options.multilabel:
-        cells = [";".join(row) for row in zip(*(column.cells for column in free), strict=True)]
-        labels = tags_from_lists(table, Column("", cells), images, options.known_tags).cells
+        lists = Column("", joined_cells(free))
+        labels = tags_from_lists(table, lists, images, options.known_tags).cells
     else:
         labels = _labels_among(table, free, is_delimited)
     items = map(Item, images.cells, labels, repeat(""), table.cells(splits))

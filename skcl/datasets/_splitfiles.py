@@ -12,7 +12,7 @@ from skcl.datasets._imageset import ImageSet, Item, existing_path
 from skcl.datasets._json_files import parse_json
 from skcl.datasets._names import SPLITS
 from skcl.datasets._rows import Listing, Options
-from skcl.datasets._text import read_lines
+from skcl.datasets._text import first_filled_line, read_lines
 from skcl.datasets._walking import IMAGE_SUFFIX
 
 LIST_FILES = "lists of paths and class numbers"
@@ -85,8 +85,7 @@ def _path_and_number(line: str) -> tuple[list[str], int]:
 
 def is_list_file(lines: list[str]) -> bool:
     """Say whether a text file starts with a path, a space and a number."""
-    first = next((line for line in lines if line.strip()), "")
-    cells, _ = _path_and_number(first)
+    cells, _ = _path_and_number(first_filled_line(lines))
     file, number = ["", "", *cells][-2:]
     if re.search(rf"{IMAGE_SUFFIX}\s", file):  # more than a number follows it
         return False

@@ -89,6 +89,20 @@ def titles_of(columns: Sequence[Column]) -> str:
     return some_of([column.title for column in columns], 10)
 
 
+def rows_of(columns: Iterable[Column]) -> list[tuple[str, ...]]:
+    return list(zip(*(column.cells for column in columns), strict=True))
+
+
+def joined_cells(columns: Iterable[Column]) -> list[str]:
+    """Return the cells of each row as one list, such as ``rust;miner``."""
+    return [";".join(row) for row in rows_of(columns)]
+
+
+def where_filled(column: Column, labels: Sequence[str]) -> list[str]:
+    """Return a label for each row, but none where `column` has an empty cell."""
+    return [label if cell else "" for cell, label in zip(column.cells, labels, strict=True)]
+
+
 @dataclass(frozen=True)
 class Table:
     """Columns of text that all have one length."""

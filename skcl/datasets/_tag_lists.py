@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 from skcl._core import TagSet
-from skcl.datasets._labels import is_wrapped, labels_listed, without_point
+from skcl.datasets._labels import is_wrapped, labels_listed, parts_of, without_point
 from skcl.datasets._names import means_no_label
 
 UNKNOWN = "?"
@@ -31,19 +31,15 @@ def tag_label(names: Sequence[str], place: str) -> str:
         raise ValueError(f"{place}: {error}") from None
 
 
-def _parts(cell: str, separator: str) -> list[str]:
-    return [part.strip() for part in re.split(separator, cell) if part.strip()]
-
-
 def _clear_names(cell: str, place: str) -> list[str] | None:
     """Return the names in a cell, unless its commas or spaces could be read in two ways."""
     if is_wrapped(cell):
         return labels_listed(cell, place)
     brackets = _BRACKETS.fullmatch(cell)
     if brackets:
-        return _parts("".join(brackets.groups("")), "[,;|]")
+        return parts_of("".join(brackets.groups("")), "[,;|]")
     if is_a_list(cell) or not re.search(r"[\s,+/&]", cell):
-        return _parts(cell, "[;|]") if cell != "-" else []
+        return parts_of(cell) if cell != "-" else []
     return None
 
 
@@ -73,7 +69,7 @@ def labels_in_lists(
     def names_in(cell: str) -> list[str]:
         if cell in tags:
             return [cell]
-        listed, words = _parts(cell, ","), _parts(cell, r"[\s,+/&]")
+        listed, words = parts_of(cell, ","), parts_of(cell, r"[\s,+/&]")
         if has_commas or tags.issuperset(listed):
             return listed
         if all(word in tags or word.isdecimal() for word in words):

@@ -10,7 +10,7 @@ from skcl._core import NO_TAGS, TagSet, check_tag, tags_in
 from skcl.datasets._labels import is_wrapped, without_point
 from skcl.datasets._names import means_no_label, suffix_of
 from skcl.datasets._one_hot import flag
-from skcl.datasets._tables import Column, Table
+from skcl.datasets._tables import Column, Table, joined_cells, rows_of, where_filled
 from skcl.datasets._tag_lists import is_a_list, is_unknown, labels_in_lists
 
 LIST_HEADERS = ("tags", "tag")
@@ -62,8 +62,7 @@ def side_by_side(columns: Sequence[Column]) -> Column | None:
     numbered = [one for one in columns if _NUMBERED.fullmatch(one.name) and not has_flags(one)]
     if len(numbered) < 2:
         return None
-    rows = zip(*(column.cells for column in numbered), strict=True)
-    return Column(f"{numbered[0].title} and the like", [";".join(row) for row in rows])
+    return Column(f"{numbered[0].title} and the like", joined_cells(numbered))
 
 
 def _verdicts(table: Table, columns: Sequence[Column]) -> list[list[bool | None]]:
@@ -77,7 +76,7 @@ def _verdicts(table: Table, columns: Sequence[Column]) -> list[list[bool | None]
         message = f"In {table.path}, an empty cell is taken as no. If nobody has looked, write ?."
         warnings.warn(message, stacklevel=2)
 
-    rows = list(zip(*(column.cells for column in columns), strict=True))
+    rows = rows_of(columns)
     odd = {cell for cell in written if cell not in meanings and not is_unknown(cell)}
     for row, cells in enumerate(rows):
         for cell in odd.intersection(cells):
@@ -116,12 +115,8 @@ def _with_verdicts(table: Table, column: TagColumn, verdicts: Column) -> TagColu
 def _by_annotation(column: TagColumn, images: Column, annotations: Column) -> TagColumn:
     """Read Label Studio's table. Each row of an image is one person's whole answer, if any."""
     every_tag, n_rows = ";".join(tags_in(column.cells)), Counter(images.cells)
-    pairs = zip(column.cells, annotations.cells, strict=True)
-    return TagColumn(
-        column.title,
-        [label if annotation else "" for label, annotation in pairs],
-        [every_tag if n_rows[image] > 1 else "" for image in images.cells],
-    )
+    looked_for = [every_tag if n_rows[image] > 1 else "" for image in images.cells]
+    return TagColumn(column.title, where_filled(annotations, column.cells), looked_for)
 
 
 def tags_from_lists(
@@ -134,7 +129,7 @@ def tags_from_lists(
     labels = labels_in_lists(column.cells, table.place, known, is_one_a_row)
     if suffix_of(table.path) in _WITH_NULLS and all(map(is_wrapped, column.sample)):
         # Beside lists, which may be empty, a null is no answer.
-        labels = [label if cell else "" for label, cell in zip(labels, column.cells, strict=True)]
+        labels = where_filled(column, labels)
     listed = TagColumn(column.title, labels)
 
     annotations, verdicts = table.column("annotationid"), table.column(*_VERDICTS)

@@ -60,6 +60,14 @@ def read_text(path: Path, encoding: str | None = None, errors: str = "strict") -
     return text.removeprefix("\ufeff").removesuffix("\x1a")
 
 
+def has_line_break(text: str) -> bool:
+    return "\n" in text or "\r" in text
+
+
+def first_filled_line(lines: list[str]) -> str:
+    return next(filter(str.strip, lines), "")
+
+
 def read_lines(path: Path, encoding: str | None = None) -> list[str]:
     """Return the lines of a text file, with their endings."""
     return io.StringIO(read_text(path, encoding), newline="").readlines()
