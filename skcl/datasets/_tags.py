@@ -68,16 +68,17 @@ def side_by_side(columns: Sequence[Column]) -> Column | None:
 def _verdicts(table: Table, columns: Sequence[Column]) -> list[list[bool | None]]:
     """Return each row's yes, no, or None for unknown. Where no cell has a 0, -1 says no."""
     written = {cell for column in columns for cell in column.cells}
-    meanings = {cell: _says_yes(cell) for cell in written if _says_yes(cell) is not None}
-    has_noes = any(cell and not yes for cell, yes in meanings.items())
-    if not has_noes:
-        meanings |= {cell: False for cell in written if without_point(cell) == "-1"}
-    if "" in written and any(cell and not yes for cell, yes in meanings.items()):
+    meanings = {cell: _says_yes(cell) for cell in written}
+    noes = {cell for cell in written if cell and meanings[cell] is False}
+    if not noes:
+        noes = {cell for cell in written if without_point(cell) == "-1"}
+        meanings |= dict.fromkeys(noes, False)
+    if noes and "" in written:
         message = f"In {table.path}, an empty cell is taken as no. If nobody has looked, write ?."
         warnings.warn(message, stacklevel=2)
 
     rows = rows_of(columns)
-    odd = {cell for cell in written if cell not in meanings and not is_unknown(cell)}
+    odd = {cell for cell in written if meanings[cell] is None and not is_unknown(cell)}
     for row, cells in enumerate(rows):
         for cell in odd.intersection(cells):
             raise ValueError(f"{table.place(row)}: {cell!r} is not 1, 0, or ? for unknown.")
@@ -107,7 +108,8 @@ def _with_verdicts(table: Table, column: TagColumn, verdicts: Column) -> TagColu
     """Read a table whose rows each say yes or no to the tag that they name."""
     labels, looked_for = [], []
     for label, [yes] in zip(column.cells, _verdicts(table, [verdicts]), strict=True):
-        labels.append("" if yes is None or not label else label if yes else NO_TAGS)
+        answer = label if yes else NO_TAGS
+        labels.append(answer if label and yes is not None else "")
         looked_for.append(";".join(sorted(TagSet.of(label).names)))
     return TagColumn(column.title, labels, looked_for)
 
