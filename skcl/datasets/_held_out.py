@@ -96,18 +96,18 @@ def later_folds(lists: dict[Path, ImageSet]) -> list[Path]:
     for file in lists:
         numbers = re.findall(r"\d+", f"{file.parent.name}/{file.stem}")
         numbered[tuple(map(int, numbers))].append(file)
-    folds, paths_in = [], defaultdict[str, set[str]](set)
+    folds, trained, held_out = [], set[str](), set[str]()
     for _, files in sorted(numbered.items()):
-        rows = []
+        paths_in = defaultdict(set)
         for file in files:
             named = split_in(file.stem)
-            rows += [(item.path, item.split or named) for item in items_of(lists[file])]
-        splits = {split for _, split in rows}
-        if splits > {"train"} and "" not in splits:
+            for item in items_of(lists[file]):
+                paths_in[item.split or named].add(item.path)
+        if set(paths_in) > {"train"} and "" not in paths_in:
             folds.append(files)
-            for path, split in rows:
-                paths_in[split].add(path)
-    if len(folds) < 2 or paths_in["train"].isdisjoint(paths_in["val"] | paths_in["test"]):
+            trained |= paths_in["train"]
+            held_out |= paths_in["val"] | paths_in["test"]
+    if len(folds) < 2 or trained.isdisjoint(held_out):
         return []
     first = some_of(list(map(str, folds[0])))
     warnings.warn(f"The lists of images are several folds. Only {first} count.", stacklevel=2)
@@ -121,11 +121,11 @@ def with_held_out(images: ImageSet, lists: dict[Path, ImageSet]) -> ImageSet:
     """
     if not lists:
         return images
-    listed = items_of(ImageSet.concatenate(list(lists.values())))
-    by_split = sorted(listed, key=lambda item: item.split)  # so that "val" comes last, and stays
-    held_out = {
-        os.path.abspath(item.path): item.split for item in by_split if item.split in HELD_OUT
-    }
+    held_out = {}
+    for split in ("test", "val"):  # an image that is listed for both is for validation
+        for listed in lists.values():
+            paths = listed.paths[listed.splits == split].tolist()
+            held_out |= dict.fromkeys(map(os.path.abspath, paths), split)
     splits = []
     for item in items_of(images):
         split = held_out.get(os.path.abspath(item.path), item.split)
