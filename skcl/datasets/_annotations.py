@@ -25,21 +25,25 @@ def _regions(path: Path, tool: str) -> ValueError:
     )
 
 
-def _item(path: Path, file: str, labels: list[str], options: Options) -> Item:
-    if options.labelled and options.multilabel:
-        return Item(file, tag_label(labels, f"{path}, image {file!r}"))
-    if not (options.labelled and labels):
-        return Item(file)
+def _label(path: Path, file: str, labels: list[str], options: Options) -> str:
+    """Return the one label for all that the export `path` says of an image."""
+    place = f"{path}, image {file!r}"
+    if not options.labelled:
+        return ""
+    if options.multilabel:
+        return tag_label(labels, place)
     if len(set(labels)) > 1:
-        raise ValueError(f"{path}, image {file!r}: {SEVERAL}.")
-    return Item(file, labels[0].strip())
+        raise ValueError(f"{place}: {SEVERAL}.")
+    return labels[0].strip() if labels else ""
 
 
 def _choices(annotation: Record) -> dict[str, list[str]]:
     """Return the answers to each question. Of a taxonomy, an answer is the end of its branch."""
     answers = defaultdict(list)
     for result in annotation.get("result", ()):
-        value = {} if "x" in result.get("value", {}) else result.get("value", {})
+        value = result.get("value", {})
+        if "x" in value:  # it is about a region
+            continue
         chosen = [*value.get("choices", ()), *(branch[-1] for branch in value.get("taxonomy", ()))]
         for answer in chosen:
             answers[result["from_name"]].append(answer)
@@ -68,11 +72,11 @@ def read_label_studio(path: Path, tasks: list[Record], options: Options) -> List
     questions = sorted({question for some in answers for answer in some for question in answer})
     wanted = plain_header(options.label_column or "")
     named = [question for question in questions if wanted in ("", plain_header(question))]
-    if options.labelled and questions and len(named) != 1:
-        raise ValueError(
-            f"{path} has the answers to {some_of(questions)}. Name one with {LABEL_OPTION}."
-        )
-    if options.labelled and not questions:
+    if options.labelled and len(named) != 1:
+        if questions:
+            raise ValueError(
+                f"{path} has the answers to {some_of(questions)}. Name one with {LABEL_OPTION}."
+            )
         if any(annotation.get("result") for annotations in made for annotation in annotations):
             raise _regions(path, "Label Studio")
         raise NoLabels(f"No task in {path} has an annotation of Label Studio's.")
@@ -94,14 +98,15 @@ def read_fiftyone(path: Path, content: Record, options: Options) -> Listing:
     classes, items = content.get("classes") or [], []
     numbered = {str(number): name for number, name in enumerate(classes)}
     for file, value in content["labels"].items():
-        given = [] if value is None else value if isinstance(value, list) else [value]
+        given = value if isinstance(value, list) else [value]
         if any(isinstance(one, dict) and "bounding_box" in one for one in given):
             raise _regions(path, "FiftyOne")
         given = [one["label"] if isinstance(one, dict) else one for one in given]
         labels = [without_point(str(one)) for one in given if one is not None]
         if classes:
             labels = [str(v if v in classes and v in given else numbered[v]) for v in labels]
-        items.append(Item(file) if value is None else _item(path, file, labels, options))
+        label = "" if value is None else _label(path, file, labels, options)
+        items.append(Item(file, label))
     return Listing(items, "FiftyOne's JSON")
 
 
@@ -112,9 +117,10 @@ def read_coco(path: Path, content: Record, options: Options) -> Listing:
         if any(map(annotation.get, ("bbox", "segmentation"))) or "segments_info" in annotation:
             raise _regions(path, "COCO")
         labels[annotation["image_id"]].append(str(names[annotation["category_id"]]))
-    items = [
-        _item(path, image["file_name"], labels[image["id"]], options) for image in content["images"]
-    ]
+    items = []
+    for image in content["images"]:
+        file = image["file_name"]
+        items.append(Item(file, _label(path, file, labels[image["id"]], options)))
     return Listing(items, "COCO's JSON")
 
 
@@ -141,6 +147,5 @@ def read_cvat(path: Path, top: ElementTree.Element, options: Options) -> Listing
         if os.path.isfile(path.parent / "images" / subset / file) and options.root is None:
             file = os.path.join("images", subset, file)
         labels = [tag.get("label", "") for tag in image.findall("tag")]
-        item = _item(path, file, labels, options)
-        items.append(item._replace(split=split_in(subset)))
+        items.append(Item(file, _label(path, file, labels, options), split=split_in(subset)))
     return Listing(items, "CVAT's XML")

@@ -50,7 +50,9 @@ def _lines(path: Path, encoding: str | None) -> list[str]:
     fences = [i for i, line in enumerate(lines) if _FENCE.match(line)]
     if len(fences) > 2:
         raise ValueError(f"{path}, line {fences[2] + 1}: a second code fence. Keep one list.")
-    start, end = [*fences, len(lines)][:2] if fences else (-1, len(lines))
+    if not fences:
+        return lines
+    start, end, *_ = *fences, len(lines)  # a fence may be left open
     return [line if start < i < end else "\n" for i, line in enumerate(lines)]
 
 

@@ -39,9 +39,9 @@ def with_class_names(images: ImageSet, path: Path, options: Options) -> ImageSet
     """Replace labels that are all numbers, if a file of classes lies near the label file."""
     labels = set(images.labels.tolist()) - no_label_marks(images, options.no_label) - {"-1"}
     numbers = tags_in(labels) if options.multilabel else labels
-    if not numbers or not all(map(str.isdecimal, numbers)) or options.label_column is not None:
-        return images
-    if images.looked_for is not None:  # whose headers name the tags
+    are_numbers = numbers and all(map(str.isdecimal, numbers))
+    headers_name_tags = images.looked_for is not None
+    if not are_numbers or headers_name_tags or options.label_column is not None:
         return images
     near = (file for folder in options.folders_near(path) for file in sorted(folder.iterdir()))
     file = next(

@@ -191,7 +191,7 @@ def _label_column(table: Table, images: Column, others: list[Column], options: O
             column = _only_candidate(table, images, likely, options.guessing)
     if column is None:
         raise _no_labels(table, others, options)
-    return Column(column.title, labels_in(table, column))
+    return Column(column.title, labels_in(table, column.cells))
 
 
 def _tag_column(table: Table, images: Column, others: list[Column], options: Options) -> TagColumn:
@@ -225,16 +225,16 @@ def is_one_tag(column: Column) -> bool:
     return not is_for_lists and has_only_flags(column)
 
 
-def labels_in(table: Table, column: Column) -> list[str]:
+def labels_in(table: Table, cells: Sequence[str]) -> list[str]:
     """Return the label in each cell, where ``[1]`` may be a list or a name.
 
     A tool that writes lists does so in every row, and skcl writes none.
     """
-    written = set(column.cells) - {"", "-1"}
+    written = set(cells) - {"", "-1"}
     plain = {cell for cell in written if not (is_wrapped(cell) or means_no_label(cell))}
     is_own = any(map(set(table.names).issuperset, _OWN_HEADERS))
     label_of = {}
-    for row, cell in enumerate(column.cells):
+    for row, cell in enumerate(cells):
         if cell in label_of:
             continue
         label = one_label(cell, table.place(row))
@@ -245,7 +245,7 @@ def labels_in(table: Table, column: Column) -> list[str]:
                 "write it one way; if they are two, rename one."
             )
         label_of[cell] = cell if may_be_name and (plain or is_own) else label
-    return [label_of[cell] for cell in column.cells]
+    return [label_of[cell] for cell in cells]
 
 
 def _flagged_splits(column: Column) -> Column | None:

@@ -39,8 +39,8 @@ _REMARKS = {
 class Correction(NamedTuple):
     image: str  # an id or a path
     label: str  # empty to leave the image as it is
-    shown: str = ""  # the label that the table says the model has
-    line: int = 0
+    shown: str  # the label that the table says the model has
+    line: int
 
 
 class Corrections(NamedTuple):

@@ -101,7 +101,7 @@ def _by_label_files(
     """Return every image, with the labels of the files unless the folders say the same and more."""
     root, class_of = contents.root, folders.class_of
     listed, names = joined(contents, read, options), some_of([file.name for file in read])
-    paths, rows = dict.fromkeys(map(os.path.normpath, contents.paths)), _labelled(listed, options)
+    paths, rows = set(map(os.path.normpath, contents.paths)), _labelled(listed, options)
     pairs = {(row.label, class_of[row.path]) for row in rows if row.path in class_of}
     classes = set(class_of.values())
     are_classes = len(classes) > 1 and not are_batches(classes)
@@ -111,13 +111,13 @@ def _by_label_files(
         kind = f"{folders.images.kind}, with {names}"
         return image_set(_with_rows(folders.images, rows, pairs), root, kind)
 
-    unlisted = paths.keys() - listed.paths.tolist()
-    if are_classes and (not overrule or unlisted & class_of.keys()):
-        raise ValueError(
-            f"In {root}, {names} and the folders do not give the same images the same labels. For "
-            f"the file's labels, give the file.{folders.advice}"
-        )
+    unlisted = paths.difference(listed.paths.tolist())
     if are_classes:
+        if not overrule or unlisted.intersection(class_of):
+            raise ValueError(
+                f"In {root}, {names} and the folders do not give the same images the same labels. "
+                f"For the file's labels, give the file.{folders.advice}"
+            )
         warnings.warn(f"The labels are those of {names} in {root}.{folders.advice}", stacklevel=2)
     images = image_set([*items_of(listed), *map(Item, sorted(unlisted))], root, listed.kind)
     return replace(images, class_numbers=listed.class_numbers)

@@ -99,7 +99,7 @@ def _labels_among(table: Table, columns: list[Column], is_delimited: bool) -> li
             f"{table.place(n_values.index(max(n_values)))}: there may be several labels, or more "
             "than a path and a label. Add a header row such as path,label."
         )
-    return labels_in(table, Column("", labels))
+    return labels_in(table, labels)
 
 
 def _without_header(path: Path, lines: list[str], options: Options) -> Listing:
