@@ -9,14 +9,37 @@ from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
 
-from skcl.datasets import _annotations, _json_files, _splitfiles
+from skcl.datasets._annotations import (
+    is_cvat,
+    parse_xml,
+    read_coco,
+    read_cvat,
+    read_fiftyone,
+    read_label_studio,
+)
 from skcl.datasets._collecting import collected
 from skcl.datasets._imageset import ImageSet
+from skcl.datasets._json_files import (
+    are_labels_by_path,
+    are_objects,
+    are_paths_by_label,
+    are_paths_by_split,
+    are_tasks,
+    is_by_split,
+    is_coco,
+    is_fiftyone,
+    parse_json,
+    read_labels_by_path,
+    read_objects,
+    read_paths_by_label,
+    read_paths_by_split,
+)
 from skcl.datasets._labels import with_whole_numbers
 from skcl.datasets._manifest import read_manifest
 from skcl.datasets._names import suffix_of
 from skcl.datasets._parquet import read_parquet
 from skcl.datasets._rows import Listing, NoLabels, Options
+from skcl.datasets._splitfiles import is_list_file, read_coop_split, read_list_file
 from skcl.datasets._text import read_lines
 
 
@@ -30,29 +53,25 @@ class Format:
 
 # The first that applies is taken.
 _FORMATS = (
-    Format(".json", _json_files.read_paths_by_split, _json_files.are_paths_by_split),
-    Format(".json", _splitfiles.read_coop_split, _json_files.is_by_split),
-    Format(".json", _annotations.read_coco, _json_files.is_coco),
-    Format(".json", _annotations.read_fiftyone, _json_files.is_fiftyone),
-    Format(".json", _annotations.read_label_studio, _json_files.are_tasks),
-    Format(
-        ".json", _json_files.read_labels_by_path, _json_files.are_labels_by_path, is_a_guess=True
-    ),
-    Format(
-        ".json", _json_files.read_paths_by_label, _json_files.are_paths_by_label, is_a_guess=True
-    ),
-    Format(".json", _json_files.read_objects, _json_files.are_objects),
-    Format(".xml", _annotations.read_cvat, _annotations.is_cvat),
+    Format(".json", read_paths_by_split, are_paths_by_split),
+    Format(".json", read_coop_split, is_by_split),
+    Format(".json", read_coco, is_coco),
+    Format(".json", read_fiftyone, is_fiftyone),
+    Format(".json", read_label_studio, are_tasks),
+    Format(".json", read_labels_by_path, are_labels_by_path, is_a_guess=True),
+    Format(".json", read_paths_by_label, are_paths_by_label, is_a_guess=True),
+    Format(".json", read_objects, are_objects),
+    Format(".xml", read_cvat, is_cvat),
     Format(".parquet", read_parquet),
-    Format(".txt", _splitfiles.read_list_file, _splitfiles.is_list_file, is_a_guess=True),
+    Format(".txt", read_list_file, is_list_file, is_a_guess=True),
     Format(".txt", read_manifest),
     Format(".csv", read_manifest),
 )
 _READ_AS = {".jsonl": ".json", ".ndjson": ".json", ".tsv": ".csv", ".xlsx": ".csv"}
 # How the content of a file is got. Other readers open the file themselves.
 _PARSERS = {
-    ".json": _json_files.parse_json,
-    ".xml": _annotations.parse_xml,
+    ".json": parse_json,
+    ".xml": parse_xml,
     ".txt": read_lines,
     ".csv": read_lines,
 }
