@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,34 +76,29 @@ class ImageSet:
         return len(self.paths)
 
     def __getitem__(self, index: np.ndarray | slice) -> "ImageSet":
-        paths, labels, domains, splits = (column[index] for column in self._columns())
-        groups, looked_for = (None if some is None else some[index] for some in self._optional())
         return replace(
             self,
-            paths=paths,
-            labels=labels,
-            domains=domains,
-            splits=splits,
-            groups=groups,
-            looked_for=looked_for,
+            paths=self.paths[index],
+            labels=self.labels[index],
+            domains=self.domains[index],
+            splits=self.splits[index],
+            groups=None if self.groups is None else self.groups[index],
+            looked_for=None if self.looked_for is None else self.looked_for[index],
         )
 
-    def _optional(self) -> tuple[np.ndarray | None, np.ndarray | None]:
-        return self.groups, self.looked_for
-
-    def _columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        return self.paths, self.labels, self.domains, self.splits
+    def _columns(self) -> list[np.ndarray]:
+        """Return an array for each field of an `Item`."""
+        blank = np.full(len(self), "")
+        optional = (blank if some is None else some for some in (self.groups, self.looked_for))
+        return [self.paths, self.labels, self.domains, self.splits, *optional]
 
     @classmethod
     def concatenate(cls, parts: Sequence["ImageSet"]) -> "ImageSet":
         """Return the images of all `parts`, one after the other."""
-        paths, labels, domains, splits = map(
-            np.concatenate, zip(*(p._columns() for p in parts), strict=True)
-        )
+        columns = zip(*(part._columns() for part in parts), strict=True)
+        paths, labels, domains, splits, groups, looked_for = map(np.concatenate, columns)
         skipped, kinds = sum((p.skipped for p in parts), ()), dict.fromkeys(p.kind for p in parts)
         guessed = any(part.guessed for part in parts)
-        groups = _joined_or_none([part.groups for part in parts], parts)
-        looked_for = _joined_or_none([part.looked_for for part in parts], parts)
         numbers = {name: n for part in parts for name, n in part.class_numbers.items()}
         kind = " and ".join(kinds)
         source = " and ".join(part.source for part in parts if part.source)
@@ -116,10 +110,10 @@ class ImageSet:
             skipped,
             kind,
             guessed,
-            groups,
+            None if all(part.groups is None for part in parts) else groups,
             numbers,
             source,
-            looked_for,
+            None if all(part.looked_for is None for part in parts) else looked_for,
         )
 
     def assign(self, *, domain: str | None = None, split: str | None = None) -> "ImageSet":
@@ -127,15 +121,6 @@ class ImageSet:
         domains = self.domains if domain is None else np.full(len(self), domain)
         splits = self.splits if split is None else np.full(len(self), split)
         return replace(self, domains=domains, splits=splits)
-
-
-def _joined_or_none(
-    columns: Sequence[np.ndarray | None], parts: Sequence[ImageSet]
-) -> np.ndarray | None:
-    if all(column is None for column in columns):
-        return None
-    pairs = zip(columns, parts, strict=True)
-    return np.concatenate([[""] * len(part) if some is None else some for some, part in pairs])
 
 
 def plain_name(name: str) -> str:
@@ -164,8 +149,7 @@ def image_set(items: Iterable[Item], source: object, kind: str = "") -> ImageSet
 
 
 def items_of(images: ImageSet) -> Iterator[Item]:
-    optional = (repeat("") if some is None else some.tolist() for some in images._optional())
-    return map(Item, *(column.tolist() for column in images._columns()), *optional)
+    return map(Item, *(column.tolist() for column in images._columns()))
 
 
 def existing_path(root: Path, written: str) -> str | None:
