@@ -1,7 +1,6 @@
 """The everyday formats, which Pillow reads."""
 
 import contextlib
-import importlib
 import io
 import re
 import struct
@@ -13,7 +12,13 @@ from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 
 from skcl._images._limits import LARGE, alone_if_large, check_size
 from skcl._images._reading import Reading
-from skcl._images._rgb import FULL_SIZE, finished, loaded_as_rgb, orientation_of
+from skcl._images._rgb import (
+    FULL_SIZE,
+    finished,
+    loaded_as_rgb,
+    loaded_within_limits,
+    orientation_of,
+)
 from skcl._images._scaling import as_eight_bits, raster_of
 
 RAW = "it is a camera's RAW file; develop it, and save it as JPEG or TIFF"
@@ -35,13 +40,15 @@ _LONGEST_HEADER = 1 << 20  # bytes
 _CUBE_OF_FITS = re.compile(rb"NAXIS3  = +(?!1\b)\d")
 
 
+def _add_heif() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+
 def _open(file: IO[bytes]) -> Image.Image:
     """Read the header of an image. Each further step imports more of Pillow's plugins."""
-
-    def add_heif() -> None:
-        importlib.import_module("pillow_heif").register_heif_opener()
-
-    for add_plugins in (Image.preinit, Image.init, add_heif):
+    for add_plugins in (Image.preinit, Image.init, _add_heif):
         with contextlib.suppress(UnidentifiedImageError, ImportError):
             add_plugins()
             return Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
@@ -60,10 +67,7 @@ def pillow_reads(file: IO[bytes]) -> bool:
 
 def read_with_pillow(file: IO[bytes], reading: Reading) -> Image.Image:
     # Never by name: Pillow would map a raw TIFF with the size it has once turned upright.
-    image = _open(file)
-    check_size(*image.size)
-    with alone_if_large(*image.size):
-        return loaded_as_rgb(image, reading)
+    return loaded_within_limits(_open(file), reading)
 
 
 def _whole_jpeg(file: IO[bytes], reading: Reading, enough: int | None) -> Image.Image:

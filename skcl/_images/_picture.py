@@ -15,7 +15,7 @@ from PIL import Image
 
 from skcl._core import Data, map_ahead, spans, to_numpy
 from skcl._images._decoding import from_file, has_image_header
-from skcl._images._reading import AS_STORED, USUAL_READING, NeedsChoice, Reading
+from skcl._images._reading import READING_AS_STORED, USUAL_READING, NeedsChoice, Reading
 from skcl._images._rgb import from_array, from_image, is_deep
 
 _DIGEST_LENGTH = 32  # hexadecimal digits
@@ -36,15 +36,14 @@ class Rendered(bytes):
 
 def _identity_of(image: object) -> bytes:
     """Return the size and the RGB pixels, or for an image that has more than those, all of it."""
-    as_stored = Reading(None, AS_STORED)
     if isinstance(image, Image.Image) and not is_deep(image):
-        pixels = from_image(image, as_stored)
+        pixels = from_image(image, READING_AS_STORED)
     else:
         array = np.asarray(to_numpy(image))
         is_opaque = array.shape[2:] == (4,) and (array[..., 3] == 255).all()
         if array.dtype != np.uint8 or not (array.shape[2:] in ((), (1,), (3,)) or is_opaque):
             return f"{array.dtype} {array.shape}".encode() + array.tobytes()
-        pixels = from_array(array, as_stored)
+        pixels = from_array(array, READING_AS_STORED)
     return f"{pixels.size}".encode() + pixels.tobytes()
 
 
@@ -76,13 +75,8 @@ class Picture:
         return self.path is not None or isinstance(self.source, bytes)
 
     def _open(self) -> IO[bytes]:
-        if self._content is not None:
-            return io.BytesIO(self._content)
-        return (
-            io.BytesIO(self.source)
-            if isinstance(self.source, bytes)
-            else open(str(self.path), "rb")
-        )
+        file = self.source if self._content is None else self._content
+        return io.BytesIO(file) if isinstance(file, bytes) else open(str(self.path), "rb")
 
     def _hash_file(self) -> str:
         with self._open() as file:
@@ -130,7 +124,7 @@ class Picture:
     def pixels(self, reading: Reading = USUAL_READING, enough: int | None = None) -> Image.Image:
         """Decode the image. A JPEG may be read at a smaller scale, down to `enough` a side."""
         if isinstance(self.source, Rendered):
-            reading = Reading(None, AS_STORED)
+            reading = READING_AS_STORED
         with self._naming_errors():
             if self._is_file:
                 with self._open() as file:
@@ -151,8 +145,8 @@ def digest_at(path: str | None) -> str | None:
 
 
 def read_rgb(image: object, reading: Reading = USUAL_READING) -> Image.Image:
-    """Decode one of the values that `as_images` returns."""
-    return (image if isinstance(image, Picture) else Picture(image)).pixels(reading)
+    """Decode a path, the bytes of a file, a PIL image or an array."""
+    return Picture(image).pixels(reading)
 
 
 def why_unreadable(path: str, reading: Reading) -> str | None:
@@ -224,7 +218,8 @@ def thumbnail(
     if path is None or not os.path.isfile(path):
         return None
     try:
-        (picture := Picture(path)).read()
+        picture = Picture(path)
+        picture.read()
         if digest not in (None, picture.digest):
             return None
         image = picture.pixels(reading, side)

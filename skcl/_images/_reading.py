@@ -61,13 +61,15 @@ class Reading:
     @property
     def takes_what_pillow_shows(self) -> bool:
         """Whether that is the first page, the top 8 bits of colours, and no colour profile."""
-        return self == Reading(None, AS_STORED)
+        return self == READING_AS_STORED
 
     def chosen(self, n_bands: int, kind: str = "bands", most_unasked: int = 3) -> list[int]:
         """Return the places of the bands to read. `kind` is what a refusal calls them."""
-        if self.bands is None and n_bands > most_unasked:
-            raise NeedsChoice(f"it has {n_bands} {kind}; choose one to three with {BANDS_OPTION}")
         if self.bands is None:
+            if n_bands > most_unasked:
+                raise NeedsChoice(
+                    f"it has {n_bands} {kind}; choose one to three with {BANDS_OPTION}"
+                )
             return list(range(n_bands))
         if max(self.bands) > n_bands:
             raise ValueError(
@@ -77,3 +79,4 @@ class Reading:
 
 
 USUAL_READING = Reading()
+READING_AS_STORED = Reading(None, AS_STORED)

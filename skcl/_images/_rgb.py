@@ -121,11 +121,16 @@ def loaded_as_rgb(image: Image.Image, reading: Reading) -> Image.Image:
     return scaled
 
 
-def from_image(image: Image.Image, reading: Reading) -> Image.Image:
-    """Return a caller's PIL image as a new one in RGB."""
+def loaded_within_limits(image: Image.Image, reading: Reading) -> Image.Image:
+    """As `loaded_as_rgb`, for an image whose size has not been checked."""
     check_size(*image.size)
     with alone_if_large(*image.size):
-        pixels = loaded_as_rgb(image, reading)
+        return loaded_as_rgb(image, reading)
+
+
+def from_image(image: Image.Image, reading: Reading) -> Image.Image:
+    """Return a caller's PIL image as a new one in RGB."""
+    pixels = loaded_within_limits(image, reading)
     return pixels.copy() if pixels is image else pixels
 
 
