@@ -40,19 +40,17 @@ def read_dicom(file: IO[bytes], reading: Reading) -> Image.Image:
     if "Rows" not in header:
         raise ValueError("it is DICOM without an image")
 
-    size, n_frames = (header.Columns, header.Rows), int(header.get("NumberOfFrames") or 1)
-    check_size(*size, size[0] * size[1] * header.SamplesPerPixel * header.BitsAllocated // 8)
-    is_grey = header.PhotometricInterpretation.startswith("MONOCHROME")
-    if not is_grey and n_frames > 1:
-        raise ValueError(f"it is a DICOM film of {n_frames} frames; save one of them as a file")
-    places = reading.chosen(n_frames, "DICOM frames", most_unasked=1) if is_grey else [0]
-    with alone_if_large(*size):
-        frames = [pixel_array(file, index=place) for place in places]
-        if is_grey:
-            raster = _grey(frames, header, reading)
+    width, height, n_frames = header.Columns, header.Rows, int(header.get("NumberOfFrames") or 1)
+    check_size(width, height, width * height * header.SamplesPerPixel * header.BitsAllocated // 8)
+    with alone_if_large(width, height):
+        if header.PhotometricInterpretation.startswith("MONOCHROME"):
+            places = reading.chosen(n_frames, "DICOM frames", most_unasked=1)
+            raster = _grey([pixel_array(file, index=place) for place in places], header, reading)
+        elif n_frames > 1:
+            raise ValueError(f"it is a DICOM film of {n_frames} frames; save one of them as a file")
         else:
-            is_palette = header.PhotometricInterpretation == "PALETTE COLOR"
-            raster = raster_of(
-                apply_color_lut(frames[0], header) if is_palette else frames[0], reading
-            )
+            colours = pixel_array(file, index=0)
+            if header.PhotometricInterpretation == "PALETTE COLOR":
+                colours = apply_color_lut(colours, header)
+            raster = raster_of(colours, reading)
         return finished(as_eight_bits(raster, reading), reading)
