@@ -95,20 +95,21 @@ def _warn_if_all_outside(raster: Raster, given: Range) -> None:
         )
 
 
-def _ranges(raster: Raster, reading: Reading) -> list[Range]:
-    """Return the counts that are black and white in each band."""
-    bands = raster.bands
-    is_eight_bit = bands[0].dtype == np.uint8
+def _range_of_all_bands(raster: Raster, reading: Reading) -> Range | None:
+    """Return the counts that are black and white, unless each band has its own."""
+    is_eight_bit = raster.bands[0].dtype == np.uint8
     if isinstance(reading.value_range, tuple) and (scales_bytes(reading) or not is_eight_bit):
         _warn_if_all_outside(raster, reading.value_range)
-        return [reading.value_range] * len(bands)
-    if raster.own_range is not None or is_eight_bit:
-        return [raster.own_range or _OF_BYTES] * len(bands)
-    if raster.are_colours:
-        return [_colour_range(raster)] * len(bands)
+        return reading.value_range
+    if raster.own_range or is_eight_bit:
+        return raster.own_range or _OF_BYTES
+    return _colour_range(raster) if raster.are_colours else None
+
+
+def _range_of_band(band: np.ndarray, raster: Raster, reading: Reading) -> Range:
     if reading.value_range == AS_STORED:
-        return list(map(_stored_range, bands))
-    return [_contrast_range(_sample(band, raster.alpha)) for band in bands]
+        return _stored_range(band)
+    return _contrast_range(_sample(band, raster.alpha))
 
 
 def _levels(band: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -122,17 +123,18 @@ def _levels(band: np.ndarray, low: float, high: float) -> np.ndarray:
 
 def as_eight_bits(raster: Raster, reading: Reading) -> Image.Image:
     """Return one band as grey, two as red and green, and three as red, green and blue."""
-    pairs = zip(raster.bands, _ranges(raster, reading), strict=True)
-    levels = [_levels(band, *ends) for band, ends in pairs]
+    shared_range, levels = _range_of_all_bands(raster, reading), []
+    for band in raster.bands:
+        low, high = shared_range or _range_of_band(band, raster, reading)
+        levels.append(_levels(band, low, high))
     if raster.is_inverted:
         levels = [255 - band for band in levels]
     if len(levels) == 2:
         levels.append(np.zeros_like(levels[0]))
     if raster.alpha is not None:
         alpha = raster.alpha
-        levels.append(
-            _levels(alpha, 0, max(float(alpha.max()), 1 if alpha.dtype != np.uint8 else 256))
-        )
+        opaque = 256 if alpha.dtype == np.uint8 else max(float(alpha.max()), 1)
+        levels.append(_levels(alpha, 0, opaque))
     return Image.fromarray(levels[0] if len(levels) == 1 else np.dstack(levels))
 
 
