@@ -77,7 +77,7 @@ def refuse_packed_images(contents: Contents, labelled: bool) -> None:
     archives = [file for file in contents.notes if ARCHIVE_NAME.fullmatch(file.name)]
     if not archives:
         return
-    files_named = defaultdict[bytes, list[str]](list)
+    files_named = defaultdict(list)
     for path in [*contents.paths, *map(str, archives)]:
         files_named[_ascii_name(path)].append(path)
     packed = [archive for archive in archives if not _is_unpacked(archive, files_named)]

@@ -38,7 +38,8 @@ def read_labels(
 
     A label file that is damaged is refused.
     """
-    labelled, unused = {}, dict[Note, Exception]()
+    labelled = {}
+    unused: dict[Note, Exception] = {}
     for note in notes:
         file, is_named = note.file, is_named_for_labels(note.file)
         is_believed = is_named or note.split != ""

@@ -21,7 +21,8 @@ class Tree:
     """The folders that hold images, and what their neighbours show of each name."""
 
     def __init__(self, folders: Collection[Parts]) -> None:
-        self.folders, self._children = set(folders), defaultdict[Parts, set[str]](set)
+        self.folders = set(folders)
+        self._children: dict[Parts, set[str]] = defaultdict(set)
         for folder in folders:
             for depth, name in enumerate(folder):
                 self._children[folder[:depth]].add(name)
@@ -163,7 +164,7 @@ def _given_layouts(root: Path, folders: list[Parts], layout: str) -> dict[Parts,
 
 def _warn_of_shared_names(root: Path, layouts: dict[Parts, Levels]) -> None:
     """Point out one class from folders such as ``church/outdoor`` and ``kennel/outdoor``."""
-    places = defaultdict[str, dict[Parts, Parts]](dict)
+    places: dict[str, dict[Parts, Parts]] = defaultdict(dict)
     for folder, levels in layouts.items():
         skipped = (name for name, level in zip(folder, levels, strict=True) if level == "*")
         way = tuple(name for name in skipped if not split_in(name))

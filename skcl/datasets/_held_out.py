@@ -92,7 +92,7 @@ def read_splits(notes: list[Note], contents: Contents, options: Options) -> dict
 
 def later_folds(lists: dict[Path, ImageSet]) -> list[Path]:
     """Of numbered sets of lists that divide the same images in several ways, all but the first."""
-    numbered = defaultdict[tuple[int, ...], list[Path]](list)
+    numbered = defaultdict(list)
     for file in lists:
         numbers = re.findall(r"\d+", f"{file.parent.name}/{file.stem}")
         numbered[tuple(map(int, numbers))].append(file)

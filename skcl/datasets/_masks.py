@@ -18,13 +18,16 @@ def mask_folders(files: Sequence[Parts]) -> set[Parts]:
     A name alone may be a class or a domain. So each file must also be named after an image nearby,
     in a folder such as ``images`` or ``test``.
     """
-    below, others = defaultdict[Parts, list[Parts]](list), list[Parts]()
+    below, others = defaultdict(list), []
     for folder in dict.fromkeys(parts[:-1] for parts in files):
         at = next((i for i, name in enumerate(folder) if is_for_masks(name)), None)
-        (others if at is None else below[folder[: at + 1]]).append(folder)
+        if at is None:
+            others.append(folder)
+        else:
+            below[folder[: at + 1]].append(folder)
     if not below:
         return set()
-    stems, images = defaultdict[Parts, set[str]](set), defaultdict[Parts, list[Parts]](list)
+    stems, images = defaultdict(set), defaultdict(list)
     for parts in files:
         stems[parts[:-1]].add(os.path.splitext(parts[-1])[0])
     for folder in others:
