@@ -121,7 +121,7 @@ def with_held_out(images: ImageSet, lists: dict[Path, ImageSet]) -> ImageSet:
     """
     if not lists:
         return images
-    held_out = {}
+    held_out: dict[str, str] = {}
     for split in ("test", "val"):  # an image that is listed for both is for validation
         for listed in lists.values():
             paths = listed.paths[listed.splits == split].tolist()
