@@ -141,6 +141,14 @@ def test_features_of_images_need_consent(tmp_path, few_steps):
     assert holds(rows)
 
 
+def test_a_false_of_numpys_asks_for_no_familiarity(tmp_path):
+    primal = RAILPrimal(n_components=40, keep_rows=True).fit(X, Y == "oak")
+    export_onnx(primal, tmp_path / "m.onnx", familiarity=np.False_)
+    graph = onnx.load(tmp_path / "m.onnx").graph
+    assert [output.name for output in graph.output] == ["probabilities"]
+    assert not any(len(X) in weight.dims for weight in graph.initializer)
+
+
 @pytest.mark.parametrize("norm", ["l1", "l2", "max"])
 def test_a_normalizer_leaves_short_rows_alone(tmp_path, norm):
     model = make_pipeline(Normalizer(norm), RAILPrimal(n_components=None, normalize=False))

@@ -53,7 +53,8 @@ def _rows_for_familiarity(head: Any, wanted: bool | None) -> LearnedRows | None:
             judge_of(LearnedRows.of(head, "Familiarity").as_known())
         except TooFewRows:
             return None
-    return None if wanted is False else LearnedRows.of(head, "Familiarity")
+    is_wanted = wanted is None or wanted
+    return LearnedRows.of(head, "Familiarity") if is_wanted else None
 
 
 def _by_patches(model: BaseEstimator, plan: Plan) -> ByPatches | None:
