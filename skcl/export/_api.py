@@ -14,9 +14,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skcl._compute import full_precision
-from skcl._core import FilePath, Record, check_choice
+from skcl._core import FilePath, Record, check_choice, check_flag
 from skcl._holdout import has_tags, holdout_of, limits_of, near_a_threshold, rules_of, verdicts_of
 from skcl._similarity import LearnedRows, has_rows
+from skcl._store import Stage
 from skcl._version import VERSION
 from skcl.classifier import (
     Embedded,
@@ -42,19 +43,22 @@ class _Disagrees(ValueError):
     """A graph does not give the model's answers."""
 
 
-def _rows_for_familiarity(head: Any, wanted: bool | None) -> LearnedRows | None:
+def _is_familiarity_usual(head: Any) -> bool:
     """By default a graph that has all the rows anyway gives it, if calibrated or of one class."""
-    if wanted is None:
-        holds_them = answers_from_rows(head) and "landmarks" not in tuning_facts(head)
-        is_useful = holdout_of(head) is not None or (len(head.classes_) == 1 and not has_tags(head))
-        if not (holds_them and has_rows(head) and is_useful):
-            return None
+    holds_them = answers_from_rows(head) and "landmarks" not in tuning_facts(head)
+    is_useful = holdout_of(head) is not None or (len(head.classes_) == 1 and not has_tags(head))
+    return holds_them and has_rows(head) and is_useful
+
+
+def _familiarity_stage(head: Any, wanted: bool | None) -> Stage | None:
+    """Return None if the graph is not to have that output."""
+    if wanted or (wanted is None and _is_familiarity_usual(head)):
         try:
-            judge_of(LearnedRows.of(head, "Familiarity").as_known())
+            return judge_of(LearnedRows.of(head, "Familiarity").as_known()).stage
         except TooFewRows:
-            return None
-    is_wanted = wanted is None or wanted
-    return LearnedRows.of(head, "Familiarity") if is_wanted else None
+            if wanted:
+                raise
+    return None
 
 
 def _by_patches(model: BaseEstimator, plan: Plan) -> ByPatches | None:
@@ -131,8 +135,8 @@ def exported(
     check_choice("inputs", inputs, ("auto", "pixels", "features"))
     check_choice("dtype", dtype, ("auto", "float32", "float64"))
     check_choice("familiarity", familiarity, (None, True, False))
-    check_choice("with_features", with_features, (True, False))
-    check_choice("sure", sure, (True, False))
+    check_flag("with_features", with_features)
+    check_flag("sure", sure)
     if method_of(head_of(model)) is None:
         kind = type(adapter_of(head_of(model))).__name__
         raise ValueError(f"Cannot export a {kind}: only skcl's classifiers.")
@@ -149,31 +153,29 @@ def exported(
     rules, limits = rules_of(head), limits_of(head)
     if not sure:  # so that nothing of the holdout is traced
         rules = replace(rules, promise=None)
-    familiarity_stage = None
     # Checking rows have no column names, which is no fault here.
     with warnings.catch_warnings(action="ignore", category=UserWarning), full_precision():
-        learned = _rows_for_familiarity(head, familiarity)
-        plan = plan_for(model, inputs, with_familiarity=learned is not None)
+        familiarity_stage = _familiarity_stage(head, familiarity)
+        with_familiarity = familiarity_stage is not None
+        plan = plan_for(model, inputs, with_familiarity)
         metadata = {"labels": head.classes_.tolist(), **plan.metadata}
         # What the model itself gives for the examples, under the name of each output.
         verdicts = verdicts_of(head, plan.features)
         at_the_edge = near_a_threshold(head, plan.features, _TOLERANCE)
         expected: Record = {"probabilities": verdicts.probabilities}
-        if has_tags(head) or limits is not None:
-            expected["answer"] = verdicts.columns
         if has_tags(head):
+            expected["answer"] = verdicts.columns
             metadata["thresholds"] = head.thresholds_.tolist()
         if limits is not None:
+            expected["answer"] = verdicts.columns
             metadata["max_miss"] = [[limit.label, limit.max_miss] for limit in limits.report.limits]
         if rules.promise is not None:
             expected["sure"] = verdicts.sure
             report = head.calibration_
             metadata.update(max_error=report.max_error, threshold=report.threshold)
-        if learned is not None:
-            expected["familiarity"] = familiarity_to(
-                model, Embedded([], plan.features, plan.patches)
-            )
-            familiarity_stage = judge_of(learned.as_known()).stage
+        if with_familiarity:
+            embedded = Embedded([], plan.features, plan.patches)
+            expected["familiarity"] = familiarity_to(model, embedded)
         network = Graph(
             plan.stages,
             head.export_stages(),
