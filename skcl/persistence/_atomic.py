@@ -11,10 +11,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
 from skcl.persistence._claims import require_locks
+
+T = TypeVar("T")
 
 _PATIENCE = 1.0  # seconds of waiting for a lock before saying so
 _PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 1.6)  # seconds between tries to replace an open file
@@ -129,8 +132,8 @@ def clear_unfinished_saves(target: Path) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def replace_file(path: str | os.PathLike[str], write: Callable[[Path], None]) -> None:
-    """Have `write` fill a new file, and put that in the place of `path`."""
+def replace_file(path: str | os.PathLike[str], write: Callable[[Path], T]) -> T:
+    """Have `write` fill a new file, and put that in the place of `path`. Returns its result."""
     with writing(path) as target:
         # A folder, which also catches the writer's own temporary files. The next save clears what
         # a killed one left; another user's cannot be cleared, so each has a name of their own.
@@ -143,7 +146,7 @@ def replace_file(path: str | os.PathLike[str], write: Callable[[Path], None]) ->
             new = scratch / "model"
             new.touch()
             before = (target if target.exists() else new).stat()
-            write(new)
+            result = write(new)
             _flush(new, os.O_RDWR)
             _give_like(new, before)
             _replace(new, target)
@@ -153,3 +156,4 @@ def replace_file(path: str | os.PathLike[str], write: Callable[[Path], None]) ->
             shutil.rmtree(scratch, ignore_errors=True)
         with contextlib.suppress(OSError):  # not every system can flush a folder
             _flush(target.parent, os.O_RDONLY)
+    return result
