@@ -10,6 +10,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from skcl._core import PartGone
+
 FORMAT_VERSION = 4
 READ_WHOLE = 1 << 23  # bytes; a file up to this size is read at once, and closed
 
@@ -34,8 +36,11 @@ class Damaged(ModelFileError):
     """The file is not as it was written."""
 
 
-class Overwritten(ModelFileError):
-    """The file has changed since it was opened."""
+class Overwritten(ModelFileError, PartGone):
+    """The file has changed since it was opened.
+
+    A state may make the part that it wanted again. If it cannot, the user hears of a file's error.
+    """
 
 
 def as_json(value: object) -> str:

@@ -10,19 +10,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from skcl._core import Array as AnyArray
-from skcl._core import Part, PartGone, Shape, require, to_numpy
+from skcl._core import Part, Shape, require, to_numpy
 from skcl.persistence._database import Array, Stored
-from skcl.persistence._files import ModelFileError, Overwritten, as_array
+from skcl.persistence._files import ModelFileError, as_array
 from skcl.persistence._places import ends_of, ways_to
 
 T = TypeVar("T")
 
 
 _NAMES: dict[int, str] = {}  # of the tensors that are lasting and alive, by their ids
-
-
-class _Gone(ModelFileError, PartGone):
-    """A state may make the part again. If it cannot, the user hears of a file's error."""
 
 
 class ValueWriter:
@@ -164,10 +160,7 @@ class ValueReader:
         return array
 
     def array(self, name: str, dtype: str | None = None, shape: Shape | None = None) -> np.ndarray:
-        try:
-            array = self._read(name)
-        except Overwritten as error:
-            raise _Gone(str(error)) from error
+        array = self._read(name)
         fits = shape is None or (
             array.ndim == len(shape)
             and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
