@@ -34,7 +34,7 @@ class PartGone(ValueError):
 class Part(Generic[T]):
     """An immutable value that a file stores once, and that is read when it is first needed."""
 
-    name: str | None = None  # under which a file has it
+    name = ""  # under which a file has it, if one does
     home: str | None = None  # the folder that this file was in when it was written
     source: object = None  # the open file that it comes from
 

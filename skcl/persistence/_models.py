@@ -8,6 +8,7 @@ import sklearn  # it imports a subpackage on first use
 import torch
 from sklearn.base import BaseEstimator, clone
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from skcl._compute import dtype_name, from_host
 from skcl._core import Params, Record, SavedState, Shape, require, spans, to_numpy
@@ -81,6 +82,7 @@ _ONLY_IN_ITS_MODEL = (
     "trained it. Save that, or a clone of the embedder, which is the frozen one."
 )
 _VECTORS_A_BLOCK = 64  # of a vocabulary, so that a new class changes only the last block
+_LASTING_NAMES = WeakIdKeyDictionary()  # of each lasting tensor that was saved and is alive
 
 
 def _class_named(kind: str) -> type[BaseEstimator]:
@@ -104,6 +106,13 @@ def _output_of(model: BaseEstimator) -> str | None:
 
 
 class ModelWriter(ValueWriter):
+    def lasting(self, tensor: Tensor) -> str:
+        name = _LASTING_NAMES.get(tensor)
+        if name in self._stored:
+            return self._use(name)
+        name = _LASTING_NAMES[tensor] = self.array(tensor)
+        return name
+
     def _parameter(self, owner: str, name: str, value: object) -> object:
         if isinstance(value, BaseEstimator):
             return self.estimator(value)
@@ -141,8 +150,11 @@ class ModelWriter(ValueWriter):
         record |= holdout_record(estimator, self)
         if state is not None:
             return record | {"state": state.to_record(self, params)}
-        fitted = {k: v for k, v in vars(estimator).items() if _is_fitted_name(k)}
-        learned = {k: self.value(v, f"{kind}'s {k}") for k, v in fitted.items()}
+        learned = {
+            name: self.value(value, f"{kind}'s {name}")
+            for name, value in vars(estimator).items()
+            if _is_fitted_name(name)
+        }
         return record | {"state": learned or None}
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any, TypeVar
@@ -18,9 +17,6 @@ from skcl.persistence._places import ends_of, ways_to
 T = TypeVar("T")
 
 
-_NAMES: dict[int, str] = {}  # of the tensors that are lasting and alive, by their ids
-
-
 class ValueWriter:
     """Collects the arrays of a model, and gives back what stands for them in its record."""
 
@@ -32,32 +28,24 @@ class ValueWriter:
         self.used: list[str] = []  # by the record or the part that is being described
         self.sources: set[object] = set()  # the open files that the model reads from
 
-    def _add(self, array: Array) -> str:
-        name = array.name
-        self.arrays[name] = array
+    def _use(self, name: str) -> str:
         self.used.append(name)
         return name
 
+    def _add(self, array: Array) -> str:
+        name = array.name
+        self.arrays[name] = array
+        return self._use(name)
+
     def array(self, value: object) -> str:
         return self._add(Array(np.ascontiguousarray(to_numpy(value))))
-
-    def lasting(self, tensor: AnyArray) -> str:
-        name = _NAMES.get(id(tensor))
-        if name is None:
-            weakref.finalize(tensor, _NAMES.pop, id(tensor), None)
-        elif name in self._stored:
-            self.used.append(name)
-            return name
-        name = _NAMES[id(tensor)] = self.array(tensor)
-        return name
 
     def derived(self, key: str, compute: Callable[[], AnyArray]) -> str:
         key_array = Array(as_array(key))
         uses = [key_array.name]
         for name, stored in self._stored.items():
             if stored.uses == uses:
-                self.used.append(name)
-                return name
+                return self._use(name)
         self.arrays[key_array.name] = key_array
         return self._add(Array(np.ascontiguousarray(to_numpy(compute())), uses))
 
@@ -67,9 +55,8 @@ class ValueWriter:
     def part(self, part: Part[T], describe: Callable[[T], object], has_paths: bool = False) -> str:
         self.sources.add(part.source)
         is_stored = part.name in self._stored or part.name in self.arrays
-        if part.name is not None and is_stored and (part.home == self.home or not has_paths):
-            self.used.append(part.name)
-            return part.name
+        if is_stored and (part.home == self.home or not has_paths):
+            return self._use(part.name)
         used_outside = self.used
         self.used = []
         try:
