@@ -170,12 +170,12 @@ class ModelReader(ValueReader):
         require(((index >= 0) & (index < limit)).all(), f"array {name} points past the labels")
         return index
 
-    def _parameter(self, described: object) -> object:
-        tags = described if isinstance(described, dict) else {}
-        if "kind" in tags:
-            return self.estimator(tags)
-        if "steps" in tags:
-            return [(name, self._parameter(step)) for name, step in tags["steps"]]
+    def _parameter(self, described: Any) -> object:
+        match described:
+            case {"kind": _}:
+                return self.estimator(described)
+            case {"steps": steps}:
+                return [(name, self._parameter(step)) for name, step in steps]
         return self.value(described)
 
     def estimator(self, record: Record) -> BaseEstimator:

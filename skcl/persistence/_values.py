@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from skcl._core import Array as AnyArray
-from skcl._core import Part, Shape, require, to_numpy
+from skcl._core import Part, Shape, require, some_of, to_numpy
 from skcl.persistence._database import Array, Stored
 from skcl.persistence._files import ModelFileError, as_array
 from skcl.persistence._places import ends_of, ways_to
@@ -156,22 +156,24 @@ class ValueReader:
         return array
 
     def value(self, described: object) -> Any:
-        if isinstance(described, list):
-            return [self.value(item) for item in described]
-        if not isinstance(described, dict):
-            return described
-        ((tag, content),) = described.items()
-        if tag == "random_state":
-            random = np.random.RandomState(0)
-            random.set_state(self.value(content))
-            return random
-        if tag == "mapping":
-            return dict(self.value(content))
-        if tag == "vocabulary":
-            labels, *blocks = content
-            vectors = (vector for block in blocks for vector in self.array(block))
-            return dict(zip(labels, vectors, strict=True))
-        if tag == "strings":
-            return np.array(content, dtype=object)
-        require(tag in ("tuple", "array"), f"unknown value {tag!r}")
-        return self.array(content) if tag == "array" else tuple(self.value(content))
+        match described:
+            case list():
+                return list(map(self.value, described))
+            case {"tuple": items}:
+                return tuple(self.value(items))
+            case {"mapping": pairs}:
+                return dict(self.value(pairs))
+            case {"array": name}:
+                return self.array(name)
+            case {"strings": strings}:
+                return np.array(strings, dtype=object)
+            case {"vocabulary": [labels, *blocks]}:
+                vectors = (vector for block in blocks for vector in self.array(block))
+                return dict(zip(labels, vectors, strict=True))
+            case {"random_state": state}:
+                random = np.random.RandomState(0)
+                random.set_state(self.value(state))
+                return random
+            case dict():
+                raise ValueError(f"unknown value {some_of(described)}")
+        return described
