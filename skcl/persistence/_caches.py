@@ -10,6 +10,7 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from skcl._core import FilePath
 from skcl.persistence._places import ends_of, home_of, ways_to
 from skcl.runtime import is_cache
 
@@ -47,8 +48,10 @@ def other_caches(path: Path, ways: Mapping[str, str]) -> list[str]:
     return [*_noted(path), *filter(is_cache, ends_of(ways, home_of(path)).values())]
 
 
-def cache_to_use(folder: str, path: Path, ways: Mapping[str, str]) -> str | None:
+def cache_to_use(folder: FilePath | None, path: Path, ways: Mapping[str, str]) -> FilePath | None:
     """Return where the cache `folder` of the model at `path` goes on. It may have come along."""
+    if not isinstance(folder, str):
+        return folder
     moved = ends_of(ways, home_of(path)).get(folder, folder)
     if moved == os.path.realpath(folder):
         return folder

@@ -31,9 +31,7 @@ def load_for_answers(
         model = SavedModel.read(record, reader, unknown, fit_many)
         if model is not None:
             file.read_whole_if_due()
-            if isinstance(model.cache_dir, str):
-                where = file.path.resolve(), record["nearby_caches"]
-                model.cache_dir = cache_to_use(model.cache_dir, *where)
+            model.cache_dir = cache_to_use(model.cache_dir, file.path, record["nearby_caches"])
         return model
 
     model = reader.checked(read) if file.version == FORMAT_VERSION else None

@@ -217,11 +217,11 @@ def read_model(file: ModelFile, device: str) -> BaseEstimator:
         reader.home = record["home"]
         reader.new_home = None if reader.home == arrays.home else arrays.home
         model = reader.estimator(record)
-        embedder, where = embedder_of(model), (file.path.resolve(), record["nearby_caches"])
+        embedder = embedder_of(model)
         if embedder is not None:
-            add_caches(model, other_caches(*where))
-            if isinstance(embedder.cache_dir, str):
-                embedder.cache_dir = cache_to_use(embedder.cache_dir, *where)
+            ways = record["nearby_caches"]
+            add_caches(model, other_caches(file.path.resolve(), ways))
+            embedder.cache_dir = cache_to_use(embedder.cache_dir, file.path, ways)
         return model
 
     return reader.checked(read)
