@@ -47,10 +47,11 @@ def _reads_images(steps: list) -> bool:
 
 def _allow_landmarks(node: Record) -> None:
     """Let a model of ``--method auto`` move to landmarks as it grows, as a new one does."""
-    if node["kind"] == "RAILDualCV" and node["params"]["dtype"] == "float64":
-        node["params"]["n_landmarks"] = "auto"
-    elif node["kind"] == "RAILFusion":
-        for part in filter(None, (node["params"], node["state"])):
+    kind, params = node["kind"], node["params"]
+    if kind == "RAILDualCV" and params["dtype"] == "float64":
+        params["n_landmarks"] = "auto"
+    elif kind == "RAILFusion":
+        for part in filter(None, (params, node["state"])):
             _allow_landmarks(part["estimator"])
 
 
@@ -69,9 +70,8 @@ def _pipeline(node: Record, arrays: Arrays) -> None:
             unplaced.append(image)
     for number, (_, step) in enumerate(steps, 1):
         from_version_2(step, arrays, images if number == len(steps) else {})
-    state.update(
-        unplaced=arrays.blocks(unplaced), renames=arrays.add_json([]), unasked=arrays.add_json([])
-    )
+    empty = arrays.add_json([])
+    state.update(unplaced=arrays.blocks(unplaced), renames=empty, unasked=empty)
     if _reads_images(steps):
         node.update(kind="ImageClassifier", history=None)
         _allow_landmarks(steps[-1][1])
@@ -82,12 +82,13 @@ def from_version_2(node: object, arrays: Arrays, images: Mapping[str, Record] = 
     if not isinstance(node, dict) or node.get("state") is None:
         return
     state = node["state"]
-    if node["kind"] == "IncrementalPipeline":
+    kind = node["kind"]
+    if kind == "IncrementalPipeline":
         _pipeline(node, arrays)
-    elif node["kind"] == "RAILFusion":
+    elif kind == "RAILFusion":
         from_version_2(state["estimator"], arrays, images)
         from_version_2(node["params"]["estimator"], arrays)
-    elif node["kind"] == "DUCTClassifier":
+    elif kind == "DUCTClassifier":
         state["rows"] = arrays.blocks(list(images.values()))
-    elif node["kind"] in _ADAPTERS:
+    elif kind in _ADAPTERS:
         _adapter(state, arrays, images)

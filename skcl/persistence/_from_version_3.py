@@ -110,12 +110,11 @@ def _pipeline(record: Record, arrays: Arrays) -> None:
 
 def _estimator(record: Record, arrays: Arrays) -> None:
     kind = record["kind"]
-    params = record["params"]
-    if kind in ("ViTEmbedder", "PairEmbedder") and params.get("layers") is not None:
+    params = record["params"] = _FORMER_DEFAULTS.get(kind, {}) | record["params"]
+    if kind in ("ViTEmbedder", "PairEmbedder") and params["layers"] is not None:
         params["layer_offset"] = 1
-    record["params"] = _FORMER_DEFAULTS.get(kind, {}) | params
     if isinstance(params.get("cache_dir"), str):
-        record["params"]["cache_dir"] = _cache_now(params["cache_dir"], arrays.home)
+        params["cache_dir"] = _cache_now(params["cache_dir"], arrays.home)
     if "holdout" in record:
         record["holdout"] |= {"fits": {}, "max_miss": []}
     if kind in ("IncrementalPipeline", "ImageClassifier"):
