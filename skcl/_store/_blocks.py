@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
@@ -43,17 +43,8 @@ def columns_of(rows: Sequence[Row]) -> dict[str, list[Any]]:
     return columns
 
 
-_TEXT, _LABEL = (str, type(None)), (str, int, float)
-_TYPES: dict[str, Any] = dict.fromkeys(Row._fields, _TEXT) | {
-    "id": str,
-    "label": _LABEL,
-    "weight": (int, float),
-    "named": bool,
-    "replaced": bool,
-    "confirmed": bool,
-    "trained_encoder": bool,
-    "filed_under": list,
-}
+# What a file may have in each column.
+_TYPES = get_type_hints(Row) | {"weight": int | float, "filed_under": list}
 
 
 def _checked_column(name: str, size: int, values: list[Any]) -> list[Any]:
