@@ -13,8 +13,8 @@ def require_same_encoder(known: Fingerprint, embedder: Embedder) -> None:
 
 def completed_fingerprint(known: Fingerprint | None, embedder: Embedder) -> Fingerprint:
     """Return the `known` fingerprint, or take the embedder's if none is known in full."""
-    if known is not None and known.probes is not None:
-        return known
     if known is not None:
+        if known.probes is not None:
+            return known
         require_same_encoder(known, embedder)
     return Fingerprint.of(encoder_of(embedder), embedder)

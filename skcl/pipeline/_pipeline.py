@@ -20,7 +20,6 @@ from skcl.embedding import Fingerprint
 from skcl.pipeline._state import PipelineState, renames_after
 from skcl.pipeline._steps import (
     Step,
-    embedders_in,
     estimators_in,
     for_last_step,
     same_transformers,
@@ -100,13 +99,13 @@ class IncrementalPipeline(Wrapper, Pipeline):
             yield self._inner()
 
     def _check_encoders(self) -> None:
-        self.state_.check(embedders_in(self.steps))
+        self.state_.check(self.steps)
         if not has_learned(self._inner()):
             tell_parts(transformers_in(self.steps), self._inner())
 
     def _remember_encoders(self) -> None:
         self._check_encoders()
-        self.state_ = self.state_.with_encoders(embedders_in(self.steps))
+        self.state_ = replace(self.state_, encoders=self.state_.fingerprints(self.steps))
 
     def _features(self, X: Data) -> Any:
         self._check_encoders()
@@ -126,7 +125,7 @@ class IncrementalPipeline(Wrapper, Pipeline):
         with self._updating() as last:
             tell_parts(transformers_in(self.steps), last)
             result = fit(X, y, **params)
-            self.state_ = PipelineState().with_encoders(embedders_in(self.steps))
+            self.state_ = PipelineState(PipelineState().fingerprints(self.steps))
         return result
 
     fit = _inherited("fit", _start_again)
@@ -160,7 +159,7 @@ class IncrementalPipeline(Wrapper, Pipeline):
         self : object
             The updated pipeline.
         """
-        given = for_last_step(self.steps, "partial_fit", params)
+        given = for_last_step(self.steps, params)
         if classes is not None:
             given["classes"] = classes
         y = list(y) if isinstance(y, Iterator) else y
@@ -239,8 +238,8 @@ class IncrementalPipeline(Wrapper, Pipeline):
         """
         if not isinstance(other, IncrementalPipeline):
             raise ValueError(f"Cannot merge a {type(other).__name__} into a pipeline.")
-        ours = self.state_.with_encoders(embedders_in(self.steps)).encoders or ()
-        theirs = other.state_.with_encoders(embedders_in(other.steps)).encoders or ()
+        ours = self.state_.fingerprints(self.steps)
+        theirs = other.state_.fingerprints(other.steps)
         if not (
             len(ours) == len(theirs)
             and all(map(Fingerprint.agrees_with, ours, theirs))

@@ -1,13 +1,13 @@
 """What a pipeline knows besides its steps."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Self
 
 from skcl._core import ByLabel, Label, Params, Reader, Record, Writer, check_renames, require
-from skcl.embedding import OTHER_ENCODER, Embedder, Fingerprint
+from skcl.embedding import OTHER_ENCODER, Fingerprint
 from skcl.pipeline._encoders import completed_fingerprint, require_same_encoder
-from skcl.pipeline._steps import embedders_in
+from skcl.pipeline._steps import Steps, embedders_in
 
 
 def renames_after(renames: Mapping[Label, Label], mapping: ByLabel[Label]) -> dict[Label, Label]:
@@ -23,19 +23,21 @@ class PipelineState:
     encoders: tuple[Fingerprint, ...] | None = None  # one for each embedder, once it has learned
     renames: Mapping[Label, Label] = field(default_factory=dict)  # what a former label is now
 
-    def check(self, embedders: Sequence[Embedder]) -> None:
+    def check(self, steps: Steps) -> None:
         """Refuse other encoders than those that the pipeline learned with."""
         if self.encoders is None:
             return
+        embedders = embedders_in(steps)
         if len(embedders) != len(self.encoders):
             raise ValueError(OTHER_ENCODER.format(embedders[0] if embedders else None))
         for known, embedder in zip(self.encoders, embedders, strict=True):
             require_same_encoder(known, embedder)
 
-    def with_encoders(self, embedders: Sequence[Embedder]) -> Self:
-        """Take the fingerprints that are missing."""
+    def fingerprints(self, steps: Steps) -> tuple[Fingerprint, ...]:
+        """Return that of each embedder, taking those that are missing."""
+        embedders = embedders_in(steps)
         known = self.encoders or [None] * len(embedders)
-        return replace(self, encoders=tuple(map(completed_fingerprint, known, embedders)))
+        return tuple(map(completed_fingerprint, known, embedders))
 
     def params_in_use(self, params: Params) -> Params:
         return params
@@ -43,9 +45,9 @@ class PipelineState:
     def to_record(self, out: Writer, params: Params) -> Record:
         encoders = self.encoders
         if encoders is None:
-            encoders = self.with_encoders(embedders_in(params["steps"])).encoders
+            encoders = self.fingerprints(params["steps"])
         return {
-            "encoders": [encoder.to_record(out) for encoder in encoders or ()],
+            "encoders": [encoder.to_record(out) for encoder in encoders],
             "renames": out.table(list(self.renames.items())),
         }
 

@@ -79,11 +79,11 @@ def estimators_in(steps: Steps) -> list[Step]:
     return [step for step in _with_nested(_in_use(steps)) if hasattr(step, "__dict__")]
 
 
-def for_last_step(steps: Steps, method: str, params: Params) -> Record:
-    """Return `params` under the names that the last step's `method` takes."""
+def for_last_step(steps: Steps, params: Params) -> Record:
+    """Return `params` under the names that the last step's ``partial_fit`` takes."""
     name, last = steps[-1]
     request = get_routing_for_object(last) if get_config()["enable_metadata_routing"] else None
-    asked = getattr(request, method).requests if isinstance(request, MetadataRequest) else {}
+    asked = request.partial_fit.requests if isinstance(request, MetadataRequest) else {}
     aliases = {alias: key for key, alias in asked.items() if isinstance(alias, str)}
     return {aliases.get(key, key.removeprefix(f"{name}__")): v for key, v in params.items()}
 
