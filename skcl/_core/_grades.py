@@ -21,11 +21,12 @@ Ordered: TypeAlias = bool | Sequence[Label]  # False, True for the natural order
 
 # Ways to write a grade that show its place. All of a model's must be of one form, and have the
 # same text around the number or letter, or else 500um would come after 2mm.
-_NUMBER_FIRST = re.compile(r"(?P<place>\d+)[_-][^\W\d].*")  # 0-none, 1-mild
-_SAME_TEXT = (
+_FORMS = (
     re.compile(r"(?P<before>(?:\D*?[\s=]|))(?P<place>-?\d*\.?\d+)(?P<after>\D*)"),  # stage -1
     re.compile(r"(?P<before>[^\d.]*)(?P<place>\d*\.?\d+)(?P<after>\D*)"),  # grade-1, T2
     re.compile(r"(?P<before>(?:.*[\s_-])?)(?P<place>[A-Fa-f])(?P<after>)"),  # grade B
+    # 0-none, 1-mild: only here may the text differ, so it is in no group
+    re.compile(r"(?P<before>)(?P<place>\d+)[_-][^\W\d].*(?P<after>)"),
 )
 
 
@@ -45,9 +46,9 @@ def check_ordered(ordered: object) -> bool | tuple[Label, ...]:
 def _natural_places(labels: Sequence[Label]) -> list[float] | None:
     with suppress(ValueError):
         return [float(label) for label in labels]
-    for form in (*_SAME_TEXT, _NUMBER_FIRST):
+    for form in _FORMS:
         matches = [match for label in labels if (match := form.fullmatch(str(label)))]
-        around = {(m.groupdict().get("before"), m.groupdict().get("after")) for m in matches}
+        around = {match.group("before", "after") for match in matches}
         if len(matches) == len(labels) and len(around) == 1:
             places = [match["place"].lower() for match in matches]
             return [ord(place) if place.isalpha() else float(place) for place in places]
