@@ -54,10 +54,15 @@ def _as_array(y: object) -> np.ndarray:
     return np.array([_plain(value) for value in y], dtype=object)
 
 
-def check_labels(values: Data | None, name: str = "y") -> np.ndarray:
-    """Return `values` as a vector of strings, booleans or whole numbers."""
+def require_given(values: object, name: str) -> None:
+    """Refuse missing labels, in the words that scikit-learn's checks look for."""
     if values is None:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
+
+
+def check_labels(values: Data | None, name: str = "y") -> np.ndarray:
+    """Return `values` as a vector of strings, booleans or whole numbers."""
+    require_given(values, name)
     if isinstance(values, str):
         raise ValueError(f"{name} must be a list of labels; for one label, pass [{values!r}].")
     if name == "y" and isinstance(values, Mapping):
@@ -71,10 +76,11 @@ def check_labels(values: Data | None, name: str = "y") -> np.ndarray:
         y = _from_objects([_plain(value) for value in y.tolist()], name)
     if y.dtype.kind not in "Uiubf":
         raise ValueError(f"Unknown label type {y.dtype}: {name} must be strings or integers.")
-    if y.dtype.kind == "f" and not np.isfinite(y).all():
-        raise ValueError(f"Input {name} contains NaN or infinity; every row needs a label.")
-    if y.dtype.kind == "f" and (y != np.round(y)).any():
-        raise ValueError(f"Unknown label type: {name} is continuous, not strings or integers.")
+    if y.dtype.kind == "f":
+        if not np.isfinite(y).all():
+            raise ValueError(f"Input {name} contains NaN or infinity; every row needs a label.")
+        if (y != np.round(y)).any():
+            raise ValueError(f"Unknown label type: {name} is continuous, not strings or integers.")
     return y
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from skcl._core._arrays import to_numpy
 from skcl._core._checks import some_of
-from skcl._core._labels import check_labels
+from skcl._core._labels import check_labels, require_given
 from skcl._core._types import ByLabel, Data, Label
 
 NO_TAGS = "none"
@@ -176,8 +176,7 @@ def _columns_for(y: Any, width: int, known: Sequence[Label], name: str) -> list[
 
 def check_tags(y: Data | None, n_rows: int, known: Sequence[Label], name: str = "y") -> Tagging:
     """Read a matrix, a data frame, or each row's label or names, for a model with `known` tags."""
-    if y is None:
-        raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
+    require_given(y, name)
     given: Any = to_numpy(y)
     if isinstance(given, str | Mapping):
         raise ValueError(f"{name} must be {_FORMS}.")
