@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -32,14 +33,10 @@ def map_ahead(function: Callable[[S], T], batches: Iterable[Sequence[S]]) -> Ite
     """Apply `function` to each item in threads, one batch ahead of the consumer."""
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
     try:
-        ready: list[Future[T]] = []
-        for batch in batches:
-            started = [pool.submit(function, item) for item in batch]
-            if ready:
-                yield [future.result() for future in ready]
-            ready = started
-        if ready:
-            yield [future.result() for future in ready]
+        started = ([pool.submit(function, item) for item in batch] for batch in batches)
+        # Taking them in pairs starts the next batch before this one is waited for.
+        for futures, _ in pairwise(chain(started, [[]])):
+            yield [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)
 
