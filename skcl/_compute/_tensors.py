@@ -6,18 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-
-def resolve_dtype(dtype: object) -> torch.dtype:
-    """Return the torch type that a ``dtype`` parameter names."""
-    for name, kind in (("float64", torch.float64), ("float32", torch.float32)):
-        if dtype is not None and dtype in (name, kind, getattr(np, name)):
-            return kind
-    raise ValueError(f'dtype must be "float64" or "float32"; got {dtype!r}.')
+_DTYPES = {"float64": torch.float64, "float32": torch.float32}
 
 
 def dtype_name(dtype: object) -> str:
     """Return ``"float64"`` or ``"float32"`` for a ``dtype`` parameter."""
-    return str(resolve_dtype(dtype)).removeprefix("torch.")
+    for name, kind in _DTYPES.items():
+        if dtype in (name, kind, getattr(np, name)):
+            return name
+    raise ValueError(f'dtype must be "float64" or "float32"; got {dtype!r}.')
+
+
+def resolve_dtype(dtype: object) -> torch.dtype:
+    """Return the torch type that a ``dtype`` parameter names."""
+    return _DTYPES[dtype_name(dtype)]
 
 
 def from_host(array: np.ndarray) -> Tensor:
