@@ -65,9 +65,10 @@ def fit_calibration(
     firmness = np.append(np.power(prior.spreads, -2.0), 0)
 
     def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        lead, wrong = prior.slope * np.exp(theta[0]) * margin, theta[3]
-        bend = prior.root * np.exp(theta[2]) * np.sqrt(margin)
-        logit = np.minimum(lead + bend + theta[1], LARGEST_EXPONENT)
+        log_slope, offset, log_root, wrong = theta
+        lead = prior.slope * np.exp(log_slope) * margin
+        bend = prior.root * np.exp(log_root) * np.sqrt(margin)
+        logit = np.minimum(lead + bend + offset, LARGEST_EXPONENT)
         right, not_right = expit(logit), expit(-logit)
         agrees = right * (1 - wrong) + not_right * wrong / others
         differs = right * wrong + not_right * (1 - wrong / others)
@@ -83,6 +84,8 @@ def fit_calibration(
     least = min(wrong_labels, 1e-4)
     bounds = [(-8, 8), (-8 if n_classes > 2 else 0, 0), (-8, 8), (least, wrong_labels)]
     options, start = {"ftol": 1e-14, "gtol": 1e-9}, np.array([0, 0, 0, wrong_labels / 2])
-    theta = minimize(loss, start, jac=True, bounds=bounds, options=options).x
-    slope, root = (float(v) for v in np.exp(theta[[0, 2]]) * (prior.slope, prior.root))
-    return Calibration(slope, float(theta[1]), root, (round(correct.sum()), len(correct)))
+    result = minimize(loss, start, jac=True, bounds=bounds, options=options)
+    log_slope, offset, log_root, _ = result.x
+    slope, root = prior.slope * np.exp(log_slope), prior.root * np.exp(log_root)
+    tally = round(correct.sum()), len(correct)
+    return Calibration(float(slope), float(offset), float(root), tally)

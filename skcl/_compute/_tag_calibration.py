@@ -25,8 +25,9 @@ def _fitted(
     """Return the slope and the offset, which stay near the given ones if the rows are few."""
 
     def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        steepness = slope * np.exp(steps[0] * _SPREADS[0])
-        odds = steepness * (scores - centre - steps[1] * _SPREADS[1])
+        log_factor, shift = steps * _SPREADS
+        steepness = slope * np.exp(log_factor)
+        odds = steepness * (scores - centre - shift)
         errors = weights * (expit(odds) - present)
         gradient = _SPREADS * (errors @ odds, -steepness * errors.sum())
         value = weights @ (np.logaddexp(0, odds) - present * odds)
@@ -34,8 +35,9 @@ def _fitted(
 
     options = {"ftol": 1e-15, "gtol": 1e-9}
     steps = minimize(loss, np.zeros(2), jac=True, bounds=[(-8, 8)] * 2, options=options).x
-    steepness = slope * np.exp(steps[0] * _SPREADS[0])
-    return float(steepness), float(-steepness * (centre + steps[1] * _SPREADS[1]))
+    log_factor, shift = steps * _SPREADS
+    steepness = slope * np.exp(log_factor)
+    return float(steepness), float(-steepness * (centre + shift))
 
 
 def _best_threshold(probabilities: np.ndarray, weights: np.ndarray) -> float:
