@@ -46,12 +46,13 @@ class Batch:
     @classmethod
     def of(cls, rows: Store, n_features: int, labels: Labels, form: RowFormat) -> "Batch":
         targets = labels.encode(check_labels(rows.column("label")))
-        return cls.with_targets(rows, Features(rows.blocks, n_features), targets, form)
+        return cls.with_targets(rows, n_features, targets, form)
 
     @classmethod
     def with_targets(
-        cls, rows: Store, features: Features, targets: np.ndarray, form: RowFormat
+        cls, rows: Store, n_features: int, targets: np.ndarray, form: RowFormat
     ) -> "Batch":
+        features = Features(rows.blocks, n_features)
         weights = np.array(rows.column("weight"), float)
         groups = np.array(rows.column("group"), object) if rows.has_any("group") else None
         trained = (

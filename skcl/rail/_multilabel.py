@@ -198,7 +198,7 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         """Choose the settings on a sample of the rows."""
         settings = self._settings()
         untuned = replace(state, settings=settings)
-        batch, grouping = untuned.problem.batch, untuned.grouping
+        batch, grouping = untuned.batch, untuned.grouping
         if batch.trained is not None:  # a sample may lack the row that makes its group so
             batch = replace(batch, trained=grouping.flattered)
         tuning = tune(

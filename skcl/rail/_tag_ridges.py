@@ -12,35 +12,46 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._compute import Frozen, to_tensor
-from skcl._core import Label, Part, cells_of, tags_by_known_rows
+from skcl._compute import Columns, Frozen, to_tensor
+from skcl._core import NO_LABELS, Label, Labels, Part, cells_of, tags_by_known_rows
 from skcl._linalg import DualSolver, Solver, TagSums, first_rows_tagged
-from skcl._store import Features, Store
+from skcl._store import NO_ROWS, Features, Store
 from skcl.rail._batch import Batch, RowFormat
 from skcl.rail._settings import DualSettings
 from skcl.rail._tag_samples import Draw
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """What the ridges are fitted to."""
+class Problem(Frozen):
+    """What the ridges are fitted to: rows whose labels are sets of `tags`."""
 
     settings: DualSettings
-    row_format: RowFormat
-    n_features: int
-    rows: Store
-    tags: list[Label]
+    columns: Columns
+    on_device: Tensor  # an empty one, which moves with the rest
+    tags: Labels = NO_LABELS
+    rows: Store = NO_ROWS
+
+    @property
+    def device(self) -> torch.device:
+        return self.on_device.device
+
+    @cached_property
+    def row_format(self) -> RowFormat:
+        return self.settings.row_format(self.device)
+
+    def names_of(self, tags: np.ndarray) -> list[Label]:
+        """Return the tags that some columns of the cells stand for."""
+        return self.tags.values[tags].tolist()
 
     @cached_property
     def cells(self) -> np.ndarray:
         """(n_rows, n_tags)."""
-        return cells_of(self.rows.column("label"), self.tags)
+        return cells_of(self.rows.column("label"), self.tags.values.tolist())
 
     @cached_property
     def batch(self) -> Batch:
         """All the rows, with their cells for targets."""
-        features = Features(self.rows.blocks, self.n_features)
-        return Batch.with_targets(self.rows, features, self.cells, self.row_format)
+        return Batch.with_targets(self.rows, self.columns.count, self.cells, self.row_format)
 
     def known_rows(self, tags: np.ndarray) -> np.ndarray:
         """Return the places of the rows of the ridge that has the columns `tags`."""
@@ -48,7 +59,7 @@ class Problem:
 
     def batch_of(self, places: np.ndarray, tags: np.ndarray) -> Batch:
         """Return some rows for the ridge of some tags. Their features are read when needed."""
-        features = Features(self.rows.blocks, self.n_features, places)
+        features = Features(self.rows.blocks, self.columns.count, places)
         targets, weights = self.cells[places][:, tags], self.batch.weights[places]
         return Batch(features, targets, weights, self.row_format)
 
@@ -63,10 +74,8 @@ class Problem:
         return TagSums.on(settings.alpha, settings.function, self.points(landmarks), no_rows)
 
     def new_solver(self, tags: np.ndarray, landmarks: np.ndarray | None) -> Solver:
-        solver, batch = (
-            self.empty_solver(tags, landmarks),
-            self.batch_of(self.known_rows(tags), tags),
-        )
+        solver = self.empty_solver(tags, landmarks)
+        batch = self.batch_of(self.known_rows(tags), tags)
         if isinstance(solver, TagSums):
             return solver.changed([], batch.parts("Learning"))
         return self.settings.learn(solver, batch)
@@ -83,8 +92,8 @@ class TagRidge(Frozen):
     def solver_for(self, problem: Problem) -> Solver:
         if self.solver is None:
             return problem.new_solver(self.tags, self.landmarks)
-        solver, device = self.solver.value, problem.row_format.device
-        return solver if solver.device == device else solver.to(device)
+        solver = self.solver.value
+        return solver if solver.device == problem.device else solver.to(problem.device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,18 +104,9 @@ class Earlier:
     ridges: tuple[TagRidge, ...]
     new_places: np.ndarray  # -1 for a row that is gone
 
-    @classmethod
-    def of(cls, problem: Problem, ridges: tuple[TagRidge, ...], now: Problem) -> "Earlier":
-        place_of = {row_id: place for place, row_id in enumerate(now.rows.column("id"))}
-        new_places = [place_of.get(row_id, -1) for row_id in problem.rows.column("id")]
-        return cls(problem, ridges, np.array(new_places, int))
-
-    def tags_of(self, ridge: TagRidge) -> list[Label]:
-        return [self.problem.tags[column] for column in ridge.tags]
-
     def ridge_of(self, tags: list[Label]) -> TagRidge | None:
         """Return the ridge that had most of `tags`, if any had one."""
-        overlaps = [len(set(tags).intersection(self.tags_of(ridge))) for ridge in self.ridges]
+        overlaps = [len(set(tags) & set(self.problem.names_of(r.tags))) for r in self.ridges]
         return self.ridges[np.argmax(overlaps)] if any(overlaps) else None
 
 
@@ -129,7 +129,8 @@ def _changed_sums(
     now: Problem, tags: np.ndarray, landmarks: np.ndarray, earlier: Earlier, old: TagRidge
 ) -> Solver:
     """Take the rows that are gone or have other cells out of the sums, and add the new ones."""
-    names, old_names = [now.tags[column] for column in tags], earlier.tags_of(old)
+    names = now.names_of(tags)
+    old_names = earlier.problem.names_of(old.tags)
     if old.solver is None or not set(names) <= set(old_names):
         return now.new_solver(tags, landmarks)
     among_old = np.array([old_names.index(name) for name in names])
@@ -151,7 +152,9 @@ def _changed_sums(
 
 def _solved(now: Problem, known: np.ndarray, tags: np.ndarray, earlier: Earlier) -> TagRidge:
     """Landmarks stay until the rows have doubled or halved, or one of them is forgotten."""
-    old, landmarks, n_rows_then = earlier.ridge_of([now.tags[t] for t in tags]), None, len(known)
+    old = earlier.ridge_of(now.names_of(tags))
+    landmarks = None
+    n_rows_then = len(known)
     if not now.settings.wants_landmarks(len(known), 0):
         if old is not None and old.landmarks is None:
             solver = _extended_factor(now, tags, earlier, old)
@@ -176,7 +179,9 @@ def _solved(now: Problem, known: np.ndarray, tags: np.ndarray, earlier: Earlier)
 
 def ridges_for(now: Problem, before: Problem, ridges: tuple[TagRidge, ...]) -> tuple[TagRidge, ...]:
     """Solve a problem, starting from the `ridges` of one `before` it if the settings allow."""
-    earlier = Earlier.of(before, ridges if before.settings == now.settings else (), now)
+    place_of = {row_id: place for place, row_id in enumerate(now.rows.column("id"))}
+    new_places = np.array([place_of.get(row_id, -1) for row_id in before.rows.column("id")], int)
+    earlier = Earlier(before, ridges if before.settings == now.settings else (), new_places)
     return tuple(
         _solved(now, known, tags, earlier) for known, tags in tags_by_known_rows(now.cells)
     )

@@ -14,13 +14,11 @@ from skcl._compute import (
     CPU,
     PREDICT_ROWS,
     Columns,
-    Frozen,
     fit_tag_calibration,
     full_precision,
     to_tensor,
 )
 from skcl._core import (
-    NO_LABELS,
     Labels,
     Params,
     PartGone,
@@ -35,7 +33,7 @@ from skcl._core import (
     to_numpy,
 )
 from skcl._linalg import DualSolution, Solver
-from skcl._store import NO_ROWS, Store
+from skcl._store import Store
 from skcl.rail._choosing import TYPICAL
 from skcl.rail._groups import Grouping
 from skcl.rail._search import Candidate, Tuning
@@ -57,26 +55,15 @@ def tag_settings(params: Params, candidate: Candidate) -> DualSettings:
 
 
 @dataclass(frozen=True, eq=False)
-class TagState(Frozen):
-    """The rows, whose labels are sets of `tags`, and the ridges that are fitted to them."""
+class TagState(Problem):
+    """The rows, and the ridges that are fitted to them."""
 
-    settings: DualSettings
-    columns: Columns
-    on_device: Tensor  # an empty one, which moves with the rest
-    tags: Labels = NO_LABELS
-    rows: Store = NO_ROWS
     ridges: tuple[TagRidge, ...] = ()
     tuning: Tuning = UNTUNED
     saved_calibration: TagCalibration | None = None
     is_asleep: bool = False  # a snapshot for ``undo``, which is saved as it is
 
     keeps_every_row = True
-
-    @cached_property
-    def problem(self) -> Problem:
-        row_format = self.settings.row_format(self.on_device.device)
-        tags = self.tags.values.tolist()
-        return Problem(self.settings, row_format, self.columns.count, self.rows, tags)
 
     @property
     def has_rows(self) -> bool:
@@ -89,17 +76,16 @@ class TagState(Frozen):
     @cached_property
     def counts(self) -> np.ndarray:
         """The weight of the rows that have each tag."""
-        return self.problem.batch.weights @ (self.problem.cells == 1)
+        return self.batch.weights @ (self.cells == 1)
 
     @cached_property
     def is_learned(self) -> np.ndarray:
         """Whether each tag has been seen both present and absent."""
-        return (self.counts > 0) & (self.problem.cells == 0).any(axis=0)
+        return (self.counts > 0) & (self.cells == 0).any(axis=0)
 
     def solved_after(self, before: "TagState") -> Self:
         """Fit the ridges to the rows, with as much of the work of `before` as still holds."""
-        ridges = ridges_for(self.problem, before.problem, before.ridges)
-        return replace(self, ridges=ridges, saved_calibration=None)
+        return replace(self, ridges=ridges_for(self, before, before.ridges), saved_calibration=None)
 
     def asleep(self) -> Self:
         """Drop the factors, which can be computed again."""
@@ -110,22 +96,21 @@ class TagState(Frozen):
     @cached_property
     def solution(self) -> DualSolution:
         """All the ridges as one, so that a row meets each point once."""
-        problem = self.problem
         places = [
-            problem.known_rows(ridge.tags) if ridge.landmarks is None else ridge.landmarks
+            self.known_rows(ridge.tags) if ridge.landmarks is None else ridge.landmarks
             for ridge in self.ridges
         ]
         pairs = zip(self.ridges, places, strict=True)
         ridges = [(ridge.tags, own, to_numpy(ridge.coefficients)) for ridge, own in pairs]
         every_place, joined = joined_ridges(ridges, len(self.tags))
-        points = tuple(problem.points(every_place[s]) for s in spans(len(every_place), 2048))
+        points = tuple(self.points(every_place[s]) for s in spans(len(every_place), 2048))
         coefficients = to_tensor(joined, points[0].device, points[0].dtype)
         return DualSolution(self.settings.function, points, coefficients)
 
     def score_chunks(self, X: np.ndarray) -> Iterator[Tensor]:
         """Yield the scores of checked features, `PREDICT_ROWS` at a time."""
         for span in spans(len(X), PREDICT_ROWS):
-            yield self.solution.scores(self.problem.row_format(X[span]))
+            yield self.solution.scores(self.row_format(X[span]))
 
     def ridge(self) -> Ridge:
         """Return the way from features to scores that torch can trace."""
@@ -134,7 +119,7 @@ class TagState(Frozen):
 
     @cached_property
     def grouping(self) -> Grouping:
-        return grouping_of(self.problem.batch)
+        return grouping_of(self.batch)
 
     def left_out_scores(self, wanted: np.ndarray) -> np.ndarray:
         """Score the rows in a mask, each without its group and its copies: (n_rows, n_tags).
@@ -142,19 +127,19 @@ class TagState(Frozen):
         A score is NaN for any other row, for an unknown cell, and where the encoder was trained.
         So are those of a tag that only one group has, or only one lacks.
         """
-        problem, scores = self.problem, np.full((len(self.rows), len(self.tags)), np.nan)
+        scores = np.full((len(self.rows), len(self.tags)), np.nan)
         for ridge in self.ridges:
-            known, solver = problem.known_rows(ridge.tags), ridge.solver_for(problem)
+            known, solver = self.known_rows(ridge.tags), ridge.solver_for(self)
             n_folded = len(known) - solver.n_held
             for pack in packs_among(self.grouping, known, wanted):
-                rows = problem.batch_of(known[pack.index.ravel()], ridge.tags).rows()
+                rows = self.batch_of(known[pack.index.ravel()], ridge.tags).rows()
                 of_the_pack = to_numpy(solver.scores_without(rows, pack.index - n_folded))
                 places = np.ix_(known[pack.index[pack.scored]], ridge.tags)
                 scores[places] = of_the_pack[pack.scored.ravel()]
-        return np.where(can_be_left_out(problem.cells, self.grouping.groups), scores, np.nan)
+        return np.where(can_be_left_out(self.cells, self.grouping.groups), scores, np.nan)
 
     def _rows_to_calibrate_by(self) -> Draw:
-        grouping, cells = self.grouping, self.problem.cells
+        grouping, cells = self.grouping, self.cells
         rows = np.flatnonzero(grouping.scorable)
         if self.rows.has_any("group"):  # each row that is drawn would cost its whole group
             rows = np.flatnonzero(grouping.sample(np.ones(len(cells), bool)) & grouping.scorable)
@@ -172,7 +157,7 @@ class TagState(Frozen):
         with full_precision():
             draw = self._rows_to_calibrate_by()
             scores = self.left_out_scores(np.isin(np.arange(len(self.rows)), draw.rows))[draw.rows]
-        cells, weights = self.problem.cells[draw.rows], self.problem.batch.weights[draw.rows]
+        cells, weights = self.cells[draw.rows], self.batch.weights[draw.rows]
         if len(weights):
             weights = weights / draw.chances / np.mean(1 / draw.chances)
         fitted = fit_tag_calibration(scores, cells, weights, self.is_learned)
@@ -230,10 +215,10 @@ class TagState(Frozen):
         )
         if file.for_use:
             state.rows.read_all()  # so that it can go on learning whatever becomes of the file
-        sets = tags_by_known_rows(state.problem.cells)
+        sets = tags_by_known_rows(state.cells)
         require(len(sets) == len(record["ridges"]), "the tags and their ridges differ")
         ridges = (
-            _read_ridge(ridge, file, state.problem, known, tags)
+            _read_ridge(ridge, file, state, known, tags)
             for ridge, (known, tags) in zip(record["ridges"], sets, strict=True)
         )
         return replace(state, ridges=tuple(ridges))
