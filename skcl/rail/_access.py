@@ -20,6 +20,7 @@ from skcl.rail._fusion import RAILFusion
 from skcl.rail._groups import without_training_marks
 from skcl.rail._head import RAILHead, any_state_of
 from skcl.rail._landmarks import are_due, new_solver
+from skcl.rail._learner import Learner
 from skcl.rail._multilabel import RAILMultiLabel
 from skcl.rail._parts import Weights
 from skcl.rail._settings import DualSettings
@@ -103,7 +104,7 @@ def require_room(head: Any, n_rows: int, afresh: bool = False) -> None:
 def take_parts(head: object, parts: Sequence[int] | None) -> None:
     """Before it learns, tell it the widths of the kinds of feature in its input."""
     adapter = adapter_of(head)
-    if isinstance(adapter, RAILAdapter | RAILMultiLabel):
+    if isinstance(adapter, Learner):
         if adapter.parts is not None and len(adapter.parts) != len(parts or ()):
             adapter.part_weights = None  # they were for the former parts
         adapter.parts = parts
@@ -171,7 +172,7 @@ def tags_on_rows_of(classifier: RAILMultiLabel, alpha: float, gamma: float) -> R
     model = RAILMultiLabel(
         parts=state.settings.parts, n_landmarks="auto", device=classifier.device, **fixed
     )
-    model.state_ = _tags_learned_anew(model, replace(state, rows=rows))
+    model.state_ = model._learned_anew(replace(state, rows=rows))
     return model
 
 
@@ -205,7 +206,7 @@ def learn_rows_of(old: Any, new: Any) -> None:
     state = any_state_of(old)
     assert state is not None
     new._adapter().set_params(normalize=state.settings.normalize, dtype=state.settings.dtype)
-    new._take_state(_learned_anew(clone(new._adapter()), state))
+    new._take_state(clone(new._adapter())._learned_anew(state))
 
 
 def with_other_features(old: Any, rows: Store, n_features: int, **params: object) -> Any:
@@ -213,22 +214,5 @@ def with_other_features(old: Any, rows: Store, n_features: int, **params: object
     state, new = any_state_of(old), clone(old)
     assert state is not None
     adapter = clone(new._adapter().set_params(**params))
-    new._take_state(_learned_anew(adapter, replace(state, rows=rows, columns=Columns(n_features))))
+    new._take_state(adapter._learned_anew(replace(state, rows=rows, columns=Columns(n_features))))
     return new
-
-
-def _tags_learned_anew(model: RAILMultiLabel, state: TagState) -> TagState:
-    empty = model._new_state(state.columns)
-    return model._solved(replace(empty, tags=state.tags, rows=state.rows), empty)
-
-
-def _learned_anew(adapter: Any, state: AdapterState | TagState) -> AdapterState | TagState:
-    """Return what an unfitted `adapter` makes of the rows, columns and labels of `state`."""
-    if isinstance(state, TagState):
-        return _tags_learned_anew(adapter, state)
-    rows = state.rows
-    if not len(rows):
-        return adapter._state_without_rows(state.columns, state.labels.values)
-    adapter.learn_rows(rows.features(state.columns.count), list(rows), sorted(state.declared))
-    learned = replace(adapter.state_, columns=state.columns, origins=state.origins)
-    return learned.next(learned.whole_solver, rows)

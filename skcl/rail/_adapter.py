@@ -1,10 +1,8 @@
 """The labels, updates and corrections that the two RAIL adapters share."""
 
-import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,15 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from skcl._compute import (
-    MERGE_SETTINGS,
-    SETTINGS_CHANGED,
-    Columns,
     check_features,
     check_weights,
-    first_features,
     full_precision,
-    refuse_differences,
-    resolve_device,
 )
 from skcl._core import (
     ByLabel,
@@ -36,18 +28,17 @@ from skcl._core import (
     to_numpy,
 )
 from skcl._holdout import keeping_apart, with_labels_renamed
-from skcl._store import NO_GROUPS, Row, Stage, columns_of
+from skcl._store import NO_GROUPS, Row, columns_of
 from skcl.rail import _corrections, _updates
 from skcl.rail._batch import Batch
 from skcl.rail._groups import check_groups
 from skcl.rail._head import OneLabelHead
-from skcl.rail._ids import check_ids, check_new, with_ids_renamed
+from skcl.rail._ids import check_ids, check_new
+from skcl.rail._learner import Learner
 from skcl.rail._left_out import every_row_left_out
 from skcl.rail._merging import merged
-from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import Details
-from skcl.runtime import Calibration, Scored
 
 
 def _details(ids: Data | None, groups: Data | None = None) -> Record:
@@ -74,16 +65,10 @@ def _weighted_rows(
     return batch[used], {name: take(values, used) for name, values in details.items()}
 
 
-class RAILAdapter(OneLabelHead):
+class RAILAdapter(Learner[AdapterState], OneLabelHead):
     """Checks what the caller gives, and leaves the work to `_updates` and `_corrections`."""
 
-    _state_type: ClassVar[type[AdapterState]]
-
-    device: str
     balance: float
-    parts: Sequence[int] | None = None
-    part_weights: Sequence[float] | None = None
-    state_: AdapterState
 
     @property
     def classes_(self) -> np.ndarray:
@@ -95,49 +80,29 @@ class RAILAdapter(OneLabelHead):
         """Total weight of each label's rows. A label is learned while this is positive."""
         return self.state_.counts[self.state_.labels.order]
 
-    @property
-    def ids_(self) -> np.ndarray:
-        """The id of each row that the model holds."""
-        return np.array(self.state_.rows.kept.column("id"), dtype=object)
-
     @full_precision()
     def _coefficients(self) -> np.ndarray:
         """Return a copy of the coefficients, with a row for each of ``classes_``."""
         check_is_fitted(self)
         return to_numpy(self.state_.solver.solution.coefficients)[self.state_.labels.order]
 
-    def _columns(self) -> Columns:
-        return self.state_.columns
-
-    def _settings(self) -> Settings:
-        """Check the parameters."""
-        return self._state_type.settings_type.of(self.get_params(deep=False))
-
     def _balance(self) -> float:
         return check_number("balance", self.balance, 0, 1)
 
     def _placed_state(self) -> AdapterState:
-        """Return the state, following the two parameters that take effect at once."""
-        check_is_fitted(self)
-        state, device, balance = self.state_, resolve_device(self.device), self._balance()
-        if state.solver.device != device:
-            state = self.state_ = state.to(device)
+        state, balance = super()._placed_state(), self._balance()
         if state.settings.balance != balance:
             state = self.state_ = replace(state, settings=replace(state.settings, balance=balance))
         return state
 
-    def _state_to_update(self) -> AdapterState:
-        """Return the state, unless the parameters have changed since it was learned."""
-        state, settings = self._placed_state(), self._settings()
-        refuse_differences(state.settings.lasting(), settings.lasting(), SETTINGS_CHANGED)
-        return replace(state, settings=settings)
-
-    def _new_state(self, columns: Columns) -> AdapterState:
-        return self._state_type.start(self._settings(), columns, resolve_device(self.device))
-
-    def _state_without_rows(self, columns: Columns, declared: np.ndarray) -> AdapterState:
-        """Return the state of a model that has forgotten all that it learned."""
-        return _updates.with_labels(self._new_state(columns), declared, declared)
+    def _learned_anew(self, state: AdapterState) -> AdapterState:
+        """It must be unfitted, and is left fitted."""
+        rows, labels = state.rows, state.labels.values
+        if not len(rows):
+            return _updates.with_labels(self._new_state(state.columns), labels, labels)
+        self.learn_rows(rows.features(state.columns.count), list(rows), sorted(state.declared))
+        learned = replace(self.state_, columns=state.columns, origins=state.origins)
+        return learned.next(learned.whole_solver, rows)
 
     def _learned(self, state: AdapterState, batch: Batch, details: Details) -> AdapterState:
         return _updates.learned(state, batch, details)
@@ -153,11 +118,7 @@ class RAILAdapter(OneLabelHead):
         afresh: bool = False,
     ) -> AdapterState:
         """Check an update, and return the state that it leads to."""
-        if afresh or not hasattr(self, "state_"):
-            matrix, columns = first_features(X)
-            state = self._new_state(columns)
-        else:
-            state, matrix = self._state_to_update(), check_features(self, X)
+        state, matrix = self._state_and_matrix(X, afresh)
         labels = check_row_labels(y, len(matrix))
         weights = check_weights(sample_weight, len(matrix))
         declared = check_classes(classes)
@@ -198,10 +159,7 @@ class RAILAdapter(OneLabelHead):
             The fitted model.
         """
         state = self._after_learning(X, y, None, sample_weight, _details(ids, groups), afresh=True)
-        if not state.has_rows:
-            raise ValueError("Every sample weight is zero, so there is nothing to learn.")
-        self.state_, self._holdout = state, None
-        return self
+        return self._start_again(state)
 
     def partial_fit(
         self,
@@ -320,34 +278,6 @@ class RAILAdapter(OneLabelHead):
         self.state_ = _corrections.relabelled(state, names, y)
         return self
 
-    def rename_ids(self, mapping: Mapping[str, str]) -> Self:
-        """Give rows other ids, from a mapping of old id to new id, and return the model."""
-        check_is_fitted(self)
-        self.state_ = replace(self.state_, rows=with_ids_renamed(self.state_.rows, mapping))
-        return self
-
-    @full_precision()
-    def refit(self, **params: object) -> Self:
-        """Change parameters, and become the model that a fresh fit with them would give.
-
-        It needs no data, as it uses the rows that are held. A `RAILPrimal` that has dropped rows
-        can change only the parameters that its sums do not depend on, such as `alpha`.
-
-        Parameters
-        ----------
-        **params : dict
-            As for ``set_params``.
-
-        Returns
-        -------
-        self : object
-            The model, with the new parameters.
-        """
-        check_is_fitted(self)
-        state = copy.copy(self).set_params(**params)._refitted()
-        self.set_params(**params).state_ = state
-        return self
-
     def _refitted(self) -> AdapterState:
         return _updates.refitted(self._placed_state(), self._settings())
 
@@ -388,35 +318,8 @@ class RAILAdapter(OneLabelHead):
         self.state_, self._holdout, self.ordered = state, holdout, state.settings.ordered
         return self
 
-    def merge(self, other: Self) -> Self:
-        """Add a model that was trained elsewhere, as if its rows had been learned here.
-
-        An id that both models have counts once, so two copies of a model can be updated apart and
-        then merged. A row that only one of them forgot comes back.
-
-        Parameters
-        ----------
-        other : estimator of the same class
-            A fitted model with the same settings. It is not changed.
-
-        Returns
-        -------
-        self : object
-            The model of both sets of rows.
-        """
-        if type(other) is not type(self):
-            raise ValueError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
-        check_is_fitted(other)
-        theirs = other.state_.to(resolve_device(self.device))
-        with full_precision(), keeping_apart(self, rows=theirs.rows):
-            fitted = hasattr(self, "state_")
-            ours = self._state_to_update() if fitted else self._new_state(theirs.columns)
-            self.state_ = self._merged(ours, theirs)
-        return self
-
-    def _merged(self, ours: AdapterState, theirs: AdapterState) -> AdapterState:
-        refuse_differences(ours.settings.mergeable(), theirs.settings.lasting(), MERGE_SETTINGS)
-        return merged(ours, theirs)
+    def _absorb(self, ours: AdapterState, theirs: AdapterState) -> None:
+        self.state_ = merged(ours, theirs)
 
     def _state_with_rows(self) -> AdapterState:
         state = self._placed_state()
@@ -424,31 +327,9 @@ class RAILAdapter(OneLabelHead):
             raise NotFittedError(f"This {type(self).__name__} has no rows. Call partial_fit.")
         return state
 
-    def _checked_input(self, X: Data) -> np.ndarray:
-        check_is_fitted(self)
-        return check_features(self, X)
-
-    def _answer_chunks(self, inputs: Any) -> Iterator[Scored]:
-        return map(Scored, self._state_with_rows().score_chunks(inputs))
-
-    def _scoring(self) -> tuple[object, str]:
-        state = self._state_with_rows()
-        return state, state.rule
-
-    def _adapter(self) -> Self:
-        return self
-
-    def _own_calibration(self) -> Calibration:
-        return self._state_with_rows().calibration()
-
     def _left_out_answers(self, lone_groups: bool) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         state = self._placed_state()
         for left_out in every_row_left_out(state, lone_groups):
             is_gone = state.in_class_order(left_out.counts) == 0
             scores = state.left_out_scores(left_out).masked_fill(is_gone, 0)
             yield left_out.index, scores, scores.masked_fill(is_gone, -torch.inf).argmax(dim=1)
-
-    def export_stages(self) -> list[Stage]:
-        """Return the steps from features to scores, for an export."""
-        state = self._state_with_rows()
-        return [state.ridge(), partial(Scored, calibration=state.calibration())]

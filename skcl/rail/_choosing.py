@@ -19,6 +19,7 @@ from skcl.runtime import weighted
 _ALPHAS = (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _GAMMAS = tuple(2.0**power for power in range(-4, 4))
 TYPICAL = Candidate(alpha=0.03, gamma=0.5, balance=0.5)
+UNTUNED = Tuning(TYPICAL)
 
 
 def check_candidates(
@@ -49,7 +50,7 @@ def tune(
     given: Grid,
     *,
     chooses_weights: bool,
-    former: Tuning | None,
+    former: Tuning,
     n_rows: int,
 ) -> Tuning:
     """Choose settings on a `sample` of `n_rows` rows, starting from the `former` choice if any.
@@ -75,7 +76,7 @@ def tune(
     size = 1.0 if is_rbf else _scale(gram_at(gamma, None).diagonal(), rows.weights)
     grid = Grid(given.alphas or [a * size for a in _ALPHAS], gammas, given.balances)
     start = Candidate(TYPICAL.alpha * size, gamma, TYPICAL.balance)
-    if former is not None and former.tried:
+    if former.tried:
         start = former.chosen
 
     trial = trial_on(sample, rows)

@@ -2,24 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import cast
 
 import numpy as np
 
-from skcl._compute import MERGE_SETTINGS, Columns, full_precision, refuse_differences
-from skcl._core import Ordered, Seed, check_ordered
+from skcl._compute import Columns
+from skcl._core import Ordered, Seed
 from skcl._linalg import KernelFunction, Rows
 from skcl.rail import _updates
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._batch import Batch, RowFormat
-from skcl.rail._choosing import TYPICAL, check_candidates, tune
+from skcl.rail._choosing import TYPICAL, UNTUNED, tune
 from skcl.rail._dual import DualAdapter
 from skcl.rail._groups import Grouping
 from skcl.rail._merging import merged
 from skcl.rail._primal import PrimalAdapter
 from skcl.rail._search import (
     Candidate,
-    Grid,
     Trial,
     Tuning,
     class_trial,
@@ -28,6 +27,7 @@ from skcl.rail._search import (
     places_of,
     sample_of_classes,
 )
+from skcl.rail._self_tuning import SelfTuning
 from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
 from skcl.rail._updates import Details
@@ -68,67 +68,34 @@ def _merit(state: AdapterState) -> float:
     return merit_of(scores, sample.rows, solver.counts())
 
 
-class SelfTuning(RAILAdapter):
+class TunedAdapter(SelfTuning[AdapterState], RAILAdapter):
     """Always equals its adapter at the settings that it reports."""
-
-    alphas: Sequence[float] | None
-    balances: Sequence[float]
-
-    @property
-    def _tuning(self) -> Tuning:
-        return self.state_.tuning or Tuning(TYPICAL)
-
-    @property
-    def alpha_(self) -> float:
-        """The ridge penalty in use."""
-        return self._tuning.chosen.alpha
 
     @property
     def balance_(self) -> float:
         """The exponent in use that evens out class sizes."""
         return self._tuning.chosen.balance
 
-    @property
-    def cv_results_(self) -> dict[str, np.ndarray]:
-        """The candidates of the last tuning, as columns for a data frame."""
-        names = [name for name in Candidate._fields if name != "gamma" or hasattr(self, "gammas")]
-        return self._tuning.results(names)
-
-    def _settings_at(self, candidate: Candidate) -> Settings:
-        params = self.get_params(deep=False)
-        if len(candidate.part_weights or ()) != np.size(params["parts"]):  # those of other parts
-            candidate = candidate._replace(part_weights=None)
-        return self._state_type.settings_type.of(params | candidate.params())
-
     def _settings(self) -> Settings:
-        self._given_grid()
-        return self._settings_at(self._tuning.chosen if hasattr(self, "state_") else TYPICAL)
+        self._given_grid()  # which checks the candidates
+        return super()._settings()
 
     def _balance(self) -> float:
         return self.balance_
 
-    def _given_grid(self) -> Grid:
-        gammas = check_candidates("gammas", getattr(self, "gammas", None))
-        balances = check_candidates("balances", self.balances, 1) or [TYPICAL.balance]
-        return Grid(
-            check_candidates("alphas", self.alphas),
-            gammas,
-            [0.0] if check_ordered(self.ordered) else balances,
-        )
-
     def _search(
-        self, state: AdapterState, batch: Batch | None, n_rows: int, afresh: bool
+        self, state: AdapterState, batch: Batch | None, former: Tuning, n_rows: int
     ) -> Tuning:
         """Choose settings on a sample of the kept rows and `batch`, which are `n_rows` in all."""
         settings = self._settings_at(TYPICAL)
         return tune(
-            _sample(state, batch, settings.row_format(state.solver.device)),
+            _sample(state, batch, settings.row_format(state.device)),
             _trial_on,
             settings,
             state.solver.emptied(),
             self._given_grid(),
             chooses_weights=self.part_weights is None and hasattr(self, "gammas"),
-            former=None if afresh else state.tuning,
+            former=former,
             n_rows=n_rows,
         )
 
@@ -137,9 +104,9 @@ class SelfTuning(RAILAdapter):
 
         The search saw a plain dual on a few rows of each class, which needs more of a penalty.
         """
-        if state.landmarks is None or state.tuning is None:
+        if state.landmarks is None:
             return state
-        tuning, given = state.tuning, self._given_grid().alphas
+        tuning, given = cast(Tuning, state.tuning), self._given_grid().alphas
         best, merits = tuning.chosen, {tuning.chosen: _merit(state)}
         for wanted in (best.alpha / 10, best.alpha / 100):
             alpha = given[nearest(given, wanted)] if given else float(f"{wanted:.6g}")
@@ -156,14 +123,12 @@ class SelfTuning(RAILAdapter):
             state, best = lower, candidate
         return replace(state, tuning=Tuning(best, tuning.n_rows, tuple(merits.items())))
 
-    def _tuned(
-        self, state: AdapterState, batch: Batch | None, afresh: bool = False
-    ) -> AdapterState:
-        """Tune on the kept rows and `batch`, if asked to or if they have doubled."""
+    def _tuned(self, state: AdapterState, batch: Batch | None) -> AdapterState:
+        """Tune on the kept rows and `batch`, if they have doubled since the last time."""
         n_rows = len(state.rows.kept) + (0 if batch is None else len(batch))
-        tuning = state.tuning or Tuning(TYPICAL)
-        if n_rows and (afresh or n_rows >= 2 * tuning.n_rows):
-            tuning = self._search(state, batch, n_rows, afresh)
+        tuning = cast(Tuning, state.tuning)
+        if n_rows and n_rows >= 2 * tuning.n_rows:
+            tuning = self._search(state, batch, tuning, n_rows)
             settings = self._settings_at(tuning.chosen)
             if settings.wants_landmarks(n_rows, len(state.labels)):  # choose those again too
                 state = replace(_updates.unsolved(state, settings), tuning=tuning)
@@ -173,25 +138,23 @@ class SelfTuning(RAILAdapter):
                 state = _updates.solved(_updates.unsolved(state, settings))
         return replace(_updates.refitted(state, self._settings_at(tuning.chosen)), tuning=tuning)
 
-    def _state_without_rows(self, columns: Columns, declared: np.ndarray) -> AdapterState:
-        return replace(super()._state_without_rows(columns, declared), tuning=Tuning(TYPICAL))
+    def _new_state(self, columns: Columns) -> AdapterState:
+        return replace(super()._new_state(columns), tuning=UNTUNED)
 
     def _learned(self, state: AdapterState, batch: Batch, details: Details) -> AdapterState:
         if not state.has_rows:  # what it chose for rows that are gone says nothing of these
-            state = replace(state, tuning=None)
+            state = replace(state, tuning=UNTUNED)
         # Solving again drops the labels that have no rows, and the batch's have none yet.
         waiting = state.with_every_label_declared()
         tuned = replace(self._tuned(waiting, batch), declared=state.declared)
         learned = super()._learned(tuned, replace(batch, format=tuned.row_format), details)
         return learned if tuned.tuning is state.tuning else self._with_less_penalty(learned)
 
-    def _merged(self, ours: AdapterState, theirs: AdapterState) -> AdapterState:
-        fixed = {k: v for k, v in ours.settings.mergeable().items() if k not in Candidate._fields}
-        refuse_differences(fixed, theirs.settings.lasting(), MERGE_SETTINGS)
-        if ours.tuning is None and theirs.tuning is not None:
-            settings = self._settings_at(theirs.tuning.chosen)
+    def _absorb(self, ours: AdapterState, theirs: AdapterState) -> None:
+        if not hasattr(self, "state_"):  # then it starts from their choice
+            settings = self._settings_at(cast(Tuning, theirs.tuning).chosen)
             ours = replace(_updates.refitted(ours, settings), tuning=theirs.tuning)
-        return self._tuned(merged(ours, theirs), None)
+        self.state_ = self._tuned(merged(ours, theirs), None)
 
     def _refitted(self) -> AdapterState:
         state = super()._refitted()
@@ -205,23 +168,10 @@ class SelfTuning(RAILAdapter):
             chosen = self._tuning.chosen._replace(alpha=grid.alphas[0], balance=grid.balances[0])
             state = _updates.refitted(state, self._settings_at(chosen))
             return replace(state, tuning=Tuning(chosen, self._tuning.n_rows))
-        return self._tuned(state, None, afresh=True)
-
-    def retune(self) -> Self:
-        """Choose the settings again now, and so become the model that a fresh fit would give.
-
-        Returns
-        -------
-        self : object
-            The model. A primal that has dropped rows refuses.
-        """
-        self._state_to_update()
-        with full_precision():
-            self.state_ = self._refitted()
-        return self
+        return self._tuned(replace(state, tuning=UNTUNED), None) if state.has_rows else state
 
 
-class RAILDualCV(SelfTuning, DualAdapter):
+class RAILDualCV(TunedAdapter, DualAdapter):
     """A `RAILDual` that chooses `alpha` and `gamma` by leave-one-out, and evens out class sizes.
 
     It tunes at its first update and whenever its rows have doubled, on up to 2,048 of them, for a
@@ -267,6 +217,8 @@ class RAILDualCV(SelfTuning, DualAdapter):
     True
     """
 
+    _tuned_names = Candidate._fields
+
     def __init__(
         self,
         *,
@@ -309,7 +261,7 @@ class RAILDualCV(SelfTuning, DualAdapter):
         return self.state_.settings.part_weights
 
 
-class RAILPrimalCV(SelfTuning, PrimalAdapter):
+class RAILPrimalCV(TunedAdapter, PrimalAdapter):
     """A `RAILPrimal` that chooses `alpha` by leave-one-out, and evens out class sizes.
 
     It tunes as `RAILDualCV` does, on the rows that it keeps and the batch at hand. Without
@@ -339,6 +291,8 @@ class RAILPrimalCV(SelfTuning, PrimalAdapter):
     >>> RAILPrimalCV(n_components=1000).fit(X[:900], y[:900]).score(X[900:], y[900:]) > 0.95
     True
     """
+
+    _tuned_names = ("alpha", "balance")
 
     def __init__(
         self,

@@ -125,8 +125,8 @@ class FusionState:
         state = adapter._placed_state()
         if state.has_rows:
             vocabulary = Vocabulary(params["class_embeddings"])
-            fuser = FusionSettings.of(params).fuser(vocabulary, state, state.solver.device)
-            both = {fuser.rule: fused_calibration(fuser, state), state.rule: state.calibration()}
+            fuser = FusionSettings.of(params).fuser(vocabulary, state, state.device)
+            both = {fuser.rule: fused_calibration(fuser, state), state.rule: state.calibration}
             adapter.state_ = replace(state, saved_calibrations=both)
         return {"estimator": out.estimator(adapter)}
 

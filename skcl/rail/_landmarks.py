@@ -53,7 +53,7 @@ def kept_up(state: AdapterState, forgotten: Batch | None = None) -> AdapterState
     landmarks, counts, labels = state.landmarks, state.counts, state.labels
     if landmarks is None:
         return state
-    device = state.solver.device
+    device = state.device
     targets, masses = to_numpy(landmarks.targets), to_numpy(landmarks.masses)
     stays = np.ones(len(landmarks), bool)
     if forgotten is not None:

@@ -20,7 +20,8 @@ _SAME_IMAGE = 0.15
 
 def merged(ours: AdapterState, theirs: AdapterState) -> AdapterState:
     """Return the state of both models' rows, under our settings."""
-    _check_features(ours, theirs)
+    theirs = theirs.to(ours.device)
+    _check_layers(ours, theirs)
     their_labels = theirs.labels.values
     is_declared = [label in theirs.declared for label in their_labels.tolist()]
     ours = with_labels(ours, their_labels, their_labels[is_declared])
@@ -40,9 +41,7 @@ def merged(ours: AdapterState, theirs: AdapterState) -> AdapterState:
     return _absorbed(ours, theirs)
 
 
-def _check_features(ours: AdapterState, theirs: AdapterState) -> None:
-    if not ours.columns.agrees_with(theirs.columns):
-        raise ValueError("Only models with the same feature columns can be merged.")
+def _check_layers(ours: AdapterState, theirs: AdapterState) -> None:
     our_layer, their_layer = _random_layer(ours), _random_layer(theirs)
     if our_layer is not None and their_layer is not None and not our_layer.equal(their_layer):
         raise ValueError(

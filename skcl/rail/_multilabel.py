@@ -1,26 +1,15 @@
 """Kernel ridge regression on tags, of which a row may have any number."""
 
-import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
-import torch
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 from skcl._compute import (
-    MERGE_SETTINGS,
-    SETTINGS_CHANGED,
-    Columns,
-    check_features,
     check_weights,
-    first_features,
     full_precision,
-    refuse_differences,
-    resolve_device,
 )
 from skcl._core import (
     ByLabel,
@@ -35,17 +24,16 @@ from skcl._core import (
 )
 from skcl._holdout import TagClassifier, keeping_apart, with_labels_renamed
 from skcl._linalg import KernelFunction
-from skcl._store import LeftOutScores, Row, Stage, columns_of
+from skcl._store import LeftOutScores, Row, columns_of
 from skcl.rail import _search, _tag_changes
-from skcl.rail._choosing import check_candidates, tune
+from skcl.rail._choosing import tune
 from skcl.rail._groups import check_groups
-from skcl.rail._head import RAILHead
-from skcl.rail._ids import check_ids, made_up_ids, require_kept, with_ids_renamed
-from skcl.rail._search import Candidate, Grid
+from skcl.rail._ids import check_ids, made_up_ids, require_kept
+from skcl.rail._search import Tuning
+from skcl.rail._self_tuning import SelfTuning
 from skcl.rail._settings import DualSettings
 from skcl.rail._tag_samples import Draw, tag_trial
-from skcl.rail._tag_state import UNTUNED, TagState, tag_settings
-from skcl.runtime import Scored, TagCalibration
+from skcl.rail._tag_state import UNTUNED_TAGS, TagState
 
 
 def _details(
@@ -61,7 +49,7 @@ def _details(
     return details if group_names is None else details | {"group": group_names.tolist()}
 
 
-class RAILMultiLabel(TagClassifier, RAILHead):
+class RAILMultiLabel(SelfTuning[TagState], TagClassifier):
     """Multi-label kernel ridge classifier that tunes itself, and whose updates equal one fit.
 
     Each tag is fitted to the rows for which it is known. A tag may arrive at any time, and is
@@ -104,7 +92,9 @@ class RAILMultiLabel(TagClassifier, RAILHead):
     [[1, 1], [0, 0]]
     """
 
-    state_: TagState
+    _state_type = TagState
+    _tuned_names = ("alpha", "gamma", "part_weights")
+    balances = (0.0,)  # not a parameter, as tags are never balanced
 
     def __init__(
         self,
@@ -144,16 +134,6 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         return self.state_.counts.copy()
 
     @property
-    def ids_(self) -> np.ndarray:
-        """The id of each row."""
-        return np.array(self.state_.rows.column("id"), dtype=object)
-
-    @property
-    def alpha_(self) -> float:
-        """The ridge penalty in use."""
-        return self.state_.settings.alpha
-
-    @property
     def gamma_(self) -> float:
         """The kernel's scale in use."""
         return self.state_.settings.gamma
@@ -163,41 +143,15 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         """The weight in use of each of `parts`."""
         return self.state_.settings.part_weights
 
-    @property
-    def cv_results_(self) -> dict[str, np.ndarray]:
-        """The candidates of the last tuning, as columns for a data frame."""
-        return self.state_.tuning.results(["alpha", "gamma", "part_weights"])
+    def _at(self, state: TagState, tuning: Tuning) -> TagState:
+        """Give `state` the settings that `tuning` chose."""
+        settings = cast(DualSettings, self._settings_at(tuning.chosen))
+        return replace(state, settings=settings, tuning=tuning)
 
-    def _settings(self, chosen: Candidate = UNTUNED.chosen) -> DualSettings:
-        return tag_settings(self.get_params(deep=False), chosen)
-
-    def _given_grid(self) -> Grid:
-        alphas, gammas = (check_candidates(k, getattr(self, k)) for k in ("alphas", "gammas"))
-        return Grid(alphas, gammas, [0.0])
-
-    def _new_state(self, columns: Columns) -> TagState:
-        return TagState(
-            self._settings(), columns, torch.empty(0, device=resolve_device(self.device))
-        )
-
-    def _placed_state(self) -> TagState:
-        check_is_fitted(self)
-        device = resolve_device(self.device)
-        if self.state_.on_device.device != device:
-            self.state_ = self.state_.to(device)
-        return self.state_
-
-    def _state_to_update(self) -> TagState:
-        """Return the state, unless the parameters have changed since it was learned."""
-        state = self._placed_state()
-        now = self._settings(state.tuning.chosen)
-        refuse_differences(state.settings.lasting(), now.lasting(), SETTINGS_CHANGED)
-        return state
-
-    def _tuned(self, state: TagState, afresh: bool) -> TagState:
+    def _tuned(self, state: TagState) -> TagState:
         """Choose the settings on a sample of the rows."""
-        settings = self._settings()
-        untuned = replace(state, settings=settings)
+        untuned = self._at(state, UNTUNED_TAGS)
+        settings = untuned.settings
         batch, grouping = untuned.batch, untuned.grouping
         if batch.trained is not None:  # a sample may lack the row that makes its group so
             batch = replace(batch, trained=grouping.flattered)
@@ -208,19 +162,23 @@ class RAILMultiLabel(TagClassifier, RAILHead):
             settings.start(batch[:0].rows()),
             self._given_grid(),
             chooses_weights=self.part_weights is None,
-            former=None if afresh else state.tuning,
+            former=state.tuning,
             n_rows=len(batch),
         )
-        return replace(state, settings=self._settings(tuning.chosen), tuning=tuning)
+        return self._at(state, tuning)
 
     @full_precision()
-    def _solved(self, state: TagState, before: TagState, afresh: bool = False) -> TagState:
-        """Solve `state`, which follows `before`. Tune if asked to or if the rows have doubled."""
+    def _solved(self, state: TagState, before: TagState) -> TagState:
+        """Solve `state`, which follows `before`. Tune if the rows have doubled."""
         if not state.has_rows:
-            state = replace(state, settings=self._settings(), tuning=UNTUNED)
-        elif afresh or len(state.rows) >= 2 * state.tuning.n_rows or not state.tuning.tried:
-            state = self._tuned(state, afresh)
-        return state.solved_after(replace(before, ridges=()) if afresh else before)
+            state = self._at(state, UNTUNED_TAGS)
+        elif len(state.rows) >= 2 * state.tuning.n_rows or not state.tuning.tried:
+            state = self._tuned(state)
+        return state.solved_after(before)
+
+    def _learned_anew(self, state: TagState) -> TagState:
+        empty = self._new_state(state.columns)
+        return self._solved(replace(empty, tags=state.tags, rows=state.rows), empty)
 
     def _grow_to(self, state: TagState) -> None:
         """Take a state that may have new tags. Nobody has looked for those in the holdout."""
@@ -232,12 +190,6 @@ class RAILMultiLabel(TagClassifier, RAILHead):
                 rows = holdout.rows.with_tags_changed(lambda tags: tags.with_unknown(new))
                 holdout = replace(holdout, rows=rows)
         self.state_, self._holdout = state, holdout
-
-    def _state_and_matrix(self, X: Data, afresh: bool = False) -> tuple[TagState, np.ndarray]:
-        if afresh or not hasattr(self, "state_"):
-            matrix, columns = first_features(X)
-            return self._new_state(columns), matrix
-        return self._state_to_update(), check_features(self, X)
 
     def _after_learning(
         self,
@@ -280,10 +232,7 @@ class RAILMultiLabel(TagClassifier, RAILHead):
             The fitted model.
         """
         state = self._after_learning(X, y, sample_weight, ids, groups, afresh=True)
-        if not state.has_rows:
-            raise ValueError("Every sample weight is zero, so there is nothing to learn.")
-        self.state_, self._holdout = state, None
-        return self
+        return self._start_again(state)
 
     def partial_fit(
         self,
@@ -332,10 +281,9 @@ class RAILMultiLabel(TagClassifier, RAILHead):
 
     def add_tags(self, tags: Data) -> Self:
         """Add tags that are unknown for every row so far, and return the model."""
-        before = self._state_to_update()
-        state = _tag_changes.with_tags(before, check_labels(tags, "tags").tolist())
-        # A tag without a known cell has no ridge, and its column comes last.
-        self._grow_to(state if state is before else replace(state, saved_calibration=None))
+        before, names = self._state_to_update(), check_labels(tags, "tags").tolist()
+        # Nothing is solved: a tag without a known cell has no ridge, and its column comes last.
+        self._grow_to(_tag_changes.with_tags(before, names))
         return self
 
     def relabel(self, ids: Data, labels: Data) -> Self:
@@ -368,10 +316,8 @@ class RAILMultiLabel(TagClassifier, RAILHead):
     def forget_classes(self, labels: Data) -> Self:
         """Remove some tags, and return the model. Their rows stay, with the other tags."""
         before, tags = self._state_to_update(), check_labels(labels, "labels")
-        state, holdout = (
-            self._solved(_tag_changes.without_tags(before, tags), before),
-            self._holdout,
-        )
+        state = self._solved(_tag_changes.without_tags(before, tags), before)
+        holdout = self._holdout
         if holdout is not None:
             names = list(map(str, tags.tolist()))
             holdout = replace(
@@ -388,65 +334,17 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         self.state_, self._holdout = state, holdout
         return self
 
-    def rename_ids(self, mapping: Mapping[str, str]) -> Self:
-        """Give rows other ids, from a mapping of old id to new id, and return the model."""
-        check_is_fitted(self)
-        return self.describe_rows(with_ids_renamed(self.state_.rows, mapping))
+    def _absorb(self, ours: TagState, theirs: TagState) -> None:
+        self._grow_to(self._solved(_tag_changes.merged(ours, theirs), ours))
 
-    def merge(self, other: Self) -> Self:
-        """Add a model that was trained elsewhere, as :meth:`RAILDual.merge` does.
-
-        A tag that only one of the two has is unknown for the rows of the other. Returns the model.
-        """
-        if type(other) is not type(self):
-            raise ValueError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
-        check_is_fitted(other)
-        theirs = other.state_
-        ours = (
-            self._state_to_update() if hasattr(self, "state_") else self._new_state(theirs.columns)
-        )
-        fixed = {k: v for k, v in ours.settings.mergeable().items() if k not in Candidate._fields}
-        refuse_differences(fixed, theirs.settings.lasting(), MERGE_SETTINGS)
-        with keeping_apart(self, rows=theirs.rows):
-            self._grow_to(self._solved(_tag_changes.merged(ours, theirs), ours))
-        return self
-
-    def refit(self, **params: object) -> Self:
-        """Change parameters, and become the model that a fresh fit with them would give."""
-        before = self._placed_state()
-        state = copy.copy(self).set_params(**params)._solved(before, before, afresh=True)
-        self.set_params(**params).state_ = state
-        return self
-
-    def retune(self) -> Self:
-        """Choose the settings again now, and so become the model that a fresh fit would give."""
-        self._state_to_update()
-        return self.refit()
+    def _refitted(self) -> TagState:
+        return self._learned_anew(self.state_)
 
     def _state_with_rows(self) -> TagState:
         state = self._placed_state()
         if state.is_asleep or not state.has_rows or not len(state.tags):
             raise NotFittedError("The model has no rows, or no tags. It must learn some first.")
         return state
-
-    def _columns(self) -> Columns:
-        return self.state_.columns
-
-    def _adapter(self) -> Self:
-        return self
-
-    def _checked_input(self, X: Data) -> np.ndarray:
-        check_is_fitted(self)
-        return check_features(self, X)
-
-    def _answer_chunks(self, inputs: Any) -> Iterator[Scored]:
-        return map(Scored, self._state_with_rows().score_chunks(inputs))
-
-    def _scoring(self) -> tuple[object, str]:
-        return self._state_with_rows(), "tags"
-
-    def _own_calibration(self) -> TagCalibration:
-        return self._state_with_rows().calibration
 
     def left_out_scores(self, lone_groups: bool = False) -> LeftOutScores:
         """Score each learned row as a model without it would. A cell without a score has NaN."""
@@ -457,8 +355,3 @@ class RAILMultiLabel(TagClassifier, RAILHead):
         rows = np.flatnonzero(~np.isnan(scores).all(axis=1))
         predicted = (scores[rows] >= state.calibration.least_scores).astype(int)
         return LeftOutScores(rows, scores[rows], predicted)
-
-    def export_stages(self) -> list[Stage]:
-        """Return the steps from features to scores, for an export."""
-        state = self._state_with_rows()
-        return [state.ridge(), partial(Scored, calibration=state.calibration)]

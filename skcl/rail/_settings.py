@@ -92,7 +92,7 @@ class Settings(ABC):
             "keep_rows": check_flag("keep_rows", params.get("keep_rows", True)),
             "parts": parts,
             "part_weights": part_weights,
-            "ordered": check_ordered(params["ordered"]),
+            "ordered": check_ordered(params.get("ordered", False)),
         }
 
     @property
@@ -105,10 +105,6 @@ class Settings(ABC):
     def lasting(self) -> dict[str, object]:
         """Return the parameters that the solver depends on."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.compare}
-
-    def mergeable(self) -> dict[str, object]:
-        """Return those on which two models must agree to be merged."""
-        return {name: value for name, value in self.lasting().items() if name != "n_landmarks"}
 
     @abstractmethod
     def start(self, no_rows: Rows) -> Solver:

@@ -120,8 +120,12 @@ class AdapterState(Frozen):
         return super().__getstate__() | {"solver": self.whole_solver}
 
     @property
+    def device(self) -> torch.device:
+        return self.solver.device
+
+    @property
     def row_format(self) -> RowFormat:
-        return self.settings.row_format(self.solver.device)
+        return self.settings.row_format(self.device)
 
     @property
     def whole_solver(self) -> Solver:
@@ -156,7 +160,7 @@ class AdapterState(Frozen):
 
     def indices(self, values: Data) -> Tensor:
         """Return whole numbers as a tensor on the solver's device."""
-        return to_tensor(values, self.solver.device, torch.int64)
+        return to_tensor(values, self.device, torch.int64)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -285,8 +289,9 @@ class AdapterState(Frozen):
             prior = _TUNED_PRIOR if n_classes > 2 else _TUNED_PRIOR_OF_TWO
         return fit_calibration(evidence, n_classes, prior, wrong_labels)
 
+    @property
     def calibration(self) -> Calibration:
-        """Return the calibration of the adapter's own scores."""
+        """The calibration of the adapter's own scores."""
 
         def fit() -> Calibration:
             sample = self.left_out_sample
@@ -309,7 +314,7 @@ class AdapterState(Frozen):
             state = replace(self, settings=self.settings_type.of(params))
         calibrations = dict(self.saved_calibrations)
         if self.has_rows:
-            calibrations[state.rule] = state.calibration()
+            calibrations[state.rule] = state.calibration
         with full_precision():
             solver = write_solver(self.whole_solver, self.settings, out)
         return {

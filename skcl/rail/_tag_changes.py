@@ -28,7 +28,8 @@ def with_tags(state: TagState, tags: Sequence[Label]) -> TagState:
     if not new:
         return state
     rows = state.rows.with_tags_changed(lambda tag_set: tag_set.with_unknown(map(str, new)))
-    return replace(state, tags=state.tags.extended(check_labels(new, "the tags")), rows=rows)
+    every_tag = state.tags.extended(check_labels(new, "the tags"))
+    return replace(state, tags=every_tag, rows=rows, saved_calibration=None)
 
 
 def with_rows(
@@ -71,8 +72,6 @@ def renamed(state: TagState, mapping: ByLabel[Label]) -> TagState:
 
 def merged(ours: TagState, theirs: TagState) -> TagState:
     """Add their rows. One that both have counts once, with every cell that either knows."""
-    if not ours.columns.agrees_with(theirs.columns):
-        raise ValueError("Only models with the same feature columns can be merged.")
     ours = with_tags(ours, theirs.tags.values.tolist())
     theirs = with_tags(theirs, ours.tags.values.tolist())
     shared = {row.id: row for row in theirs.rows.having("id", ours.rows.column("id"))}

@@ -36,22 +36,15 @@ from skcl._linalg import DualSolution, Solver
 from skcl._store import Store
 from skcl.rail._choosing import TYPICAL
 from skcl.rail._groups import Grouping
-from skcl.rail._search import Candidate, Tuning
+from skcl.rail._search import Tuning
 from skcl.rail._settings import DualSettings
 from skcl.rail._solver_records import read_factors, write_factors
 from skcl.rail._tag_ridges import Problem, TagRidge, ridges_for
 from skcl.rail._tag_samples import Draw, can_be_left_out, grouping_of, packs_among
 from skcl.runtime import Ridge, TagCalibration, joined_ridges
 
-UNTUNED = Tuning(TYPICAL._replace(balance=0.0))
+UNTUNED_TAGS = Tuning(TYPICAL._replace(balance=0.0))
 _CALIBRATION_ROWS, _FOR_EACH_TAG = 2048, 64
-
-
-def tag_settings(params: Params, candidate: Candidate) -> DualSettings:
-    """Check the parameters of a `RAILMultiLabel`, and add the settings that it has chosen."""
-    if len(candidate.part_weights or ()) != np.size(params["parts"]):  # those of other parts
-        candidate = candidate._replace(part_weights=None)
-    return DualSettings.of({**params, **candidate.params(), "ordered": False})
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +52,18 @@ class TagState(Problem):
     """The rows, and the ridges that are fitted to them."""
 
     ridges: tuple[TagRidge, ...] = ()
-    tuning: Tuning = UNTUNED
+    tuning: Tuning = UNTUNED_TAGS
     saved_calibration: TagCalibration | None = None
     is_asleep: bool = False  # a snapshot for ``undo``, which is saved as it is
 
+    settings_type = DualSettings
     keeps_every_row = True
+    rule = "tags"  # nothing changes its scores without an update
+
+    @classmethod
+    def start(cls, settings: DualSettings, columns: Columns, device: torch.device) -> Self:
+        """Return the state of a model without rows."""
+        return cls(settings, columns, torch.empty(0, device=device))
 
     @property
     def has_rows(self) -> bool:
@@ -203,7 +203,7 @@ class TagState(Problem):
     def from_record(cls, record: Record, file: Reader, params: Params) -> Self:
         tuning, columns = Tuning.from_record(record["tuning"]), Columns.from_record(record)
         state = cls(
-            tag_settings(params, tuning.chosen),
+            DualSettings.of({**params, **tuning.chosen.params()}),
             columns,
             torch.empty(0, device=CPU),
             Labels.from_record(record["tags"]),

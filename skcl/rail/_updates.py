@@ -93,7 +93,7 @@ def grown(state: AdapterState, rows: Store, learn: Callable[[], Solver]) -> Adap
 
 def unsolved(state: AdapterState, settings: Settings) -> AdapterState:
     """Return the state's rows under `settings`, with a solver that has learned nothing."""
-    solver = state.start(settings, state.columns, state.solver.device).whole_solver
+    solver = state.start(settings, state.columns, state.device).whole_solver
     return replace(state, settings=settings, solver=solver.widened(len(state.labels)))
 
 

@@ -228,7 +228,7 @@ def test_undo_outlasts_a_move_between_devices(vit, photos, monkeypatch):
     model = ImageClassifier(vit, "primal", keep_rows=False, width=20, device="cpu")
     model.learn(photos / "day")
     # To torch this is another device, and so it copies each tensor.
-    monkeypatch.setattr("skcl.rail._adapter.resolve_device", lambda _: torch.device("cpu", 0))
+    monkeypatch.setattr("skcl.rail._learner.resolve_device", lambda _: torch.device("cpu", 0))
     assert "red" in model.rename_classes({"red": "rose"}).undo().classes_
     model.learn(photos / "night")
     with pytest.raises(ValueError, match="sums of a primal"):

@@ -1,0 +1,65 @@
+"""What the classifiers that choose their own settings have in common."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self, cast
+
+import numpy as np
+
+from skcl._core import check_ordered
+from skcl.rail._choosing import TYPICAL, check_candidates
+from skcl.rail._learner import Learner, StateT
+from skcl.rail._search import Candidate, Grid, Tuning
+from skcl.rail._settings import Settings
+
+
+class SelfTuning(Learner[StateT]):
+    """Its parameters list candidates, and its state has the ones that it chose."""
+
+    _tuned_names: ClassVar[tuple[str, ...]]  # those that ``cv_results_`` shows
+    _may_differ = ("n_landmarks", *Candidate._fields)
+
+    alphas: Sequence[float] | None
+    balances: Sequence[float]
+
+    @property
+    def _tuning(self) -> Tuning:
+        return cast(Tuning, self.state_.tuning)
+
+    @property
+    def alpha_(self) -> float:
+        """The ridge penalty in use."""
+        return self._tuning.chosen.alpha
+
+    @property
+    def cv_results_(self) -> dict[str, np.ndarray]:
+        """The candidates of the last tuning, as columns for a data frame."""
+        return self._tuning.results(self._tuned_names)
+
+    def _settings_at(self, candidate: Candidate) -> Settings:
+        params = self.get_params(deep=False)
+        if len(candidate.part_weights or ()) != np.size(params["parts"]):  # those of other parts
+            candidate = candidate._replace(part_weights=None)
+        return self._state_type.settings_type.of(params | candidate.params())
+
+    def _settings(self) -> Settings:
+        return self._settings_at(self._tuning.chosen if hasattr(self, "state_") else TYPICAL)
+
+    def _given_grid(self) -> Grid:
+        gammas = check_candidates("gammas", getattr(self, "gammas", None))
+        balances = check_candidates("balances", self.balances, 1) or [TYPICAL.balance]
+        return Grid(
+            check_candidates("alphas", self.alphas),
+            gammas,
+            [0.0] if check_ordered(self.ordered) else balances,
+        )
+
+    def retune(self) -> Self:
+        """Choose the settings again now, and so become the model that a fresh fit would give.
+
+        Returns
+        -------
+        self : object
+            The model. A primal that has dropped rows refuses.
+        """
+        self._state_to_update()
+        return self.refit()
