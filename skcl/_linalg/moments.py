@@ -79,6 +79,12 @@ class Moments(Frozen):
         self.counts[: len(other.counts)] += other.counts
         return self
 
+    def clear_(self, gone: Tensor) -> "Moments":
+        """Remove what rounding has left of the targets in the mask `gone`."""
+        self.cross.masked_fill_(gone[:, None], 0)
+        self.counts.masked_fill_(gone, 0)
+        return self
+
     def relabelled(self, rows: Rows, targets: Tensor, layer: Layer, n_targets: int) -> "Moments":
         """Return the sums with `rows`, which are part of them, under other `targets`."""
         new = self.retargeted(torch.arange(n_targets, device=targets.device), n_targets)
@@ -86,10 +92,7 @@ class Moments(Frozen):
             f = expand(rows.x[span], layer).mul_(rows.weights[span, None])
             new.cross.index_add_(0, targets[span], f).index_add_(0, rows.targets[span], f, alpha=-1)
         most = new.counts.index_add_(0, targets, rows.weights).clone()
-        gone = new.counts.sub_(rows.counts(n_targets)) <= ROUNDING * most
-        new.cross.masked_fill_(gone[:, None], 0)
-        new.counts.masked_fill_(gone, 0)
-        return new
+        return new.clear_(new.counts.sub_(rows.counts(n_targets)) <= ROUNDING * most)
 
     def retargeted(self, mapping: Tensor, n_targets: int) -> "Moments":
         """Move, add up or drop targets, as `retargeted_columns` does."""

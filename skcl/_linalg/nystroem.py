@@ -6,12 +6,11 @@ from typing import Self
 
 from torch import Tensor
 
-from skcl._linalg.advice import Narrower
 from skcl._linalg.holdout import LeftOut
 from skcl._linalg.kernel_ridge import KernelRidge
 from skcl._linalg.kernels import Kernel
 from skcl._linalg.landmarks import Landmarks, are_drawn, marks_of
-from skcl._linalg.primal import Folded, PrimalSolver
+from skcl._linalg.primal import PrimalSolver
 from skcl._linalg.rows import Rows, subtract
 from skcl._linalg.solution import DualSolution
 
@@ -46,10 +45,6 @@ class LandmarkSolver(PrimalSolver):
     @property
     def landmarks(self) -> Landmarks:
         return self.layer
-
-    @property
-    def advice(self) -> Narrower:
-        return Narrower.landmarks(self.x.shape[1], self.n_targets)
 
     def emptied(self) -> Self:
         return replace(super().emptied(), probe=self.head(0).held)
@@ -90,15 +85,14 @@ class LandmarkSolver(PrimalSolver):
         return replace(
             super().retargeted(mapping, n_targets),
             layer=self.layer.retargeted(mapping, n_targets),
-            probe=self.probe.retargeted(mapping),
+            probe=replace(self.probe, targets=mapping[self.probe.targets]),
         )
 
     def with_landmarks(self, kept: Tensor, new: Landmarks, parts: Iterable[Rows]) -> Self:
         """Keep some landmarks and add `new` ones, for which `parts` must be all the rows."""
         layer = self.layer[kept].joined(new)
         moments = self.moments().with_columns(kept, layer, parts)
-        folded = Folded.of(moments, self.alpha, layer, self.past_outcomes)
-        return replace(self.head(0), layer=layer, folded=folded, probe=self._whole_probe())
+        return replace(self, layer=layer, probe=self._whole_probe()).with_sums(moments)
 
     def left_out(self, size: int, lone_rows: bool = False) -> LeftOut:
         probe = self._whole_probe()

@@ -26,6 +26,7 @@ from skcl._linalg.groups import blocks_of_products, scores_from_blocks
 from skcl._linalg.holdout import LeftOut, draw_sample, left_out_scores
 from skcl._linalg.kernel_ridge import KernelRidge, block_rows
 from skcl._linalg.kernels import Kernel
+from skcl._linalg.landmarks import Landmarks
 from skcl._linalg.memory import copy_of, empty, padded_copy, require_memory, stack_rows
 from skcl._linalg.moments import CHUNK_ROWS, ROUNDING, Layer, Moments, expand
 from skcl._linalg.rows import NO_WEIGHT, NotHeld, Rows, retargeted_columns
@@ -63,7 +64,7 @@ class PrimalSolver(Solver):
     folded: Folded | None = None
 
     @classmethod
-    def start(cls, alpha: float, layer: Tensor | None, no_rows: Rows) -> Self:
+    def start(cls, alpha: float, layer: Layer, no_rows: Rows) -> Self:
         """Return a solver for rows like `no_rows`, which is empty."""
         return cls(
             alpha, 0, KernelRidge(Kernel()), no_rows.targets, no_rows.weights, no_rows.x, layer
@@ -79,6 +80,8 @@ class PrimalSolver(Solver):
 
     @property
     def advice(self) -> Narrower:
+        if isinstance(self.layer, Landmarks):
+            return Narrower.landmarks(self.x.shape[1], self.n_targets)
         return Narrower("n_components", self.x.element_size(), self.x.shape[1], self.n_targets)
 
     @property
@@ -97,15 +100,18 @@ class PrimalSolver(Solver):
     def emptied(self) -> Self:
         return replace(self.head(0), folded=None)
 
-    def folding(self, parts: Iterable[Rows]) -> Self:
-        """Return the solver with the buffer and `parts` in its sums."""
-        moments = self.moments().add_rows_(parts, self.layer)
+    def with_sums(self, moments: Moments) -> Self:
+        """Return the solver of `moments`, with an empty buffer."""
         folded = Folded.of(moments, self.alpha, self.layer, self.past_outcomes)
         return replace(self.head(0), folded=folded)
 
+    def folding(self, parts: Iterable[Rows]) -> Self:
+        """Return the solver with the buffer and `parts` in its sums."""
+        return self.with_sums(self.moments().add_rows_(parts, self.layer))
+
     def without(self, weights: Tensor, unheld: Rows) -> Self:
         if len(unheld) == 0:
-            return self.reweighted(weights)
+            return super().without(weights, unheld)
         kept = replace(self.held, weights=weights)[weights > 0]
         return self.head(0)._with_folded_removed(unheld).appended(kept)
 
@@ -125,14 +131,11 @@ class PrimalSolver(Solver):
             )
         if gone.all():
             return replace(self, folded=None)
-        moments = self.moments().add_rows_([rows], self.layer, sign=-1)
-        moments.cross.masked_fill_(gone[:, None], 0)
-        moments.counts.masked_fill_(gone, 0)
+        moments = self.moments().add_rows_([rows], self.layer, sign=-1).clear_(gone)
         try:
-            folded = Folded.of(moments, self.alpha, self.layer, self.past_outcomes)
+            return self.with_sums(moments)
         except ValueError as error:  # more was subtracted than had been added
             raise NotHeld(rows) from error
-        return replace(self, folded=folded)
 
     def with_folded_relabelled(self, rows: Rows, targets: Tensor) -> Self:
         """Give folded `rows` new targets. The factor does not depend on them, and is kept."""
@@ -195,16 +198,17 @@ class PrimalSolver(Solver):
         return moments.add_rows_([self.held], self.layer)
 
     def refolded(self, moments: Moments, past: Tensor, leaving: Rows) -> Self:
-        """Return the solver of `moments`, with an empty buffer.
+        """As `with_sums`, and remember how a sample of `leaving` scores when it is left out.
 
-        The leave-one-out outcomes of a sample of `leaving`, rows that are part of `moments`, join
-        the `past` ones: this is the last moment at which they can be computed.
+        Those rows are part of `moments`, and this is the last moment at which they can be scored.
         """
-        folded = Folded.of(moments, self.alpha, self.layer, past)
-        solver = replace(self.head(0), folded=folded)
-        sample = solver.left_out_among(leaving, _OUTCOMES_PER_FOLD)
-        new_outcomes = outcomes(sample.scores, sample.rows.targets, sample.rows.weights)
-        return solver.with_outcomes(torch.cat([past, new_outcomes]))
+        solver = self.with_sums(moments)
+        return solver.remembering(past, solver.left_out_among(leaving, _OUTCOMES_PER_FOLD))
+
+    def remembering(self, past: Tensor, sample: LeftOut) -> Self:
+        """Take for `past_outcomes` the `past` ones, and then those of `sample`."""
+        new = outcomes(sample.scores, sample.rows.targets, sample.rows.weights)
+        return self.with_outcomes(torch.cat([past, new]))
 
     def left_out_among(self, rows: Rows, size: int, lone_rows: bool = False) -> LeftOut:
         """As `left_out`, for any `rows` that were learned, folded or not.

@@ -54,10 +54,6 @@ class Rows(Frozen):
         """Return the total weight of each target."""
         return target_weights(self.targets, self.weights, n_targets)
 
-    def retargeted(self, mapping: Tensor) -> "Rows":
-        """Return the rows with target ``t`` replaced by ``mapping[t]``."""
-        return Rows(self.x, mapping[self.targets], self.weights)
-
 
 def target_weights(targets: Tensor, weights: Tensor, n_targets: int) -> Tensor:
     if targets.ndim == 2:

@@ -120,23 +120,19 @@ class Solver(Frozen, ABC):
             weights=torch.cat([self.weights, rows.weights]),
         )
 
-    def reweighted(self, weights: Tensor) -> Self:
-        """Give the held rows new weights, dropping those with none.
+    def without(self, weights: Tensor, unheld: Rows) -> Self:
+        """Give the held rows new weights, which may be none, and remove the rows `unheld`.
 
         The factor is kept up to the first row that changes and computed again from there.
         """
+        if len(unheld):  # only sums can have those
+            raise NotHeld(unheld)
         changed = (weights != self.weights).nonzero()
         if len(changed) == 0:
             return self
         first = int(changed[0])
         rest = replace(self.held, weights=weights)[first:]
         return self.head(first).appended(rest[rest.weights > 0])
-
-    def without(self, weights: Tensor, unheld: Rows) -> Self:
-        """As `reweighted`, and remove `unheld`, which match none of the held rows."""
-        if len(unheld):
-            raise NotHeld(unheld)
-        return self.reweighted(weights)
 
     def relabelled(self, targets: Tensor) -> Self:
         """Give the held rows new targets. The factor does not depend on them, and is kept."""

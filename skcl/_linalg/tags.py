@@ -6,12 +6,10 @@ from typing import Self
 
 from torch import Tensor
 
-from skcl._linalg.advice import Narrower
 from skcl._linalg.dual import DualSolver
-from skcl._linalg.kernel_ridge import KernelRidge
 from skcl._linalg.kernels import Kernel
 from skcl._linalg.landmarks import Landmarks
-from skcl._linalg.primal import Folded, PrimalSolver
+from skcl._linalg.primal import PrimalSolver
 from skcl._linalg.rows import Rows
 
 
@@ -31,12 +29,7 @@ class TagSums(PrimalSolver):
         """Return a solver for rows like `no_rows`, which is empty."""
         nothing = no_rows.weights
         layer = Landmarks(kernel, points, nothing, nothing, nothing, nothing, len(points))
-        targets, system = no_rows.targets, KernelRidge(Kernel())
-        return cls(alpha, targets.shape[1], system, targets, nothing, no_rows.x, layer)
-
-    @property
-    def advice(self) -> Narrower:
-        return Narrower.landmarks(self.x.shape[1], self.n_targets)
+        return cls.start(alpha, layer, no_rows)
 
     def of_tags(self, columns: Tensor) -> Self:
         """Return the solver of some of its targets."""
@@ -50,7 +43,7 @@ class TagSums(PrimalSolver):
 
     def changed(self, removed: Iterable[Rows], added: Iterable[Rows]) -> Self:
         moments = self.moments().add_rows_(added, self.layer).add_rows_(removed, self.layer, -1)
-        return replace(self, folded=Folded.of(moments, self.alpha, self.layer, self.past_outcomes))
+        return self.with_sums(moments)
 
     def _with_folded_removed(self, rows: Rows) -> Self:
         return self.changed([rows], [])

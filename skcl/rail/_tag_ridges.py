@@ -70,8 +70,10 @@ class Problem(Frozen):
     def empty_solver(self, tags: np.ndarray, landmarks: np.ndarray | None) -> Solver:
         settings, no_rows = self.settings, self.batch_of(np.arange(0), tags).rows()
         if landmarks is None:
-            return settings.start(no_rows).widened(len(tags))
-        return TagSums.on(settings.alpha, settings.function, self.points(landmarks), no_rows)
+            solver: Solver = settings.start(no_rows)
+        else:
+            solver = TagSums.on(settings.alpha, settings.function, self.points(landmarks), no_rows)
+        return solver.widened(len(tags))
 
     def new_solver(self, tags: np.ndarray, landmarks: np.ndarray | None) -> Solver:
         solver = self.empty_solver(tags, landmarks)

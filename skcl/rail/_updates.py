@@ -6,11 +6,9 @@ from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
 import numpy as np
-import torch
 
-from skcl._compute import outcomes
 from skcl._core import Labels, some_of
-from skcl._linalg import Folded, PrimalSolver, Solver
+from skcl._linalg import PrimalSolver, Solver
 from skcl._store import NO_ROWS, Store
 from skcl.rail import _landmarks
 from skcl.rail._batch import Batch
@@ -58,7 +56,9 @@ def learned(state: AdapterState, batch: Batch, details: Details) -> AdapterState
     solver = settings.learn(state.whole_solver, batch)
     is_held = solver.n_held > 0
     if not is_held and (batch.groups is not None or state.grouped):
-        solver = _with_outcomes_by_group(state, cast(PrimalSolver, solver), batch)
+        # Score the rows that it has just folded by their groups, before they are dropped.
+        sample = sample_of_groups(solver, state.batch_of(rows.kept).joined(batch))
+        solver = cast(PrimalSolver, solver).remembering(state.solver.past_outcomes, sample)
     return state.next(solver, rows + _stored(state, batch, details, is_held))
 
 
@@ -74,13 +74,6 @@ def _stored(state: AdapterState, batch: Batch, details: Details, with_features: 
     if batch.groups is not None:
         columns["group"] = batch.groups.tolist()
     return Store.of(batch.X if with_features else None, **columns)
-
-
-def _with_outcomes_by_group(state: AdapterState, solver: PrimalSolver, batch: Batch) -> Solver:
-    """Score the rows that `solver` has just folded by their groups, before they are dropped."""
-    sample = sample_of_groups(solver, state.batch_of(state.rows.kept).joined(batch))
-    new_outcomes = outcomes(sample.scores, sample.rows.targets, sample.rows.weights)
-    return solver.with_outcomes(torch.cat([state.solver.past_outcomes, new_outcomes]))
 
 
 def grown(state: AdapterState, rows: Store, learn: Callable[[], Solver]) -> AdapterState:
@@ -139,6 +132,5 @@ def _with_new_alpha(state: AdapterState) -> AdapterState:
     solver, sums, alpha = cast(PrimalSolver, state.whole_solver), state.sums, state.settings.alpha
     if sums is None:
         return solved(replace(state, solver=replace(solver.emptied(), alpha=alpha)))
-    factorised = Folded.of(sums.moments, alpha, solver.layer, sums.outcomes)
-    without_buffer = replace(solver.head(0), alpha=alpha, folded=factorised)
+    without_buffer = replace(solver, alpha=alpha).with_sums(sums.moments)
     return state.next(without_buffer.appended(solver.held), state.rows)
