@@ -12,7 +12,7 @@ from skcl._linalg.holdout import LeftOut, Sample, draw_sample, sketch
 from skcl._linalg.kernel_ridge import Panel
 from skcl._linalg.kernels import Kernel, KernelFunction, wide_layer_gram
 from skcl._linalg.landmarks import NO_TARGET, Landmarks, marks_of
-from skcl._linalg.memory import empty, padded_copy, require_memory
+from skcl._linalg.memory import require_memory
 from skcl._linalg.moments import Layer, Moments, expand
 from skcl._linalg.nystroem import LandmarkSolver, are_spared
 from skcl._linalg.primal import Folded, PrimalSolver

@@ -94,7 +94,7 @@ class KernelRidge(Frozen):
             rows = copy_of(x[span])
             left = new._against_rows(rows, len(self) + span.start)
             left[:, : len(self)] = solved[span]
-            diagonal = self.kernel(rows, rows, empty(x, len(rows), len(rows)))
+            diagonal = self.kernel(rows, rows)
             diagonal.diagonal().add_(finite_ridge(ridge[span], x))
             strip = next_strip_(new.factor, Strip(left, diagonal))
             rest = new._add_z_(strip.left, y[span], sign=-1)

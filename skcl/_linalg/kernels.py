@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from skcl._core import unit_rows
+from skcl._linalg.memory import empty
 from skcl._linalg.products import products_into
 
 KernelFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -36,8 +37,10 @@ class Kernel:
     degree: int = 3
     coef0: float = 1.0
 
-    def __call__(self, a: Tensor, b: Tensor, out: Tensor) -> Tensor:
-        """Overwrite `out` (n, m) with the kernel between `a` (n, width) and `b` (m, width)."""
+    def __call__(self, a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+        """Return the kernel between `a` (n, width) and `b` (m, width), in `out` if it is given."""
+        if out is None:
+            out = empty(a, len(a), len(b))
         if callable(self.kind):
             values = np.array(self.kind(a.cpu().numpy().copy(), b.cpu().numpy().copy()), float)
             if values.shape != out.shape or not np.isfinite(values).all():

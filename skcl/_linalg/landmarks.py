@@ -11,7 +11,6 @@ from skcl._compute import Frozen
 from skcl._core import unit_rows
 from skcl._linalg.holdout import sketch
 from skcl._linalg.kernels import Kernel
-from skcl._linalg.memory import empty
 
 NO_TARGET = -1
 _SAME_MARK = 1e-10  # far above rounding, and far below the gaps among a million marks
@@ -53,7 +52,7 @@ class Landmarks(Frozen):
         return len(self.centres)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.kernel(x, self.centres, empty(x, len(x), len(self)))
+        return self.kernel(x, self.centres)
 
     def __getitem__(self, kept: Tensor) -> Self:
         """Return those of which `kept`, (n_landmarks,), is true, and nothing of the others."""

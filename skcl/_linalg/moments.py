@@ -141,7 +141,7 @@ class Moments(Frozen):
 def _add_penalty_(rows: Strip, alpha: float, landmarks: Landmarks) -> None:
     """Add ``alpha K_mm``, and a few roundings of the diagonal, as landmarks may be dependent."""
     z, span = landmarks.centres, rows.span
-    values = landmarks.kernel(z[span], z[: span.stop], empty(z, len(rows), span.stop))
+    values = landmarks.kernel(z[span], z[: span.stop])
     rows.left.add_(values[:, : span.start], alpha=alpha)
     diagonal = rows.diagonal.add_(values[:, span], alpha=alpha).diagonal()
     rounding = torch.finfo(z.dtype)

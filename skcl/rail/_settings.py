@@ -35,7 +35,6 @@ from skcl._linalg import (
     PrimalSolver,
     Rows,
     Solver,
-    empty,
     expand,
     require_memory,
     wide_layer_gram,
@@ -181,7 +180,7 @@ class DualSettings(Settings):
 
     def gram(self, solver: Solver, x: Tensor, gamma: float, rough: bool = False) -> Tensor:
         x = x.double()
-        return replace(self.function, gamma=gamma)(x, x, empty(x, len(x), len(x)))
+        return replace(self.function, gamma=gamma)(x, x)
 
     @property
     def uses_gamma(self) -> bool:
@@ -261,7 +260,7 @@ class PrimalSettings(Settings):
         if rough and layer is not None and len(layer) > 4 * len(x) > 1024 and x.shape[1] >= 32:
             return wide_layer_gram(x, len(layer))
         f = expand(x, None if layer is None else layer.double())
-        return Kernel()(f, f, empty(f, len(f), len(f)))
+        return Kernel()(f, f)
 
     def _has_room_in_buffer(self, solver: PrimalSolver, n_rows: int) -> bool:
         size = solver.n_held + n_rows
