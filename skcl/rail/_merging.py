@@ -4,10 +4,9 @@ from dataclasses import replace
 from itertools import compress
 
 import torch
-from torch import Tensor
 
 from skcl._core import some_of
-from skcl._linalg import NO_WEIGHT, Folded, Solver
+from skcl._linalg import Folded, Solver
 from skcl._store import NO_ROWS, Row, Store
 from skcl.rail._corrections import reweighted
 from skcl.rail._settings import DualSettings, refuse_summaries
@@ -21,7 +20,11 @@ _SAME_IMAGE = 0.15
 def merged(ours: AdapterState, theirs: AdapterState) -> AdapterState:
     """Return the state of both models' rows, under our settings."""
     theirs = theirs.to(ours.device)
-    _check_layers(ours, theirs)
+    our_layer, their_layer = ours.random_layer, theirs.random_layer
+    if our_layer is not None and their_layer is not None and not our_layer.equal(their_layer):
+        raise ValueError(
+            "The models have different random layers. Give both the same integer random_state."
+        )
     their_labels = theirs.labels.values
     is_declared = [label in theirs.declared for label in their_labels.tolist()]
     ours = with_labels(ours, their_labels, their_labels[is_declared])
@@ -39,19 +42,6 @@ def merged(ours: AdapterState, theirs: AdapterState) -> AdapterState:
         larger = replace(ours, solver=theirs.solver, rows=theirs.rows.updated(our_facts))
         return _absorbed(larger, replace(ours, origins=theirs.origins))
     return _absorbed(ours, theirs)
-
-
-def _check_layers(ours: AdapterState, theirs: AdapterState) -> None:
-    our_layer, their_layer = _random_layer(ours), _random_layer(theirs)
-    if our_layer is not None and their_layer is not None and not our_layer.equal(their_layer):
-        raise ValueError(
-            "The models have different random layers. Give both the same integer random_state."
-        )
-
-
-def _random_layer(state: AdapterState) -> Tensor | None:
-    layer = getattr(state.solver.emptied(), "layer", None)
-    return layer if isinstance(layer, Tensor) else None
 
 
 def _shared_rows(ours: AdapterState, theirs: AdapterState) -> list[Row]:
@@ -107,26 +97,20 @@ def _what_they_bring(
 ) -> tuple[Folded | None, Store, Store]:
     """Return their sums, unless we have those; the rows in their sums; and their other rows."""
     are_related = not ours.origins.isdisjoint(theirs.origins)
-    if theirs.keeps_every_row and not (are_related and _has_nameless_rows(ours)):
+    if theirs.keeps_every_row and not (are_related and ours.has_nameless_rows):
         return None, NO_ROWS, theirs.rows
     summed, held = theirs.folded_and_held()
     our_summed, _ = ours.folded_and_held()
     sums_overlap = our_summed.having("id", summed.column("id"))
     if (are_related or sums_overlap) and _same_sums(ours.sums, theirs.sums):
         return None, summed, held
-    if sums_overlap or (are_related and (_has_nameless_rows(ours) or _has_nameless_rows(theirs))):
+    if sums_overlap or (are_related and (ours.has_nameless_rows or theirs.has_nameless_rows)):
         raise ValueError(
             "The models have rows in common, and have folded them into sums from which they "
             "cannot be told apart, so they would count twice. Learn the new rows in a new model "
             "and merge that, or keep the rows with keep_rows=True or a larger buffer_size."
         )
     return theirs.sums, summed, held
-
-
-def _has_nameless_rows(state: AdapterState) -> bool:
-    """Say whether its sums have rows that its store does not list."""
-    listed_weight = sum(state.rows.column("weight"))
-    return not state.settings.summarises and state.counts.sum() > listed_weight * (1 + NO_WEIGHT)
 
 
 def _same_sums(ours: Folded | None, theirs: Folded | None) -> bool:

@@ -1,13 +1,11 @@
 """Ridge classification on a fixed random layer, in bounded memory."""
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skcl._core import Ordered, Seed, to_numpy
-from skcl._linalg import PrimalSolver
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._state import PrimalState
 
@@ -21,7 +19,7 @@ class PrimalAdapter(RAILAdapter):
     def components_(self) -> np.ndarray | None:
         """The random layer, of shape (n_components, n_features); None for linear ridge."""
         check_is_fitted(self)
-        layer = cast(PrimalSolver, self.state_.solver.emptied()).layer
+        layer = self.state_.random_layer
         return None if layer is None else to_numpy(layer).copy()
 
     @property

@@ -137,6 +137,12 @@ class AdapterState(Frozen):
         return self.solver.landmarks
 
     @property
+    def random_layer(self) -> Tensor | None:
+        """That of a primal, unless it is plain linear ridge."""
+        layer = getattr(self.solver.emptied(), "layer", None)
+        return layer if isinstance(layer, Tensor) else None
+
+    @property
     def n_landmarks(self) -> int:
         return len(self.landmarks or ())
 
@@ -173,11 +179,16 @@ class AdapterState(Frozen):
         return self.labels.values[self.labels.order]
 
     @property
+    def has_nameless_rows(self) -> bool:
+        """Whether its sums have rows that `rows` does not list."""
+        if self.settings.summarises:
+            return False
+        return self.counts.sum() > sum(self.rows.column("weight")) * (1 + NO_WEIGHT)
+
+    @property
     def keeps_every_row(self) -> bool:
         """Whether `rows` has the features of all that was learned."""
-        if self.settings.summarises or self.rows.dropped.blocks:
-            return False
-        return self.counts.sum() <= sum(self.rows.column("weight")) * (1 + NO_WEIGHT)
+        return not (self.settings.summarises or self.rows.dropped.blocks or self.has_nameless_rows)
 
     def batch_of(self, rows: Store) -> Batch:
         """Return some of the kept rows as a solver takes them."""
