@@ -17,7 +17,6 @@ from skcl._store import Store
 from skcl.rail._adapter import RAILAdapter
 from skcl.rail._dual import DualAdapter, RAILDual
 from skcl.rail._fusion import RAILFusion
-from skcl.rail._groups import without_training_marks
 from skcl.rail._head import RAILHead, any_state_of
 from skcl.rail._landmarks import are_due, new_solver
 from skcl.rail._learner import Learner
@@ -92,11 +91,11 @@ def left_out_tally(head: Any) -> tuple[int, int]:
     return head._own_calibration().tally
 
 
-def require_room(head: Any, n_rows: int, afresh: bool = False) -> None:
-    """Raise MemoryError if it could not learn `n_rows` more rows, or with `afresh` those alone."""
+def require_room(head: Any, n_rows: int) -> None:
+    """Raise MemoryError if it could not learn `n_rows` more rows."""
     adapter = adapter_of(head)
     if isinstance(adapter, DualAdapter | RAILMultiLabel):  # a primal's memory is bounded
-        n_held = 0 if afresh else len(head.learned_rows().kept)
+        n_held = len(head.learned_rows().kept)
         settings = cast(DualSettings, adapter._settings())
         settings.require_room(resolve_device(adapter.device), n_held, n_rows)
 
@@ -161,16 +160,22 @@ def _as_judged(state: AdapterState | TagState, rows: Store) -> tuple[Store, Weig
     part_weights = state.settings.part_weights
     if part_weights is None or not state.rows.has_any("trained_encoder"):
         return rows, part_weights
-    return without_training_marks(rows), (*part_weights[:-1], 0.0)
+    trained = rows.having("trained_encoder", [True])
+    rows = rows.updated({row.id: {"trained_encoder": False} for row in trained})
+    return rows, (*part_weights[:-1], 0.0)
 
 
 def tags_on_rows_of(classifier: RAILMultiLabel, alpha: float, gamma: float) -> RAILMultiLabel:
     """As `dual_on_rows_of`, with the rows' tags."""
     state = classifier.state_
     rows, part_weights = _as_judged(state, state.rows)
-    fixed: Record = {"alphas": [alpha], "gammas": [gamma], "part_weights": part_weights}
     model = RAILMultiLabel(
-        parts=state.settings.parts, n_landmarks="auto", device=classifier.device, **fixed
+        alphas=[alpha],
+        gammas=[gamma],
+        parts=state.settings.parts,
+        part_weights=part_weights,
+        n_landmarks="auto",
+        device=classifier.device,
     )
     model.state_ = model._learned_anew(replace(state, rows=rows))
     return model

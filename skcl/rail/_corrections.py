@@ -173,7 +173,8 @@ def renamed(state: AdapterState, mapping: ByLabel[Label]) -> AdapterState:
     ordered = order_after_renaming(state.settings.ordered, list(new_label), new_label)
     state = replace(
         state,
+        labels=labels,
         settings=replace(state.settings, ordered=ordered),
         declared=frozenset(new_label[label] for label in state.declared),
     )
-    return state.next(solver, state.rows.with_labels_renamed(new_label), labels)
+    return state.next(solver, state.rows.with_labels_renamed(new_label))

@@ -13,7 +13,6 @@ from torch import Tensor
 from skcl._compute import to_tensor
 from skcl._core import SAME_ROW, Data, evenly, indices_by_value, to_numpy, unit_rows
 from skcl._linalg import LeftOut, Pack, Solver, marks_of, packs_of, sketch
-from skcl._store import Store
 from skcl.rail._batch import Batch
 
 _SAMPLE_ROWS = 2048  # that calibration needs
@@ -41,12 +40,6 @@ def check_groups(groups: Data | None, n_rows: int) -> np.ndarray | None:
             f"groups must have one value for each of the {n_rows} rows; got shape {values.shape}."
         )
     return np.array([_group_name(value) for value in values.tolist()], dtype=object)
-
-
-def without_training_marks(rows: Store) -> Store:
-    """Describe the rows for a model that does not use the part which some of them trained."""
-    trained = rows.having("trained_encoder", [True])
-    return rows.updated({row.id: {"trained_encoder": False} for row in trained})
 
 
 def _signatures(x: Tensor) -> Tensor:
@@ -92,8 +85,12 @@ class Grouping:
     scorable: np.ndarray  # whether it is not flattered, and its class has another group
 
     @classmethod
-    def of(cls, batch: Batch) -> Self:
-        """Find the groups, at the cost of one pass over the rows."""
+    def of(cls, batch: Batch, lone_groups: bool = False) -> Self:
+        """Find the groups, at the cost of one pass over the rows.
+
+        With `lone_groups` a row is scorable without another group in its class, and the targets
+        are not read, so they may be tags.
+        """
         signatures = batch.numbers(_signatures, width=4)
         marks = signatures[:, 0]
         contents = _number_contents(signatures)
@@ -101,11 +98,13 @@ class Grouping:
         mark_of_content[contents] = marks  # those of copies may differ by rounding
         groups = _number_groups(batch.group_names, contents, mark_of_content[contents])
 
-        target_and_group = batch.targets * len(batch) + groups
-        n_groups_of_target = np.bincount(np.unique(target_and_group) // len(batch))
         trained = np.isin(contents, contents[batch.is_trained])
         flattered = np.isin(groups, groups[trained])
-        scorable = (n_groups_of_target[batch.targets] > 1) & ~flattered
+        scorable = ~flattered
+        if not lone_groups:
+            target_and_group = batch.targets * len(batch) + groups
+            n_groups_of_target = np.bincount(np.unique(target_and_group) // len(batch))
+            scorable &= n_groups_of_target[batch.targets] > 1
         return cls(groups, contents, marks, flattered, scorable)
 
     @cached_property

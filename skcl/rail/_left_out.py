@@ -48,9 +48,7 @@ def _by_rows(state: AdapterState, batch: Batch) -> Iterator[LeftOut]:
 
 
 def _by_groups(state: AdapterState, batch: Batch, lone_groups: bool) -> Iterator[LeftOut]:
-    grouping = Grouping.of(batch)
-    if lone_groups or batch.groups is None:
-        grouping = replace(grouping, scorable=~grouping.flattered)
+    grouping = Grouping.of(batch, lone_groups or batch.groups is None)
     for solver, wanted in _fair_solvers(state, batch, grouping.marks, grouping.groups):
         for pack in grouping.packs(wanted):
             yield pack_left_out(solver, batch, pack)

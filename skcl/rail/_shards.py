@@ -26,10 +26,11 @@ def _shard_moments(batch: Batch, layer: object, n_targets: int, device: str) -> 
 
 def add_batch_(
     moments: Moments, batch: Batch, layer: Layer, n_jobs: int | None, device: str
-) -> Moments:
+) -> None:
     """Add `batch` to `moments`, in shards if there are workers for them."""
     if not batch or not has_workers(n_jobs):
-        return moments.add_rows_(batch.parts("Learning"), layer)
+        moments.add_rows_(batch.parts("Learning"), layer)
+        return
     rows_a_worker = math.ceil(len(batch) / effective_n_jobs(n_jobs))
     size = min(rows_a_worker, max(1, _SHARD_BYTES // batch.X[:1].nbytes))
     tasks = (
@@ -38,4 +39,3 @@ def add_batch_(
     )
     for shard in run_tasks(tasks, n_jobs):
         moments.add_(shard.to(moments.counts.device))
-    return moments

@@ -194,9 +194,9 @@ class AdapterState(Frozen):
         """Return some of the kept rows as a solver takes them."""
         return Batch.of(rows, self.columns.count, self.labels, self.row_format)
 
-    def next(self, solver: Solver, rows: Store, labels: Labels | None = None) -> Self:
+    def next(self, solver: Solver, rows: Store) -> Self:
         """Return the state after an update, without undeclared labels that have no rows."""
-        labels = self.labels if labels is None else labels
+        labels = self.labels
         stays = to_numpy(solver.counts()) > 0
         stays[~stays] = [label in self.declared for label in labels.values[~stays].tolist()]
         if not stays.all():

@@ -40,12 +40,6 @@ class Draw:
         return cls(drawn, np.minimum(limit * favour[drawn], 1), lots[drawn] < limit / len(cells))
 
 
-def grouping_of(batch: Batch) -> Grouping:
-    """Return the groups of rows with tags, all of which can be scored unless they are flattered."""
-    grouping = Grouping.of(replace(batch, targets=np.zeros(len(batch), int)))
-    return replace(grouping, scorable=~grouping.flattered)
-
-
 def packs_among(grouping: Grouping, known: np.ndarray, scored: np.ndarray) -> Iterator[Pack]:
     """Pack the groups of the rows in the mask `scored`. Places count only the `known` rows."""
     own = Grouping(*(getattr(grouping, field.name)[known] for field in fields(grouping)))
@@ -74,7 +68,7 @@ def tag_trial(sample: Batch, rows: Rows) -> Trial | None:
 
     The `targets` of the `sample` are its cells. Returns None if no tag can be left out.
     """
-    grouping, device = grouping_of(sample), rows.x.device
+    grouping, device = Grouping.of(sample, lone_groups=True), rows.x.device
     usable = can_be_left_out(sample.targets, grouping.groups)
     if not usable.any() and sample.groups is not None and sample.trained is None:
         return tag_trial(replace(sample, groups=None), rows)

@@ -40,7 +40,7 @@ from skcl.rail._search import Tuning
 from skcl.rail._settings import DualSettings
 from skcl.rail._solver_records import read_factors, write_factors
 from skcl.rail._tag_ridges import Problem, TagRidge, ridges_for
-from skcl.rail._tag_samples import Draw, can_be_left_out, grouping_of, packs_among
+from skcl.rail._tag_samples import Draw, can_be_left_out, packs_among
 from skcl.runtime import Ridge, TagCalibration, joined_ridges
 
 UNTUNED_TAGS = Tuning(TYPICAL._replace(balance=0.0))
@@ -119,7 +119,7 @@ class TagState(Problem):
 
     @cached_property
     def grouping(self) -> Grouping:
-        return grouping_of(self.batch)
+        return Grouping.of(self.batch, lone_groups=True)
 
     def left_out_scores(self, wanted: np.ndarray) -> np.ndarray:
         """Score the rows in a mask, each without its group and its copies: (n_rows, n_tags).

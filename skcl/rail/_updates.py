@@ -24,8 +24,8 @@ Details: TypeAlias = Mapping[str, Sequence[Any]]
 
 
 def with_labels(state: AdapterState, y: np.ndarray, declared: np.ndarray) -> AdapterState:
-    """Make room for the labels of `y`, and for `declared` ones, which stay without rows."""
-    labels = state.labels.extended(y).extended(declared)
+    """Make room for the labels of `y`, of which the `declared` ones stay without rows."""
+    labels = state.labels.extended(y)
     return replace(
         state,
         solver=state.whole_solver.widened(len(labels)),
