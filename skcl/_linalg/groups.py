@@ -89,11 +89,8 @@ class GroupSample:
         pairs = zip(self.packs, self.members, strict=True)
         return torch.cat([pack.counts_without(rows, counts) for pack, rows in pairs])
 
-    def scores_under(self, gram: Tensor, rows: Rows, alpha: float) -> Tensor | None:
-        factorised = ridge_factor(gram, rows, alpha)
-        if factorised is None:
-            return None
-        factor, coefficients = factorised
+    def scores_under(self, gram: Tensor, rows: Rows, alpha: float) -> Tensor:
+        factor, coefficients = ridge_factor(gram, rows, alpha)
         inverse = torch.cholesky_inverse(factor)
         scores = []
         for pack, members in zip(self.packs, self.members, strict=True):

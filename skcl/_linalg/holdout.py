@@ -25,17 +25,14 @@ class Sample:
         left = counts - self.copies_weight[:, None] * self.copies_target
         return left.masked_fill_(left <= NO_WEIGHT * counts, 0)
 
-    def scores_under(self, gram: Tensor, rows: Rows, alpha: float) -> Tensor | None:
-        """Return the left-out scores under any kernel, or None if `alpha` is too small.
+    def scores_under(self, gram: Tensor, rows: Rows, alpha: float) -> Tensor:
+        """Return the left-out scores under any kernel. Raises LinAlgError if `alpha` is too small.
 
         With ``G = (K + alpha / weights)^-1`` and ``A = G Y``, the model without row i scores it
         ``Y_i - A_i / G_ii``. `gram` is K of the `rows` that the sample was drawn from, and the
         result is (n_sample, n_targets).
         """
-        factorised = ridge_factor(gram, rows, alpha)
-        if factorised is None:
-            return None
-        factor, coefficients = factorised
+        factor, coefficients = ridge_factor(gram, rows, alpha)
         ridge = finite_ridge(alpha / rows.weights, gram)
         residuals, slack = ridge[:, None] * coefficients, ridge * _inverse_diagonal(factor)
         return left_out_scores(self, residuals[self.index], slack[self.index])
@@ -113,11 +110,9 @@ def _inverse_diagonal(factor: Tensor) -> Tensor:
     return torch.cat(parts)
 
 
-def ridge_factor(gram: Tensor, rows: Rows, alpha: float) -> tuple[Tensor, Tensor] | None:
-    """Return the Cholesky factor of ``K + alpha / weights`` and A, or None if there is none."""
+def ridge_factor(gram: Tensor, rows: Rows, alpha: float) -> tuple[Tensor, Tensor]:
+    """Return the Cholesky factor of ``K + alpha / weights``, and A."""
     system = gram.clone()
     system.diagonal().add_(finite_ridge(alpha / rows.weights, gram))
-    factor, failed = torch.linalg.cholesky_ex(system)
-    if failed:
-        return None
+    factor = torch.linalg.cholesky(system)
     return factor, torch.cholesky_solve(rows.one_hot(int(rows.targets.max()) + 1).double(), factor)

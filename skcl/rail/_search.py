@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.linalg import LinAlgError
 
 from skcl._core import Record, check_number, evenly
 from skcl._linalg import GroupSample, Pack, Rows, Sample, draw_sample, sketch
@@ -112,8 +113,9 @@ def merit_of(scores: Tensor, rows: Rows, counts: Tensor) -> float:
 def _merits(
     gram: Tensor, rows: Rows, sample: Sample | GroupSample, alpha: float, balances: Sequence[float]
 ) -> list[float]:
-    scores = sample.scores_under(gram, rows, alpha)
-    if scores is None:
+    try:
+        scores = sample.scores_under(gram, rows, alpha)
+    except LinAlgError:
         return [-1.0] * len(balances)
     counts = rows.counts(scores.shape[1])
     left = sample.counts_without(counts)

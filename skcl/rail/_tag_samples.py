@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.linalg import LinAlgError
 
 from skcl._compute import to_tensor
 from skcl._core import tags_by_known_rows, to_numpy
@@ -88,8 +89,9 @@ def tag_trial(sample: Batch, rows: Rows) -> Trial | None:
     def merits(gram: Tensor, alpha: float, balances: Sequence[float]) -> list[float]:
         of_each_tag = []
         for index, own, left_out in judges:
-            scores = left_out.scores_under(gram[index][:, index], own, alpha)
-            if scores is None:
+            try:
+                scores = left_out.scores_under(gram[index][:, index], own, alpha)
+            except LinAlgError:
                 return [-1.0]
             of_each_tag.append(_shares_explained(scores, left_out.rows))
         return [float(np.nan_to_num(to_numpy(torch.cat(of_each_tag)), nan=-1).mean())]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import clone
 from torch import Tensor
+from torch.linalg import LinAlgError
 
 from skcl._compute import first_features, full_precision, resolve_device
 from skcl._core import Data, Labels, check_number, check_row_labels
@@ -38,8 +39,9 @@ class TuningResult:
 
 
 def _error(gram: Tensor, rows: Rows, sample: Sample, alpha: float) -> float:
-    scores = sample.scores_under(gram, rows, alpha)
-    if scores is None:
+    try:
+        scores = sample.scores_under(gram, rows, alpha)
+    except LinAlgError:
         return np.inf
     return float((scores - sample.rows.one_hot(scores.shape[1])).square().sum(dim=1).mean())
 
