@@ -96,7 +96,7 @@ def require_room(head: Any, n_rows: int) -> None:
     adapter = adapter_of(head)
     if isinstance(adapter, DualAdapter | RAILMultiLabel):  # a primal's memory is bounded
         n_held = len(head.learned_rows().kept)
-        settings = cast(DualSettings, adapter._settings())
+        settings: DualSettings = adapter._settings()
         settings.require_room(resolve_device(adapter.device), n_held, n_rows)
 
 

@@ -25,7 +25,6 @@ from skcl._holdout import keeping_apart
 from skcl._store import Stage
 from skcl.rail._head import RAILHead
 from skcl.rail._ids import with_ids_renamed
-from skcl.rail._settings import Settings
 from skcl.rail._state import AdapterState
 from skcl.rail._tag_state import TagState
 from skcl.runtime import Scored
@@ -71,8 +70,8 @@ class Learner(RAILHead, Generic[StateT]):
     def _adapter(self) -> Self:
         return self
 
-    def _settings(self) -> Settings:
-        """Check the parameters."""
+    def _settings(self) -> Any:
+        """Check the parameters, and return them as the `Settings` that its state takes."""
         return self._state_type.settings_type.of(self.get_params(deep=False))
 
     def _new_state(self, columns: Columns) -> StateT:

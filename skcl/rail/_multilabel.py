@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -31,7 +31,6 @@ from skcl.rail._groups import check_groups
 from skcl.rail._ids import check_ids, made_up_ids, require_kept
 from skcl.rail._search import Tuning
 from skcl.rail._self_tuning import SelfTuning
-from skcl.rail._settings import DualSettings
 from skcl.rail._tag_samples import Draw, tag_trial
 from skcl.rail._tag_state import UNTUNED_TAGS, TagState
 
@@ -145,8 +144,7 @@ class RAILMultiLabel(SelfTuning[TagState], TagClassifier):
 
     def _at(self, state: TagState, tuning: Tuning) -> TagState:
         """Give `state` the settings that `tuning` chose."""
-        settings = cast(DualSettings, self._settings_at(tuning.chosen))
-        return replace(state, settings=settings, tuning=tuning)
+        return replace(state, settings=self._settings_at(tuning.chosen), tuning=tuning)
 
     def _tuned(self, state: TagState) -> TagState:
         """Choose the settings on a sample of the rows."""

@@ -1,7 +1,7 @@
 """What the classifiers that choose their own settings have in common."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from skcl._core import check_ordered
 from skcl.rail._choosing import TYPICAL, check_candidates
 from skcl.rail._learner import Learner, StateT
 from skcl.rail._search import Candidate, Grid, Tuning
-from skcl.rail._settings import Settings
 
 
 class SelfTuning(Learner[StateT]):
@@ -35,13 +34,13 @@ class SelfTuning(Learner[StateT]):
         """The candidates of the last tuning, as columns for a data frame."""
         return self._tuning.results(self._tuned_names)
 
-    def _settings_at(self, candidate: Candidate) -> Settings:
+    def _settings_at(self, candidate: Candidate) -> Any:
         params = self.get_params(deep=False)
         if len(candidate.part_weights or ()) != np.size(params["parts"]):  # those of other parts
             candidate = candidate._replace(part_weights=None)
         return self._state_type.settings_type.of(params | candidate.params())
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> Any:
         return self._settings_at(self._tuning.chosen if hasattr(self, "state_") else TYPICAL)
 
     def _given_grid(self) -> Grid:
