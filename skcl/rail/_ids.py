@@ -78,7 +78,7 @@ def with_ids_renamed(rows: Store, mapping: Mapping[str, str]) -> Store:
         raise TypeError(f"Expected a mapping of old id to new id; got {mapping!r}.")
     old_ids, new_ids = check_ids(list(mapping)), check_ids(mapping.values())
     _require_listed(rows, old_ids)
-    staying = [row_id for row_id in _listed(rows, new_ids) if row_id not in mapping]
+    staying = _listed(rows, set(new_ids) - set(old_ids))
     _refuse_any(_repeated(staying + new_ids), "Two rows would have the id {}.")
     renames = zip(old_ids, new_ids, strict=True)
     return rows.updated({old: {"id": new, "named": True} for old, new in renames})

@@ -125,6 +125,11 @@ def test_corrections_pass_through_wrappers(holder):
     assert_same_model(model, holder(alpha=0.5).fit(X[2:], [4, 4, *Y[4:]]), X)
 
 
+def test_ids_that_are_integers_can_swap():
+    model = RAILDual().fit(X, Y, ids=range(24)).rename_ids({0: 1, 1: 0})
+    assert model.ids_[:3].tolist() == ["1", "0", "2"]
+
+
 @pytest.mark.parametrize(
     ("update", "message"),
     [
