@@ -36,7 +36,8 @@ class SelfTuning(Learner[StateT]):
 
     def _settings_at(self, candidate: Candidate) -> Any:
         params = self.get_params(deep=False)
-        if len(candidate.part_weights or ()) != np.size(params["parts"]):  # those of other parts
+        n_parts = 0 if params["parts"] is None else np.size(params["parts"])
+        if len(candidate.part_weights or ()) != n_parts:  # those of other parts
             candidate = candidate._replace(part_weights=None)
         return self._state_type.settings_type.of(params | candidate.params())
 

@@ -88,3 +88,9 @@ def test_names_and_neighbours_go_by_the_first_part_alone():
 def test_refusals(params, message):
     with pytest.raises(ValueError, match=message):
         RAILDual(**params).fit(*two_parts(True))
+
+
+def test_the_weight_chosen_for_a_single_part_goes_with_that_part():
+    X, y = blobs()
+    model = RAILDualCV(parts=[X.shape[1]]).fit(X, y).refit(parts=None)
+    assert_same_model(model, RAILDualCV().fit(X, y), X)
