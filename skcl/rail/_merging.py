@@ -1,5 +1,6 @@
 """Joining two models, so that a row which both have counts once."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 
@@ -11,6 +12,7 @@ from skcl._store import NO_ROWS, Row, Store
 from skcl.rail._corrections import reweighted
 from skcl.rail._settings import DualSettings, refuse_summaries
 from skcl.rail._state import AdapterState
+from skcl.rail._tag_state import TagState
 from skcl.rail._updates import grown, moved_to, with_labels
 
 # Relative distance within which two rows can be one image, embedded at two precisions.
@@ -55,13 +57,19 @@ def _shared_rows(ours: AdapterState, theirs: AdapterState) -> list[Row]:
                 f"The row {row.id!r} is labelled {row.label!r} in one model and "
                 f"{their_label[row.id]!r} in the other. Use relabel or forget_ids on one of them."
             )
+    require_same_rows(ours, theirs.rows, ids)
+    return shared
 
+
+def require_same_rows(ours: AdapterState | TagState, their_rows: Store, ids: Iterable[str]) -> None:
+    """Refuse those of the shared `ids` for which the two models have different features."""
     our_kept = ours.rows.kept.only("id", ids)
     our_place = {row_id: place for place, row_id in enumerate(our_kept.column("id"))}
-    their_kept = theirs.rows.kept.only("id", our_place)
+    their_kept = their_rows.kept.only("id", our_place)
     ids = their_kept.column("id")
-    our_x = ours.batch_of(our_kept).rows().x[[our_place[row_id] for row_id in ids]]
-    their_x = ours.batch_of(their_kept).rows().x
+    our_features = our_kept.features(ours.columns.count)
+    our_x = ours.row_format(our_features[[our_place[row_id] for row_id in ids]])
+    their_x = ours.row_format(their_kept.features(ours.columns.count))
     differs = (our_x - their_x).norm(dim=1) > _SAME_IMAGE * our_x.norm(dim=1)
     clashes = list(compress(ids, differs.tolist()))
     if clashes:
@@ -69,7 +77,6 @@ def _shared_rows(ours: AdapterState, theirs: AdapterState) -> list[Row]:
             f"The id {some_of(clashes)} stands for different rows in the two models. Give one "
             "model other ids with rename_ids."
         )
-    return shared
 
 
 def _absorbed(ours: AdapterState, theirs: AdapterState) -> AdapterState:

@@ -18,6 +18,7 @@ from skcl._core import (
 )
 from skcl._store import Store
 from skcl.rail._ids import check_new, require_kept
+from skcl.rail._merging import require_same_rows
 from skcl.rail._tag_state import TagState
 
 
@@ -86,4 +87,5 @@ def merged(ours: TagState, theirs: TagState) -> TagState:
             )
         both = TagSet(one.present | other.present, one.unknown & other.unknown)
         changes[row.id] = {"label": str(both)}
+    require_same_rows(ours, theirs.rows, shared)
     return replace(ours, rows=ours.rows.updated(changes) + theirs.rows.without("id", shared))

@@ -118,6 +118,14 @@ def test_a_merge_keeps_each_models_unknown_cells():
         one.merge(other)
 
 
+def test_merge_refuses_an_id_that_stands_for_different_rows():
+    X, cells = tagged(40)
+    one = RAILMultiLabel(**FIXED).fit(X[:20], cells[:20], ids=range(20))
+    other = RAILMultiLabel(**FIXED).fit(X[20:], cells[:20], ids=range(20))
+    with pytest.raises(ValueError, match="stands for different rows"):
+        one.merge(other)
+
+
 def test_each_row_is_factorised_once_for_each_set_of_known_rows(monkeypatch):
     sizes, appended = [], DualSolver.appended
     monkeypatch.setattr(
