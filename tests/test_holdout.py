@@ -163,7 +163,7 @@ def test_it_is_saved_whole_and_not_fitted_again(model, tmp_path, monkeypatch):
     expected = model.calibrate(*HOLDOUT, max_error=0.15).predict_proba(SOME_NEXT)
     save(model, tmp_path / "m.skcl")
     with monkeypatch.context() as patch:
-        patch.setattr("skcl._holdout._fit.Fit.of", None)
+        patch.setattr("skcl._holdout._class_fit.ClassFit.of", None)
         loaded = load(tmp_path / "m.skcl", "cpu")
         np.testing.assert_allclose(loaded.predict_proba(SOME_NEXT), expected, atol=1e-6)
         assert loaded.calibration_ == model.calibration_

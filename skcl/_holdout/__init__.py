@@ -16,8 +16,9 @@ from skcl._holdout._classifier import (
     verdicts_of,
 )
 from skcl._holdout._fit import CalibrationReport
-from skcl._holdout._holdout import AnyFit, Holdout, with_labels_renamed
+from skcl._holdout._holdout import Holdout, with_labels_renamed
 from skcl._holdout._likeness import Geometry
 from skcl._holdout._misses import MissLimit
 from skcl._holdout._overlap import among
 from skcl._holdout._tag_classifier import TagClassifier, has_tags
+from skcl._holdout._tag_fit import tags_beyond

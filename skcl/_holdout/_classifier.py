@@ -36,8 +36,9 @@ from skcl._core import (
     some_of,
 )
 from skcl._holdout._bound import fewest_images
+from skcl._holdout._class_fit import ClassFit
 from skcl._holdout._fit import CalibrationReport, Chunks, Fit
-from skcl._holdout._holdout import AnyFit, Holdout, Inputs, check_max_error
+from skcl._holdout._holdout import Holdout, Inputs, check_max_error
 from skcl._holdout._likeness import Geometry
 from skcl._holdout._misses import MissLimit, check_max_miss, covered_by
 from skcl._images import Picture, Reading, as_pictures
@@ -53,7 +54,7 @@ class CalibratedClassifier(ContinualClassifier):
 
     ordered: Ordered = False  # a parameter of those that take grades
     _holdout: Holdout | None = None
-    _fit_type: ClassVar[type[AnyFit]] = Fit
+    _fit_type: ClassVar[type[Fit]] = ClassFit
 
     @abstractmethod
     def _checked_input(self, X: Data) -> Inputs:
@@ -134,26 +135,20 @@ class CalibratedClassifier(ContinualClassifier):
         """Return how it answers without a holdout."""
         return ClassRules()
 
-    def _new_fit(self, chunks: Chunks, holdout: Holdout) -> AnyFit:
-        return Fit.of(
-            chunks,
-            self._geometry(),
-            self.classes_.tolist(),
-            check_ordered(self.ordered),
-            holdout.rows.column("label"),
-            holdout.max_error,
-            holdout.max_miss,
-            holdout.n_left_out,
-        )
+    def _new_fit(self, chunks: Chunks, holdout: Holdout) -> Fit:
+        classes, ordered = self.classes_.tolist(), check_ordered(self.ordered)
+        return ClassFit.of(holdout, chunks, self._geometry(), classes, ordered)
 
-    def _fit_of(self, holdout: Holdout) -> AnyFit:
+    def _fit_of(self, holdout: Holdout) -> Fit:
         state, rule = self._scoring()
         fits = holdout.fits_of(state)
         if rule not in fits:
-            chunks = []
             if len(holdout.rows):
                 with full_precision(), torch.no_grad():
                     chunks = list(self._answers_and_features(holdout.inputs.value))
+            else:  # it has learned or forgotten them all
+                no_rows = torch.empty(0, max(len(self.classes_), 1))
+                chunks = [(Scored(no_rows), no_rows)]
             fits[rule] = self._new_fit(chunks, holdout)
         return fits[rule]
 
@@ -272,7 +267,7 @@ def rules_of(model: CalibratedClassifier) -> Any:
     return model._own_rules() if model._holdout is None else model._fit_of(model._holdout).rules
 
 
-def limits_of(model: Any) -> AnyFit | None:
+def limits_of(model: Any) -> Fit | None:
     """Return the fit to the holdout, if the model was given a limit on misses."""
     holdout = holdout_of(model)
     return model._fit_of(holdout) if holdout is not None and holdout.max_miss else None
@@ -398,7 +393,7 @@ def _adopt(model: CalibratedClassifier, holdout: Holdout, message: str | None) -
     report = model._fit_of(holdout).report
     _require_limits_hold(model, report.limits)
     messages = [message] if message else []
-    unknown = model._unknown_among(holdout.rows.column("label"))
+    unknown = model._unknown_among(holdout.labels)
     if unknown:
         messages.append(f"The model has no label {some_of(unknown)}, so those count as mistakes.")
     if report.answered == 0:
@@ -445,5 +440,4 @@ def costs_of_limits(model: Any, X: Data, y: np.ndarray) -> list[Record]:
     fit = limits_of(model)
     if fit is None:
         return []
-    scores = torch.from_numpy(class_scores(model, X))
-    return fit.costs(scores, y.tolist(), model.classes_.tolist())
+    return fit.costs(class_scores(model, X), y.tolist(), model.classes_.tolist())

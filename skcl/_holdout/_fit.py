@@ -1,30 +1,20 @@
 """What a holdout says of one model."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Self, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from skcl._compute import accuracy_interval, collect, to_tensor
-from skcl._core import Label, Ordered, Reader, Record, Writer, to_numpy
+from skcl._compute import accuracy_interval
+from skcl._core import Label, Reader, Record, Writer
 from skcl._holdout._bound import images_needed, threshold_for
-from skcl._holdout._confidence import fit_confidence
-from skcl._holdout._likeness import Geometry, fit_likeness
-from skcl._holdout._misses import MissLimit, cost_of, fit_limits
-from skcl.runtime import (
-    N_SIGNS,
-    ClassRules,
-    Likeness,
-    Promise,
-    Scored,
-    answer_columns,
-    signs_of,
-    tempered,
-)
+from skcl._holdout._holdout import Holdout
+from skcl._holdout._misses import MissLimit, TradeOff
+from skcl.runtime import Likeness, Promise, Rules, Scored
 
 Chunks: TypeAlias = list[tuple[Scored, Tensor]]  # of consecutive rows, with their features
 
@@ -79,134 +69,92 @@ class CalibrationReport:
         return accuracy_interval(self.n_right, self.n_images)
 
 
-def report_from(record: Record) -> CalibrationReport:
-    limits: Record = {"limits": [MissLimit(**limit) for limit in record["limits"]]}
-    return CalibrationReport(**record | limits)
-
-
-def promise_in(report: CalibrationReport, likeness: Likeness | None) -> Promise | None:
-    if report.max_error is None:
-        return None
-    return Promise(report.threshold, None if report.threshold is None else likeness)
-
-
-def record_of(promise: Promise | None, report: CalibrationReport, out: Writer) -> Record:
-    """Return the entries that the record of a fit has, for classes and for tags."""
-    likeness = promise and promise.likeness and promise.likeness.to_record(out)
-    return {"report": asdict(report), "likeness": likeness}
-
-
-def _as_stated(chunks: Chunks, log_odds: np.ndarray) -> np.ndarray:
-    """Return the confidence that each row is given at these odds, and so what `is_sure` sees.
-
-    The two differ for a stranger, since the best of K classes never has under 1 / K.
-    """
-    if not chunks:
-        return log_odds
-    logits = torch.cat([answers.logits() for answers, _ in chunks])
-    return to_numpy(tempered(logits, to_tensor(log_odds, logits.device)[:, None]).amax(dim=1))
-
-
-def _best_scores(answers: Scored) -> Tensor:
-    return answers.scores.amax(dim=1).double().cpu()
-
-
-def _likeness(chunks: Chunks, targets: Tensor, geometry: Geometry) -> tuple[Likeness, np.ndarray]:
-    """Also say which rows are like the holdout. Strangers, whose target is -1, do not shape it."""
-    scores = torch.cat([_best_scores(answers) for answers, _ in chunks])
-    features = torch.cat([features for _, features in chunks])
-    known = targets >= 0
-    likeness, known_are_alike = fit_likeness(
-        geometry, features[known], scores[known], targets[known]
-    )
-    alike = np.empty(len(targets), bool)
-    alike[to_numpy(known)] = known_are_alike
-    alike[to_numpy(~known)] = to_numpy(likeness.is_alike(features[~known], scores[~known]))
-    return likeness, alike
-
-
-def promise_from(
-    confidence: np.ndarray, right: np.ndarray, alike: np.ndarray, max_error: float
-) -> tuple[float | None, float, int | None]:
-    """Return the threshold, the share answered and the images needed. Only `alike` rows count."""
-    threshold = threshold_for(confidence[alike], right[alike], max_error)
-    if threshold is not None:
-        return threshold, float(np.mean(alike & (confidence >= threshold))), None
-    n_needed = images_needed(confidence[alike], right[alike], max_error)
-    if n_needed is not None and alike.any():
-        n_needed = math.ceil(n_needed / alike.mean())
-    return None, 0.0, n_needed
-
-
 @dataclass(frozen=True, eq=False)
-class Fit:
-    rules: ClassRules
+class Fit(ABC):
+    """The `Rules` that a holdout gives a model of classes or of tags, and its report."""
+
+    rules: Any
     report: CalibrationReport
+    _rules_type: ClassVar[type[Rules]]
+
+    @staticmethod
+    @abstractmethod
+    def _effect_of(
+        limit: MissLimit,
+        rules: Any,
+        scores: np.ndarray,
+        labels: Sequence[Label],
+        classes: Sequence[Label],
+    ) -> tuple[MissLimit, TradeOff]:
+        """Return `limit` with its counts on some labelled rows, and the trade-off if it holds."""
+
+    @abstractmethod
+    def _rules_record(self) -> Record:
+        """Describe the rules, without their promise."""
 
     @classmethod
-    def of(
+    def _without_promise(
         cls,
-        chunks: Chunks,
-        geometry: Geometry,
+        holdout: Holdout,
+        rules: Rules,
+        scores: np.ndarray,
         classes: Sequence[Label],
-        ordered: Ordered,
-        labels: Sequence[Label],
-        max_error: float | None,
-        max_miss: Mapping[Label, float],
-        n_left_out: int,
+        limits: list[MissLimit],
+        **findings: Any,
     ) -> Self:
-        """Fit to the answers for rows that have `labels`. One that is no class is a mistake."""
-        column_of = {label: column for column, label in enumerate(classes)}
-        targets = np.array([column_of.get(label, -1) for label in labels], int)
-        scores, signs = torch.empty(0, max(len(classes), 1)), np.empty((0, 2, N_SIGNS))
-        if chunks:
-            scores = torch.from_numpy(collect(answers.scores for answers, _ in chunks))
-            signs = collect(signs_of(answers) for answers, _ in chunks).reshape(-1, 2, N_SIGNS)
-        thresholds, limits = fit_limits(scores, labels, classes, ordered, max_miss)
-        best = to_numpy(scores.argmax(dim=1))
-        given = to_numpy(answer_columns(scores, thresholds))
-        right = best == targets
-        coefficients, log_odds = fit_confidence(signs, right)
-        threshold, answered, n_needed = None, None, None
-        likeness, alike = None, np.zeros(len(right), bool)
-        if max_error is not None:
-            if (targets >= 0).sum() > 1:
-                likeness, alike = _likeness(chunks, torch.from_numpy(targets), geometry)
-            stated = _as_stated(chunks, log_odds)
-            threshold, answered, n_needed = promise_from(
-                stated, right, alike & (given == best), max_error
-            )
-        seen = set(labels)
+        """Count what the `limits` do on the holdout. `findings` are the report's other fields."""
+        labels = holdout.labels
         report = CalibrationReport(
-            n_images=len(right),
-            n_right=int((given == targets).sum()),
-            n_left_out=n_left_out,
-            max_error=max_error,
-            threshold=threshold,
-            answered=answered,
-            n_needed=n_needed,
-            unchecked_classes=[label for label in classes if label not in seen],
-            limits=limits,
+            n_images=len(labels),
+            n_left_out=holdout.n_left_out,
+            max_error=holdout.max_error,
+            threshold=None,
+            answered=None,
+            n_needed=None,
+            limits=[cls._effect_of(one, rules, scores, labels, classes)[0] for one in limits],
+            **findings,
         )
-        return cls(ClassRules(coefficients, thresholds, promise_in(report, likeness)), report)
+        return cls(rules, report)
+
+    def _with_promise(
+        self,
+        max_error: float,
+        likeness: Likeness | None,
+        confidence: np.ndarray,
+        right: np.ndarray,
+        counted: np.ndarray,
+    ) -> Self:
+        """Find which answers are sure. The arrays have a value for each row of the holdout."""
+        evidence = confidence[counted], right[counted], max_error
+        threshold = threshold_for(*evidence)
+        if threshold is None:
+            n_needed = images_needed(*evidence)
+            if n_needed is not None and counted.any():
+                n_needed = math.ceil(n_needed / counted.mean())
+            promise = Promise(None, None)
+            report = replace(self.report, answered=0.0, n_needed=n_needed)
+        else:
+            answered = float(np.mean(counted & (confidence >= threshold)))
+            promise = Promise(threshold, likeness)
+            report = replace(self.report, answered=answered, threshold=threshold)
+        return type(self)(replace(self.rules, promise=promise), report)
 
     def costs(
-        self, scores: Tensor, labels: Sequence[Label], classes: Sequence[Label]
+        self, scores: np.ndarray, labels: Sequence[Label], classes: Sequence[Label]
     ) -> list[Record]:
         """Return what each limit on misses does on some labelled rows, with its `trade_off`."""
-        return [
-            cost_of(scores, labels, classes, self.rules.thresholds, one)
-            for one in self.report.limits
-        ]
+        effects = (
+            self._effect_of(one, self.rules, scores, labels, classes) for one in self.report.limits
+        )
+        return [asdict(limit) | {"trade_off": curve} for limit, curve in effects]
 
     def to_record(self, out: Writer) -> Record:
-        rules = self.rules
-        own = {
-            "coefficients": np.asarray(rules.coefficients).tolist(),
-            "thresholds": rules.thresholds,
-        }
-        return own | record_of(rules.promise, self.report, out)
+        promise = self.rules.promise
+        likeness = promise and promise.likeness and promise.likeness.to_record(out)
+        return self._rules_record() | {"report": asdict(self.report), "likeness": likeness}
 
     @classmethod
     def from_record(cls, record: Record, file: Reader) -> Self:
-        return cls(ClassRules.from_record(record, file), report_from(record["report"]))
+        rules, report = cls._rules_type.from_record(record, file), record["report"]
+        limits = [MissLimit(**limit) for limit in report["limits"]]
+        return cls(rules, CalibrationReport(**report | {"limits": limits}))

@@ -23,17 +23,13 @@ from skcl._core import (
     require,
     take,
 )
-from skcl._holdout._fit import Fit
 from skcl._holdout._misses import check_max_miss
 from skcl._holdout._overlap import among
-from skcl._holdout._tag_fit import TagFit
 from skcl._images import Picture, Reading, Rendered
 from skcl._store import Features, Store
 
 # A classifier's checked input. Only one whose features change as it learns is given images.
 Inputs: TypeAlias = np.ndarray | list[Any]
-
-AnyFit: TypeAlias = Fit | TagFit
 
 _SHORTER_SIDE = 384  # of a kept image, in pixels: as much as the usual encoders take
 
@@ -89,12 +85,16 @@ class Holdout(Frozen):
         ]
         return cls(Part(kept), rows, max_error, max_miss).without(repeats)
 
+    @property
+    def labels(self) -> list[Label]:
+        return self.rows.column("label")
+
     @cached_property
-    def _fits(self) -> WeakKeyDictionary[object, dict[str, AnyFit]]:
+    def _fits(self) -> WeakKeyDictionary[object, dict[str, Any]]:
         return WeakKeyDictionary()
 
-    def fits_of(self, state: object) -> dict[str, AnyFit]:
-        """Return what it says of a model's state, by the rule of its scores, while that is in use.
+    def fits_of(self, state: object) -> dict[str, Any]:
+        """Return its `Fit` to a model's state, by the rule of the scores, while that is in use.
 
         A model that answers from names alone has the state None.
         """

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skcl._compute import PREDICT_ROWS
+from skcl._compute import CPU, PREDICT_ROWS, to_tensor
 from skcl._core import SAME_ROW, spans, to_numpy
 from skcl.runtime import Likeness, Space, distances_to, mean_of_nearest
 
@@ -54,10 +54,9 @@ def _space_for(features: Tensor, geometry: Geometry) -> Space:
     return replace(unscaled, scales=[1 if one < _NO_SPREAD else 1 / one for one in spreads])
 
 
-def fit_likeness(
+def _fitted(
     geometry: Geometry, features: Tensor, best_scores: Tensor, targets: Tensor
 ) -> tuple[Likeness, np.ndarray]:
-    """Also say which of these rows, two or more and on the CPU, are like the others."""
     space = _space_for(features, geometry)
     points = space(features)
     distances = _distance_to_others(points, targets)
@@ -66,3 +65,21 @@ def fit_likeness(
     strangeness = to_numpy(distances + weight * (usual - best_scores).clamp_min(0))
     limit = max(_limit_of(strangeness), SAME_ROW)
     return Likeness(space, to_numpy(points), usual, weight, limit), strangeness <= limit
+
+
+def fit_likeness(
+    geometry: Geometry, features: Tensor, best_scores: np.ndarray, targets: np.ndarray
+) -> tuple[Likeness | None, np.ndarray]:
+    """Also say which rows are like the others. Strangers, whose target is -1, do not shape it.
+
+    It takes two rows that are no strangers. Without those, no row is alike.
+    """
+    known, alike = targets >= 0, np.zeros(len(targets), bool)
+    if known.sum() < 2:
+        return None, alike
+    scores = to_tensor(best_scores, CPU)
+    likeness, alike[known] = _fitted(
+        geometry, features[known], scores[known], torch.from_numpy(targets[known])
+    )
+    alike[~known] = to_numpy(likeness.is_alike(features[~known], scores[~known]))
+    return likeness, alike

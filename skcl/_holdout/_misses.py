@@ -13,29 +13,28 @@ answer, and limits on several grades do not compete.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from skcl._core import (
     ByLabel,
     Label,
     Ordered,
-    Record,
     check_labels,
     check_number,
     evenly,
     grade_numbers,
     require,
-    to_numpy,
 )
 from skcl._holdout._bound import fewest_images, most_misses
-from skcl.runtime import Threshold, answer_columns, leads_of
+from skcl.runtime import Threshold, leads_of
 
-ROUNDING = 1e-6  # so that the image which sets a threshold reaches it in any batch
+_ROUNDING = 1e-6  # so that the image which sets a threshold reaches it in any batch
 _CURVE_POINTS = 200
+
+TradeOff: TypeAlias = list[tuple[float, float]]  # the shares of false alarms and of misses
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,26 +99,38 @@ def covered_by(label: Label, classes: Sequence[Label], ordered: Ordered) -> list
     return covered if len(covered) < len(classes) else []
 
 
-def _fit_threshold(
-    scores: Tensor, columns: Sequence[int], rate: float, earlier: Sequence[Threshold]
-) -> tuple[Threshold | None, bool]:
-    """Fit to the `scores` of a class's own images, and say whether that shows the `rate`.
+def least_lead_for(rate: float, leads: np.ndarray, n_images: int) -> tuple[float, bool]:
+    """Return the threshold for a class of `n_images`, and whether that shows the `rate`.
 
-    If it cannot, the threshold misses as few of those images as it can.
+    `leads` are those of its images that no other limit takes. If they cannot show the rate, the
+    threshold misses as few as it can. Without any it is infinite.
     """
-    is_taken = torch.zeros(len(scores), dtype=torch.bool)
+    if len(leads) == 0:
+        return np.inf, False
+    n_taken = n_images - len(leads)
+    n_to_spare = most_misses(n_images, rate) - n_taken
+    return float(np.sort(leads)[max(n_to_spare, 0)]) - _ROUNDING, n_to_spare >= 0
+
+
+def uncounted_limit(label: Label, rate: float, holds: bool, higher: list[Label]) -> MissLimit:
+    n_needed = fewest_images(rate)
+    return MissLimit(
+        label=label, higher_grades=higher, max_miss=rate, holds=holds, n_needed=n_needed
+    )
+
+
+def _free_leads(
+    scores: np.ndarray, columns: Sequence[int], earlier: Sequence[Threshold]
+) -> np.ndarray:
+    """Return the lead of `columns` in each row that no `earlier` threshold gives to another."""
     for other in earlier:
         if other.columns[0] not in columns:
-            is_taken |= leads_of(scores, other.columns) >= other.least_lead
-    free_leads = leads_of(scores[~is_taken], columns).sort().values
-    if len(free_leads) == 0:
-        return None, False
-    n_to_spare = most_misses(len(scores), rate) - int(is_taken.sum())
-    return Threshold(columns, float(free_leads[max(n_to_spare, 0)]) - ROUNDING), n_to_spare >= 0
+            scores = scores[leads_of(scores, other.columns) < other.least_lead]
+    return leads_of(scores, columns)
 
 
 def fit_limits(
-    scores: Tensor,
+    scores: np.ndarray,
     labels: Sequence[Label],
     classes: Sequence[Label],
     ordered: Ordered,
@@ -131,45 +142,21 @@ def fit_limits(
     holds = dict.fromkeys(max_miss, False)
     # The highest grade first. Classes cover one each, and so stay in the order of their rates.
     for label in sorted(filter(covered.get, covered), key=lambda label: len(covered[label])):
-        own_rows = [at for at, true in enumerate(labels) if true in covered[label]]
+        own_scores = scores[are_among(labels, covered[label])]
         columns = [classes.index(one) for one in covered[label]]
-        threshold, holds[label] = _fit_threshold(
-            scores[own_rows], columns, max_miss[label], thresholds
-        )
-        if threshold is not None:
-            thresholds.append(threshold)
-
-    uncounted = (
-        MissLimit(
-            label=label,
-            higher_grades=covered[label][1:],
-            max_miss=rate,
-            holds=holds[label],
-            n_needed=fewest_images(rate),
-        )
+        leads = _free_leads(own_scores, columns, thresholds)
+        least_lead, holds[label] = least_lead_for(max_miss[label], leads, len(own_scores))
+        if len(leads):
+            thresholds.append(Threshold(columns, least_lead))
+    limits = [
+        uncounted_limit(label, rate, holds[label], higher=covered[label][1:])
         for label, rate in max_miss.items()
-    )
-    return thresholds, [counted_on(scores, labels, classes, thresholds, one) for one in uncounted]
+    ]
+    return thresholds, limits
 
 
-def _is_covered(limit: MissLimit, labels: Sequence[Label]) -> np.ndarray:
-    return np.array(
-        [label == limit.label or label in limit.higher_grades for label in labels], bool
-    )
-
-
-def counted_on(
-    scores: Tensor,
-    labels: Sequence[Label],
-    classes: Sequence[Label],
-    thresholds: Sequence[Threshold],
-    limit: MissLimit,
-) -> MissLimit:
-    """Return `limit`, with what it does on images that have these `scores` and `labels`."""
-    is_own_column = _is_covered(limit, classes)
-    flagged = is_own_column[to_numpy(answer_columns(scores, thresholds))]
-    flagged_without = is_own_column[to_numpy(scores.argmax(dim=1))]
-    return with_counts(limit, _is_covered(limit, labels), flagged, flagged_without)
+def are_among(labels: Sequence[Label], wanted: Sequence[Label]) -> np.ndarray:
+    return np.array([label in wanted for label in labels], bool)
 
 
 def with_counts(
@@ -187,7 +174,7 @@ def with_counts(
     )
 
 
-def trade_off(leads: np.ndarray, is_own: np.ndarray) -> list[tuple[float, float]]:
+def trade_off(leads: np.ndarray, is_own: np.ndarray) -> TradeOff:
     """Return the shares of false alarms and of misses as the threshold falls, if there are any."""
     if is_own.all() or not is_own.any():
         return []
@@ -196,18 +183,3 @@ def trade_off(leads: np.ndarray, is_own: np.ndarray) -> list[tuple[float, float]
         (float(np.mean(leads[~is_own] >= least)), float(np.mean(leads[is_own] < least)))
         for least in thresholds
     ]
-
-
-def cost_of(
-    scores: Tensor,
-    labels: Sequence[Label],
-    classes: Sequence[Label],
-    thresholds: Sequence[Threshold],
-    limit: MissLimit,
-) -> Record:
-    """Return the fields of what `counted_on` does, and the `trade_off`."""
-    curve = []
-    if limit.holds:
-        leads = leads_of(scores, np.flatnonzero(_is_covered(limit, classes)).tolist())
-        curve = trade_off(to_numpy(leads), _is_covered(limit, labels))
-    return asdict(counted_on(scores, labels, classes, thresholds, limit)) | {"trade_off": curve}

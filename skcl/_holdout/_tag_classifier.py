@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.utils import Tags
 
 from skcl._compute import check_weights, class_scores
-from skcl._core import Data, Label, all_known_are_right, cells_of, check_tags, tags_in
+from skcl._core import Data, Label, all_known_are_right, cells_of, check_tags
 from skcl._holdout._classifier import CalibratedClassifier, rules_of, verdicts_of
 from skcl._holdout._fit import Chunks
 from skcl._holdout._holdout import Holdout
-from skcl._holdout._tag_fit import TagFit
+from skcl._holdout._tag_fit import TagFit, tags_beyond
 from skcl.runtime import TagCalibration, TagRules
 
 
@@ -28,8 +28,7 @@ class TagClassifier(CalibratedClassifier):
         return [*check_tags(y, n_rows, tags).labels_among(tags)]
 
     def _unknown_among(self, labels: Sequence[Label]) -> list[Label]:
-        known = set(map(str, self.classes_.tolist()))
-        return [tag for tag in tags_in(labels) if tag not in known]
+        return tags_beyond(self.classes_.tolist(), labels)
 
     def _require_can_be_missed(self, label: Label) -> None:
         if not self._own_calibration().slopes[self.classes_.tolist().index(label)]:
@@ -39,16 +38,8 @@ class TagClassifier(CalibratedClassifier):
         return TagRules(self._own_calibration(), self._own_calibration())
 
     def _new_fit(self, chunks: Chunks, holdout: Holdout) -> TagFit:
-        return TagFit.of(
-            chunks,
-            self._geometry(),
-            self._own_calibration(),
-            self.classes_.tolist(),
-            holdout.rows.column("label"),
-            holdout.max_error,
-            holdout.max_miss,
-            holdout.n_left_out,
-        )
+        tags = self.classes_.tolist()
+        return TagFit.of(holdout, chunks, self._geometry(), tags, self._own_calibration())
 
     @property
     def thresholds_(self) -> np.ndarray:

@@ -20,10 +20,9 @@ from skcl._core import (
     check_row_labels,
     check_tags,
     labels_of,
-    tags_in,
     to_numpy,
 )
-from skcl._holdout import has_tags, holdout_of, rules_of, verdicts_of
+from skcl._holdout import has_tags, holdout_of, rules_of, tags_beyond, verdicts_of
 from skcl._similarity import LearnedRows
 from skcl.classifier import (
     classes_of,
@@ -177,7 +176,7 @@ def _compare_tags(
     head, known = head_of(model), classes_of(model)
     probabilities, answers, _ = verdicts_of(head, features)
     labels = todays_labels(model, check_tags(y, len(answers), known).labels_among(known))
-    others = [tag for tag in tags_in(labels) if tag not in map(str, known)]
+    others = tags_beyond(known, labels)
     return TagComparison(
         labels=np.array(labels),
         predicted=_as_labels(model, answers),
@@ -218,7 +217,7 @@ def on_holdout(model: BaseEstimator) -> Comparison | None:
     if holdout is None or not len(holdout.rows):
         return None
     inputs = holdout.inputs.value
-    return compare_features(head_of(model), inputs, inputs, holdout.rows.column("label"), None)
+    return compare_features(head_of(model), inputs, inputs, holdout.labels, None)
 
 
 def _check_groups_agree(ours: LearnedRows, theirs: LearnedRows) -> None:

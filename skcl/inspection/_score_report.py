@@ -212,7 +212,7 @@ def _limits_on_holdout(model: BaseEstimator) -> list[Record]:
     holdout = holdout_of(head_of(model))
     if holdout is None or not len(holdout.rows):
         return []
-    labels = check_labels(holdout.rows.column("label"))
+    labels = check_labels(holdout.labels)
     return costs_of_limits(head_of(model), holdout.inputs.value, labels)
 
 
