@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -41,6 +42,7 @@ from skcl._holdout._fit import CalibrationReport, Chunks, Fit
 from skcl._holdout._holdout import Holdout, Inputs, check_max_error
 from skcl._holdout._likeness import Geometry
 from skcl._holdout._misses import MissLimit, check_max_miss, covered_by
+from skcl._holdout._overlap import among
 from skcl._images import Picture, Reading, as_pictures
 from skcl._store import NO_ROWS, Features, Store
 from skcl.runtime import ClassRules, Rules, Scored, Verdicts
@@ -296,17 +298,17 @@ def _without_learned(
     """Leave out the model's own images, `inputs` and `rows`. Also returns a message on that."""
     own_digests = set(holdout.rows.column("digest")) - {None}
     digests = {row.digest for row in model.learned_rows().having("digest", own_digests)}
-    ids: set[str] = set()
-    by_direction = model._geometry().inputs_by_direction
     if isinstance(inputs, list):
         digests.update(picture.digest for picture in as_pictures(inputs))
-    elif inputs is not None:
-        ids.update(holdout.ids_among(inputs, by_direction))
+    is_learned = np.array([row.digest in digests for row in holdout.rows], bool)
+    by_direction = model._geometry().inputs_by_direction
+    if isinstance(inputs, np.ndarray):
+        is_learned |= among(holdout.inputs.value, inputs, by_direction)
     if len(rows.kept):
         features = Features(rows.kept.blocks, model.n_features_in_)
-        ids.update(holdout.ids_among(features, by_direction))
+        is_learned |= among(holdout.inputs.value, features, by_direction)
 
-    learned = [row for row in holdout.rows if row.id in ids or row.digest in digests]
+    learned = list(compress(holdout.rows, is_learned))
     if not learned:
         return holdout, None
     rest = holdout.without([row.id for row in learned])
@@ -356,13 +358,11 @@ def set_rates(
     """Calibrate on the model's own holdout, for another error rate and other limits."""
     if model._holdout is None or not len(model._holdout.rows):
         raise ValueError("The model has no holdout. Give labelled images that it never learned.")
-    rates: Record = {"max_error": check_max_error(max_error), "max_miss": check_max_miss(max_miss)}
-    _adopt(model, replace(model._holdout, **rates), None)
+    max_error, limits = check_max_error(max_error), check_max_miss(max_miss)
+    _adopt(model, replace(model._holdout, max_error=max_error, max_miss=limits), None)
 
 
 def _require_limits_hold(model: CalibratedClassifier, limits: list[MissLimit]) -> None:
-    if not limits:
-        return
     Labels(model.classes_).encode(check_labels([limit.label for limit in limits]))
     for limit in limits:
         model._require_can_be_missed(limit.label)

@@ -24,9 +24,8 @@ from skcl._core import (
     take,
 )
 from skcl._holdout._misses import check_max_miss
-from skcl._holdout._overlap import among
 from skcl._images import Picture, Reading, Rendered
-from skcl._store import Features, Store
+from skcl._store import Store
 
 # A classifier's checked input. Only one whose features change as it learns is given images.
 Inputs: TypeAlias = np.ndarray | list[Any]
@@ -106,11 +105,6 @@ class Holdout(Frozen):
         staying = np.flatnonzero(~np.isin(self.rows.column("id"), ids))
         inputs = Part(take(self.inputs.value, staying))
         return replace(self, inputs=inputs, rows=self.rows.without("id", ids))
-
-    def ids_among(self, X: np.ndarray | Features, by_direction: bool) -> list[str]:
-        """Return the ids of the rows that are also in `X`, if need be at another length."""
-        is_there = among(np.asarray(self.inputs.value), X, by_direction)
-        return np.array(self.rows.column("id"))[is_there].tolist()
 
     def to_record(self, out: Writer) -> Record:
         def write(inputs: Inputs) -> object:

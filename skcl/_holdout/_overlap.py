@@ -12,7 +12,7 @@ from skcl._store import Features
 _ROWS_AT_ONCE = 4096
 
 
-def among(X: np.ndarray, others: np.ndarray | Features, by_direction: bool) -> np.ndarray:
+def among(X: Any, others: np.ndarray | Features, by_direction: bool) -> np.ndarray:
     """Say for each row of `X` whether it is in `others`, if need be at another length."""
 
     def sketched(rows: np.ndarray) -> Any:
