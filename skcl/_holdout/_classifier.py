@@ -435,9 +435,9 @@ def restore_holdout(model: CalibratedClassifier, record: Record, file: Reader) -
         fits[rule] = model._fit_type.from_record(fit, file)
 
 
-def costs_of_limits(model: Any, X: Data, y: np.ndarray) -> list[Record]:
+def costs_of_limits(model: Any, X: Data, labels: Sequence[Label]) -> list[Record]:
     """Return what each limit on misses does on some labelled rows, with its `trade_off`."""
     fit = limits_of(model)
     if fit is None:
         return []
-    return fit.costs(class_scores(model, X), y.tolist(), model.classes_.tolist())
+    return fit.costs(class_scores(model, X), labels, model.classes_.tolist())

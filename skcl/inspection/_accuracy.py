@@ -22,7 +22,7 @@ from skcl._core import (
     labels_of,
     to_numpy,
 )
-from skcl._holdout import has_tags, holdout_of, rules_of, tags_beyond, verdicts_of
+from skcl._holdout import has_tags, rules_of, tags_beyond, verdicts_of
 from skcl._similarity import LearnedRows
 from skcl.classifier import (
     classes_of,
@@ -209,15 +209,6 @@ def compare_features(
             Labels.of(some).extended(labels)  # refuses numbers against strings
     grades = grades_of(model, labels.tolist())
     return Comparison(labels=labels, predicted=predicted, predicted_before=before, grades=grades)
-
-
-def on_holdout(model: BaseEstimator) -> Comparison | None:
-    """Return the model's answers on its holdout, if that has images."""
-    holdout = holdout_of(head_of(model))
-    if holdout is None or not len(holdout.rows):
-        return None
-    inputs = holdout.inputs.value
-    return compare_features(head_of(model), inputs, inputs, holdout.labels, None)
 
 
 def _check_groups_agree(ours: LearnedRows, theirs: LearnedRows) -> None:

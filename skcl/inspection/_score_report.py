@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skcl._core import Record, check_labels, some_of
-from skcl._holdout import costs_of_limits, holdout_of
+from skcl._core import Record, some_of
+from skcl._holdout import Holdout, costs_of_limits, holdout_of
 from skcl.classifier import (
     ON_THE_HOLDOUT,
     NoFairFigure,
@@ -18,17 +18,11 @@ from skcl.classifier import (
     figures_of,
     figures_on_new_images,
     head_of,
-    holdout_rows,
     how_left_out,
     images_to_score,
     rows_of,
 )
-from skcl.inspection._accuracy import (
-    compare_features,
-    compare_left_out,
-    leave_one_out,
-    on_holdout,
-)
+from skcl.inspection._accuracy import compare_features, compare_left_out, leave_one_out
 from skcl.inspection._comparison import Comparison, LeaveOneOutResult
 from skcl.inspection._tag_comparison import TagComparison
 from skcl.persistence import ModelFileError
@@ -99,17 +93,13 @@ class ScoreReport:
         if self.accuracy < minimum:
             kind = "leave-one-out " if self.is_leave_one_out else ""
             return f"the {kind}accuracy, {self.accuracy:.4f}, {below}"
-        holdout = next((figure for figure in self.figures if figure["name"] == "holdout"), None)
-        if self.is_leave_one_out and holdout is not None:
-            accuracy = holdout["accuracy"]
-            return (
-                f"on the holdout the accuracy, {accuracy:.4f}, {below}"
-                if accuracy < minimum
-                else None
-            )
-        if self.flattery is None:
-            return None
-        return _NOT_SHOWN.format(self.flattery)
+        accuracies = {figure["name"]: figure["accuracy"] for figure in self.figures}
+        on_holdout = accuracies.get("holdout")
+        if not self.is_leave_one_out or on_holdout is None:
+            return self.flattery and _NOT_SHOWN.format(self.flattery)
+        if on_holdout < minimum:
+            return f"on the holdout the accuracy, {on_holdout:.4f}, {below}"
+        return None
 
     def _answers_at(self, places: np.ndarray) -> list[Record]:
         result = self.comparison
@@ -165,7 +155,7 @@ def _on_source(
         figures=figures_of(model),
         drift=answerer_of(model).drift_if_cheap(images.features, len(images.labels)),
         warnings=problems,
-        limits=costs_of_limits(head_of(model), images.features, result.labels),
+        limits=costs_of_limits(head_of(model), images.features, result.labels.tolist()),
         left_out={
             "n_learned": fair.n_learned,
             "n_of_learned_groups": fair.n_of_learned_groups,
@@ -183,22 +173,28 @@ def _flattery(model: BaseEstimator, result: LeaveOneOutResult) -> str | None:
     return None
 
 
-def _on_own_images(model: BaseEstimator, against: BaseEstimator | None) -> ScoreReport:
+def _on_holdout(model: BaseEstimator, holdout: Holdout) -> ScoreReport:
+    inputs = holdout.inputs.value
+    return ScoreReport(
+        comparison=compare_features(head_of(model), inputs, inputs, holdout.labels, None),
+        images=[{"id": row.id, "path": row.path} for row in holdout.rows],
+        measured_on=ON_THE_HOLDOUT,
+        figures=figures_of(model),
+    )
+
+
+def _on_own_images(
+    model: BaseEstimator, against: BaseEstimator | None, holdout: Holdout | None
+) -> ScoreReport:
     """Score by leave-one-out, or where that cannot be done on the holdout."""
     try:
         result = leave_one_out(model) if against is None else compare_left_out(model, against)
     except ModelFileError:
         raise
     except ValueError as error:
-        held_out = on_holdout(model) if against is None else None
-        if held_out is None:
+        if holdout is None or against is not None:
             raise NoFairFigure(str(error)) from error
-        return ScoreReport(
-            comparison=held_out,
-            images=[{"id": row.id, "path": row.path} for row in holdout_rows(model)],
-            measured_on=ON_THE_HOLDOUT,
-            figures=figures_of(model),
-        )
+        return _on_holdout(model, holdout)
     return ScoreReport(
         comparison=result,
         images=[{"id": i, "path": path} for i, path in zip(result.ids, result.paths, strict=True)],
@@ -206,14 +202,6 @@ def _on_own_images(model: BaseEstimator, against: BaseEstimator | None) -> Score
         figures=figures_on_new_images(model),
         flattery=_flattery(model, result),
     )
-
-
-def _limits_on_holdout(model: BaseEstimator) -> list[Record]:
-    holdout = holdout_of(head_of(model))
-    if holdout is None or not len(holdout.rows):
-        return []
-    labels = check_labels(holdout.labels)
-    return costs_of_limits(head_of(model), holdout.inputs.value, labels)
 
 
 def score_report(
@@ -243,6 +231,11 @@ def score_report(
     report : ScoreReport
         Its `why_below` is the gate of ``--min-accuracy``.
     """
-    if source is None:
-        return replace(_on_own_images(model, against), limits=_limits_on_holdout(model))
-    return _on_source(model, source, against, group_by)
+    if source is not None:
+        return _on_source(model, source, against, group_by)
+    head = head_of(model)
+    holdout = holdout_of(head)
+    if holdout is None or not len(holdout.rows):
+        return _on_own_images(model, against, None)
+    report = _on_own_images(model, against, holdout)
+    return replace(report, limits=costs_of_limits(head, holdout.inputs.value, holdout.labels))
