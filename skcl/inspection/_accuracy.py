@@ -22,13 +22,14 @@ from skcl._core import (
     labels_of,
     to_numpy,
 )
-from skcl._holdout import has_tags, rules_of, tags_beyond, verdicts_of
+from skcl._holdout import rules_of, tags_beyond, verdicts_of
 from skcl._similarity import LearnedRows
 from skcl.classifier import (
     classes_of,
     computes_alike,
     features_of,
     grades_of,
+    has_tags,
     head_of,
     renames_of,
     todays_labels,
@@ -81,29 +82,25 @@ def _left_out(learned: LearnedRows, lone_groups: bool = False) -> LeaveOneOutRes
         )
     facts: Record = {
         "labels": learned.labels[rows],
+        "predicted": _as_labels(learned.head, left_out.predicted),
         "ids": learned.ids[rows],
         "paths": learned.paths[rows],
         "scores": left_out.scores,
         "n_groups": len(set(learned.rows.column("group")) - {None}),
     }
     if has_tags(learned.head):
-        return _tags_left_out(learned, left_out.predicted, facts)
+        return _tags_left_out(learned, facts)
     scored_classes = set(learned.labels[rows].tolist())
     unscored = Counter(label for label in learned.labels.tolist() if label not in scored_classes)
-    return LeaveOneOutResult(
-        predicted=left_out.predicted,
-        grades=grades_of(learned.head),
-        unscored=dict(sorted(unscored.items())),
-        **facts,
-    )
+    grades = grades_of(learned.head)
+    return LeaveOneOutResult(grades=grades, unscored=dict(sorted(unscored.items())), **facts)
 
 
-def _tags_left_out(learned: LearnedRows, answers: np.ndarray, facts: Record) -> LeaveOneOutResult:
+def _tags_left_out(learned: LearnedRows, facts: Record) -> LeaveOneOutResult:
     tags, own = classes_of(learned.head), rules_of(learned.head).own
     counts = (cells_of(learned.labels.tolist(), tags) == 1).sum(axis=0).tolist()
     is_unscored = np.isnan(facts["scores"]).all(axis=0)
     return TagLeaveOneOutResult(
-        predicted=np.array(labels_of(answers, tags)),
         tags=tags,
         probabilities=own.probabilities(torch.from_numpy(facts["scores"])).numpy(),
         thresholds=own.thresholds,
@@ -119,7 +116,7 @@ def _as_labels(model: BaseEstimator, answers: Data) -> np.ndarray:
 
 
 def _require_same_kind(model: BaseEstimator, against: BaseEstimator) -> None:
-    if has_tags(head_of(model)) != has_tags(head_of(against)):
+    if has_tags(model) != has_tags(against):
         raise ValueError("A model of tags cannot be compared with one of classes.")
 
 
@@ -165,7 +162,7 @@ def _in_names_of(model: BaseEstimator, other: BaseEstimator, answers: Data) -> n
         now: old for old, now in renames_of(other).items() if old in known and now not in known
     }
     labels = np.asarray(answers).tolist()
-    if has_tags(head_of(model)):
+    if has_tags(model):
         return np.array(todays_labels(model, (str(TagSet.of(v).renamed(former)) for v in labels)))
     return np.array(todays_labels(model, (former.get(v, v) for v in labels)))
 
@@ -197,7 +194,7 @@ def compare_features(
         alike = computes_alike(model, against)
         answers = head_of(against).predict(features) if alike else against.predict(X)
         before = _in_names_of(model, against, _as_labels(against, answers))
-    if has_tags(head_of(model)):
+    if has_tags(model):
         return _compare_tags(model, features, y, before)
 
     predicted = np.asarray(head_of(model).predict(features))
@@ -228,7 +225,7 @@ def compare_left_out(model: BaseEstimator, against: BaseEstimator) -> LeaveOneOu
     ours, theirs = (LearnedRows.of(head_of(m), "Leave-one-out") for m in (model, against))
     _require_same_kind(model, against)
     _check_groups_agree(ours, theirs)
-    result, old = leave_one_out(model), _left_out(theirs, lone_groups=True)
+    result, old = _left_out(ours), _left_out(theirs, lone_groups=True)
     answers = dict(zip(old.ids, old.predicted.tolist(), strict=True))
     if new := [i for i, row_id in enumerate(result.ids) if row_id not in answers]:
         if not computes_alike(model, against):

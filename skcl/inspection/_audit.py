@@ -95,9 +95,15 @@ def _issues(learned: LearnedRows, reading: Reading) -> tuple[LabelIssues, LeaveO
     unchecked = np.array([row_id not in learned.confirmed for row_id in result.ids], bool)
     rows = np.flatnonzero(unchecked & (margin < 0))
     rows = rows[np.argsort(margin[rows], kind="stable")]
-    columns = result.ids, result.labels, suggestions, margin, result.paths
-    ids, labels, suggested, margins, paths = (column[rows] for column in columns)
-    return LabelIssues(ids, labels, suggested, margins, paths, reading), result
+    issues = LabelIssues(
+        result.ids[rows],
+        result.labels[rows],
+        suggestions[rows],
+        margin[rows],
+        result.paths[rows],
+        reading,
+    )
+    return issues, result
 
 
 def label_issues(model: BaseEstimator) -> LabelIssues:

@@ -9,6 +9,7 @@ import numpy as np
 
 from skcl._compute import accuracy_interval
 from skcl._core import Label, Record
+from skcl.classifier import accuracy_facts
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -44,12 +45,6 @@ class Comparison:
         before = self.predicted_before
         return self._right if before is None else self._are_right(before)
 
-    def _by_class(self, right: np.ndarray) -> dict[Label, tuple[int, int]]:
-        classes, index, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
-        hits = np.bincount(index, right).astype(int)
-        order = np.argsort(hits / counts, kind="stable")
-        return {classes[i].item(): (int(hits[i]), int(counts[i])) for i in order}
-
     @property
     def accuracy(self) -> float:
         """The share of rows that are right."""
@@ -63,9 +58,7 @@ class Comparison:
     @property
     def class_accuracy(self) -> dict[Label, float]:
         """The accuracy on each class, worst first."""
-        return {
-            label: right / count for label, (right, count) in self._by_class(self._right).items()
-        }
+        return {entry["label"]: entry["accuracy"] for entry in self}
 
     @property
     def confusions(self) -> list[tuple[Label, Label, int]]:
@@ -116,12 +109,13 @@ class Comparison:
         return np.flatnonzero(~self._right & self._right_before)
 
     def __iter__(self) -> Iterator[Record]:
-        before = self._by_class(self._right_before)
-        for label, (n_right, count) in self._by_class(self._right).items():
-            entry: Record = {"label": label, "count": count, "accuracy": n_right / count}
-            entry["interval"] = accuracy_interval(n_right, count)
+        classes, index, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
+        hits, hits_before = np.bincount(index, self._right), np.bincount(index, self._right_before)
+        for at in np.argsort(hits / counts, kind="stable"):
+            count = int(counts[at])
+            entry = {"label": classes[at].item(), **accuracy_facts(int(hits[at]), count)}
             if self.predicted_before is not None:
-                entry["accuracy_before"] = before[label][0] / count
+                entry["accuracy_before"] = int(hits_before[at]) / count
             yield entry
 
     def __repr__(self) -> str:

@@ -32,6 +32,7 @@ from skcl.classifier import (
     rows_of,
 )
 from skcl.rail import adapter_of, final_columns
+from skcl.runtime import margins
 
 _POOL_ROWS = 8192  # that are compared with each other; of more, a random sample
 _PICKS_A_SAMPLE = 1024
@@ -97,13 +98,10 @@ def _doubt(classifier: BaseEstimator, inputs: Any) -> np.ndarray:
         return np.ones(len(inputs))
     scores = classifier.decision_function(inputs)
     if has_tags(classifier):  # the tag that is nearest to its threshold
-        margins = np.abs(scores - rules_of(classifier).own.least_scores).min(axis=1)
-    elif scores.ndim == 2:
-        best = np.sort(scores, axis=1)[:, -2:]
-        margins = best[:, -1] - best[:, 0]
+        leads = np.abs(scores - rules_of(classifier).own.least_scores).min(axis=1)
     else:
-        margins = np.abs(scores)
-    return (1 - (rankdata(margins, "min") - 1) / len(margins)) ** 2
+        leads = margins(scores) if scores.ndim == 2 else np.abs(scores)
+    return (1 - (rankdata(leads, "min") - 1) / len(leads)) ** 2
 
 
 def _learned_rows(model: BaseEstimator, width: int) -> Iterator[np.ndarray]:
