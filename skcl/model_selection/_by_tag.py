@@ -121,11 +121,8 @@ def evaluate_tags(
     >>> evaluate_tags(RAILMultiLabel(), X, y, n_steps=2, order=[2, 0, 1]).domains
     ['2;0', '1']
     """
-    estimator, random, scorer = (
-        clone(estimator),
-        check_random_state(random_state),
-        get_scorer(scoring),
-    )
+    estimator = clone(estimator)
+    random, scorer = check_random_state(random_state), get_scorer(scoring)
     model = clone(head_of(estimator))
     if not has_tags(model):
         raise ValueError("evaluate_tags needs a RAILMultiLabel, or multilabel=True.")

@@ -25,6 +25,9 @@ _SIDE, _HEAT_SIDE = 160, 320  # of a picture, in pixels
 
 
 class _Ranking(Display):
+    def __init__(self, result: Comparison) -> None:
+        self.result = result
+
     def _start_rows(self, ax: Axes | None, names: list[str]) -> Axes:
         """Return axes with a row for each name, from the top."""
         rows = self._start(ax, (7, 1 + 0.28 * len(names)))
@@ -60,9 +63,6 @@ class ClassAccuracyDisplay(_Ranking):
         From :func:`skcl.inspection.compare` or :func:`skcl.inspection.leave_one_out`.
     """
 
-    def __init__(self, result: Comparison) -> None:
-        self.result = result
-
     @classmethod
     def from_result(cls, result: Comparison, *, ax: Axes | None = None, limit: int = 30) -> Self:
         """Draw at most `limit` classes."""
@@ -70,7 +70,7 @@ class ClassAccuracyDisplay(_Ranking):
 
     def plot(self, ax: Axes | None = None, *, limit: int = 30) -> Self:
         """Draw at most `limit` classes."""
-        classes = self.result.to_dict()["classes"][: check_integer("limit", limit)]
+        classes = list(self.result)[: check_integer("limit", limit)]
         ax = self._start_rows(ax, [str(entry["label"]) for entry in classes])
         places = range(len(classes))
         accuracy, errors = percent_with_errors(
@@ -93,9 +93,6 @@ class ConfusionsDisplay(_Ranking):
     result : Comparison
         From :func:`skcl.inspection.compare` or :func:`skcl.inspection.leave_one_out`.
     """
-
-    def __init__(self, result: Comparison) -> None:
-        self.result = result
 
     @classmethod
     def from_result(cls, result: Comparison, *, ax: Axes | None = None, limit: int = 20) -> Self:
