@@ -4,7 +4,7 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from skcl import DUCTClassifier, ImageClassifier, RAILDual, inspection, plotting
+from skcl import DUCTClassifier, ImageClassifier, RAILDual, RAILMultiLabel, inspection, plotting
 from skcl.classifier import HistoryEntry
 from skcl.datasets import load_images
 from skcl.model_selection import SequentialResult
@@ -74,6 +74,13 @@ def test_displays_of_inspection(photos, vit):
     ax = plotting.FamiliarityDisplay.from_result([0.01, 0.02, 0.5, 0.9]).ax_
     assert (ax.patches[0].get_height(), ax.get_legend().texts[0].get_text()) == (2, "50% rejected")
     plt.close("all")
+
+
+def test_the_accuracy_of_classes_refuses_tags():
+    X, y = blobs()
+    result = inspection.leave_one_out(RAILMultiLabel().fit(X, np.column_stack([y == 0, y == 1])))
+    with pytest.raises(ValueError, match="is for classes"):
+        plotting.ClassAccuracyDisplay.from_result(result)
 
 
 def test_reliability_by_hand():

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from skcl._core import Data, Label, check_integer
 from skcl._images import Reading, as_pictures, thumbnail, with_heat
 from skcl.classifier import images_in, reading_of
-from skcl.inspection import Comparison, LabelIssues, NearestExamples, heat_maps
+from skcl.inspection import Comparison, LabelIssues, NearestExamples, TagComparison, heat_maps
 from skcl.plotting._display import Display, percent_with_errors
 
 if TYPE_CHECKING:
@@ -70,6 +70,8 @@ class ClassAccuracyDisplay(_Ranking):
 
     def plot(self, ax: Axes | None = None, *, limit: int = 30) -> Self:
         """Draw at most `limit` classes."""
+        if isinstance(self.result, TagComparison):
+            raise ValueError("This display is for classes. list(result) has each tag's figures.")
         classes = list(self.result)[: check_integer("limit", limit)]
         ax = self._start_rows(ax, [str(entry["label"]) for entry in classes])
         places = range(len(classes))
