@@ -77,9 +77,8 @@ def fit_likeness(
     known, alike = targets >= 0, np.zeros(len(targets), bool)
     if known.sum() < 2:
         return None, alike
-    scores = to_tensor(best_scores, CPU)
-    likeness, alike[known] = _fitted(
-        geometry, features[known], scores[known], torch.from_numpy(targets[known])
-    )
-    alike[~known] = to_numpy(likeness.is_alike(features[~known], scores[~known]))
+    scores, own = to_tensor(best_scores, CPU), torch.from_numpy(known)
+    own_targets = torch.from_numpy(targets[known])
+    likeness, alike[known] = _fitted(geometry, features[own], scores[own], own_targets)
+    alike[~known] = to_numpy(likeness.is_alike(features[~own], scores[~own]))
     return likeness, alike

@@ -174,7 +174,7 @@ def evaluate_mtil(
     untrained = RAILDual(parts=getattr(adapter_of(experiment.classifier), "parts", None))
 
     def score(model: BaseEstimator, domain: Domain) -> float:
-        if hint == "given":
+        if hint == "given" or embeddings is None:
             return experiment.score(model, domain.test)
         routes = experiment.predictions(RAILFusion(untrained, embeddings), domain.test)
         hits = experiment.predictions(model, domain.test) == experiment.y[domain.test]
