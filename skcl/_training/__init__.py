@@ -18,7 +18,8 @@ from skcl._training._inputs import (
     Source,
     SpilledSource,
     crop_and_flip,
-    outputs_in_passes,
+    in_passes,
+    outputs_for,
     rows_a_pass,
     ticking,
 )

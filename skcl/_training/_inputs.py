@@ -10,7 +10,7 @@ from typing import IO, Protocol
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from skcl._compute import running_exactly, to_tensor
@@ -106,12 +106,15 @@ def rows_a_pass(device: torch.device) -> int:
     return 8 if device.type == "cpu" else 64
 
 
-def outputs_in_passes(
-    network: nn.Module, source: Source, pass_rows: int, rows: np.ndarray | None = None
-) -> Iterator[Tensor]:
-    """Run `network` over `source`, or some `rows` of it, without gradients."""
+def in_passes(source: Source, pass_rows: int, rows: np.ndarray | None = None) -> Iterator[Tensor]:
+    """Read `source`, or some `rows` of it, `pass_rows` at a time."""
     rows = np.arange(len(source)) if rows is None else rows
-    for inputs in source.read(rows[span] for span in spans(len(rows), pass_rows)):
+    return source.read(rows[span] for span in spans(len(rows), pass_rows))
+
+
+def outputs_for(network: Callable[[Tensor], Tensor], passes: Iterable[Tensor]) -> Iterator[Tensor]:
+    """Run `network` on each of `passes`, without gradients."""
+    for inputs in passes:
         with running_exactly(inputs.device):
             outputs = network(inputs)
         yield outputs

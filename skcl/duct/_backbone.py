@@ -3,14 +3,13 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from skcl._compute import running_exactly
 from skcl._images import Reading, as_pictures
 from skcl._training import (
     ArraySource,
@@ -20,9 +19,10 @@ from skcl._training import (
     ImageSource,
     Source,
     find_cut,
+    in_passes,
     keys_of,
     last_blocks,
-    outputs_in_passes,
+    outputs_for,
     rearranged,
     rows_a_pass,
 )
@@ -42,11 +42,6 @@ class ResidualMap(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.addmm(x, x, self.D)
-
-
-def _output(network: nn.Module, inputs: Tensor) -> Tensor:
-    with running_exactly(inputs.device):
-        return network(inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +106,7 @@ class Backbone:
         self, network: nn.Module, source: Source, rows: np.ndarray | None = None
     ) -> Iterator[Tensor]:
         """Run `network` over `source`, or some `rows` of it, without gradients."""
-        return outputs_in_passes(network, source, self.pass_rows, rows)
+        return outputs_for(network, in_passes(source, self.pass_rows, rows))
 
     def frozen_outputs(self, X: Inputs) -> tuple[Cut, Iterator[Tensor]] | None:
         """Return the cut before the trainable blocks and the output there, if there is a cut."""
@@ -130,4 +125,4 @@ class Backbone:
         if frozen is None:
             return self.outputs(network, self.source(X))
         cut, hidden = frozen
-        return map(partial(_output, Back(network, cut)), hidden)
+        return outputs_for(Back(network, cut), hidden)

@@ -27,8 +27,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW
 
-from skcl._compute import running_exactly, to_tensor
-from skcl._core import spans, to_numpy
+from skcl._compute import to_tensor
+from skcl._core import to_numpy
 from skcl._images import Picture, Reading
 from skcl._training import (
     Front,
@@ -39,7 +39,8 @@ from skcl._training import (
     as_features,
     class_centres,
     drop_patches,
-    outputs_in_passes,
+    in_passes,
+    outputs_for,
     rows_a_pass,
     ticking,
 )
@@ -84,6 +85,7 @@ class FineTuner:
         self._embedder = with_adaptation(embedder, None)
         self._encoder = encoder_of(self._embedder, embedder.device)
         self._pretrained = new_branch(self._encoder)
+        self._pass_rows = rows_a_pass(self._encoder.device)
 
     def _tokens_of(
         self, pictures: Sequence[Picture], tick: Callable[[int], object]
@@ -92,14 +94,14 @@ class FineTuner:
         encoder, reading = self._encoder, Reading.of(self._embedder)
         images = ImageSource(pictures, encoder.preprocess, reading, encoder.device, torch.float32)
         front = Front(encoder.network, len(self._pretrained.blocks))
-        for flat in ticking(outputs_in_passes(front, images, rows_a_pass(encoder.device)), tick):
-            yield flat.unflatten(1, (-1, self._pretrained.width))
+        return ticking(outputs_for(front.hidden, in_passes(images, self._pass_rows)), tick)
 
     def _fine_tuned(self, tokens: Source, targets: Tensor, tick: Callable[[int], object]) -> Branch:
-        branch, pass_rows = copy.deepcopy(self._pretrained), rows_a_pass(targets.device)
+        branch = copy.deepcopy(self._pretrained)
 
         # 1. Standardise the output, in which a few channels would outweigh all others.
-        pooled = torch.cat(list(ticking(outputs_in_passes(branch, tokens, pass_rows), tick)))
+        outputs = outputs_for(branch, in_passes(tokens, self._pass_rows))
+        pooled = torch.cat(list(ticking(outputs, tick)))
         spreads = pooled.std(dim=0)
         branch.mean.copy_(pooled.mean(dim=0))
         branch.spread.copy_((spreads + spreads.median() / 2).clamp_min(1e-6))
@@ -135,7 +137,7 @@ class FineTuner:
         def vary(batch: Tensor) -> Tensor:
             return drop_patches(batch, _PATCHES_DROPPED, random) if can_drop else batch
 
-        trainer.fine_tune(branch.requires_grad_(), tokens, head, _EPOCHS, pass_rows, vary)
+        trainer.fine_tune(branch.requires_grad_(), tokens, head, _EPOCHS, self._pass_rows, vary)
         return branch
 
     @torch.inference_mode(False)
@@ -151,18 +153,15 @@ class FineTuner:
 
         Also returns the adapted part's features of the `trained` images and then of the `others`.
         """
-        device, kind = self._encoder.device, torch.int64 if targets.ndim == 1 else torch.float64
+        kind = torch.int64 if targets.ndim == 1 else torch.float64
         tokens = SpilledSource(self._tokens_of(trained, tick))
         adaptation = Adaptation.of(
-            self._fine_tuned(tokens, to_tensor(targets, device, kind), tick),
+            self._fine_tuned(tokens, to_tensor(targets, self._encoder.device, kind), tick),
             self._pretrained,
             frozenset(picture.digest for picture in trained),
             Fingerprint.of(self._encoder, self._embedder),
         )
         branch = adaptation.branch_on(self._encoder)  # with the weights rounded as they are kept
-        batches = [np.arange(len(tokens))[span] for span in spans(len(tokens), rows_a_pass(device))]
-        features = []
-        for batch in ticking(chain(tokens.read(batches), self._tokens_of(others, tick)), tick):
-            with running_exactly(device):
-                features.append(to_numpy(branch(batch)))
+        passes = chain(in_passes(tokens, self._pass_rows), self._tokens_of(others, tick))
+        features = list(map(to_numpy, outputs_for(branch, ticking(passes, tick))))
         return adaptation, np.concatenate(features)
