@@ -26,6 +26,8 @@ def keys_of(parameters: Iterable[Tensor]) -> list[str]:
 
 def rearranged(offset: Mapping[str, Tensor], start: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Return `offset` under the keys of `start`, if a library has since split or fused tensors."""
+    if offset.keys() == start.keys():  # which spares hashing the tensors again
+        return dict(offset)
     pool: dict[str, deque[Tensor]] = defaultdict(deque)
     for key in sorted(offset, key=lambda key: int(key.partition("-")[2])):
         pool[key.partition("-")[0]].append(offset[key])

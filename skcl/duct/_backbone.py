@@ -61,12 +61,12 @@ class Backbone:
     @cached_property
     def _names(self) -> dict[str, str]:
         """Map the key of each trainable parameter to its name."""
-        everything = list(self.network.parameters())
+        everything = set(self.network.parameters())
         if self.trainable_blocks is not None:
-            everything = list(last_blocks(self.network, self.trainable_blocks))
+            everything = set(last_blocks(self.network, self.trainable_blocks))
         # What the caller froze stays frozen, unless that is all of it.
-        chosen = {id(p) for p in [p for p in everything if p.requires_grad] or everything}
-        names = [name for name, p in self.network.named_parameters() if id(p) in chosen]
+        chosen = {p for p in everything if p.requires_grad} or everything
+        names = [name for name, p in self.network.named_parameters() if p in chosen]
         return dict(zip(keys_of(map(self.network.get_parameter, names)), names, strict=True))
 
     def weights_of(self, network: nn.Module) -> dict[str, Tensor]:
@@ -75,8 +75,7 @@ class Backbone:
 
     def aligned(self, offset: Weights) -> dict[str, Tensor]:
         """Return an offset that may have been saved under another release of a library."""
-        same = not offset or offset.keys() == self._names.keys()
-        return dict(offset) if same else rearranged(offset, self.weights_of(self.network))
+        return rearranged(offset, self.weights_of(self.network)) if offset else {}
 
     def shifted(self, offset: Weights) -> nn.Module:
         """Return a new network ``phi_0 + offset`` that shares the frozen parameters."""

@@ -5,7 +5,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from weakref import WeakKeyDictionary
+from functools import partial
 
 import torch
 from sklearn.base import BaseEstimator, clone
@@ -18,7 +18,6 @@ from skcl.embedding import Embedder, Encoder, encoder_of, outputs_of
 
 _ROOM_FOR_AN_IMAGE = 4e6  # bytes; ViT-B/16 takes 0.6 MB, and ViT-L/14 at 336 pixels 2.4 MB
 
-_FRONTS = WeakKeyDictionary[Encoder, dict[int, tuple[Cut, Encoder] | None]]()
 _CUTTING = threading.Lock()
 
 
@@ -36,10 +35,7 @@ def frozen_outputs_of(
     """Return the cut before the last `count` blocks and the output there, if there is a cut."""
     whole = encoder_of(embedder, str(device))
     with _CUTTING, torch.inference_mode(False):
-        known = _FRONTS.setdefault(whole, {})
-        if count not in known:
-            known[count] = _cut_and_front(whole, count)
-    cut_and_front = known[count]
+        cut_and_front = whole.once(("front", count), partial(_cut_and_front, whole, count))
     if cut_and_front is None:
         return None
     cut, front = cut_and_front

@@ -58,7 +58,7 @@ class Adaptation(Frozen):
             for name in _STATISTICS:
                 branch.get_buffer(name).copy_(tensors.pop(name))
             weights = branch.weights()
-            offsets = tensors if tensors.keys() == weights.keys() else rearranged(tensors, weights)
+            offsets = rearranged(tensors, weights)
             for key, weight in weights.items():
                 weight.add_(offsets[key].to(weight))
         return branch
