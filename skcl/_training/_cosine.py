@@ -15,9 +15,9 @@ def as_features(output: object) -> Tensor:
     return output.flatten(1).to(torch.float64, copy=True)  # a view would keep every token alive
 
 
-def class_centres(features: Tensor, targets: Tensor, n_classes: int) -> Tensor:
-    """Return the mean of the rows of each target."""
-    classes = torch.arange(n_classes, device=targets.device)
+def class_centres(features: Tensor, targets: Tensor) -> Tensor:
+    """Return the mean of the rows of each target, from 0 to the largest."""
+    classes = torch.arange(int(targets.max()) + 1, device=targets.device)
     members = (targets == classes[:, None]).to(features.dtype)
     return members @ features / members.sum(dim=1, keepdim=True)
 

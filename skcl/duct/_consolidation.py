@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 import torch
@@ -95,11 +94,9 @@ class Update:
         )
 
     def _fine_tune(self, trainer: Trainer, network: nn.Module, head: Tensor) -> Tensor:
-        rest, epochs, pass_rows = (
-            self._rest_of(network),
-            self.recipe.epochs,
-            self.backbone.pass_rows,
-        )
+        rest = self._rest_of(network)
+        epochs = self.recipe.epochs
+        pass_rows = self.backbone.pass_rows
         return trainer.fine_tune(rest, self.source, head, epochs, pass_rows, self._vary)
 
     def _task_vector(self, network: nn.Module) -> dict[str, Tensor]:
@@ -132,22 +129,21 @@ class Update:
     def _consolidate(self, before: Learned, plan: Plan) -> Learned:
         classes, targets = self.labels.unique(return_inverse=True)
         trainer = self._trainer(targets)
-        centres_of = partial(class_centres, targets=targets, n_classes=len(classes))
         features = self._features(self.backbone.network)
-        centres = centres_of(features)
+        centres = class_centres(features, targets)
         weights, offset, weight = normalize(centres, dim=1), before.offset, 1.0
 
         if plan.use_merging:
             tuned = self.backbone.shifted({})
             weights = self._fine_tune(trainer, tuned, weights)
             if plan.use_similarity:
-                weight = similarity(centres, centres_of(self._features(tuned)))
+                weight = similarity(centres, class_centres(self._features(tuned), targets))
             offset = merged(offset, self._task_vector(tuned), plan.alpha_phi * weight)
             features = self._features(self.backbone.shifted(offset))
         if plan.use_retraining:
             weights = trainer.train_head(features, weights, self.recipe.retrain_epochs)
         else:
-            weights = normalize(centres_of(features), dim=1)
+            weights = normalize(class_centres(features, targets), dim=1)
 
         new, old = Head(classes, weights, centres), before.heads
         if plan.use_transport:
@@ -157,15 +153,14 @@ class Update:
     def _continue_training(self, before: Learned) -> Learned:
         network = self.backbone.shifted(before.offset)
         classes, targets = self.labels.unique(return_inverse=True)
-        start = normalize(class_centres(self._features(network), targets, len(classes)), dim=1)
+        start = normalize(class_centres(self._features(network), targets), dim=1)
         if before.heads:
             (head,) = before.heads
             new = ~torch.isin(classes, head.classes)
             classes = torch.cat([head.classes, classes[new]])
             start = torch.cat([head.weights, start[new]])
         targets = (self.labels[:, None] == classes).int().argmax(dim=1)
-        trainer = self._trainer(targets)
-        weights = self._fine_tune(trainer, network, start)
+        weights = self._fine_tune(self._trainer(targets), network, start)
         heads = (Head(classes, weights, torch.zeros_like(weights)),)
         offset = self._task_vector(network)
         return Learned(before.outcomes, offset, heads, (*before.similarities, 1.0))

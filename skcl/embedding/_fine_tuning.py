@@ -119,7 +119,7 @@ class FineTuner:
             if_diverged="Fine-tuning the encoder diverged, so the model is unchanged.",
         )
         if targets.ndim == 1:
-            centres = class_centres(features, targets, int(targets.max()) + 1)
+            centres = class_centres(features, targets)
         else:
             centres = targets.nan_to_num().T @ features
         head = trainer.train_head(features, nn.functional.normalize(centres), _HEAD_ALONE_STEPS)
