@@ -6,7 +6,6 @@ features, on which zero-shot and every earlier figure rest, stay exactly as they
 
 import copy
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from torch import Tensor, nn
 from skcl._compute import running_exactly, view_of
 from skcl._training import UNSUITED, blocks_of, is_same_output, keys_of
 from skcl.embedding._encoder import Encoder
-from skcl.embedding._tokens import Tap
+from skcl.embedding._tokens import Tap, collecting
 
 _NOT_A_VIT = (
     "Only a plain vision transformer can be adapted, such as clip, siglip2 or "
@@ -86,15 +85,16 @@ class Branch(nn.Module):
 
 def _watched(network: nn.Module, pixels: Tensor) -> list[tuple[Tensor, _Call, Tensor]]:
     """Run `network`, and return the input, the call and the output of each of its blocks."""
-    network, seen = view_of(network), []
+    view = view_of(network)  # whose hooks go when it does
+    seen = []
 
     def note(block: nn.Module, args: tuple[Any, ...], kwargs: Any, output: Any) -> None:
         seen.append((args[0], _Call(args[1:], kwargs), _tokens_in(output)))
 
-    with ExitStack() as hooks, running_exactly(pixels.device):
-        for block in blocks_of(network):
-            hooks.enter_context(block.register_forward_hook(note, with_kwargs=True))
-        network(pixels)
+    for block in blocks_of(view):
+        block.register_forward_hook(note, with_kwargs=True)
+    with running_exactly(pixels.device):
+        view(pixels)
     return seen
 
 
@@ -138,10 +138,6 @@ class WithBranch(nn.Module):
         self.training = False
 
     def forward(self, pixels: Tensor) -> Tensor:
-        inputs: list[Tensor] = []
-        token = _BRANCH_INPUTS.set(inputs)
-        try:
+        with collecting(_BRANCH_INPUTS) as inputs:
             frozen = self.network(pixels)
-        finally:
-            _BRANCH_INPUTS.reset(token)
         return torch.cat([frozen.float(), self.branch(inputs[0])], dim=1)

@@ -22,7 +22,7 @@ from skcl._training import UNSUITED, blocks_of
 from skcl.embedding._branch import WithBranch
 from skcl.embedding._encoder import Encoder, first_line
 from skcl.embedding._layers import WithLayers
-from skcl.embedding._tokens import Tokens, Window, collect, collecting, windows_in
+from skcl.embedding._tokens import TOKENS, Tokens, Window, collect, collecting, windows_in
 
 _DEPTH = 0.75  # of a transformer, at which its final feature is traced
 
@@ -119,6 +119,6 @@ class Tracer:
         """Yield the trace of a batch. Its scores must be computed within the block."""
         exactly = full_precision(cudnn=self._device.type == "cuda")
         with running_network(), torch.inference_mode(False), torch.enable_grad(), exactly:
-            with collecting() as tokens:
+            with collecting(TOKENS) as tokens:
                 features = self._network(pixels.to(self._device, torch.float32))
             yield Trace(features.flatten(1), tokens)

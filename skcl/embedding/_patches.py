@@ -14,7 +14,7 @@ from skcl._compute import view_of
 from skcl._training import UNSUITED
 from skcl.embedding._encoder import Encoder
 from skcl.embedding._layers import WithLayers
-from skcl.embedding._tokens import Window, collect, collecting, windows_in
+from skcl.embedding._tokens import TOKENS, Window, collect, collecting, windows_in
 
 # Saved models hold patches that were made by these, so they must never change.
 N_PATCHES = 32
@@ -56,7 +56,7 @@ class WithPatches(nn.Module):
 
     def with_every_patch(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Return the usual output, and (n, n_rows, n_columns, width) of patches of length one."""
-        with collecting() as layers:
+        with collecting(TOKENS) as layers:
             features = self.network(pixels)
         maps = [tokens.as_map().float() for tokens in layers[-_N_LAYERS:]]
         size = maps[-1].shape[2:]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 from skcl.embedding._encoder import Encoder
 from skcl.embedding._side_by_side import SideBySide
+
+T = TypeVar("T")
 
 _RAMP_SIDE = 128  # the shorter one
 
@@ -49,22 +51,22 @@ class Tokens(NamedTuple):
         return values[:, -n_rows * n_columns :].transpose(1, 2).unflatten(2, (n_rows, n_columns))
 
 
-_COLLECTED: ContextVar[list[Tokens]] = ContextVar("tokens")
+TOKENS: ContextVar[list[Tokens]] = ContextVar("tokens")  # to which `collect` adds
 
 
 @contextmanager
-def collecting() -> Iterator[list[Tokens]]:
-    """Yield the list to which `collect` adds in this thread. Others may run the same network."""
-    collected: list[Tokens] = []
-    mark = _COLLECTED.set(collected)
+def collecting(variable: ContextVar[list[T]]) -> Iterator[list[T]]:
+    """Give `variable` a list for hooks to fill in this thread. Others may run the same network."""
+    collected: list[T] = []
+    mark = variable.set(collected)
     try:
         yield collected
     finally:
-        _COLLECTED.reset(mark)
+        variable.reset(mark)
 
 
 def collect(values: Tensor, window: Window) -> None:
-    _COLLECTED.get().append(Tokens(values, window))
+    TOKENS.get().append(Tokens(values, window))
 
 
 def windows_in(network: nn.Module, input_shape: tuple[int, ...]) -> dict[nn.Module, Window]:
