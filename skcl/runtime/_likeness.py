@@ -27,9 +27,8 @@ from skcl._core import (
     like,
     namespace,
     require,
-    split_columns,
-    unit_rows,
 )
+from skcl.runtime._ridge import Scaling
 
 
 def distances_to(x: Array, points: Array) -> Array:
@@ -54,12 +53,8 @@ class Space:
     scales: Sequence[float]
 
     def __call__(self, features: Array) -> Array:
-        parts = split_columns(as_float64(features), self.widths)
-        scaled = [
-            (unit_rows(part) if self.by_direction else part) * like(scale, part)
-            for part, scale in zip(parts, self.scales, strict=True)
-        ]
-        return namespace(features).concat(scaled, axis=1)
+        weights = tuple(scale**2 for scale in self.scales)
+        return Scaling(self.by_direction, self.widths, weights)(as_float64(features))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from skcl._core import unit_rows
+from skcl._core import as_float64, split_columns, unit_rows
 
 # The least cosines to float32 of an engine that counts as exact, and of one that rounds.
 EXACT_COSINE, FAST_COSINE = 0.99999, 0.995
@@ -32,8 +32,9 @@ def least_cosine(expected: np.ndarray, actual: np.ndarray, parts: Sequence[int] 
 
     Any patches after the parts are left out, since rounding may change which are chosen.
     """
-    ends = np.cumsum(parts or expected.shape[1:])
-    ours, theirs = (np.split(one.astype(float), ends, axis=1)[:-1] for one in (expected, actual))
+    widths = parts or expected.shape[1:]
+    ours = split_columns(as_float64(expected), widths)
+    theirs = split_columns(as_float64(actual), widths)
     with np.errstate(invalid="ignore"):  # an engine that has overflowed gets a cosine of 0
         pairs = zip(ours, theirs, strict=True)
         cosines = [(unit_rows(a) * unit_rows(b)).sum(axis=1) for a, b in pairs]
