@@ -127,21 +127,21 @@ class Answerer(ABC):
 
     def records(self, images: Embedded, top_k: int, unknown: float | None) -> list[Record]:
         rules, verdicts = self.rules(), self.verdicts(images.features)
-        shares = None if unknown is None else self.familiarity(images).tolist()
+        shares = [] if unknown is None else self.familiarity(images).tolist()
         if isinstance(rules, TagRules):
             guesses = tag_answers(self.classes, verdicts, rules.calibration.thresholds)
         else:
             guesses = class_answers(self.classes, verdicts, top_k)
-        if len(self.classes) == 1 and not isinstance(rules, TagRules):
-            confidences = shares or self._confidence_in_one_class(images)
-            for guess, confidence in zip(guesses, confidences, strict=True):
-                guess["confidence"] = guess["top"][0]["confidence"] = confidence
+            if len(self.classes) == 1:
+                confidences = shares or self._confidence_in_one_class(images)
+                for guess, confidence in zip(guesses, confidences, strict=True):
+                    guess["confidence"] = guess["top"][0]["confidence"] = confidence
         sure = [None] * len(guesses) if verdicts.sure is None else verdicts.sure.tolist()
         answers = [
             {"path": path, **guess, "sure": is_sure}
             for path, guess, is_sure in zip(images.paths, guesses, sure, strict=True)
         ]
-        if unknown is not None and shares is not None:
+        if unknown is not None:
             add_familiarity(answers, shares, unknown)
         return answers
 

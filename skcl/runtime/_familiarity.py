@@ -42,13 +42,17 @@ def _best(scores: Array, usual: np.ndarray) -> Array:
 
 
 def _combined(best: Array, cosines: Array, known: tuple[np.ndarray, np.ndarray]) -> Array:
-    by_score, by_cosine = map(namespace(best).log, map(share_below, (best, cosines), known))
+    log = namespace(best).log
+    known_scores, known_cosines = known
+    by_score = log(share_below(best, known_scores))
+    by_cosine = log(share_below(cosines, known_cosines))
     return by_score + _NEAREST_ROW_WEIGHT * by_cosine
 
 
 def _cosines(x: Array, rows: np.ndarray, n_final: int) -> Array:
-    unit = unit_rows(as_float64(rows[:, :n_final]))
-    return unit_rows(as_float64(x[:, :n_final])) @ like(unit, as_float64(x)).T
+    ours = unit_rows(as_float64(x[:, :n_final]))
+    theirs = unit_rows(as_float64(rows[:, :n_final]))
+    return ours @ like(theirs, ours).T
 
 
 def _cosines_to_others(known: KnownRows, x: np.ndarray, places: np.ndarray | None) -> np.ndarray:
@@ -79,7 +83,9 @@ class Judge:
         if len(x) < 2:
             raise TooFewRows("Familiarity needs a class with two different rows or more.")
         own = scores[np.arange(len(scores)), columns]
-        totals, counts = (np.bincount(columns, w, scores.shape[1]) for w in (own, None))
+        n_classes = scores.shape[1]
+        totals = np.bincount(columns, own, n_classes)
+        counts = np.bincount(columns, minlength=n_classes)
         usual = ((totals + _PRIOR_ROWS * own.mean()) / (counts + _PRIOR_ROWS)).clip(min=0.01)
         best, cosines = _best(scores, usual), _cosines_to_others(known, x, places)
         signs = np.sort(best), np.sort(cosines)

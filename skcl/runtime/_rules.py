@@ -38,10 +38,11 @@ class Promise(NamedTuple):
 
 
 def _promise_in(record: Record, file: Reader) -> Promise | None:
-    if record["report"]["max_error"] is None:
+    report = record["report"]
+    if report["max_error"] is None:
         return None
     likeness = record["likeness"] and Likeness.from_record(record["likeness"], file)
-    return Promise(record["report"]["threshold"], likeness)
+    return Promise(report["threshold"], likeness)
 
 
 class Threshold(NamedTuple):
@@ -148,7 +149,8 @@ class TagRules:
 
     @classmethod
     def from_record(cls, record: Record, file: Reader) -> "TagRules":
-        own, calibration = (TagCalibration.from_record(record[k]) for k in ("own", "calibration"))
+        own = TagCalibration.from_record(record["own"])
+        calibration = TagCalibration.from_record(record["calibration"])
         return cls(own, calibration, _promise_in(record, file))
 
 

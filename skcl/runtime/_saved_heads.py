@@ -87,9 +87,11 @@ def _scaling(settings: Record) -> Scaling:
     return Scaling(settings["normalize"], parts, tuple(np.ravel(weights).tolist()))
 
 
-def _expansion(state: Record, file: Reader, settings: Record, rows: Store) -> tuple[Any, int]:
+def _expansion(
+    state: Record, file: Reader, settings: Record, scaling: Scaling, rows: Store
+) -> tuple[Any, int]:
     """Return what an adapter's coefficients multiply, and how many columns that gives."""
-    n_features, scaling = state["n_features"], _scaling(settings)
+    n_features = state["n_features"]
     n_inputs = scaling(np.ones((1, n_features))).shape[1]  # a part without weight is left out
     if "kernel" in settings:
         if "landmarks" in state:
@@ -118,12 +120,13 @@ def _adapter(record: Record, file: Reader) -> SavedHead | None:
         return None
     settings, classes = _settings(record, file), labels.values[labels.order].tolist()
     rows = Store.from_record(state["rows"], file, state["n_features"])
-    expansion, width = _expansion(state, file, settings, rows)
+    scaling = _scaling(settings)
+    expansion, width = _expansion(state, file, settings, scaling, rows)
     by_target = read_coefficients(state, file, settings["dtype"], (len(labels), width))
     by_grade = closeness(classes, settings["ordered"]) if settings["ordered"] is not False else None
     balance = float(settings["balance"])
     coefficients = by_class(as_float64(by_target.T), counts, balance, labels.order, by_grade)
-    ridge = Ridge(_scaling(settings), expansion, coefficients)
+    ridge = Ridge(scaling, expansion, coefficients)
     calibration = Calibration.from_record(state["calibrations"][f"balance {balance}"])
     return SavedHead(
         classes,
@@ -132,7 +135,7 @@ def _adapter(record: Record, file: Reader) -> SavedHead | None:
         ClassRules(),
         rows if settings.get("prototypes") is None else NO_ROWS,
         state["n_features"],
-        ridge.scaling,
+        scaling,
     )
 
 
@@ -144,7 +147,8 @@ def _fusion(record: Record, file: Reader) -> SavedHead | None:
     embeddings = unit_rows(as_float64([vocabulary[label] for label in classes]))
     names = "adapter_weight", "logit_scale", "targets", "gate"
     settings = [record["params"][name] for name in names]
-    adapter = record["state"] and _adapter(record["state"]["estimator"], file)
+    state = record["state"]
+    adapter = state and _adapter(state["estimator"], file)
     if adapter is None:
         zero_shot = Fuser(embeddings, None, None, *settings)
         return SavedHead(
@@ -152,10 +156,9 @@ def _fusion(record: Record, file: Reader) -> SavedHead | None:
         )
     columns = columns_for(classes, adapter.classes)
     fuser = Fuser(embeddings, columns, adapter.counts, *settings)
-    calibrations = record["state"]["estimator"]["state"]["calibrations"]
-    [fused] = (
-        Calibration.from_record(calibrations[rule]) for rule in calibrations if "fusion" in rule
-    )
+    calibrations = state["estimator"]["state"]["calibrations"]
+    [rule] = (rule for rule in calibrations if "fusion" in rule)
+    fused = Calibration.from_record(calibrations[rule])
     return replace(
         adapter,
         classes=classes,
@@ -169,7 +172,8 @@ def _tags(record: Record, file: Reader) -> SavedHead | None:
     if state is None or not state["rows"] or not state["tags"]["values"]:
         return None
     settings, tags = _settings(record, file), Labels.from_record(state["tags"]).values.tolist()
-    rows = Store.from_record(state["rows"], file, state["n_features"])
+    n_features = state["n_features"]
+    rows = Store.from_record(state["rows"], file, n_features)
     cells, ridges = cells_of(rows.column("label"), tags), []
     for ridge, (places, own) in zip(state["ridges"], tags_by_known_rows(cells), strict=True):
         if ridge["landmarks"] is not None:
@@ -177,7 +181,7 @@ def _tags(record: Record, file: Reader) -> SavedHead | None:
         ridges.append((own, places, file.matrix(ridge["coefficients"], [len(own), len(places)])))
     places, coefficients = joined_ridges(ridges, len(tags))
     scaling = _scaling(settings)
-    points = scaling(as_float64(Features(rows.blocks, state["n_features"])[places]))
+    points = scaling(as_float64(Features(rows.blocks, n_features)[places]))
     joined = Ridge(scaling, KernelValues(points, *_kernel_in(settings)), coefficients.T)
     calibration = TagCalibration.from_record(state["calibration"])
     return SavedHead(
@@ -186,7 +190,7 @@ def _tags(record: Record, file: Reader) -> SavedHead | None:
         lambda x: Scored(joined(x), calibration),
         TagRules(calibration, calibration),
         rows,
-        state["n_features"],
+        n_features,
         scaling,
     )
 

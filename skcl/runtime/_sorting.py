@@ -32,11 +32,13 @@ def _folder_name(label: Label) -> str:
 
 
 def _folders_for(answer: Record) -> list[Path]:
-    given = answer["labels"] if "labels" in answer else answer["label"]
+    has_tags = "labels" in answer
+    given = answer["labels" if has_tags else "label"]
     if given is None:
         return [Path(_UNKNOWN)]
-    labels = (given or [NO_TAGS]) if "labels" in answer else [given]
-    return [Path(_UNSURE if answer["sure"] is False else "", _folder_name(one)) for one in labels]
+    labels = (given or [NO_TAGS]) if has_tags else [given]
+    parent = _UNSURE if answer["sure"] is False else ""
+    return [Path(parent, _folder_name(label)) for label in labels]
 
 
 def _copy_into(folder: Path, source: Path) -> None:
