@@ -52,7 +52,8 @@ class Front(nn.Module):
 
     def __init__(self, network: nn.Module, count: int) -> None:
         super().__init__()
-        self.network, self.training = view_of(network), False
+        self.network = view_of(network)
+        self.training = False
         blocks_of(self.network)[-count].register_forward_pre_hook(self._stop)
 
     @staticmethod
@@ -115,7 +116,8 @@ class Back(nn.Module):
 
     def __init__(self, network: nn.Module, cut: Cut) -> None:
         super().__init__()
-        self.network, self.cut = view_of(network), cut
+        self.network = view_of(network)
+        self.cut = cut
         blocks: Any = self.network.get_submodule(_stack_name(network))
         del blocks[: -cut.count]
         self.blocks = list(blocks.children())
@@ -143,7 +145,8 @@ def find_cut(network: nn.Module, count: int, example: Tensor) -> Cut | None:
     """
     with running_exactly(example.device):
         try:
-            hidden, whole = Front(network, count).hidden(example), network(example)
+            hidden = Front(network, count).hidden(example)
+            whole = network(example)
         except UNSUITED:
             return None
 

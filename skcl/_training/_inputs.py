@@ -75,7 +75,8 @@ class SpilledSource:
     """Activations in an unnamed temporary file: 0.6 MB an image is too much to hold for ViT-B."""
 
     def __init__(self, parts: Iterable[Tensor]) -> None:
-        self._file, self._rows = tempfile.TemporaryFile(), 0  # noqa: SIM115
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._rows = 0
         weakref.finalize(self, _discard, self._file)
         for part in parts:
             self._like = part.new_empty((0, *part.shape[1:]))
@@ -135,10 +136,12 @@ def crop_and_flip(pixels: Tensor, random: np.random.RandomState) -> Tensor:
             f"got {tuple(pixels.shape)}."
         )
     n = len(pixels)
-    area, ratio = random.uniform(0.35, 1, n), np.exp(random.uniform(-1, 1, n) * np.log(4 / 3))
+    area = random.uniform(0.35, 1, n)
+    ratio = np.exp(random.uniform(-1, 1, n) * np.log(4 / 3))
     size = np.minimum(np.sqrt(np.column_stack([area * ratio, area / ratio])), 1)
     affine = np.zeros((n, 2, 3))
-    affine[:, 0, 0], affine[:, 1, 1] = size[:, 0] * random.choice([-1, 1], n), size[:, 1]
+    affine[:, 0, 0] = size[:, 0] * random.choice([-1, 1], n)
+    affine[:, 1, 1] = size[:, 1]
     affine[:, :, 2] = random.uniform(-1, 1, (n, 2)) * (1 - size)
     theta = to_tensor(affine, pixels.device, pixels.dtype)
     grid = functional.affine_grid(theta, list(pixels.shape), align_corners=False)

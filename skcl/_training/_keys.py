@@ -17,7 +17,8 @@ def _digest(tensor: Tensor) -> str:
 
 def keys_of(parameters: Iterable[Tensor]) -> list[str]:
     """Return each parameter's hash, with a count that tells equal ones apart."""
-    keys, seen = [], Counter[str]()
+    keys = []
+    seen = Counter[str]()
     for digest in map(_digest, parameters):
         keys.append(f"{digest}-{seen[digest]}")
         seen[digest] += 1

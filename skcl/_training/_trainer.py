@@ -85,9 +85,11 @@ class Trainer:
         """
         head = nn.Parameter(start.clone())
         parameters = [p for p in network.parameters() if p.requires_grad]
-        optimiser, half = self.optimiser_for(head, parameters), _mixed_precision(parameters)
+        optimiser = self.optimiser_for(head, parameters)
+        half = _mixed_precision(parameters)
         rates = [group["lr"] for group in optimiser.param_groups]
-        n_done, n_in_all = 0, epochs * len(self.targets)
+        n_done = 0
+        n_in_all = epochs * len(self.targets)
         scaler = torch.amp.GradScaler(enabled=half == torch.float16)
 
         def step(inputs: list[Tensor], passes: list[np.ndarray], n_rows: int) -> bool:

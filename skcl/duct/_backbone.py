@@ -98,7 +98,8 @@ class Backbone:
         dtype = next((p.dtype for p in self.network.parameters()), torch.float32)
         if self.preprocess is None:
             return ArraySource(np.asarray(X), self.device, dtype)
-        pictures, reading = as_pictures(list(X)), Reading.of(self.embedder)
+        pictures = as_pictures(list(X))
+        reading = Reading.of(self.embedder)
         return ImageSource(pictures, self.preprocess, reading, self.device, dtype)
 
     def outputs(

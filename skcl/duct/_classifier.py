@@ -215,7 +215,8 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
     @property
     def coefs_(self) -> list[np.ndarray]:
         """Each domain's head."""
-        labels, heads = self.state_.labels, self.state_.learned.heads
+        labels = self.state_.labels
+        heads = self.state_.learned.heads
         coefs = np.full((len(heads), len(labels), self._n_features_out), np.nan)
         for coef, head in zip(coefs, heads, strict=True):
             coef[to_numpy(head.classes)] = to_numpy(head.weights)
@@ -245,14 +246,17 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
 
     def _start(self, X: Data) -> tuple[DUCTState, Inputs]:
         params = self.get_params(deep=False)
-        settings, random = lasting_settings(params), check_random_state(self.random_state)
+        settings = lasting_settings(params)
+        random = check_random_state(self.random_state)
         inputs: Inputs
         if self.backbone is None:
             inputs, columns = first_features(X)
         else:
-            inputs, columns = self._check_input(X), None
+            inputs = self._check_input(X)
+            columns = None
         nothing = Learned(to_tensor(np.empty((0, 3)), resolve_device(self.device)))
-        origin, seed = Origin.of(params), int(random.randint(2**31))
+        origin = Origin.of(params)
+        seed = int(random.randint(2**31))
         return DUCTState(settings, origin, seed, columns, NO_LABELS, np.empty(0), nothing), inputs
 
     def _placed_state(self) -> DUCTState:
@@ -319,14 +323,16 @@ class DUCTClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Calibrat
         used = np.flatnonzero([row.weight for row in rows])
         if len(used) < len(rows):
             classes = [*check_classes(classes).tolist(), *(row.label for row in rows)]
-            X, rows = take(X, used), take(rows, used)
+            X = take(X, used)
+            rows = take(rows, used)
         return self._learn(X, [row.label for row in rows], classes, Store.of_rows(rows))
 
     def _learn(self, X: Data, y: Data, classes: Data | None, rows: Store = NO_ROWS) -> Self:
         params = self.get_params(deep=False)
         if hasattr(self, "state_"):
             refuse_differences(self.state_.settings, lasting_settings(params), SETTINGS_CHANGED)
-            state, inputs = self._placed_state(), self._check_input(X)
+            state = self._placed_state()
+            inputs = self._check_input(X)
         else:
             state, inputs = self._start(X)
         declared = check_classes(classes)

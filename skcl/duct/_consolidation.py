@@ -52,7 +52,10 @@ class Update:
         random: np.random.RandomState,
         tick: Callable[[int], object],
     ) -> None:
-        self.backbone, self.recipe, self.random, self.tick = backbone, recipe, random, tick
+        self.backbone = backbone
+        self.recipe = recipe
+        self.random = random
+        self.tick = tick
         self.labels = to_tensor(labels, backbone.device, torch.int64)
         self.source: Source = backbone.source(X)
         self.cut: Cut | None = None
@@ -131,24 +134,27 @@ class Update:
         trainer = self._trainer(targets)
         features = self._features(self.backbone.network)
         centres = class_centres(features, targets)
-        weights, offset, weight = normalize(centres, dim=1), before.offset, 1.0
+        weights = normalize(centres, dim=1)
+        offset = before.offset
+        task_weight = 1.0
 
         if plan.use_merging:
             tuned = self.backbone.shifted({})
             weights = self._fine_tune(trainer, tuned, weights)
             if plan.use_similarity:
-                weight = similarity(centres, class_centres(self._features(tuned), targets))
-            offset = merged(offset, self._task_vector(tuned), plan.alpha_phi * weight)
+                task_weight = similarity(centres, class_centres(self._features(tuned), targets))
+            offset = merged(offset, self._task_vector(tuned), plan.alpha_phi * task_weight)
             features = self._features(self.backbone.shifted(offset))
         if plan.use_retraining:
             weights = trainer.train_head(features, weights, self.recipe.retrain_epochs)
         else:
             weights = normalize(class_centres(features, targets), dim=1)
 
-        new, old = Head(classes, weights, centres), before.heads
+        new = Head(classes, weights, centres)
+        old = before.heads
         if plan.use_transport:
             old = tuple(transported(head, new, plan.alpha_w) for head in old)
-        return Learned(before.outcomes, offset, (*old, new), (*before.similarities, weight))
+        return Learned(before.outcomes, offset, (*old, new), (*before.similarities, task_weight))
 
     def _continue_training(self, before: Learned) -> Learned:
         network = self.backbone.shifted(before.offset)

@@ -17,7 +17,8 @@ def learn_domain(
     state: DUCTState, params: Params, X: Inputs, y: np.ndarray, declared: np.ndarray
 ) -> DUCTState:
     """Return the state after one more domain."""
-    plan, recipe = Plan.of(params), Recipe.of(params, len(X), images=isinstance(X, list))
+    plan = Plan.of(params)
+    recipe = Recipe.of(params, len(X), images=isinstance(X, list))
     labels = state.labels.extended(y).extended(declared)
     targets = labels.encode(y)
     counts = np.bincount(targets, minlength=len(labels)).astype(float)

@@ -39,7 +39,8 @@ class Origin:
 
     @classmethod
     def of(cls, params: Params) -> Self:
-        backbone, kind = params["backbone"], type(params["backbone"]).__name__
+        backbone = params["backbone"]
+        kind = type(backbone).__name__
         if isinstance(backbone, Embedder):
             return cls(kind, Fingerprint.of(encoder_in(params), backbone))
         with torch.inference_mode(False):

@@ -39,7 +39,8 @@ class Plan:
 
 def lasting_settings(params: Params) -> Record:
     """Return the parameters of a `DUCTClassifier` that may not change between domains."""
-    backbone, blocks = params["backbone"], params["trainable_blocks"]
+    backbone = params["backbone"]
+    blocks = params["trainable_blocks"]
     if not (backbone is None or isinstance(backbone, Embedder | nn.Module)):
         raise ValueError(f"backbone must be None, an embedder or a torch module; got {backbone!r}.")
     if params["preprocess"] is not None and not isinstance(backbone, nn.Module):

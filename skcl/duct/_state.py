@@ -39,7 +39,8 @@ class DUCTState(Frozen):
     def networks(self, params: Params, updating: bool = False) -> tuple[Backbone, nn.Module]:
         """Return phi_0 and phi, which are built once. The state must be on the device."""
         self.origin.check(params, updating)
-        device, blocks = resolve_device(params["device"]), self.settings["trainable_blocks"]
+        device = resolve_device(params["device"])
+        blocks = self.settings["trainable_blocks"]
 
         def build() -> tuple[Backbone, nn.Module]:
             width = 0 if self.columns is None else self.columns.count
@@ -63,7 +64,8 @@ class DUCTState(Frozen):
         return {**params, **changed}
 
     def to_record(self, out: Writer, params: Params) -> Record:
-        learned, encoder = self.learned, self.origin.encoder
+        learned = self.learned
+        encoder = self.origin.encoder
         return {
             "columns": None if self.columns is None else self.columns.to_record(),
             "labels": self.labels.to_record(),
@@ -79,8 +81,10 @@ class DUCTState(Frozen):
 
     @classmethod
     def from_record(cls, record: Record, file: Reader, params: Params) -> Self:
-        settings, labels = lasting_settings(params), Labels.from_record(record["labels"])
-        on_features, heads = params["backbone"] is None, []
+        settings = lasting_settings(params)
+        labels = Labels.from_record(record["labels"])
+        on_features = params["backbone"] is None
+        heads = []
         columns = Columns.from_record(record["columns"]) if on_features else None
         encoder = None if on_features else Fingerprint.from_record(record["encoder"], file)
         width = None if columns is None else columns.count

@@ -53,7 +53,8 @@ _EPOCHS = 8
 _BATCH_SIZE = 16
 _RATE_TIMES_WIDTH = 0.04  # so 1e-4 for ViT-S, and 5e-5 for ViT-B
 _HEAD_RATE = 1e-3
-_HEAD_ALONE_RATE, _HEAD_ALONE_STEPS = 1e-2, 100
+_HEAD_ALONE_RATE = 1e-2
+_HEAD_ALONE_STEPS = 100
 _WARMING_UP = 0.15  # of the steps
 _LOGIT_SCALE = 10.0
 _PATCHES_DROPPED = 0.5
@@ -91,7 +92,8 @@ class FineTuner:
         self, pictures: Sequence[Picture], tick: Callable[[int], object]
     ) -> Iterator[Tensor]:
         """Yield the input of the last blocks, (n, n_tokens, width), for a few images at a time."""
-        encoder, reading = self._encoder, Reading.of(self._embedder)
+        encoder = self._encoder
+        reading = Reading.of(self._embedder)
         images = ImageSource(pictures, encoder.preprocess, reading, encoder.device, torch.float32)
         front = Front(encoder.network, len(self._pretrained.blocks))
         return ticking(outputs_for(front.hidden, in_passes(images, self._pass_rows)), tick)

@@ -17,10 +17,11 @@ from skcl.runtime._known_rows import KnownRows
 from skcl.runtime._patches import PatchJudge
 from skcl.runtime._rules import Rules, TagRules, Verdicts
 
-_IMAGES_AT_ONCE, _WITH_PATCHES_AT_ONCE = 8192, 512
+_IMAGES_AT_ONCE = 8192
+_WITH_PATCHES_AT_ONCE = 512
 _JUDGED_FOR_DRIFT = 2048
-# Below these a check for drift could show little, or would cost more than embedding the images.
-_FEWEST_IMAGES, _MOST_ROWS_AN_IMAGE = 20, 1000
+_FEWEST_IMAGES = 20  # of fewer, a check for drift could show little
+_MOST_ROWS_AN_IMAGE = 1000  # with more, it would cost more than embedding the images
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,8 @@ class Answerer(ABC):
         """Return a sample of the rows, without those that are answered from a name alone."""
         if features is None:
             return np.empty(0)
-        features, by_name = evenly(features, _JUDGED_FOR_DRIFT), self.have_only_names()
+        features = evenly(features, _JUDGED_FOR_DRIFT)
+        by_name = self.have_only_names()
         if len(features) and by_name.any():
             return features[~by_name[self.verdicts(features).columns]]
         return features
@@ -126,7 +128,8 @@ class Answerer(ABC):
         return [None] * len(images.paths)
 
     def records(self, images: Embedded, top_k: int, unknown: float | None) -> list[Record]:
-        rules, verdicts = self.rules(), self.verdicts(images.features)
+        rules = self.rules()
+        verdicts = self.verdicts(images.features)
         shares = [] if unknown is None else self.familiarity(images).tolist()
         if isinstance(rules, TagRules):
             guesses = tag_answers(self.classes, verdicts, rules.calibration.thresholds)
@@ -153,7 +156,9 @@ class Answerer(ABC):
         self, batches: Iterable[Embedded], n_images: int, top_k: int, unknown: float | None
     ) -> Answers:
         """Answer for `n_images` that come in `batches`, and check them for drift."""
-        answers, sample, step = Answers(), [], 1 + n_images // _IMAGES_AT_ONCE
+        answers = Answers()
+        sample = []
+        step = 1 + n_images // _IMAGES_AT_ONCE
         for batch in batches:
             sample.append(np.array(batch.features[-len(answers) % step :: step]))
             answers += self.records(batch, top_k, unknown)

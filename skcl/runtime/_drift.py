@@ -47,12 +47,15 @@ def _chance_of_at_least(count: int, n: int, a: float, b: float) -> float:
 
 def drift_of(judge: Judge, features: np.ndarray, of_holdout: np.ndarray) -> Drift:
     is_unfamiliar = judge.familiarity(features) < _UNFAMILIAR
-    n_images, n_unfamiliar = len(is_unfamiliar), int(is_unfamiliar.sum())
+    n_images = len(is_unfamiliar)
+    n_unfamiliar = int(is_unfamiliar.sum())
     share = n_unfamiliar / max(n_images, 1)
-    expected, n_known = _UNFAMILIAR, len(judge.combined)
+    expected = _UNFAMILIAR
+    n_known = len(judge.combined)
     in_holdout = judge.familiarity(of_holdout) < _UNFAMILIAR
     if len(in_holdout) and in_holdout.mean() > expected:
-        expected, n_known = float(in_holdout.mean()), len(in_holdout)
+        expected = float(in_holdout.mean())
+        n_known = len(in_holdout)
     # The expected share is itself known from only so many rows.
     prior = expected * n_known + 1, (1 - expected) * n_known + 1
     chance = _chance_of_at_least(n_unfamiliar, n_images, *prior)

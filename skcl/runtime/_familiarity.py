@@ -26,7 +26,9 @@ class TooFewRows(ValueError):
 
 def share_below(values: Array, known: np.ndarray) -> Array:
     """Rank `values` among the sorted `known`. Past the ends it goes on changing, so none tie."""
-    xp, size, spread = namespace(values), len(known), max(float(known.std()), 1e-9)
+    xp = namespace(values)
+    size = len(known)
+    spread = max(float(known.std()), 1e-9)
     steps = like(known, values)
     # By counting, because a search cannot be exported.
     before = ((steps <= values[:, None]).sum(1) - 1).clip(0, size - 2)
@@ -57,7 +59,8 @@ def _cosines(x: Array, rows: np.ndarray, n_final: int) -> Array:
 
 def _cosines_to_others(known: KnownRows, x: np.ndarray, places: np.ndarray | None) -> np.ndarray:
     """Return the best cosine of some known rows to one that is no copy, nor of their group."""
-    best, groups = np.full(len(x), -1.0), group_numbers(known.rows)
+    best = np.full(len(x), -1.0)
+    groups = group_numbers(known.rows)
     for span in spans(len(groups), FEW_ROWS):
         cosines = _cosines(x, known.features[span], known.n_final)
         cosines[cosines >= SAME_COSINE] = -1
@@ -87,14 +90,16 @@ class Judge:
         totals = np.bincount(columns, own, n_classes)
         counts = np.bincount(columns, minlength=n_classes)
         usual = ((totals + _PRIOR_ROWS * own.mean()) / (counts + _PRIOR_ROWS)).clip(min=0.01)
-        best, cosines = _best(scores, usual), _cosines_to_others(known, x, places)
+        best = _best(scores, usual)
+        cosines = _cosines_to_others(known, x, places)
         signs = np.sort(best), np.sort(cosines)
         combined = np.sort(_combined(best, cosines, signs))
         return cls(ridge, known.features, known.n_final, usual, signs, combined)
 
     def stage(self, features: Array) -> Array:
         """Return the familiarity of a bounded number of rows, in a way that torch can trace."""
-        xp, x = namespace(features), as_float64(features)
+        xp = namespace(features)
+        x = as_float64(features)
         cosines = xp.full_like(x[:, 0], -1)
         for span in spans(len(self.rows), FEW_ROWS):
             to_these = _cosines(x, self.rows[span], self.n_final)

@@ -10,7 +10,9 @@ from skcl.runtime._probabilities import Scored
 
 # Of gate="both": the logits that a unit of the adapter's score is worth, and the score at which it
 # says nothing, which is lower for a class of few rows. Chosen on splits of training rows.
-_EVIDENCE, _NEUTRAL, _FEW_ROWS = 4.0, 0.45, 0.2
+_EVIDENCE = 4.0
+_NEUTRAL = 0.45
+_FEW_ROWS = 0.2
 
 
 def columns_for(vocabulary: Sequence[Label], classes: Sequence[Label]) -> np.ndarray:
@@ -52,7 +54,8 @@ class Fuser:
         if scores is None:
             return Scored(zero_shot, gated=xp.ones_like(zero_shot[:, 0]) > 0)
         counts = self._spread(self.counts[None] if counts is None else counts)
-        is_learned, by_rows = counts > 0, 1 / counts.clip(min=1)
+        is_learned = counts > 0
+        by_rows = 1 / counts.clip(min=1)
         scores = self._spread(as_float64(scores)) * is_learned
         if self.gate == "both":
             support = scores.clip(0, 1) - _NEUTRAL + _FEW_ROWS * by_rows

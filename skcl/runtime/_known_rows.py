@@ -12,7 +12,8 @@ from skcl._store import Features, Store
 from skcl.runtime._ridge import KernelValues, Ridge, Scaling
 
 # The paper's wide kernel gives high scores far from any row, so the judge has its own settings.
-JUDGE_ALPHA, JUDGE_GAMMA = 0.03, 1.5
+JUDGE_ALPHA = 0.03
+JUDGE_GAMMA = 1.5
 FEW_ROWS = 4096  # up to which NumPy fits the judge's ridge about as quickly as the solvers would
 _LEAST_OF_A_CLASS = 3
 _NEARLY_ALL = 0.75  # of a class's rows; the rest may well be wrong labels
@@ -114,22 +115,26 @@ class KnownRows:
         """Fit the judge's ridge. `skcl._linalg.groups` derives the scores of rows left out."""
         if len(self.rows) > FEW_ROWS:
             return self.fit_many(self.rows)
-        features, targets = self.features[:], self._targets()
+        features = self.features[:]
+        targets = self._targets()
         x = self.scaling(as_float64(features))
         kernel = KernelValues(x, "rbf", JUDGE_GAMMA)
-        gram, one_hot = kernel(x), np.eye(targets.max() + 1)[targets]
+        gram = kernel(x)
+        one_hot = np.eye(targets.max() + 1)[targets]
         are_copies = gram >= np.exp(-JUDGE_GAMMA * SAME_ROW**2 * (x * x).sum(1))[:, None] - 1e-14
         inverse = np.linalg.inv(gram + JUDGE_ALPHA * np.eye(len(x)))
         coefficients = inverse @ one_hot
 
         has_group = np.array(self.rows.column("group"), object).astype(bool)
         sets = np.where(has_group, len(x) + group_numbers(self.rows), are_copies.argmax(axis=1))
-        scores, class_sizes = np.empty_like(one_hot), one_hot.sum(axis=0)
+        scores = np.empty_like(one_hot)
+        class_sizes = one_hot.sum(axis=0)
         has_others = np.empty(len(x), bool)  # of its class, once it is left out
         for members in indices_by_value(sets).values():
             leaving = np.flatnonzero(are_copies[members].any(axis=0))
             residuals = np.linalg.solve(inverse[np.ix_(leaving, leaving)], coefficients[leaving])
             scores[members] = one_hot[members] - residuals[np.searchsorted(leaving, members)]
             has_others[members] = (class_sizes > one_hot[leaving].sum(axis=0))[targets[members]]
-        places, ridge = np.flatnonzero(has_others), Ridge(self.scaling, kernel, coefficients)
+        places = np.flatnonzero(has_others)
+        ridge = Ridge(self.scaling, kernel, coefficients)
         return LeftOutFit(ridge, features[places], scores[places], targets[places], places)

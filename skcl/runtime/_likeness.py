@@ -34,7 +34,8 @@ from skcl.runtime._ridge import Scaling
 def distances_to(x: Array, points: Array) -> Array:
     """Return (len(x), len(points))."""
     centre = points.mean(0)  # an exported graph may compute in float32
-    x, points = x - centre, points - centre
+    x = x - centre
+    points = points - centre
     squares = (x * x).sum(1)[:, None] + (points * points).sum(1) - 2 * x @ points.T
     return namespace(x).sqrt(squares.clip(min=0))
 
@@ -85,7 +86,8 @@ class Likeness:
 
     @classmethod
     def from_record(cls, record: Record, file: Reader) -> Self:
-        widths, scales = tuple(map(int, record["widths"])), np.array(record["scales"], float)
+        widths = tuple(map(int, record["widths"]))
+        scales = np.array(record["scales"], float)
         require(scales.shape == (len(widths),), "the holdout's parts and their scales differ")
         space = Space(widths, bool(record["by_direction"]), scales.tolist())
         points = file.array(record["points"], "float64", [None, sum(widths)])

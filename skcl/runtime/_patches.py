@@ -17,7 +17,8 @@ from skcl.runtime._familiarity import share_below
 
 # Of more images, those with the lowest digests count, which no order of learning changes. The
 # others that are kept take the place of any that are forgotten.
-IMAGES_USED, IMAGES_KEPT = 256, 512
+IMAGES_USED = 256
+IMAGES_KEPT = 512
 _N_STRANGEST = 3
 _WEIGHTS = np.array([1.0, 0.5])  # of the two signs
 _HOT = 6.0  # spreads above the strangeness of a usual good image
@@ -31,7 +32,8 @@ def unit_distances(x: Array, known: Array) -> Array:
 
 def patch_signs(strangeness: Array, to_images: Array) -> Array:
     """Return (n, 2), from that of each patch, and the distance to each good image."""
-    xp, strangest = namespace(strangeness), largest(strangeness, _N_STRANGEST).mean(1)
+    xp = namespace(strangeness)
+    strangest = largest(strangeness, _N_STRANGEST).mean(1)
     return xp.stack([as_float64(strangest), xp.min(to_images, axis=1)], axis=1)
 
 

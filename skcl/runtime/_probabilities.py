@@ -106,7 +106,8 @@ class TagCalibration:
 
     def answers(self, scores: Array, slack: float = 0) -> Array:
         """Return 1 or 0 in the same shape. A positive `slack` lowers each threshold."""
-        xp, scores = namespace(scores), as_float64(scores)
+        xp = namespace(scores)
+        scores = as_float64(scores)
         return xp.astype(scores >= like(self.least_scores - slack, scores), xp.int64)
 
     def to_record(self) -> Record:
@@ -152,7 +153,8 @@ class Scored:
 
     def logits(self) -> Array:
         """Return values that are ordered like the scores, on the scale of log odds."""
-        xp, scores = namespace(self.scores), as_float64(self.scores)
+        scores = as_float64(self.scores)
+        xp = namespace(scores)
         return self._either(xp.log(scores.clip(min=1e-30)), lambda known: known.slope * scores)
 
     def log_odds(self) -> Array:

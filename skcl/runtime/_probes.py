@@ -8,7 +8,8 @@ from PIL import Image
 from skcl._core import as_float64, split_columns, unit_rows
 
 # The least cosines to float32 of an engine that counts as exact, and of one that rounds.
-EXACT_COSINE, FAST_COSINE = 0.99999, 0.995
+EXACT_COSINE = 0.99999
+FAST_COSINE = 0.995
 
 
 def probe_images() -> list[Image.Image]:

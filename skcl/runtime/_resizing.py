@@ -13,7 +13,8 @@ def _bilinear(x: np.ndarray) -> np.ndarray:
 
 
 def _bicubic(x: np.ndarray) -> np.ndarray:
-    near, far = (1.5 * x - 2.5) * x * x + 1, ((-0.5 * x + 2.5) * x - 4) * x + 2
+    near = (1.5 * x - 2.5) * x * x + 1
+    far = ((-0.5 * x + 2.5) * x - 4) * x + 2
     return np.select([x < 1, x < 2], [near, far])
 
 
@@ -24,7 +25,8 @@ def _rows_resampled(pixels: np.ndarray, n_new: int, resample: str) -> np.ndarray
     """Torch has Pillow's filters with weights of 16 bits, which moves a few pixels by a level."""
     weight_at, reach = _FILTERS[resample]
     scale = len(pixels) / n_new
-    spread, centres = max(scale, 1), (np.arange(n_new)[:, None] + 0.5) * scale
+    spread = max(scale, 1)
+    centres = (np.arange(n_new)[:, None] + 0.5) * scale
     firsts = np.floor(centres - reach * spread + 0.5).astype(int)
     sources = firsts + np.arange(int(2 * reach * spread) + 2)  # (n_new, n_taps)
     is_inside = (sources >= 0) & (sources < len(pixels))

@@ -13,7 +13,10 @@ class Results(list[T]):
 
     def __repr__(self) -> str:
         short = reprlib.Repr()
-        short.maxlevel, short.maxdict, short.maxstring, short.maxother = 2, 10, 80, 200
+        short.maxlevel = 2
+        short.maxdict = 10
+        short.maxstring = 80
+        short.maxother = 200
         lines = [short.repr(item) for item in self[:_SHOWN]]
         if len(self) > _SHOWN:
             lines.append(f"... and {len(self) - _SHOWN} more")

@@ -46,10 +46,14 @@ class KernelValues:
             raise ValueError("Cannot export a kernel that is a function. Use rbf, linear or poly.")
         self._points = points
         self._squares = (points * points).sum(1)
-        self._kind, self._gamma, self._degree, self._coef0 = kind, gamma, degree, coef0
+        self._kind = kind
+        self._gamma = gamma
+        self._degree = degree
+        self._coef0 = coef0
 
     def __call__(self, x: Array) -> Array:
-        products, gamma = x @ like(self._points, x).T, like(self._gamma, x)
+        products = x @ like(self._points, x).T
+        gamma = like(self._gamma, x)
         if self._kind == "linear":
             return products
         if self._kind == "poly":
@@ -75,7 +79,8 @@ class RandomLayer:
 
 def balance_factors(counts: Array, balance: float) -> Array:
     """Return ``(n_c / mean n) ** -balance`` along the last axis; 1 for a class without rows."""
-    xp, learned = namespace(counts), counts > 0
+    xp = namespace(counts)
+    learned = counts > 0
     n_learned = xp.sum(learned, axis=-1, keepdims=True).clip(min=1)
     mean = xp.sum(counts, axis=-1, keepdims=True) / n_learned
     return xp.where(learned, counts / mean, 1.0) ** -balance

@@ -54,7 +54,8 @@ class Threshold(NamedTuple):
 
 def leads_of(scores: Array, columns: Sequence[int]) -> Array:
     """Return each row's best score in some `columns`, minus its best in the others."""
-    xp, others = namespace(scores), [at for at in range(scores.shape[1]) if at not in columns]
+    xp = namespace(scores)
+    others = [at for at in range(scores.shape[1]) if at not in columns]
     return xp.max(scores[:, list(columns)], axis=1) - xp.max(scores[:, others], axis=1)
 
 
@@ -74,11 +75,13 @@ def signs_of(scored: Scored) -> Array:
 
     A row has them in the first half if the model has calibrated it, and else in the second.
     """
-    xp, logits = namespace(scored.scores), scored.logits()
+    logits = scored.logits()
+    xp = namespace(logits)
     best = largest(logits, min(_N_SCORES, logits.shape[1]))
     best = xp.concat([best, *[best[:, -1:]] * (_N_SCORES - best.shape[1])], axis=1)
     odds = scored.log_odds().clip(-_SUREST, _SUREST)
-    mean, lead = logits.mean(1)[:, None], best[:, :1] - best[:, 1:2]
+    mean = logits.mean(1)[:, None]
+    lead = best[:, :1] - best[:, 1:2]
     signs = xp.concat([xp.ones_like(odds), odds, best, mean, xp.sqrt(lead)], axis=1)
     gated = scored.are_gated()[:, None]
     return xp.concat([signs * ~gated, signs * gated], axis=1)
@@ -100,10 +103,13 @@ class ClassRules:
         return tempered(scored.logits(), signs @ like(self.coefficients.reshape(-1, 1), signs))
 
     def verdicts(self, scored: Scored, features: Array, slack: float = 0) -> Verdicts:
-        xp, scores = namespace(scored.scores), scored.scores
-        probabilities, sure = self.probabilities(scored), None
+        scores = scored.scores
+        xp = namespace(scores)
+        probabilities = self.probabilities(scored)
+        sure = None
         if self.promise is not None:
-            confidence, best = xp.max(probabilities, axis=1), xp.max(as_float64(scores), axis=1)
+            confidence = xp.max(probabilities, axis=1)
+            best = xp.max(as_float64(scores), axis=1)
             # An answer that a limit on misses has changed is a precaution, and not the likeliest.
             is_likeliest = answer_columns(scores, self.thresholds, -slack) == scores.argmax(1)
             sure = is_likeliest & self.promise.holds(confidence, features, best, slack)
@@ -139,7 +145,8 @@ class TagRules:
         return self.calibration.probabilities(scored.scores)
 
     def verdicts(self, scored: Scored, features: Array, slack: float = 0) -> Verdicts:
-        scores, sure = scored.scores, None
+        scores = scored.scores
+        sure = None
         if self.promise is not None:
             likeliest = self.own.answers(scores)
             confidence = confidence_in(self.own.probabilities(scores), likeliest)

@@ -58,7 +58,8 @@ def read_coefficients(
         require(values.dtype == dtype, f"array {name} has the wrong form")
         return values
 
-    base, tail = matrix(record["coefficients"]), record.get("tail", [])
+    base = matrix(record["coefficients"])
+    tail = record.get("tail", [])
     n_targets, width = shape
     require(len(base) <= n_targets and base.shape[1] <= width, "there are too many coefficients")
     if base.shape == shape and not tail:
@@ -67,7 +68,8 @@ def read_coefficients(
     coefficients = np.pad(base, [(0, n_targets - len(base)), (0, width - covered)])
     for index, name in enumerate(tail, start=-len(tail)):
         directions = matrix(name)
-        z, covered = matrix(record["z"][index], len(directions)), directions.shape[1]
+        z = matrix(record["z"][index], len(directions))
+        covered = directions.shape[1]
         coefficients[: z.shape[1], :covered] += z.T @ directions
     require(covered == width, "the coefficients are incomplete")
     return coefficients
@@ -118,7 +120,8 @@ def _adapter(record: Record, file: Reader) -> SavedHead | None:
     counts = file.matrix(state["counts"], [len(labels)])
     if not counts.any():
         return None
-    settings, classes = _settings(record, file), labels.values[labels.order].tolist()
+    settings = _settings(record, file)
+    classes = labels.values[labels.order].tolist()
     rows = Store.from_record(state["rows"], file, state["n_features"])
     scaling = _scaling(settings)
     expansion, width = _expansion(state, file, settings, scaling, rows)
@@ -171,10 +174,12 @@ def _tags(record: Record, file: Reader) -> SavedHead | None:
     state = record["state"]
     if state is None or not state["rows"] or not state["tags"]["values"]:
         return None
-    settings, tags = _settings(record, file), Labels.from_record(state["tags"]).values.tolist()
+    settings = _settings(record, file)
+    tags = Labels.from_record(state["tags"]).values.tolist()
     n_features = state["n_features"]
     rows = Store.from_record(state["rows"], file, n_features)
-    cells, ridges = cells_of(rows.column("label"), tags), []
+    cells = cells_of(rows.column("label"), tags)
+    ridges = []
     for ridge, (places, own) in zip(state["ridges"], tags_by_known_rows(cells), strict=True):
         if ridge["landmarks"] is not None:
             places = file.array(ridge["landmarks"], "int64", [None])

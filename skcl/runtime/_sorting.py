@@ -10,7 +10,8 @@ from pathlib import Path
 
 from skcl._core import NO_TAGS, Label, Record
 
-_UNSURE, _UNKNOWN = "_unsure", "_unknown"
+_UNSURE = "_unsure"
+_UNKNOWN = "_unknown"
 # What would make a label a path, hide its folder, take one of those two names, or fail on Windows.
 _NOT_FOR_A_NAME = re.compile(
     r'[\x00-\x1f/\\:*?"<>|%]|^[._]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.IGNORECASE
