@@ -30,10 +30,10 @@ class Missing:
 
 @dataclass
 class _Survey:
-    """What has become of the files of some rows."""
+    """What has become of the files that are not where they were, and were not plainly deleted."""
 
-    deleted: list[Row] = field(default_factory=list)
-    away: dict[str, list[Row]] = field(default_factory=dict)  # by source folder, which is gone
+    away: list[Row] = field(default_factory=list)  # with their whole source folder
+    gone_folders: set[str] = field(default_factory=set)  # of those
     moved: list[Row] = field(default_factory=list)  # within their source folder
     copies: list[Row] = field(default_factory=list)  # unpacked by skcl, and gone
     doubts: dict[str, str] = field(default_factory=dict)  # why each source folder is unclear
@@ -103,13 +103,15 @@ def _digests_at_new_paths(rows: Sequence[Row]) -> set[str | None]:
     return {digest_at(file) for file in others if file not in in_place}
 
 
-def _survey_source(survey: _Survey, source: str, rows: Sequence[Row]) -> None:
+def _deleted_from(source: str, rows: Sequence[Row], survey: _Survey) -> list[Row]:
+    """As `_deleted`, for the rows of one source folder."""
     replaced = [row for row in rows if row.replaced]
     absent = [row for row in rows if not row.replaced and not _is_there(str(row.path))]
     if not absent:
-        survey.deleted += replaced
-    elif not _is_there(source):
-        survey.away[source] = list(rows)
+        return replaced
+    if not _is_there(source):
+        survey.away += rows
+        survey.gone_folders.add(source)
     elif not _has_files(source):
         survey.doubts[source] = f"{source} is empty"
     elif len(absent) == len(rows) > 1:
@@ -117,56 +119,60 @@ def _survey_source(survey: _Survey, source: str, rows: Sequence[Row]) -> None:
     elif folder := _lost_folder(rows, absent):
         survey.doubts[folder] = f"{folder} has none of the model's images from there"
     else:
-        elsewhere = _digests_at_new_paths(rows)
-        survey.moved += [row for row in replaced + absent if row.digest in elsewhere]
-        survey.deleted += [row for row in replaced + absent if row.digest not in elsewhere]
+        lost, elsewhere = replaced + absent, _digests_at_new_paths(rows)
+        survey.moved += [row for row in lost if row.digest in elsewhere]
+        return [row for row in lost if row.digest not in elsewhere]
+    return []
 
 
-def _survey(state: ModelState, rows: Iterable[Row]) -> _Survey:
-    survey, users_own = _Survey(), []
+def _deleted(state: ModelState, rows: Iterable[Row], survey: _Survey) -> list[Row]:
+    """As `deleted_among`. The other rows whose files are gone are added to `survey`."""
+    deleted, users_own = [], []
     rows = [row for row in rows if row.path]
     unpacked = unpacked_folders(row.path for row in rows)
     for row in rows:
         # A copy says nothing of its source. Another model may have forgotten it, and so deleted it.
-        if os.path.dirname(str(row.path)) not in unpacked:
+        path = str(row.path)
+        if os.path.dirname(path) not in unpacked:
             users_own.append(row)
-        elif not os.path.exists(str(row.path)):
+        elif not os.path.exists(path):
             survey.copies.append(row)
     for source, inside in _by_source(state, users_own).items():
         try:
-            _survey_source(survey, source, inside)
+            deleted += _deleted_from(source, inside, survey)
         except OSError as error:
             survey.doubts[source] = f"{error.filename} cannot be read ({error.strerror})"
-    return survey
+    return deleted
 
 
 def deleted_among(state: ModelState, rows: Iterable[Row]) -> list[Row]:
     """Return those `rows` whose files were beyond doubt deleted."""
-    return _survey(state, rows).deleted
+    return _deleted(state, rows, _Survey())
 
 
 def find_missing(state: ModelState) -> Missing:
     """Look for the files of a model's images and of its holdout's. Refuse if that is unclear."""
-    rows = state.rows
-    learned, aside = _survey(state, rows), _survey(state, state.holdout_rows)
-    away = [row for survey in (learned, aside) for some in survey.away.values() for row in some]
-    if len(rows) and len(learned.deleted) + sum(map(len, learned.away.values())) == len(rows):
+    rows, survey = state.rows, _Survey()
+    learned = _deleted(state, rows, survey)
+    if rows and len(learned + survey.away) == len(rows):
         raise ValueError(
             f"None of the model's images is where it was, such as {rows.column('path')[0]}. If "
             "they have moved, run skcl learn where they are now. If they are gone for good, name "
             "their folder with --image. Nothing was forgotten."
         )
-    if doubts := learned.doubts | aside.doubts:
-        source, doubt = min(doubts.items())
+    held_out = _deleted(state, state.holdout_rows, survey)
+    if survey.doubts:
+        source, doubt = min(survey.doubts.items())
         raise ValueError(
             f"Cannot tell which images were deleted: {doubt}. Mount its disk or make it readable. "
             "If they have moved, run skcl learn or calibrate where they are now. If they are gone "
             f"for good, name them or {source} with --image. Nothing was forgotten."
         )
 
-    notes, copies = [], learned.copies + aside.copies
+    notes = []
+    away, copies, moved = survey.away, survey.copies, survey.moved
     if away:
-        folders = some_of(sorted(learned.away | aside.away))
+        folders = some_of(sorted(survey.gone_folders))
         notes.append(
             f"Kept {_images(away)} whose whole folder is gone, as it may only have moved: "
             f"{folders}. forget --image FOLDER forgets them."
@@ -176,11 +182,11 @@ def find_missing(state: ModelState) -> Missing:
             f"Kept {_images(copies)} that skcl had unpacked. Reading the source again puts the "
             "files back, and forget --image forgets them."
         )
-    if moved := learned.moved + aside.moved:
+    if moved:
         notes.append(f"Kept {_images(moved)} with a new name or place, which skcl learn notes.")
     if pathless := rows.having("path", [None]):
         notes.append(f"Kept {_images(pathless)} for which the model has no path.")
-    return Missing(learned.deleted, aside.deleted, count_images(away + copies + moved), notes)
+    return Missing(learned, held_out, count_images(away + copies + moved), notes)
 
 
 def _images(rows: Sequence[Row]) -> str:
