@@ -36,11 +36,10 @@ def require_correctable(state: ModelState) -> None:
         state.head.require_rows("Correcting an image")
 
 
-def require_found(names: Sequence[str], rows_of_names: Sequence[Sequence[Row]]) -> None:
-    lost = [name for name, rows in zip(names, rows_of_names, strict=True) if not rows]
-    if lost:
+def refuse_lost(names: Sequence[str]) -> None:
+    if names:
         raise ValueError(
-            f"The model has no image {some_of(lost)}. skcl list (images() in Python) shows "
+            f"The model has no image {some_of(names)}. skcl list (images() in Python) shows "
             "those it has."
         )
 
@@ -51,11 +50,22 @@ def warn_of_lost(names: Sequence[str], file: Path) -> None:
         warnings.warn(message, stacklevel=4)
 
 
-def _look_up(state: ModelState, names: Sequence[str]) -> tuple[ModelState, list[list[Row]]]:
-    """Return the rows of each id or path, and the state that has those."""
+def _look_up(
+    state: ModelState, names: Sequence[str]
+) -> tuple[ModelState, list[list[Row]], list[str]]:
+    """Return the state that has the rows of some ids or paths, those rows, and the lost names."""
     require_correctable(state)
     state = with_files_recognised(state, names)
-    return state, rows_named(state.rows, names)
+    rows_of_names = rows_named(state.rows, names)
+    lost = [name for name, rows in zip(names, rows_of_names, strict=True) if not rows]
+    return state, rows_of_names, lost
+
+
+def required_rows(state: ModelState, names: Sequence[str]) -> tuple[ModelState, list[Row]]:
+    """As `_look_up`, with the rows in one list. Refuse a name that has none."""
+    state, rows_of_names, lost = _look_up(state, names)
+    refuse_lost(lost)
+    return state, [row for rows in rows_of_names for row in rows]
 
 
 def counted_once(state: ModelState, former_labels: Mapping[str, object]) -> ModelState:
@@ -117,10 +127,8 @@ def _corrected(
 
 
 def confirm(state: ModelState, images: Data) -> Change:
-    names = names_of(images)
-    state, rows_of_names = _look_up(state, names)
-    require_found(names, rows_of_names)
-    return _corrected(state, [], [row for rows in rows_of_names for row in rows])
+    state, rows = required_rows(state, names_of(images))
+    return _corrected(state, [], rows)
 
 
 def relabel(state: ModelState, images: Data, labels: Data, checked: bool = False) -> Change:
@@ -132,14 +140,14 @@ def relabel(state: ModelState, images: Data, labels: Data, checked: bool = False
         y, columns = tag_labels(tagging.labels), tagging.columns
     else:
         y, columns = check_row_labels(labels, len(names), "labels").tolist(), None
-    state, rows_of_names = _look_up(state, names)
-    for name, rows in zip(names, rows_of_names, strict=True):
-        if not rows and any(rows_named(state.holdout_rows, [name])):
+    state, rows_of_names, lost = _look_up(state, names)
+    for name in lost:
+        if any(rows_named(state.holdout_rows, [name])):
             raise ValueError(
                 f"{name!r} is in the holdout. Correct its label in the source, and calibrate on "
                 "that again."
             )
-    require_found(names, rows_of_names)
+    refuse_lost(lost)
     wanted = [(row, label) for rows, label in zip(rows_of_names, y, strict=True) for row in rows]
     if columns is not None:  # the other tags stay as they are
         state = state.with_head(state.head_copy().add_tags(columns))
@@ -161,13 +169,13 @@ def relabel_from(
         file, encoding, label_column, state.classes, state.has_tags
     )
     names = [correction.image for correction in corrections]
-    state, rows_of_names = _look_up(state, names)
+    state, rows_of_names, lost = _look_up(state, names)
     if not any(rows_of_names):
-        require_found(names, rows_of_names)
+        refuse_lost(lost)
     texts = [correction.label or correction.shown for correction in corrections]
     labels = tag_labels(texts) if state.has_tags else labels_from_file(state.classes, texts)
 
-    wanted, checked, lost = [], [], []
+    wanted, checked, not_applied = [], [], []
     for (name, new, shown, line), rows, label in zip(
         corrections, rows_of_names, labels, strict=True
     ):
@@ -179,7 +187,7 @@ def relabel_from(
             )
         if new:
             wanted += [(row, label) for row in rows]
-            lost += [] if rows else [name]
+            not_applied += [] if rows else [name]
         if new == shown:
             checked += [row for row in rows if row.label == label]
 
@@ -191,7 +199,7 @@ def relabel_from(
     if unused:
         message = f"The labels are from {column!r} in {file}; {some_of(unused)} is not used."
         warnings.warn(message, stacklevel=2)
-    warn_of_lost(lost, file)
+    warn_of_lost(not_applied, file)
     return _corrected(state, wanted, checked)
 
 

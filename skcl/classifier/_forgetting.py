@@ -12,7 +12,12 @@ from skcl._images import as_pictures, digest_at
 from skcl._store import Row, Store
 from skcl.classifier._adapted import without_stale_adaptation
 from skcl.classifier._changes import Change, former_holdouts, rows_lost
-from skcl.classifier._correcting import require_correctable, require_found, warn_of_lost
+from skcl.classifier._correcting import (
+    refuse_lost,
+    require_correctable,
+    required_rows,
+    warn_of_lost,
+)
 from skcl.classifier._history import HistoryEntry
 from skcl.classifier._image_rows import (
     by_digest,
@@ -145,10 +150,12 @@ def _matches(state: ModelState, names: Sequence[str]) -> dict[str, _Match]:
     return matches
 
 
-def _require_correctable_for(state: ModelState, matches: Mapping[str, _Match]) -> None:
-    """Refuse a model that cannot forget learned images, unless only others are named."""
-    if not all(match.rows for match in matches.values()):
+def _lost_among(state: ModelState, matches: Mapping[str, _Match]) -> list[str]:
+    """Return the names without rows. They are refused by a model that cannot forget its own."""
+    lost = [name for name, match in matches.items() if not match.rows]
+    if lost:
         require_correctable(state)
+    return lost
 
 
 def _forget_for_good(before: ModelState, matches: Mapping[str, _Match]) -> Change:
@@ -172,8 +179,7 @@ def forget_images(state: ModelState, images: Data) -> Change:
     names = names_of(images)
     state = with_files_recognised(state, names)
     matches = _matches(state, names)
-    _require_correctable_for(state, matches)
-    require_found(list(matches), [match.rows for match in matches.values()])
+    refuse_lost(_lost_among(state, matches))
     return _forget_for_good(state, matches)
 
 
@@ -184,22 +190,18 @@ def forget_from(state: ModelState, file: Path, encoding: str | None) -> Change:
     beside = _matches(state, list(paths.values()))
     lacking = [name for name, path in paths.items() if not beside[path].rows]
     as_written = _matches(state, lacking)
-    _require_correctable_for(state, as_written)
+    lost = _lost_among(state, as_written)
     matches = {name: match for name, match in (beside | as_written).items() if match.rows}
     if not matches:
-        require_found(lacking, [as_written[name].rows for name in lacking])
-    warn_of_lost([name for name in lacking if name not in matches], file)
+        refuse_lost(lost)
+    warn_of_lost(lost, file)
     return _forget_for_good(state, matches)
 
 
 def forget_ids(before: ModelState, ids: Data) -> Change:
     """Remove rows by id or path. `learn` may take their images again."""
-    names = names_of(ids)
-    require_correctable(before)
-    before = with_files_recognised(before, names)
-    rows_of_names = rows_named(before.rows, names)
-    require_found(names, rows_of_names)
-    return _change(before, without_rows(before, [row for rows in rows_of_names for row in rows]))
+    before, rows = required_rows(before, names_of(ids))
+    return _change(before, without_rows(before, rows))
 
 
 def forget_labelled(before: ModelState, X: Data, y: Data) -> Change:
