@@ -31,6 +31,7 @@ from skcl.classifier._answering import answer
 from skcl.classifier._calibrating import calibrate
 from skcl.classifier._changes import Change, committed, undone, with_direct_changes
 from skcl.classifier._history import HistoryEntry
+from skcl.classifier._image_rows import digests_of
 from skcl.classifier._labels import as_renamed
 from skcl.classifier._merging import merge
 from skcl.classifier._recipe import method_of, starting_state
@@ -188,7 +189,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.report_ = change.report
         if not self._is_dry_run:
             self._erased = self._erased.with_rows(change.erased)
-            erased = {row.digest for row in change.erased} | after.forgotten - before.forgotten
+            erased = digests_of(change.erased) | after.forgotten - before.forgotten
             clear_caches(before, after, erased)
         return self
 

@@ -19,7 +19,7 @@ from skcl._core import (
 from skcl._store import Row
 from skcl.classifier._changes import Change
 from skcl.classifier._history import HistoryEntry
-from skcl.classifier._image_rows import by_digest, count_images, names_of, rows_named
+from skcl.classifier._image_rows import by_digest, count_images, digests_of, names_of, rows_named
 from skcl.classifier._labels import labels_from_file, tag_labels, warn_of_look_alikes
 from skcl.classifier._names import with_names, with_names_embedded, without_unused_names
 from skcl.classifier._recognising import with_files_recognised
@@ -72,7 +72,7 @@ def counted_once(state: ModelState, former_labels: Mapping[str, object]) -> Mode
     """Leave one row of an image whose labels have become one. `former_labels` are by id."""
     if not corrects_rows(state.head):
         return state
-    changed_images = (row.digest for row in state.rows.having("id", former_labels))
+    changed_images = digests_of(state.rows.having("id", former_labels))
     copies = []
     for rows in by_digest(state.rows, changed_images).values():
         origin_of_label: dict[Label, object] = {}

@@ -2,7 +2,6 @@
 
 import datetime
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from skcl.classifier._history import HistoryEntry
 from skcl.classifier._image_rows import (
     by_digest,
     count_images,
+    digests_of,
     names_of,
     rows_in_folder,
     rows_named,
@@ -38,7 +38,13 @@ from skcl.rail import corrects_rows
 from skcl.runtime import in_cache
 
 
-def _change(before: ModelState, after: ModelState, elsewhere: Iterable[Row] = ()) -> Change:
+def _change(
+    before: ModelState,
+    after: ModelState,
+    elsewhere: Iterable[Row] = (),
+    notes: Iterable[str] = (),
+    n_spared: int = 0,
+) -> Change:
     """Describe a forget. Images `elsewhere` are in a former holdout, a cache or a copy."""
     learned = rows_lost(before.rows, after.rows)
     after = without_stale_adaptation(after)
@@ -53,7 +59,8 @@ def _change(before: ModelState, after: ModelState, elsewhere: Iterable[Row] = ()
         from_holdout=count_images(held_out),
         not_in_model=len({r.digest for r in others} - {r.digest for r in learned + held_out}),
         earlier_images_at=sorted({str(r.path) for r in at_same_paths if r.path not in in_use}),
-        notes=[],
+        spared=n_spared,
+        notes=list(notes),
         removed_adapted_part=not after.adapted_like(before),
     )
     erased = learned + held_out + others
@@ -143,8 +150,7 @@ def _matches(state: ModelState, names: Sequence[str]) -> dict[str, _Match]:
         for name, rows in _rows_at(state.rows, names).items():
             match = matches[name]
             # An image of a former holdout may have been learned since, from another path.
-            digests = filter(None, (row.digest for row in match.elsewhere))
-            match.learned = rows + state.rows.having("digest", digests)
+            match.learned = rows + state.rows.having("digest", digests_of(match.elsewhere))
             if not match.learned and not match.held_out:
                 match.learned = _overwritten(state.rows, name)
     return matches
@@ -158,9 +164,11 @@ def _lost_among(state: ModelState, matches: Mapping[str, _Match]) -> list[str]:
     return lost
 
 
-def _forget_for_good(before: ModelState, matches: Mapping[str, _Match]) -> Change:
+def _forget_for_good(
+    before: ModelState, matches: Mapping[str, _Match], notes: Iterable[str] = ()
+) -> Change:
     gone = {row.id: row for match in matches.values() for row in match.learned}
-    same_images = before.rows.having("digest", {row.digest for row in gone.values()} - {None})
+    same_images = before.rows.having("digest", digests_of(gone.values()))
     staying = {row.digest for row in same_images if row.id not in gone}
     whole_images = [row for row in gone.values() if row.digest not in staying]
     files = {digest_at(name) or "": name for name in matches} if len(before.rows.dropped) else {}
@@ -169,9 +177,10 @@ def _forget_for_good(before: ModelState, matches: Mapping[str, _Match]) -> Chang
 
     held_out = [row for match in matches.values() for row in match.held_out]
     elsewhere = [row for match in matches.values() for row in match.elsewhere]
-    digests = {row.digest for row in held_out + elsewhere} - {None}
-    state = without_held_out(state, held_out + state.holdout_rows.having("digest", digests))
-    return _change(before, state.forgetting(whole_images + held_out + elsewhere), elsewhere)
+    their_copies = state.holdout_rows.having("digest", digests_of(held_out + elsewhere))
+    state = without_held_out(state, held_out + their_copies)
+    forgotten = state.forgotten | digests_of(whole_images + held_out + elsewhere)
+    return _change(before, replace(state, forgotten=forgotten), elsewhere, notes)
 
 
 def forget_images(state: ModelState, images: Data) -> Change:
@@ -214,15 +223,16 @@ def forget_labelled(before: ModelState, X: Data, y: Data) -> Change:
     if has_rows_without_image(before):
         before = recognised(before, pictures, before.features(pictures))
     rows_of_image = by_digest(before.rows, (picture.digest for picture in pictures))
-    gone, n_taken = [], Counter[tuple[str, object]]()
+    gone = []
     for picture, label in zip(pictures, labels, strict=True):
-        own = [row for row in rows_of_image[picture.digest] if row.label == label]
-        if n_taken[picture.digest, label] >= len(own):
+        remaining = rows_of_image[picture.digest]
+        own = next((row for row in remaining if row.label == label), None)
+        if own is None:
             raise ValueError(
                 f"The model has no image {picture.path or picture.digest} as {label!r}."
             )
-        gone.append(own[n_taken[picture.digest, label]])
-        n_taken[picture.digest, label] += 1
+        remaining.remove(own)
+        gone.append(own)
     files = {picture.digest: picture for picture in pictures}
     return _change(before, without_rows(before, gone, files))
 
@@ -234,9 +244,7 @@ def forget_missing(before: ModelState) -> Change:
         require_correctable(before)
     state = without_held_out(without_rows(before, missing.learned), missing.held_out)
     elsewhere = [row for rows in former_holdouts(before) for row in deleted_among(state, rows)]
-    change = _change(before, state, elsewhere)
-    report = replace(change.report, spared=missing.n_spared, notes=missing.notes)
-    return replace(change, report=report)
+    return _change(before, state, elsewhere, missing.notes, missing.n_spared)
 
 
 def forget_classes(before: ModelState, labels: Data) -> Change:
@@ -274,9 +282,8 @@ def forget_before(state: ModelState, date: datetime.date | str) -> Change:
     old = state.rows.having("date", {one for one in dates if one is not None and one < day})
     if old and len(old) == len(dates):
         raise ValueError(f"Every image was learned before {day}, so none would be left.")
-    change = _forget_for_good(state, {day: _Match(learned=old)})
     notes = [f"Kept {dates.count(None)} rows that have no date."] if None in dates else []
-    return replace(change, report=replace(change.report, notes=notes))
+    return _forget_for_good(state, {day: _Match(learned=old)}, notes)
 
 
 def forget_batch(before: ModelState, name: str) -> Change:

@@ -25,6 +25,11 @@ def count_images(rows: Iterable[Row]) -> int:
     return len({row.digest or row.id for row in rows})
 
 
+def digests_of(rows: Iterable[Row]) -> set[str]:
+    """Return the known images that `rows` are of."""
+    return {row.digest for row in rows if row.digest}
+
+
 def by_digest(rows: Store, digests: Iterable[str | None]) -> dict[str | None, list[Row]]:
     """Return the rows of each image, which are none for one that is not there."""
     rows_of_image = defaultdict(list)
@@ -102,14 +107,14 @@ def rows_named(rows: Store, names: Sequence[str]) -> list[list[Row]]:
     for row in rows.having("path", paths.values()):
         at_path[row.path].append(row)
 
-    def digests_of(name: str) -> list[str | None]:
+    def images_at(name: str) -> list[str | None]:
         listed = at_path[paths[name]]
         last_seen = [row.digest for row in listed if not row.replaced]
         if last_seen:
             return list(dict.fromkeys(last_seen))
         return [digest_at(name) or (listed[-1].digest if listed else name)]
 
-    digests = {name: digests_of(name) for name in paths}
+    digests = {name: images_at(name) for name in paths}
     images = by_digest(rows, (digest for of_name in digests.values() for digest in of_name))
     return [
         [by_id[name]] if name in by_id else [row for d in digests[name] for row in images[d]]

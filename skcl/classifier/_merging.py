@@ -8,6 +8,7 @@ from skcl.classifier._adapted import on_frozen_features, without_stale_adaptatio
 from skcl.classifier._changes import Change, former_holdouts
 from skcl.classifier._correcting import counted_once, rename
 from skcl.classifier._history import HistoryEntry
+from skcl.classifier._image_rows import digests_of
 from skcl.classifier._labels import renames_in_force
 from skcl.classifier._removing import without_held_out, without_rows
 from skcl.classifier._reports import MergeReport
@@ -84,8 +85,8 @@ def merge(before: ModelState, others: Sequence[ModelState]) -> Change:
     for other in others:
         state = _merged(state, other)
 
-    def forgotten_in(model: ModelState) -> set[str | None]:
-        return {row.digest for row in model.rows.having("digest", state.forgotten)}
+    def forgotten_in(model: ModelState) -> set[str]:
+        return digests_of(model.rows.having("digest", state.forgotten))
 
     added = state.n_images() - before.n_images() + len(forgotten_in(before))
     offered = sum(other.n_images() - len(forgotten_in(other)) for other in others)

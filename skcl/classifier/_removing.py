@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from skcl._holdout import give_holdout
 from skcl._images import digest_at
 from skcl._store import Row
-from skcl.classifier._image_rows import by_digest
+from skcl.classifier._image_rows import by_digest, digests_of
 from skcl.classifier._recognising import with_files_recognised
 from skcl.classifier._state import ModelState
 from skcl.embedding import rounding_as
@@ -46,7 +46,7 @@ def without_rows(
 def without_copies(state: ModelState, copies: Sequence[Row]) -> ModelState:
     """Remove rows of images that have another row, which then stands for their folders too."""
     state = without_rows(state, copies)
-    staying = by_digest(state.rows, (copy.digest for copy in copies))
+    staying = by_digest(state.rows, digests_of(copies))
     folders: dict[str, list] = {}
     for copy in copies:
         rows = staying[copy.digest]

@@ -13,7 +13,7 @@ from skcl._core import Data, Label, Reader, Record, TagSet, Writer
 from skcl._holdout import Holdout, has_tags, holdout_of
 from skcl._images import as_pictures
 from skcl._similarity import Patches
-from skcl._store import NO_ROWS, Head, Row, Store
+from skcl._store import NO_ROWS, Head, Store
 from skcl.classifier._history import History
 from skcl.duct import DUCTClassifier, backbone_fingerprint
 from skcl.embedding import (
@@ -243,10 +243,6 @@ class ModelState:
 
     def with_caches(self, folders: Iterable[str]) -> Self:
         return replace(self, former_caches=self.caches.union(folders))
-
-    def forgetting(self, rows: Iterable[Row]) -> Self:
-        """Keep `learn` from taking the images of `rows` again."""
-        return replace(self, forgotten=self.forgotten.union(r.digest for r in rows if r.digest))
 
     def tied_to_encoder(self) -> Self:
         """Record the encoder, as the model is about to depend on it."""

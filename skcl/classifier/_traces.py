@@ -8,6 +8,7 @@ from pathlib import Path
 
 from skcl._images import digest_at
 from skcl._store import Row
+from skcl.classifier._image_rows import digests_of
 from skcl.classifier._state import ModelState
 from skcl.datasets import unpacked_folders
 from skcl.runtime import Provenance, clear_from_cache, conversions_folder, delete_adapted
@@ -21,18 +22,18 @@ class Erased:
     folders: frozenset[str] = frozenset()
 
     def with_rows(self, rows: Sequence[Row]) -> "Erased":
-        digests = self.digests.union(row.digest for row in rows if row.digest)
+        digests = self.digests | digests_of(rows)
         return Erased(digests, self.folders | unpacked_folders(row.path for row in rows))
 
 
-def clear_caches(before: ModelState, after: ModelState, digests: Collection[str | None]) -> None:
+def clear_caches(before: ModelState, after: ModelState, digests: Collection[str]) -> None:
     """Clear those `digests` that a model no longer has from each cache that it has used.
 
     With them goes what any adapted part that they trained has left there, or as a conversion. So
     does all of the part that the model had `before`, if it now has another.
     """
     former = None if after.adapted_like(before) else before.adaptation
-    gone = set(filter(None, digests)) - after.digests if digests else set()
+    gone = set(digests) - after.digests if digests else set()
     if not gone and former is None:
         return
 
