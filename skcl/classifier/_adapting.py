@@ -22,7 +22,6 @@ from skcl.classifier._reports import AdaptReport
 from skcl.classifier._splitting import split_rows
 from skcl.classifier._state import ModelState
 from skcl.embedding import Adaptation, Embedder, FineTuner, convert_if_frozen_is, n_passes
-from skcl.pipeline import require_same_encoder
 from skcl.rail import adapter_of, learned_tags, settings_in_use
 
 _OF_THE_HOLDOUT = "For those of the holdout, run skcl calibrate where they are now."
@@ -159,8 +158,7 @@ def _unchanged(state: ModelState, reason: str, checks: _Checks) -> Change:
 def adapt(before: ModelState, is_dry_run: bool) -> Change:
     # 1. Refuse what cannot work, before anything takes time.
     encoder = _adaptable_encoder(before)
-    if before.fingerprint is not None:
-        require_same_encoder(before.fingerprint, encoder)
+    before.require_same_encoder()
     tuner = FineTuner(encoder)
     advice = _OF_THE_HOLDOUT if len(before.holdout_rows) else ""
     pictures = pictures_of([*before.rows, *before.holdout_rows], advice)

@@ -75,6 +75,4 @@ def with_holdout_of(old: ModelState, new: ModelState) -> ModelState:
             )
         features = np.asarray(new.features([Picture(row.path) for row in rows]))
         holdout = replace(holdout, inputs=Part(features))
-    head = new.head_copy()
-    _holdout.give_holdout(head, holdout)
-    return new.with_head(head)
+    return new.with_holdout(holdout)

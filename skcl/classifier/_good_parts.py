@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skcl._core import Label, Part, learned_labels
+from skcl._core import Label, Part
 from skcl._images import Picture, digest_at
 from skcl._similarity import FEWEST_IMAGES, has_rows
 from skcl.classifier._in_memory import InMemory
@@ -27,7 +27,7 @@ def good_class(state: ModelState) -> Label | None:
         return None
     if not has_rows(state.head) or adapter_of(state.head).parts is None:
         return None
-    labels = learned_labels(state.head).tolist()
+    labels = state.learned_classes
     return labels[0] if len(labels) == 1 else state.patches.label
 
 

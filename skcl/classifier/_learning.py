@@ -21,7 +21,6 @@ from skcl._core import (
     check_tags,
     evenly,
     grade_numbers,
-    learned_labels,
     tags_in,
     take,
 )
@@ -56,7 +55,6 @@ from skcl.rail import (
     has_learned,
     learned_tags,
     order_of,
-    regroup,
     require_room,
 )
 
@@ -210,11 +208,8 @@ def _with_groups(state: ModelState, source: Examples) -> tuple[ModelState, int]:
             group_of_image.setdefault(picture.digest, group)
     rows = state.rows.having("digest", group_of_image)
     changed = [row for row in rows if row.group != group_of_image[row.digest]]
-    if not changed:
-        return state, 0
-    head = state.head_copy()
-    regroup(head, {row.id: group_of_image[row.digest] for row in changed})
-    return state.with_head(head), count_images(changed)
+    new_groups = {row.id: group_of_image[row.digest] for row in changed}
+    return state.with_groups(new_groups), count_images(changed)
 
 
 def _with_new_images(
@@ -255,9 +250,7 @@ def _score(
         tags = learned_tags(state.head)
         can_be_tried = ~np.isnan(cells_of(labels, tags)).all(axis=1)
     else:
-        answers = set(
-            state.classes if state.has_vocabulary else learned_labels(state.head).tolist()
-        )
+        answers = set(state.classes if state.has_vocabulary else state.learned_classes)
         can_be_tried = np.array([label in answers for label in labels], bool)
     flattering = in_learned_groups(state, source)
     fair = [at for at in new if can_be_tried[at] and not flattering[at]]
@@ -354,8 +347,8 @@ def learn(
         where = " and ".join(f"{name} ({label!r})" for name, label in differences.disputed[0])
         raise ValueError(f"Every image has two labels, such as {where}. Remove the wrong ones.")
 
-    learned_before = set(learned_labels(before.head).tolist())
-    learned = learned_labels(state.head).tolist()
+    learned_before = set(before.learned_classes)
+    learned = state.learned_classes
     of_new_images = {one for at in differences.new for one in state.classes_in(source.labels[at])}
     not_new_names = {*before.classes, *learned}
     report = LearnReport(

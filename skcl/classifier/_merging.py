@@ -15,7 +15,7 @@ from skcl.classifier._reports import MergeReport
 from skcl.classifier._state import ModelState
 from skcl.embedding import Prompts
 from skcl.pipeline import DIFFERENT_FEATURES
-from skcl.rail import corrects_rows, regroup
+from skcl.rail import corrects_rows
 
 
 def _following_renames(state: ModelState, other: ModelState) -> ModelState:
@@ -31,11 +31,7 @@ def _with_groups_of(state: ModelState, other: ModelState) -> ModelState:
         return state
     groups = {row.id: row.group for row in other.rows if row.group}
     lacking = {r.id: groups[r.id] for r in state.rows.having("id", groups) if r.group is None}
-    if not lacking:
-        return state
-    head = state.head_copy()
-    regroup(head, lacking)
-    return state.with_head(head)
+    return state.with_groups(lacking)
 
 
 def _both_prompts(ours: Prompts, theirs: Prompts) -> Prompts:

@@ -7,12 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from skcl._core import Label, check_labels, learned_labels, some_of
+from skcl._core import Label, check_labels, some_of
 from skcl.classifier._labels import as_labels
 from skcl.classifier._state import ModelState
 from skcl.datasets import read_classes
 from skcl.embedding import Prompts, TextEmbedder, check_templates, embeds_classes
-from skcl.pipeline import require_same_encoder
 from skcl.rail import order_of
 
 
@@ -74,8 +73,7 @@ def with_names_embedded(state: ModelState, labels: list[Label]) -> ModelState:
     if not labels or not _reads_names(state):
         return state
     state, embedder = state.tied_to_encoder(), cast(TextEmbedder, state.encoder)
-    assert state.fingerprint is not None
-    require_same_encoder(state.fingerprint, embedder)
+    state.require_same_encoder()
     return state.with_head(state.head_copy().add_classes(state.prompts.embed(embedder, labels)))
 
 
@@ -103,7 +101,7 @@ def with_names(
 
 def without_unused_names(state: ModelState, labels: Iterable[Label]) -> ModelState:
     """Take those `labels` out of the vocabulary that only images brought, and that have none."""
-    unused = state.unasked.intersection(labels).difference(learned_labels(state.head).tolist())
+    unused = state.unasked.intersection(labels).difference(state.learned_classes)
     if not unused:
         return state
     head = state.head_copy().remove_classes(list(unused.intersection(state.classes)))

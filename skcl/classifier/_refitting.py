@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from skcl._core import Params, Record, check_choice, check_ordered, learned_labels
+from skcl._core import Params, Record, check_choice, check_ordered
 from skcl._images import Reading
 from skcl._similarity import Patches
 from skcl.classifier._adapted import NEEDS_ITS_ROWS
@@ -117,7 +117,7 @@ def _embedder_for(
     for name, value in kept.items():
         if isinstance(encoder, str) or str(getattr(encoder, name)) in ("None", "auto"):
             setattr(new, name, value)
-    if not embeds_classes(new) and not len(learned_labels(state.head)):
+    if not embeds_classes(new) and not state.learned_classes:
         raise ValueError(f"The model has only names, and {encoder} cannot embed those.")
     return new.set_params(**asked)
 
@@ -172,7 +172,7 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
         new = replace(old, encoder=encoder, head=head, fingerprint=None, prompts=prompts)
         new = replace(new, patches=Patches(label=old.patches.label))
         return with_holdout_of(old, _having_learned_again(old, new))
-    if len(learned_labels(old.head)):
+    if old.learned_classes:
         learn_rows_of(old.head, head)
     new = old.with_head(head)
     new = replace(new, unasked=old.unasked if new.has_vocabulary else frozenset())

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from skcl._holdout import give_holdout
 from skcl._images import digest_at
 from skcl._store import Row
 from skcl.classifier._image_rows import by_digest, digests_of
@@ -62,6 +61,4 @@ def without_held_out(state: ModelState, rows: Sequence[Row]) -> ModelState:
     """Take rows out of the holdout."""
     if state.holdout is None or not rows:
         return state
-    head = state.head_copy()
-    give_holdout(head, state.holdout.without([row.id for row in rows]))
-    return state.with_head(head)
+    return state.with_holdout(state.holdout.without([row.id for row in rows]))

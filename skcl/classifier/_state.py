@@ -9,8 +9,8 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from skcl._core import Data, Label, Reader, Record, TagSet, Writer
-from skcl._holdout import Holdout, has_tags, holdout_of
+from skcl._core import Data, Label, Reader, Record, TagSet, Writer, learned_labels
+from skcl._holdout import Holdout, give_holdout, has_tags, holdout_of
 from skcl._images import as_pictures
 from skcl._similarity import Patches
 from skcl._store import NO_ROWS, Head, Store
@@ -34,7 +34,7 @@ from skcl.pipeline import (
     tell_parts,
     transformed,
 )
-from skcl.rail import RAILFusion, adapter_of, has_learned
+from skcl.rail import RAILFusion, adapter_of, has_learned, regroup
 from skcl.runtime import absolute_folder, keeping_out
 
 
@@ -116,6 +116,11 @@ class ModelState:
     def classes(self) -> list[Label]:
         classes = getattr(self.head, "classes_", None)
         return [] if classes is None else classes.tolist()
+
+    @property
+    def learned_classes(self) -> list[Label]:
+        """Those that have images."""
+        return learned_labels(self.head).tolist()
 
     @property
     def can_answer(self) -> bool:
@@ -218,6 +223,18 @@ class ModelState:
         if not changes:
             return self
         return self.with_head(self.head_copy().describe_rows(self.rows.updated(changes)))
+
+    def with_groups(self, group_of_id: Mapping[str, str]) -> Self:
+        if not group_of_id:
+            return self
+        head = self.head_copy()
+        regroup(head, group_of_id)
+        return self.with_head(head)
+
+    def with_holdout(self, holdout: Holdout | None) -> Self:
+        head = self.head_copy()
+        give_holdout(head, holdout)
+        return self.with_head(head)
 
     def with_encoder(self, encoder: Embedder) -> Self:
         """Take another embedder of the same features."""
