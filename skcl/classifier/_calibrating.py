@@ -11,16 +11,14 @@ from skcl._core import ByLabel, Data, Label, Part, some_of
 from skcl._images import Picture, digest_at, identify
 from skcl.classifier._changes import Change
 from skcl.classifier._history import HistoryEntry
-from skcl.classifier._labels import as_renamed, renames_in_force
-from skcl.classifier._scoring import first_places, in_learned_groups
+from skcl.classifier._scoring import first_places, in_learned_groups, with_todays_labels
 from skcl.classifier._sources import Examples, examples_of, holdout_images
 from skcl.classifier._state import ModelState
-from skcl.classifier._tagging import with_claims_joined
 
 
 def _usable_places(state: ModelState, source: Examples) -> list[int]:
     """Return the images that can be in a holdout, and warn of the others."""
-    usable, disputed = first_places(state, source)
+    usable, disputed = first_places(source)
     in_groups = in_learned_groups(state, source)
     left_out = {
         "were forgotten": [at for at in usable if source.pictures[at].digest in state.forgotten],
@@ -53,10 +51,10 @@ def calibrate(
     else:
         images = examples_of(state, source, labels, None, group_by, holdout_images)
         identify(images.pictures, needed=lambda digest: True)
-        images = with_claims_joined(state, images, renames_in_force(state))
+        images = with_todays_labels(state, images)
         places = _usable_places(state, images)
         pictures = [images.pictures[at] for at in places]
-        y = as_renamed(state, (images.labels[at] for at in places))
+        y = [images.labels[at] for at in places]
         _holdout.calibrate(head, state.features(pictures), y, max_error, max_miss, pictures)
     report = head.calibration_
     return Change(state.with_head(head), HistoryEntry.now("calibrate", report.n_images), report)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from skcl._core import Label, Record
 from skcl._images import digest_at
 from skcl._store import Row
-from skcl.classifier._image_rows import by_digest
+from skcl.classifier._image_rows import by_digest, digests_by_path
 from skcl.classifier._sources import Examples
 from skcl.classifier._state import ModelState
 from skcl.rail import corrects_rows
@@ -74,7 +74,7 @@ def compare(
         places_of_image[picture.digest].setdefault(renames.get(label, label), []).append(at)
     rows_of_image = by_digest(state.rows, places_of_image)
     held_out = set(state.holdout_rows.column("digest"))
-    digests = {picture.absolute_path: picture.digest for picture in source.pictures if picture.path}
+    digests = digests_by_path(source.pictures)
     can_relabel = corrects_rows(state.head)
 
     def stands_for(row: Row, label: Label, places: list[int]) -> bool:

@@ -85,9 +85,14 @@ def pictures_of(rows: Sequence[Row], advice: str, n_unlisted: int = 0) -> list[P
     return pictures
 
 
+def digests_by_path(pictures: Sequence[Picture]) -> dict[str | None, str]:
+    """Return what the files of `pictures` hold, which then need not be read again."""
+    return {picture.absolute_path: picture.digest for picture in pictures if picture.path}
+
+
 def replaced_marks(rows: Store, pictures: Sequence[Picture]) -> dict[str, dict[str, bool]]:
     """Return the cells that change, now that `pictures` have been seen at the paths of `rows`."""
-    digests = {picture.absolute_path: picture.digest for picture in pictures if picture.path}
+    digests = digests_by_path(pictures)
     marks = {}
     for row in rows.having("path", digests):
         is_replaced = digests[row.path] != row.digest

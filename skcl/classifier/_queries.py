@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -213,14 +212,12 @@ def tagged_images(
         images = images[images.splits != "val"]
     state = state_of(model)
     every_row = examples_of(state, images, None, choose=lambda images, name: images)
-    labels, digests = (
-        with_claims_joined(state, every_row, {}).labels,
-        [p.digest for p in every_row.pictures],
-    )
-    tested = set(compress(digests, np.isin(images.splits, ("val", "test"))))
-    places = list({digest: at for at, digest in enumerate(digests)}.values())
-    is_tested = np.array([digests[at] in tested for at in places])
-    return images.paths[places].tolist(), [labels[at] for at in places], is_tested
+    labels = with_claims_joined(state, every_row, {}).labels
+    is_marked = np.isin(images.splits, ("val", "test"))
+    copies = every_row.places_of_images().values()
+    is_tested = np.array([is_marked[places].any() for places in copies])
+    lasts = [places[-1] for places in copies]
+    return images.paths[lasts].tolist(), [labels[at] for at in lasts], is_tested
 
 
 def options_of(model: BaseEstimator) -> Record:

@@ -1,14 +1,14 @@
 """Which labelled images can show how good a model is, without flattering it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from skcl._core import Label, take
+from skcl._core import take
 from skcl._similarity import LearnedRows, has_rows, near_copies
+from skcl.classifier._image_rows import digests_of
 from skcl.classifier._labels import as_renamed, renames_in_force
 from skcl.classifier._sources import Examples, examples_of, scored_images
 from skcl.classifier._state import ModelState
@@ -39,16 +39,21 @@ class FairImages:
         return " and ".join(f"{count} {kind}" for kind, count in counts.items() if count)
 
 
-def first_places(state: ModelState, source: Examples) -> tuple[list[int], list[int]]:
+def with_todays_labels(state: ModelState, source: Examples) -> Examples:
+    """Give each row of a source the label that it stands for in the model."""
+    source = with_claims_joined(state, source, renames_in_force(state))
+    return replace(source, labels=as_renamed(state, source.labels))
+
+
+def first_places(source: Examples) -> tuple[list[int], list[int]]:
     """Return where each image first stands: those that have one label, and those that have more."""
-    firsts: dict[str, int] = {}
-    labels = defaultdict[str, set[Label]](set)
-    for at, label in enumerate(as_renamed(state, source.labels)):
-        digest = source.pictures[at].digest
-        firsts.setdefault(digest, at)
-        labels[digest].add(label)
-    agreed = [at for digest, at in firsts.items() if len(labels[digest]) == 1]
-    return agreed, [at for digest, at in firsts.items() if len(labels[digest]) > 1]
+    agreed, disputed = [], []
+    for places in source.places_of_images().values():
+        if len({source.labels[at] for at in places}) == 1:
+            agreed.append(places[0])
+        else:
+            disputed.append(places[0])
+    return agreed, disputed
 
 
 def in_learned_groups(state: ModelState, source: Examples) -> np.ndarray:
@@ -63,22 +68,22 @@ def fair_images(states: Sequence[ModelState], source: Any, group_by: str | None)
     first = states[0]
     images = examples_of(first, source, None, group_by=group_by, choose=scored_images)
     features = first.features(images.pictures)
-    images = with_claims_joined(first, images, renames_in_force(first))
+    images = with_todays_labels(first, images)
     digests = [picture.digest for picture in images.pictures]
     is_learned, in_groups = np.zeros((2, len(digests)), bool)
     for state in states:
-        learned = {row.digest for row in state.rows.having("digest", digests)}
+        learned = digests_of(state.rows.having("digest", digests))
         is_learned |= [digest in learned for digest in digests]
         in_groups |= in_learned_groups(state, images)
         if has_rows(state.head) and first.computes_like(state):
             is_learned |= near_copies(LearnedRows.of(state.head, "Scoring"), np.asarray(features))
 
-    agreed, disputed = first_places(first, images)
+    agreed, disputed = first_places(images)
     places = [at for at in agreed if not is_learned[at] and not in_groups[at]]
     n_learned = int(is_learned[agreed].sum())
     examples = Examples(
         pictures=[images.pictures[at] for at in places],
-        labels=as_renamed(first, (images.labels[at] for at in places)),
+        labels=[images.labels[at] for at in places],
         domains=[images.domains[at] for at in places],
         features=take(features, np.array(places, int)),
         source=images.source,

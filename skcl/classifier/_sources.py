@@ -1,6 +1,7 @@
 """What `learn` may be given, as pictures with labels and domains."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -28,6 +29,13 @@ class Examples:
     source: str = "the source"  # for messages
     # For tags: those that each row speaks of, unless it lists its own and lacks every other.
     looked_for: list[tuple[Label, ...] | None] | None = None
+
+    def places_of_images(self) -> dict[str, list[int]]:
+        """Return where each image stands, by its digest."""
+        places = defaultdict(list)
+        for at, picture in enumerate(self.pictures):
+            places[picture.digest].append(at)
+        return places
 
     def name(self, at: int) -> str:
         """Return the path of an image, or else its digest."""

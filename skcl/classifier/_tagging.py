@@ -9,7 +9,6 @@ lasts. For that a row's ``filed_under`` keeps what sources have said of its imag
 takes away a tag that a column or a copy gave, nor one that it gives to no image at all.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache
@@ -18,7 +17,7 @@ from typing import NamedTuple
 from skcl._core import Label, TagSet, tags_in
 from skcl._store import Row
 from skcl.classifier._comparing import Differences, has_left, new_path
-from skcl.classifier._image_rows import by_digest
+from skcl.classifier._image_rows import by_digest, digests_by_path
 from skcl.classifier._labels import as_labels
 from skcl.classifier._sources import Examples
 from skcl.classifier._state import ModelState
@@ -59,14 +58,11 @@ class Claim:
 
 
 def _places_and_claims(source: Examples) -> dict[str, tuple[list[int], Claim]]:
-    places = defaultdict(list)
-    for at, picture in enumerate(source.pictures):
-        places[picture.digest].append(at)
     looked_for, claim_of = source.looked_for or [None] * len(source.labels), cache(Claim.of)
     joined = cache(Claim.joined)
     return {
         digest: (own, joined(tuple(claim_of(source.labels[at], looked_for[at]) for at in own)))
-        for digest, own in places.items()
+        for digest, own in source.places_of_images().items()
     }
 
 
@@ -173,7 +169,7 @@ def compare_tags(
     claims = _places_and_claims(source)
     rows_of_image = by_digest(state.rows, claims)
     held_out = set(state.holdout_rows.column("digest"))
-    digests = {picture.absolute_path: picture.digest for picture in source.pictures if picture.path}
+    digests = digests_by_path(source.pictures)
     labels, result = list(source.labels), Differences()
     in_source = frozenset(tags_in(source.labels))
     for digest, (places, claim) in claims.items():
