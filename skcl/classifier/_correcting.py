@@ -9,7 +9,7 @@ from skcl._core import (
     ByLabel,
     Data,
     Label,
-    check_labels,
+    check_renames,
     check_row_labels,
     check_tags,
     some_of,
@@ -206,9 +206,8 @@ def relabel_from(
 def rename(before: ModelState, mapping: ByLabel[Label]) -> Change:
     """Change labels in the head, the holdout and the prompts, and remember the old ones."""
     head = before.head_copy().rename_classes(mapping)
-    old_labels = check_labels(list(mapping)).tolist()
-    new_labels = check_labels(list(mapping.values())).tolist()
-    new_label_of, good = dict(zip(old_labels, new_labels, strict=True)), before.patches.label
+    new_label_of, good = check_renames(mapping), before.patches.label
+    old_labels, new_labels = list(new_label_of), list(new_label_of.values())
     state = replace(
         before,
         head=head,

@@ -16,7 +16,7 @@ from skcl._core import (
     Record,
     all_known_are_right,
     cells_of,
-    check_labels,
+    check_classes,
     check_row_labels,
     check_tags,
     evenly,
@@ -26,7 +26,7 @@ from skcl._core import (
 )
 from skcl._holdout import among
 from skcl._images import Picture, as_pictures, identify
-from skcl._store import Row
+from skcl._store import NO_GROUPS, Row
 from skcl.classifier._adapted import has_stale_adaptation, on_frozen_features
 from skcl.classifier._changes import Change
 from skcl.classifier._comparing import Differences, compare
@@ -132,7 +132,7 @@ def learn_all(
         labels = [state.classes[int(number)] for number in labels]
 
     state = _ready_for(state, pictures, labels)
-    asked = [] if classes is None else check_labels(classes, "classes").tolist()
+    asked = check_classes(classes).tolist()
     state = with_names(state, labels, asked)
     features = state.features(pictures)
     rows = new_rows(state.rows, pictures, labels)
@@ -277,7 +277,7 @@ def learn(
 ) -> Change:
     """Learn the images that a model lacks, and follow those that have moved."""
     if source.groups is not None and not corrects_rows(before.head):
-        raise ValueError("Groups are for leaving images out, which DUCT and prototypes cannot do.")
+        raise ValueError(NO_GROUPS)
 
     # 1. Find what the source's labels stand for today, and how they are worded.
     state, renames = before, renames_in_force(before)

@@ -84,7 +84,7 @@ def with_claims_joined(
 def new_tags(state: ModelState, source: Examples, renames: Mapping[Label, Label]) -> list[Label]:
     """Return the tags of a source that the model lacks: its columns in order, then the others."""
     columns = [tag for some in dict.fromkeys(source.looked_for or ()) for tag in some or ()]
-    listed = sorted({name for label in set(source.labels) for name in TagSet.of(label).names})
+    listed = tags_in(source.labels)
     today = {str(old): now for old, now in renames.items()}
     tags = {str(tag): tag for tag in (today.get(str(tag), tag) for tag in [*columns, *listed])}
     tags |= {str(tag): tag for tag in columns if str(tag) in tags}  # which may be numbers
