@@ -54,8 +54,8 @@ class _Checks:
     @classmethod
     def _of_tags(cls, state: ModelState, left_out: LeftOutScores, labels: np.ndarray) -> "_Checks":
         """A lead is taken from a half, since thresholds are fitted to these very rows."""
-        is_learned = np.isin(state.classes, learned_tags(state.head))
-        cells = cells_of(labels.tolist(), learned_tags(state.head))
+        tags = learned_tags(state.head)
+        is_learned, cells = np.isin(state.classes, tags), cells_of(labels.tolist(), tags)
         leads = (2 * cells - 1) * (left_out.scores[:, is_learned] - 0.5)
         cells[np.isnan(leads)] = np.nan
         right = all_known_are_right(cells, left_out.predicted[:, is_learned])

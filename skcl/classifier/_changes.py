@@ -58,9 +58,11 @@ def committed(before: ModelState, change: Change) -> ModelState:
     state = state.with_caches(before.caches)
     if change.entry is not None:
         ways_back: tuple[Part[ModelState], ...] = ()
-        if change.entry.action != "forget" and not change.erased:
-            earlier = replace(before, head=snapshot(before.head), history=History())
-            earlier = replace(earlier, patches=before.patches.changed())  # without its judge
+        if action != "forget" and not change.erased:
+            patches = before.patches.changed()  # without their judge
+            earlier = replace(
+                before, head=snapshot(before.head), patches=patches, history=History()
+            )
             n_steps = undo_steps(earlier.head, state.head)
             ways_back = (*history.ways_back, Part(earlier))[-n_steps:] if n_steps else ()
         history = History((*history.entries, change.entry), ways_back)
@@ -79,7 +81,7 @@ def with_first_entry(state: ModelState) -> ModelState:
 def with_direct_changes(state: ModelState) -> ModelState:
     """Add an entry if a user has changed ``head_`` itself. That may have removed an image."""
     rows, history = state.rows, state.history
-    if rows is history.rows or not (len(rows) or len(history.rows)):
+    if rows is history.rows or not (rows or history.rows):
         return state
     changed = rows_lost(history.rows, rows) or rows_lost(rows, history.rows)
     entry = HistoryEntry.now("edit", count_images(changed))
@@ -117,15 +119,16 @@ def undone(state: ModelState) -> ModelState:
     """Return the state from before the last entry."""
     history = state.history
     _require_way_back(history)
+    action = history.entries[-1].action
     earlier = history.ways_back[-1].value.with_caches(state.caches)
     earlier = earlier.on_device(adapter_of(state.head).device)
-    only_added = history.entries[-1].action in _ONLY_ADDING
+    only_added = action in _ONLY_ADDING
     earlier = earlier.with_head(woken(earlier.head, state.head if only_added else None))
 
     # The encoder and the cache may have moved since, and they stay where they are now.
     ours, theirs = state.known_encoder, earlier.known_encoder
     if state.encoder is not None:
-        if history.entries[-1].action != "refit" or (ours and theirs and ours.agrees_with(theirs)):
+        if action != "refit" or (ours and theirs and ours.agrees_with(theirs)):
             earlier_part = earlier.adaptation
             earlier = earlier.with_encoder(state.encoder).with_adaptation(earlier_part)
         else:

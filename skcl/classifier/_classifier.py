@@ -398,12 +398,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             return state.head.score(images.features, images.labels, sample_weight)
         listed = images_in(X)
         if state.has_tags:
-            pictures = as_pictures(listed)
-            labels = check_tags(y, len(pictures), state.classes).labels_among(state.classes)
-            return state.head.score(
-                state.features(pictures), as_renamed(state, labels), sample_weight
-            )
-        labels = check_labels(y).tolist()
+            listed = as_pictures(listed)
+            labels = check_tags(y, len(listed), state.classes).labels_among(state.classes)
+        else:
+            labels = check_labels(y).tolist()
         return state.head.score(state.features(listed), as_renamed(state, labels), sample_weight)
 
     def calibrate(

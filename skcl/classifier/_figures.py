@@ -1,5 +1,6 @@
 """A model's accuracies, each with what it was measured on."""
 
+from collections import defaultdict
 from dataclasses import asdict
 
 from sklearn.base import BaseEstimator
@@ -25,12 +26,11 @@ def figure(name: str, n_right: int, count: int, measured_on: str) -> Record:
 
 
 def _caveats_on_groups(state: ModelState) -> str:
-    rows = state.rows
-    groups, text = rows.column("group"), ""
-    of_class: dict[Label, set[str | None]] = {}
-    for label, group in set(zip(rows.column("label"), groups, strict=True)):
+    groups, text = state.rows.column("group"), ""
+    of_class = defaultdict(set)
+    for label, group in set(zip(state.rows.column("label"), groups, strict=True)):
         for one in state.classes_in(label):
-            of_class.setdefault(one, set()).add(group)
+            of_class[one].add(group)
     if n_alone := groups.count(None):
         text += f"; {n_alone} of {len(groups)} have none, so too high if those were taken together"
     if n_lone := sum(len(some) == 1 and None not in some for some in of_class.values()):
@@ -38,23 +38,23 @@ def _caveats_on_groups(state: ModelState) -> str:
     return text
 
 
-def _classes_in(model: BaseEstimator, labels: list[Label]) -> set[Label]:
-    return {one for label in set(labels) for one in state_of(model).classes_in(label)}
+def _classes_in(state: ModelState, labels: list[Label]) -> set[Label]:
+    return {one for label in set(labels) for one in state.classes_in(label)}
 
 
 def how_left_out(model: BaseEstimator) -> str:
     """Say in a few words what the model's leave-one-out accuracy is measured on."""
-    rows = state_of(model).rows
+    state = state_of(model)
+    rows, holdout = state.rows, state.holdout
     how = "each left out alone: too high if some were taken together"
     if rows.has_any("group"):
-        how = f"each left out with its group{_caveats_on_groups(state_of(model))}"
-    holdout = state_of(model).holdout
+        how = f"each left out with its group{_caveats_on_groups(state)}"
     if holdout is not None and holdout.max_miss:
         how += "; without the limits on misses"
     if not rows.has_any("trained_encoder"):
         return f"learned images, {how}"
-    with_such_images = _classes_in(model, [row.label for row in rows_apart_from_training(rows)])
-    lacking = sorted(_classes_in(model, rows.column("label")) - with_such_images)
+    with_such_images = _classes_in(state, [row.label for row in rows_apart_from_training(rows)])
+    lacking = sorted(_classes_in(state, rows.column("label")) - with_such_images)
     if lacking:
         how += f"; there are no such images of {some_of(lacking)}"
     return f"learned images that did not train the encoder, {how}"
@@ -89,16 +89,13 @@ def _on_last_batch(model: BaseEstimator) -> Record | None:
     return figure("batch", last.n_right, last.n_scored, f"{batch}, before it was learned")
 
 
-def _on_holdout(model: BaseEstimator) -> Record | None:
-    facts = holdout_facts(model)
-    if facts is None or not facts["n_images"]:
-        return None
-    return figure("holdout", facts["n_right"], facts["n_images"], ON_THE_HOLDOUT)
-
-
 def figures_on_new_images(model: BaseEstimator) -> list[Record]:
     """Return the accuracy on the last batch that was scored, and on the holdout."""
-    return list(filter(None, [_on_last_batch(model), _on_holdout(model)]))
+    last_batch, holdout = _on_last_batch(model), holdout_facts(model)
+    figures = [last_batch] if last_batch else []
+    if holdout and holdout["n_images"]:
+        figures.append(figure("holdout", holdout["n_right"], holdout["n_images"], ON_THE_HOLDOUT))
+    return figures
 
 
 def figures_of(model: BaseEstimator) -> list[Record]:

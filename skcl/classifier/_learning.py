@@ -80,10 +80,11 @@ def _ready_for(state: ModelState, pictures: list[Picture], labels: list[Label]) 
     if state.encoder is None:
         raise ValueError("The model takes features, not images. Use partial_fit.")
     require_room(state.head, len(pictures))
-    if order_of(state.head):  # so that an unknown grade is refused before any image is embedded
-        grade_numbers(list({*state.classes, *labels}), order_of(state.head))
+    order = order_of(state.head)
+    if order:  # so that an unknown grade is refused before any image is embedded
+        grade_numbers(list({*state.classes, *labels}), order)
     state = state.tied_to_encoder()
-    if not pictures or not any(map(needs_fit, state.transformers)):
+    if not any(map(needs_fit, state.transformers)):
         return state
     transformers = copy.deepcopy(state.transformers)
     embeddings = replace(state, transformers=()).features(pictures)

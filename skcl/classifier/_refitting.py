@@ -75,17 +75,10 @@ def _having_learned_again(old: ModelState, new: ModelState) -> ModelState:
     return with_rows(new, features, rows, old.classes if old.has_tags else None)
 
 
-def _way_of_seeing(embedder: Embedder) -> Record:
+def _way_of_seeing(embedder: Embedder) -> tuple[object, ...]:
     """Return the settings by which the same weights can give other features."""
-    layers = None if embedder.layers is None else np.asarray(embedder.layers).tolist()
-    offset = getattr(embedder, "layer_offset", 0)
-    resize = embedder.resize or "published"
-    return {
-        "layers": layers,
-        "layer_offset": offset,
-        "resize": resize,
-        "reading": Reading.of(embedder),
-    }
+    layers, offset = np.asarray(embedder.layers).tolist(), getattr(embedder, "layer_offset", 0)
+    return layers, offset, embedder.resize or "published", Reading.of(embedder)
 
 
 def _embedder_for(
@@ -158,9 +151,10 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
     # Fusion keeps its settings and prompts, but for those that come and go with tuning.
     fusion = old.head.get_params(deep=False) if old.has_vocabulary else {}
     fusion["estimator"], prompts = learner, old.prompts
-    if not old.has_vocabulary or tunes_itself(learner) != was_tuning:
-        fusion |= fusion_settings(tunes_itself(learner))
-        prompts = replace(prompts, ensemble=tunes_itself(learner))
+    is_tuning = tunes_itself(learner)
+    if not old.has_vocabulary or is_tuning != was_tuning:
+        fusion |= fusion_settings(is_tuning)
+        prompts = replace(prompts, ensemble=is_tuning)
     if encoder is not None or not old.has_vocabulary:
         fusion["class_embeddings"] = {}
     if reads_names and not order_of(learner) and not old.has_tags:
@@ -169,8 +163,10 @@ def _rebuilt(old: ModelState, method: str, encoder: Embedder | None, params: Par
         head = learner.set_params(**params)
 
     if encoder is not None:
-        new = replace(old, encoder=encoder, head=head, fingerprint=None, prompts=prompts)
-        new = replace(new, patches=Patches(label=old.patches.label))
+        no_patches = Patches(label=old.patches.label)
+        new = replace(
+            old, encoder=encoder, head=head, fingerprint=None, prompts=prompts, patches=no_patches
+        )
         return with_holdout_of(old, _having_learned_again(old, new))
     if old.learned_classes:
         learn_rows_of(old.head, head)
@@ -190,7 +186,8 @@ def _gives_same_features(state: ModelState, embedder: Embedder) -> bool:
 def _refitted(
     state: ModelState, method: str | None, encoder: str | Embedder | None, params: Record
 ) -> ModelState:
-    old_method = str(method_of(state.head))
+    old_method, was_ordered = str(method_of(state.head)), order_of(state.head)
+    new_method = method or old_method
     if "tune" in params:
         raise ValueError('For a primal that tunes itself, refit to "auto" and then to "primal".')
     if method is not None:
@@ -204,10 +201,10 @@ def _refitted(
         )
     if state.adaptation is not None and not params.get("keep_rows", True):
         raise ValueError(NEEDS_ITS_ROWS)
-    if order_of(state.head) and (method or old_method) == "auto" and params.get("balance"):
+    if was_ordered and new_method == "auto" and params.get("balance"):
         raise ValueError("auto does not balance grades. To do that, give --method dual too.")
     if "width" in params:
-        params[width_parameter(method or old_method)] = params.pop("width")
+        params[width_parameter(new_method)] = params.pop("width")
     if method == old_method == "auto":
         params = _freed_settings(adapter_of(state.head)) | params
 
@@ -216,10 +213,10 @@ def _refitted(
     if encoder is None and embedder is not None and _gives_same_features(state, embedder):
         state, embedder = state.with_encoder(embedder).with_adaptation(state.adaptation), None
     # Fusion goes when the classes become grades, and comes back when they cease to be.
-    is_ordered = bool(check_ordered(params.get("ordered", order_of(state.head))))
-    moves_fusion = embeds_classes(state.encoder) and is_ordered != bool(order_of(state.head))
-    if embedder is not None or method not in (None, old_method) or moves_fusion:
-        return _rebuilt(state, method or old_method, embedder, params)
+    is_ordered = bool(check_ordered(params.get("ordered", was_ordered)))
+    moves_fusion = embeds_classes(state.encoder) and is_ordered != bool(was_ordered)
+    if embedder is not None or new_method != old_method or moves_fusion:
+        return _rebuilt(state, new_method, embedder, params)
     params = _as_candidates(adapter_of(state.head), params)
     return state.with_head(state.head_copy().refit(**params))
 
@@ -228,9 +225,9 @@ def _described(state: ModelState) -> Record:
     options, settings = options_in_use(state), settings_in_use(state.head)
     facts = {"method": options["method"]}
     if state.encoder is not None:
-        facts |= {"encoder": name_of(state.encoder)}
+        facts["encoder"] = name_of(state.encoder)
         facts |= {name: options[name] for name in ("resize", "bands", "value_range")}
-        facts["layers"] = _way_of_seeing(state.encoder)["layers"]
+        facts["layers"] = np.asarray(state.encoder.layers).tolist()
         facts["adapted_on_images"] = len(state.trained_on) or None
     facts |= {
         name: settings.get(name) for name in _TUNED if name != "balance" or not state.has_tags

@@ -183,14 +183,15 @@ def compare_tags(
             result.new.append(at)
             result.filed_under[at] = _Said().after(claim, mentioned).as_labels()
         else:
-            if claim.lacks_the_rest and not relearn and not has_left(rows[0], source, places):
+            first = rows[0]
+            if claim.lacks_the_rest and not relearn and not has_left(first, source, places):
                 # A copy in another tag's folder adds that tag, and takes none away.
                 claim = Claim(TagSet(claim.tags.present), frozenset(), lacks_the_rest=False)
-            if relearn or digests.get(rows[0].path) != digest:  # it may have left a tag's folder
-                mentioned = mentioned | _Said.of(rows[0]).listed.names
+            if relearn or digests.get(first.path) != digest:  # it may have left a tag's folder
+                mentioned = mentioned | _Said.of(first).listed.names
             claimed = claim.renamed(renames).among(tags)
-            wanted = _updated(rows[0], claim, mentioned, renames, relearn)
-            if str(wanted) != rows[0].label:
+            wanted = _updated(first, claim, mentioned, renames, relearn)
+            if str(wanted) != first.label:
                 result.moved[at] = rows
             else:
                 result.n_known += 1
@@ -201,8 +202,9 @@ def compare_tags(
             labels[place] = str(wanted)
         for row in rows:
             cells, said = new_path(row, source, places, digests), _Said.of(row)
-            if said.after(claim, mentioned) != said:
-                cells["filed_under"] = said.after(claim, mentioned).as_labels()
+            said_now = said.after(claim, mentioned)
+            if said_now != said:
+                cells["filed_under"] = said_now.as_labels()
             if cells:
                 result.seen[row.id] = cells
     return labels, result
