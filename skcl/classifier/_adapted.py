@@ -21,21 +21,21 @@ def _rebuilt(
     new: ModelState,
     params: dict[str, object],
     features: np.ndarray,
-    holdout_features: np.ndarray | None,
+    holdout_features: np.ndarray,
 ) -> ModelState:
     """Give `new` a head that has learned the rows of `old` with other `features`."""
     rows = [row._replace(trained_encoder=row.digest in new.trained_on) for row in old.rows]
     store = Store.of(features, **columns_of(rows))
     head = with_other_features(old.head, store, features.shape[1], **params)
-    if old.holdout is not None and holdout_features is not None:
+    if old.holdout is not None:
         give_holdout(head, replace(old.holdout, inputs=Part(holdout_features)))
     return new.with_head(head)
 
 
-def _features_in(state: ModelState) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the features of the rows, and those of the holdout if there is one."""
-    of_holdout = None if state.holdout is None else np.asarray(state.holdout.inputs.value)
-    return state.rows.features(state.head.n_features_in_), of_holdout
+def _features_in(state: ModelState) -> tuple[np.ndarray, np.ndarray]:
+    """Return the features of the rows and of the holdout. Without one, those have no rows."""
+    features, holdout = state.rows.features(state.head.n_features_in_), state.holdout
+    return features, features[:0].copy() if holdout is None else np.asarray(holdout.inputs.value)
 
 
 def on_frozen_features(state: ModelState) -> ModelState:
@@ -51,8 +51,7 @@ def on_frozen_features(state: ModelState) -> ModelState:
 
     features, of_holdout = _features_in(state)
     n_frozen = sum(parts)
-    if of_holdout is not None:
-        of_holdout = of_holdout[:, :n_frozen].copy()
+    of_holdout = of_holdout[:, :n_frozen].copy()
     frozen = replace(state.with_adaptation(None), fingerprint=state.adaptation.frozen_encoder)
     return _rebuilt(state, frozen, params, features[:, :n_frozen], of_holdout)
 
@@ -92,8 +91,7 @@ def with_adapted_columns(
         )
         params["part_weights"] = (*weights, weight)
 
-    if of_holdout is not None:
-        of_holdout = np.hstack([of_holdout, columns[len(features) :]])
-    features = np.hstack([features, columns[: len(features)]])
+    for_rows, for_holdout = np.split(columns, [len(features)])
+    features, of_holdout = np.hstack([features, for_rows]), np.hstack([of_holdout, for_holdout])
     adapted = replace(frozen.with_adaptation(adaptation), fingerprint=None)
     return _rebuilt(frozen, adapted, params, features, of_holdout).tied_to_encoder()
