@@ -17,16 +17,13 @@ from skcl.runtime import Answers, Embedded
 
 def _nearest(learned: LearnedRows, images: Embedded, k: int) -> list[list[Record]]:
     nearest = learned.examples_like(np.asarray(images.features), min(k, len(learned.ids)))
-    columns = {
-        "id": nearest.ids.tolist(),
-        "path": nearest.paths.tolist(),
-        "label": nearest.labels.tolist(),
-        "similarity": nearest.similarity.tolist(),
-    }
-    n_images, n_ranks = nearest.ids.shape
+    columns = nearest.ids, nearest.paths, nearest.labels, nearest.similarity  # (n_images, k)
     return [
-        [{name: cells[at][rank] for name, cells in columns.items()} for rank in range(n_ranks)]
-        for at in range(n_images)
+        [
+            {"id": row_id, "path": path, "label": label, "similarity": similarity}
+            for row_id, path, label, similarity in zip(*of_image, strict=True)
+        ]
+        for of_image in zip(*(column.tolist() for column in columns), strict=True)
     ]
 
 

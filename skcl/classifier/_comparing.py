@@ -45,7 +45,7 @@ def _as_seen(
     """As `new_path`, with the folders that the image is in."""
     cells = new_path(row, source, places, digests)
     folders = list(dict.fromkeys(source.labels[at] for at in places))
-    if set(folders) != set(row.filed_under):
+    if folders and set(folders) != set(row.filed_under):
         cells["filed_under"] = folders
     return cells
 
@@ -116,7 +116,7 @@ def compare(
 
         for row in rows:
             own = [i for v, places in places_by_label.items() if row in agreeing[v] for i in places]
-            cells = _as_seen(row, source, own, digests) if own else None
+            cells = _as_seen(row, source, own, digests)
             if cells:
                 result.seen[row.id] = cells
     return result

@@ -53,8 +53,10 @@ def as_loaded(model: ImageClassifier, loaded: BaseEstimator) -> BaseEstimator:
 
 def exactly_on_cpu(model: BaseEstimator) -> ImageClassifier:
     """Return a copy that runs with torch, on the CPU and without a cache."""
-    plain = {"backend": "torch", "precision": "exact", "cache_dir": None, "n_jobs": None}
-    state = state_of(model).on_device("cpu").with_settings(**plain, progress=False)
+    state = state_of(model).on_device("cpu")
+    state = state.with_settings(
+        backend="torch", precision="exact", cache_dir=None, n_jobs=None, progress=False
+    )
     return _classifier_in(with_first_entry(state))
 
 

@@ -1,6 +1,7 @@
 """Learning images: all that are given, or those of a source that a model has not seen before."""
 
 import copy
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -260,11 +261,11 @@ def _score(
     scored = evenly(np.array(fair), _MOST_SCORED).tolist()
     guesses, truth = state.head.predict(embedded.at(scored)), [labels[at] for at in scored]
     if state.has_tags:
-        guesses = guesses[:, np.isin(state.head.classes_, tags)]
-        return len(scored), int(all_known_are_right(cells_of(truth, tags), guesses).sum())
-    return len(scored), sum(
-        guess == true for guess, true in zip(guesses.tolist(), truth, strict=True)
-    )
+        guesses = guesses[:, np.isin(state.classes, tags)]
+        n_right = int(all_known_are_right(cells_of(truth, tags), guesses).sum())
+    else:
+        n_right = sum(map(operator.eq, guesses.tolist(), truth))
+    return len(scored), n_right
 
 
 def learn(
@@ -312,13 +313,14 @@ def learn(
     if pictures or state.encoder is None:
         state = _ready_for(state, pictures, [labels[at] for at in places])
     if source.features is not None:
-        embedded = _Embedded(places, source.features[places])
+        features = source.features[places]
     else:
-        embedded = _Embedded(places, state.features(pictures) if pictures else [])
+        features = state.features(pictures) if pictures else []
+    embedded = _Embedded(places, features)
 
     # 3. By their features, some of them are learned already, or in the holdout.
     if pictures and has_rows_without_image(state):
-        state = recognised(state, pictures, np.asarray(embedded.features))
+        state = recognised(state, pictures, np.asarray(features))
         labels, differences = compared()
     if not relearn:
         differences = _without_held_out(state, differences, embedded)

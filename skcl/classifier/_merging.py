@@ -84,13 +84,14 @@ def merge(before: ModelState, others: Sequence[ModelState]) -> Change:
     def forgotten_in(model: ModelState) -> set[str]:
         return digests_of(model.rows.having("digest", state.forgotten))
 
-    added = state.n_images() - before.n_images() + len(forgotten_in(before))
+    forgotten_here = forgotten_in(before)
+    added = state.n_images() - before.n_images() + len(forgotten_here)
     offered = sum(other.n_images() - len(forgotten_in(other)) for other in others)
     known_classes = set(before.classes)
     report = MergeReport(
         added=added,
         shared=offered - added,
-        left_out=len(forgotten_in(before).union(*map(forgotten_in, others))),
+        left_out=len(forgotten_here.union(*map(forgotten_in, others))),
         new_classes=[label for label in state.classes if label not in known_classes],
         removed_adapted_part=not all(state.adapted_like(model) for model in (before, *others)),
     )

@@ -172,7 +172,7 @@ def rows_of(model: BaseEstimator) -> Store:
 
 def n_unlisted(model: BaseEstimator) -> int:
     """Count the rows that the model has learned, and that `rows_of` lacks."""
-    return round(state_of(model).unlisted_weight())
+    return state_of(model).n_unlisted()
 
 
 def holdout_rows(model: BaseEstimator) -> Store:

@@ -62,8 +62,7 @@ def _freed_settings(learner: BaseEstimator) -> Record:
 
 def _having_learned_again(old: ModelState, new: ModelState) -> ModelState:
     """Let `new` learn the images of `old` with its own encoder."""
-    n_unlisted = round(old.unlisted_weight())
-    pictures = pictures_of(list(old.rows), _WITHOUT_IMAGES, n_unlisted)
+    pictures = pictures_of(list(old.rows), _WITHOUT_IMAGES, old.n_unlisted())
     require_room(new.head, len(pictures))
     new = with_names(new.tied_to_encoder(), [], asked=old.classes)
     new = replace(new, unasked=old.unasked if new.has_vocabulary else frozenset())

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skcl._core import Data, FilePath, Label, Record, check_row_labels, check_tags
+from skcl._core import Data, FilePath, Label, check_row_labels, check_tags
 from skcl._images import Picture, as_pictures
 from skcl.classifier._labels import as_labels, labels_for, tag_labels
 from skcl.classifier._state import ModelState
@@ -153,9 +153,14 @@ def examples_of(
 
     name, columns = os.fspath(source) if is_path else source.source or "the source", None
     if is_path:
-        options: Record = {"labelled": labels is None, "multilabel": state.has_tags}
-        options["known_tags"] = state.classes if state.has_tags else ()
-        source = with_domains(load_images(name, group_by=group_by, **options), name)
+        source = load_images(
+            name,
+            group_by=group_by,
+            labelled=labels is None,
+            multilabel=state.has_tags,
+            known_tags=state.classes if state.has_tags else (),
+        )
+        source = with_domains(source, name)
     if labels is not None:
         given, columns = _checked(state, labels, len(source))
         source = replace(source, labels=given, guessed=False, looked_for=None)

@@ -12,9 +12,8 @@ from skcl._similarity import LearnedRows, close_pairs
 
 _SHARE_TRAINED = 0.8
 _MOST_TRAINED = 2000
-_SMALLEST_CHECKED_CLASS = (
-    5  # rows; keeping back a group for each rarer one could leave none to train
-)
+# In rows. Keeping back a group for each rarer class could leave none to train.
+_SMALLEST_CHECKED_CLASS = 5
 
 
 def _sets_of(learned: LearnedRows) -> list[np.ndarray]:

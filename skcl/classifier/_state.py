@@ -168,16 +168,16 @@ class ModelState:
         rows = self.rows if labels is None else self.rows.only("label", self.labels_with(labels))
         digests = rows.column("digest")
         n_listed = len(set(digests) - {None}) + digests.count(None)
-        return n_listed + round(self.unlisted_weight(labels))
+        return n_listed + self.n_unlisted(labels)
 
-    def unlisted_weight(self, labels: Sequence[Label] | None = None) -> float:
-        """Return the weight of the rows that the head has learned, and does not list."""
+    def n_unlisted(self, labels: Sequence[Label] | None = None) -> int:
+        """Count, by their weight, the rows that the head has learned and does not list."""
         if self.head.keeps_rows() or not self.classes:
             return 0
         counts = dict(zip(self.classes, self.head.class_count_.tolist(), strict=True))
         labels = self.classes if labels is None else labels
         listed = sum(row.weight for row in self.rows.having("label", labels))
-        return max(0, sum(counts.get(label, 0) for label in labels) - listed)
+        return max(0, round(sum(counts.get(label, 0) for label in labels) - listed))
 
     def require_same_encoder(self) -> None:
         if self.fingerprint is not None and self.encoder is not None:
