@@ -206,7 +206,8 @@ def relabel_from(
 def rename(before: ModelState, mapping: ByLabel[Label]) -> Change:
     """Change labels in the head, the holdout and the prompts, and remember the old ones."""
     head = before.head_copy().rename_classes(mapping)
-    new_label_of, good = check_renames(mapping), before.patches.label
+    new_label_of: ByLabel[Label] = check_renames(mapping)
+    good = before.patches.label
     old_labels, new_labels = list(new_label_of), list(new_label_of.values())
     state = replace(
         before,

@@ -157,7 +157,7 @@ def _matches(state: ModelState, names: Sequence[str]) -> dict[str, _Match]:
 
 
 def _lost_among(state: ModelState, matches: Mapping[str, _Match]) -> list[str]:
-    """Return the names without rows. They are refused by a model that cannot forget its own."""
+    """Return the names without rows, or refuse them if the model cannot forget learned images."""
     lost = [name for name, match in matches.items() if not match.rows]
     if lost:
         require_correctable(state)

@@ -76,7 +76,8 @@ def _having_learned_again(old: ModelState, new: ModelState) -> ModelState:
 
 def _way_of_seeing(embedder: Embedder) -> tuple[object, ...]:
     """Return the settings by which the same weights can give other features."""
-    layers, offset = np.asarray(embedder.layers).tolist(), getattr(embedder, "layer_offset", 0)
+    layers = np.asarray(embedder.layers).tolist()
+    offset = getattr(embedder, "layer_offset", 0)
     return layers, offset, embedder.resize or "published", Reading.of(embedder)
 
 
@@ -186,7 +187,6 @@ def _refitted(
     state: ModelState, method: str | None, encoder: str | Embedder | None, params: Record
 ) -> ModelState:
     old_method, was_ordered = str(method_of(state.head)), order_of(state.head)
-    new_method = method or old_method
     if "tune" in params:
         raise ValueError('For a primal that tunes itself, refit to "auto" and then to "primal".')
     if method is not None:
@@ -200,6 +200,7 @@ def _refitted(
         )
     if state.adaptation is not None and not params.get("keep_rows", True):
         raise ValueError(NEEDS_ITS_ROWS)
+    new_method = method or old_method
     if was_ordered and new_method == "auto" and params.get("balance"):
         raise ValueError("auto does not balance grades. To do that, give --method dual too.")
     if "width" in params:
