@@ -39,10 +39,15 @@ def fraction(text: str) -> float:
     return float(text)
 
 
-def name(text: str) -> str:
+def not_empty(text: str) -> str:
+    """Take a path as it was typed, with any spaces at its ends."""
     if not text.strip():
         raise ArgumentTypeError("a name cannot be empty")
-    return text.strip()
+    return text
+
+
+def name(text: str) -> str:
+    return not_empty(text).strip()
 
 
 def _blocks(text: str) -> int | str:

@@ -25,7 +25,7 @@ from skcl.cli._options import (
     add_model,
     add_reading,
     fraction,
-    name,
+    not_empty,
     positive,
 )
 from skcl.cli._output import print_csv, say
@@ -64,7 +64,7 @@ def add_options(command: ArgumentParser) -> None:
     )
     add(
         "--copy-to",
-        type=name,
+        type=not_empty,
         metavar="DIR",
         help="also copy each image into a folder for its label there",
     )

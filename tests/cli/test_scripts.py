@@ -159,6 +159,20 @@ def test_copies_are_sorted_once_and_overwrite_nothing(skcl, learned, right, tmp_
     skcl("predict", learned, right, "--copy-to", right / "sorted", fails="must be outside")
 
 
+def test_the_folder_for_copies_is_taken_as_typed(skcl, learned, right, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    skcl("predict", learned, right, "--copy-to", " sorted ")
+    assert files_in(tmp_path / " sorted ") == files_in(right)
+    assert not (tmp_path / "sorted").exists()
+
+
+@pytest.mark.parametrize("folder", ["", " "])
+def test_the_folder_for_copies_needs_a_name(folder, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["predict", "model.skcl", "inbox", "--copy-to", folder])
+    assert "--copy-to: a name cannot be empty" in capsys.readouterr().err
+
+
 def test_no_label_leads_out_of_the_folder(tmp_path):
     image, root = str(write_picture(tmp_path / "a.png")), tmp_path / "deep" / "sorted"
     labels = ["..", "../up", "/top", "a\\b", "_unsure", "NUL", "50%", 7, "é" * 200]
