@@ -52,6 +52,6 @@ def edit(args: Namespace, change: Callable[[ImageClassifier, Namespace], Outcome
                 say_promise(model)
         # An image that was forgotten before is no change, but may have been unpacked again.
         skcl.classifier.finish_forgetting(model)
-    if args.quiet and outcome.facts.get("removed_adapted_part"):
+    if args.quiet and PART_REMOVED in outcome.lines:
         warn(PART_REMOVED)
     print_outcome(args, outcome.facts | {"dry_run": args.dry_run}, outcome.lines)

@@ -148,6 +148,12 @@ def test_old_images_are_forgotten_and_stay_out(skcl, learned, photos, right):
     assert not load(learned).forget_before(datetime.datetime(2021, 1, 1)).report_.n_images
 
 
+def test_a_quiet_refit_warns_that_the_adapted_part_goes(skcl, adapted, model):
+    assert not skcl("refit", model, "--layers", "1", "--quiet")
+    assert load(model).encoder_.adaptation_ is None
+    assert "warning: This removes the encoder's adapted part" in skcl.err
+
+
 def test_copies_are_sorted_once_and_overwrite_nothing(skcl, learned, right, tmp_path):
     (folder := tmp_path / "sorted" / "red").mkdir(parents=True)
     (folder / "100.png").write_text("mine")
