@@ -18,7 +18,7 @@ from skcl.cli._models import (
     read_templates,
     reading_images,
 )
-from skcl.cli._options import DEFAULT_METHOD, add_json, add_training, positive
+from skcl.cli._options import DEFAULT_METHOD, add_json, add_training, flag_of, given, positive
 from skcl.cli._output import figure_for, say
 
 if TYPE_CHECKING:
@@ -145,15 +145,12 @@ def _on_digits(args: Namespace) -> tuple[Results, Results]:
         "templates",
     ):
         if getattr(args, option):
-            raise ValueError(f"--{option.replace('_', '-')} needs a FOLDER of images.")
+            raise ValueError(f"{flag_of(option)} needs a FOLDER of images.")
     X, y, groups = skcl.datasets.load_digit_domains()
     classifier = skcl.classifier.new_classifier(
         args.method or DEFAULT_METHOD,
         args.device,
-        tune=args.tune,
-        width=args.width,
-        ordered=args.ordered or False,
-        epochs=args.epochs,
+        **given(args, ("tune", "width", "ordered", "epochs")),
     )
     _seed(classifier, args)
     models = {type(classifier).__name__: classifier}

@@ -48,7 +48,7 @@ def add_options(command: ArgumentParser) -> None:
     )
     add("--encoder", metavar="NAME", help="only if the model's own has moved")
     add_json(command)
-    command.set_defaults(cache_dir=None, backend=None, precision=None)
+    command.set_defaults(cache_dir=None)
 
 
 def _lines(facts: dict[str, Any], has_tags: bool, path: str) -> Iterator[str]:

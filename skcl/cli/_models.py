@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import skcl
-from skcl.cli._options import DEFAULT_ENCODER, DEFAULT_METHOD
+from skcl.cli._options import DEFAULT_ENCODER, flag_of, given
 from skcl.cli._output import counted, say, some_of, warn
 
 if TYPE_CHECKING:
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from skcl.classifier import ImageClassifier
     from skcl.datasets import ImageSet
     from skcl.embedding import Embedder
+
+_FOR_READING = ("layout", "encoding", "path_column", "label_column", "no_label", "group_by")
+_FOR_DUCT = ("epochs", "trainable_blocks")  # which refit cannot change
+_OF_A_MODEL = ("method", "resize", "bands", "value_range", "width", *_FOR_DUCT)
+_SWITCHES = ("ordered", "multilabel", "tune")
 
 
 def _setting(args: Namespace, name: str) -> Any:
@@ -37,18 +42,13 @@ def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet
     classes = _setting(args, "classes") if multilabel and _has_model(args) else None
     images = skcl.datasets.load_images(
         source,
-        layout=getattr(args, "layout", "auto"),
         labelled=labelled,
         multilabel=multilabel,
         known_tags=[entry["label"] for entry in classes or ()],
         skip_unreadable=args.skip_unreadable,
-        encoding=args.encoding,
-        label_column=getattr(args, "label_column", None),
         root=args.image_root,
-        group_by=getattr(args, "group_by", None),
-        path_column=args.path_column,
-        no_label=getattr(args, "no_label", None),
         bands=_setting(args, "bands") if args.skip_unreadable else None,
+        **given(args, _FOR_READING),
     )
     args.paths_read += images.paths.tolist()
     if labelled:
@@ -116,21 +116,8 @@ def typed_labels(model: ImageClassifier, names: Sequence[str]) -> list[Label]:
 
 
 def new_model(args: Namespace, **params: Any) -> ImageClassifier:
-    return skcl.ImageClassifier(
-        args.encoder or DEFAULT_ENCODER,
-        args.method or DEFAULT_METHOD,
-        ordered=args.ordered or False,
-        multilabel=args.multilabel,
-        resize=args.resize,
-        bands=args.bands,
-        value_range=args.value_range,
-        tune=args.tune,
-        width=args.width,
-        epochs=args.epochs,
-        trainable_blocks=args.trainable_blocks,
-        device=args.device,
-        **params,
-    )
+    options = given(args, (*_OF_A_MODEL, *_SWITCHES, "device"))
+    return skcl.ImageClassifier(args.encoder or DEFAULT_ENCODER, **options, **params)
 
 
 def _as_typed(option: str, value: object) -> object:
@@ -140,39 +127,25 @@ def _as_typed(option: str, value: object) -> object:
 
 def refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
     """The options that make a model may be given again, but cannot change it."""
-    given, in_use = vars(args), skcl.classifier.options_of(model)
-    if given.get("keep_no_rows") and in_use.get("keep_rows", model.method_ != "duct"):
+    typed, in_use = vars(args), skcl.classifier.options_of(model)
+    if typed.get("keep_no_rows") and in_use.get("keep_rows", model.method_ != "duct"):
         raise ValueError(f"{args.model} keeps rows. Leave --keep-no-rows out, or use a new file.")
-    if given.get("tune") and not in_use.get("tune", model.method_ == "auto"):
+    if typed.get("tune") and not in_use.get("tune", model.method_ == "auto"):
         raise ValueError(f"{args.model} does not tune itself. Leave --tune out, or use a new file.")
-    if given.get("multilabel") and "multilabel" not in in_use:
+    if args.multilabel and "multilabel" not in in_use:
         raise ValueError(f"{args.model} has no tags. Leave --multilabel out, or use a new file.")
-    grades = list(map(str, skcl.classifier.grades_of(model) or ()))
-    if given.get("ordered") and not (
-        "ordered" in in_use and given["ordered"] in (True, tuple(grades))
-    ):
+    grades = tuple(map(str, skcl.classifier.grades_of(model) or ()))
+    ordered = typed.get("ordered")
+    if ordered and not ("ordered" in in_use and ordered in (True, grades)):
         how = f"has the grades {some_of(grades, 20)}" if grades else "has no grades"
         raise ValueError(
             f"{args.model} {how}. Leave --ordered out, or run skcl refit --ordered first."
         )
-    for option in (
-        "method",
-        "resize",
-        "bands",
-        "value_range",
-        "width",
-        "epochs",
-        "trainable_blocks",
-    ):
-        if given.get(option) not in (None, in_use.get(option)):
-            flag = f"--{option.replace('_', '-')}"
-            value = in_use.get(option)
-            how = f"without {flag}" if value is None else f"with {flag} {_as_typed(option, value)}"
-            other_way = (
-                "use a new file"
-                if option in ("epochs", "trainable_blocks")
-                else f"run skcl refit {flag} first"
-            )
+    for option, value in given(args, _OF_A_MODEL).items():
+        flag, own = flag_of(option), in_use.get(option)
+        if value != own:
+            how = f"without {flag}" if own is None else f"with {flag} {_as_typed(option, own)}"
+            other_way = "use a new file" if option in _FOR_DUCT else f"run skcl refit {flag} first"
             raise ValueError(f"{args.model} was made {how}. Leave the option out, or {other_way}.")
 
 
@@ -208,8 +181,7 @@ def _point_at(embedder: Embedder, model: BaseEstimator, name: str) -> None:
 
 def given_for_this_run(args: Namespace) -> dict[str, str]:
     """Return the options that change how images are embedded, and not the model."""
-    names = "cache_dir", "backend", "precision"
-    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    return given(args, ("cache_dir", "backend", "precision"))
 
 
 @contextmanager
@@ -223,8 +195,8 @@ def settings_for_this_run(
             "The model takes features, not images. Save a pipeline that starts with an embedder."
         )
     if settings and skcl.classifier.options_of(model).get("trainable_blocks") == "all":
-        flag = min(settings).replace("_", "-")
-        raise ValueError(f"--{flag} cannot help with --trainable-blocks all, as nothing is frozen.")
+        flag = flag_of(min(settings))
+        raise ValueError(f"{flag} cannot help with --trainable-blocks all, as nothing is frozen.")
     if args.cache_dir is not None:
         note_cache(skcl.classifier.caches_of(model), args)
     stored = {name: getattr(embedder, name) for name in settings}

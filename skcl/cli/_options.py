@@ -2,7 +2,7 @@
 
 import csv
 from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 DEFAULT_ENCODER, DEFAULT_METHOD = "clip", "auto"
@@ -25,6 +25,16 @@ class StoreOnce(Action):
                 raise ArgumentError(self, "is given twice. Give it once")
             given.add(self.dest)
         setattr(namespace, self.dest, values)
+
+
+def given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Return those of these options that the command has, and that have a value."""
+    values = vars(args)
+    return {name: values[name] for name in names if values.get(name) is not None}
+
+
+def flag_of(option: str) -> str:
+    return "--" + option.replace("_", "-")
 
 
 def positive(text: str) -> int:

@@ -19,6 +19,8 @@ from skcl.cli._options import (
     add_ordered,
     add_resize,
     add_width,
+    flag_of,
+    given,
     positive,
 )
 from skcl.cli._output import PART_REMOVED, say, some_of
@@ -83,12 +85,8 @@ def add_options(command: ArgumentParser) -> None:
     add_editing(command, device=False)
 
 
-def _changes(args: Namespace) -> Record:
-    return {name: getattr(args, name) for name in _CHANGES if getattr(args, name) is not None}
-
-
 def _refit(model: ImageClassifier, args: Namespace) -> Outcome:
-    changes = _changes(args)
+    changes = given(args, _CHANGES)
     if changes.get("layers") == []:
         changes["layers"] = None
     options = skcl.classifier.options_of(model)
@@ -141,11 +139,10 @@ def _try_encoders(args: Namespace) -> None:
 
 
 def run(args: Namespace) -> None:
+    changes = given(args, _CHANGES)
     if args.candidates is None:
         edit(args, _refit)
-    elif _changes(args):
-        raise ValueError(
-            f"--try changes nothing, so it takes no --{min(_changes(args)).replace('_', '-')}."
-        )
+    elif changes:
+        raise ValueError(f"--try changes nothing, so it takes no {flag_of(min(changes))}.")
     else:
         _try_encoders(args)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import skcl
-from skcl.cli._models import given_for_this_run, reading_images, refuse_other_options
+from skcl.cli._models import given_for_this_run, new_model, reading_images, refuse_other_options
 from skcl.cli._options import (
     DEFAULT_ENCODER,
     add_bands_and_range,
@@ -64,16 +64,9 @@ def _create(path: Path, args: Namespace) -> None:
         )
     with skcl.persistence.locked(path):
         if not path.exists():
-            encoder = args.encoder or DEFAULT_ENCODER
-            model = skcl.ImageClassifier(
-                encoder,
-                multilabel=args.multilabel,
-                bands=args.bands,
-                value_range=args.value_range,
-                device=args.device,
-            )
+            model = new_model(args)
             skcl.save(model, path)
-            say(f"made {args.model}, a new model on {encoder}")
+            say(f"made {args.model}, a new model on {model.encoder}")
 
 
 def make_server(args: Namespace) -> tuple[uvicorn.Server, socket.socket]:

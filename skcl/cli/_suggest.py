@@ -9,7 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import skcl
-from skcl.cli._models import open_model, read_source, reading_images, refuse_other_options
+from skcl.cli._models import (
+    new_model,
+    open_model,
+    read_source,
+    reading_images,
+    refuse_other_options,
+)
 from skcl.cli._options import (
     add_bands_and_range,
     add_encoder,
@@ -49,13 +55,7 @@ def run(args: Namespace) -> None:
         model = open_model(args.model, args.device)
         refuse_other_options(model, args)
     elif args.encoder is not None:
-        model = skcl.ImageClassifier(
-            args.encoder,
-            multilabel=args.multilabel,
-            bands=args.bands,
-            value_range=args.value_range,
-            device=args.device,
-        )
+        model = new_model(args)
     else:
         raise FileNotFoundError(
             f"There is no model file {args.model}. To choose the first images for a new one, give "
