@@ -140,9 +140,10 @@ def _learn(
 def run(args: Namespace) -> None:
     path = Path(args.model).expanduser()
     has_edits = any((args.classes, args.template, args.templates, args.compact))
+    has_work_without_images = has_edits if path.exists() else args.classes
     if path.is_dir():
         raise ValueError(f"{args.model} is a folder. Give the model file first, then the images.")
-    if not args.sources and not (has_edits if path.exists() else args.classes):
+    if not (args.sources or has_work_without_images):
         raise ValueError("Give a SOURCE of images, or class names with --classes FILE.")
     if args.label is not None and args.group_by is not None:
         raise ValueError("With --label no columns are read. Use --group NAME for --group-by.")
@@ -151,13 +152,13 @@ def run(args: Namespace) -> None:
     sources = [one for one in args.sources if not skcl.datasets.is_empty_folder(one)]
     if sources:
         images = skcl.datasets.ImageSet.concatenate([_images(one, args) for one in sources])
-    elif not (has_edits if path.exists() else args.classes):
+    elif not has_work_without_images:
         print_outcome(args, {"status": "empty", "n_new": 0}, ["There are no images to learn."])
         return
     if args.classes is not None:
         classes = skcl.datasets.read_classes(Path(args.classes).expanduser(), args.encoding)
     if args.dry_run:
-        print_dry_run(images, classes or (), path, args)
+        print_dry_run(images, classes or (), args)
         return
 
     with skcl.persistence.locked(path) as path:

@@ -6,13 +6,10 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import skcl
-from skcl.cli._models import (
-    reads_tags,
-)
+from skcl.cli._models import reads_tags, stored_classes
 from skcl.cli._output import (
     PART_REMOVED,
     counted,
@@ -27,9 +24,7 @@ if TYPE_CHECKING:
     from skcl.datasets import ImageSet
 
 
-def print_dry_run(
-    images: ImageSet | None, names: Iterable[str], path: Path, args: Namespace
-) -> None:
+def print_dry_run(images: ImageSet | None, names: Iterable[str], args: Namespace) -> None:
     are_tags = reads_tags(args)
     pairs = set() if images is None else set(zip(images.labels.tolist(), images.paths, strict=True))
     n_images = len({file for _, file in pairs} if are_tags else pairs)
@@ -39,8 +34,7 @@ def print_dry_run(
         }
     counts = Counter(label for label, _ in sorted(pairs))
     counts.update(dict.fromkeys(names, 0))
-    known = skcl.persistence.read_summary(path)["classes"] if path.exists() else []
-    skcl.classifier.warn_of_look_alikes((entry["label"] for entry in known), counts)
+    skcl.classifier.warn_of_look_alikes(stored_classes(args), counts)
     total, n_classes = counted(n_images, "image"), counted(len(counts), "class", "es")
     lines = [f"{count:10}  {label}" for label, count in counts.items()]
     lines.append(f"{total} in {n_classes}. This was a dry run: nothing is learned.")

@@ -37,14 +37,19 @@ def reads_tags(args: Namespace) -> bool:
     return bool(getattr(args, "multilabel", False) or _setting(args, "multilabel"))
 
 
+def stored_classes(args: Namespace) -> list[Label]:
+    """Return the classes in the model's file, if there is one, without loading it."""
+    entries = skcl.persistence.read_summary(args.model)["classes"] if _has_model(args) else []
+    return [entry["label"] for entry in entries]
+
+
 def read_source(source: str, args: Namespace, labelled: bool = True) -> ImageSet:
     multilabel = labelled and reads_tags(args)
-    classes = _setting(args, "classes") if multilabel and _has_model(args) else None
     images = skcl.datasets.load_images(
         source,
         labelled=labelled,
         multilabel=multilabel,
-        known_tags=[entry["label"] for entry in classes or ()],
+        known_tags=stored_classes(args) if multilabel else (),
         skip_unreadable=args.skip_unreadable,
         root=args.image_root,
         bands=_setting(args, "bands") if args.skip_unreadable else None,
