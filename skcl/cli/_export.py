@@ -2,12 +2,11 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import skcl
-from skcl.cli._models import open_model, reading_images
+from skcl.cli._models import follow_moved_encoder, open_model
 from skcl.cli._options import add_json, add_model
 from skcl.cli._output import counted, print_outcome
 
@@ -48,7 +47,6 @@ def add_options(command: ArgumentParser) -> None:
     )
     add("--encoder", metavar="NAME", help="only if the model's own has moved")
     add_json(command)
-    command.set_defaults(cache_dir=None)
 
 
 def _lines(facts: dict[str, Any], has_tags: bool, path: str) -> Iterator[str]:
@@ -71,15 +69,15 @@ def run(args: Namespace) -> None:
     if Path(args.out).suffix.lower() != ".onnx":  # and so it is never the model, or another
         raise ValueError(f"The file to write must end in .onnx; got {args.out}.")
     model = open_model(args.model, "cpu")
-    with nullcontext() if args.encoder is None else reading_images(model, args):
-        facts = skcl.export.exported(
-            model,
-            args.out,
-            inputs=args.inputs or "auto",
-            with_features=args.with_features,
-            sure=args.sure,
-            familiarity=args.familiarity,
-            dtype=args.dtype,
-        )
+    follow_moved_encoder(model, args.encoder)
+    facts = skcl.export.exported(
+        model,
+        args.out,
+        inputs=args.inputs or "auto",
+        with_features=args.with_features,
+        sure=args.sure,
+        familiarity=args.familiarity,
+        dtype=args.dtype,
+    )
     lines = _lines(facts, skcl.classifier.has_tags(model), args.out)
     print_outcome(args, {"path": args.out, **facts}, lines)

@@ -13,8 +13,6 @@ from skcl.cli._options import DEFAULT_ENCODER, flag_of, given
 from skcl.cli._output import counted, say, some_of, warn
 
 if TYPE_CHECKING:
-    from sklearn.base import BaseEstimator
-
     from skcl._core import Label
     from skcl.classifier import ImageClassifier
     from skcl.datasets import ImageSet
@@ -156,9 +154,9 @@ def refuse_other_options(model: ImageClassifier, args: Namespace) -> None:
 
 def hint_at_text_tower(model: ImageClassifier) -> None:
     """Point out a text tower that a new model leaves unused."""
-    embedder = model.encoder_
+    embedder = _embedder_of(model)
     takes_no_hint = skcl.RAILFusion | skcl.DUCTClassifier | skcl.RAILMultiLabel
-    if isinstance(model.head_, takes_no_hint) or embedder is None:
+    if isinstance(model.head_, takes_no_hint):
         return
     if skcl.classifier.grades_of(model) is None and skcl.embedding.encoder_of(embedder).two_towers:
         name = skcl.embedding.name_of(embedder)
@@ -170,8 +168,19 @@ def open_model(path: str | Path, device: str = "auto") -> ImageClassifier:
     return skcl.classifier.as_classifier(skcl.load(path, device))
 
 
-def _point_at(embedder: Embedder, model: BaseEstimator, name: str) -> None:
-    """Give `embedder` the weights `name`, if they are the model's own in another place."""
+def _embedder_of(model: ImageClassifier) -> Embedder:
+    if model.encoder_ is None:
+        raise ValueError(
+            "The model takes features, not images. Save a pipeline that starts with an embedder."
+        )
+    return model.encoder_
+
+
+def follow_moved_encoder(model: ImageClassifier, name: str | None) -> None:
+    """Give the model the weights that ``--encoder`` names, if they are its own in another place."""
+    if name is None:
+        return
+    embedder = _embedder_of(model)
     embedding, known = skcl.embedding, skcl.classifier.fingerprint_of(model)
     named = embedding.make_embedder(name)
     if type(named) is not type(embedder):
@@ -194,11 +203,7 @@ def settings_for_this_run(
     model: ImageClassifier, args: Namespace, keep_cache: bool = False
 ) -> Iterator[Embedder]:
     """Yield a model's embedder under the options for this run. It may keep ``--cache-dir``."""
-    embedder, settings = model.encoder_, given_for_this_run(args)
-    if embedder is None:
-        raise ValueError(
-            "The model takes features, not images. Save a pipeline that starts with an embedder."
-        )
+    embedder, settings = _embedder_of(model), given_for_this_run(args)
     if settings and skcl.classifier.options_of(model).get("trainable_blocks") == "all":
         flag = flag_of(min(settings))
         raise ValueError(f"{flag} cannot help with --trainable-blocks all, as nothing is frozen.")
@@ -221,6 +226,5 @@ def reading_images(
     model: ImageClassifier, args: Namespace, keep_cache: bool = False
 ) -> AbstractContextManager[Embedder]:
     """As `settings_for_this_run`, where ``--encoder`` says that the model's own has moved."""
-    if args.encoder is not None and model.encoder_ is not None:
-        _point_at(model.encoder_, model, args.encoder)
+    follow_moved_encoder(model, args.encoder)
     return settings_for_this_run(model, args, keep_cache)
