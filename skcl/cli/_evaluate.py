@@ -82,14 +82,18 @@ def _evaluate(
     return evaluate(model, X, y, groups, cv, scoring=args.scoring)
 
 
+def _typed_order(args: Namespace) -> list[Any] | None:
+    if args.order is None:
+        return None
+    return [skcl.datasets.plain_name(name.strip()) for name in args.order.split(",")]
+
+
 def _splitter(
     args: Namespace, y: np.ndarray, groups: np.ndarray, mask: np.ndarray | None = None
 ) -> Splitter:
     """Return the splitter that the options ask for."""
     shared = {"test_mask": mask, "n_shots": args.shots, "random_state": args.seed}
-    order: Any = None
-    if args.order is not None:
-        order = [skcl.datasets.plain_name(name.strip()) for name in args.order.split(",")]
+    order = _typed_order(args)
     if args.protocol == "cil":
         classes = np.unique(y).tolist()
         order = order and skcl.classifier.as_labels(classes, order)
@@ -206,7 +210,6 @@ def _on_tags(args: Namespace) -> tuple[Results, Results]:
         )
     model, images = new_model(args, templates=read_templates(args)), read_source(args.folder, args)
     paths, labels, is_tested = skcl.classifier.tagged_images(model, images)
-    order = args.order and [skcl.datasets.plain_name(v.strip()) for v in args.order.split(",")]
     with reading_images(model, args) as embedder:
         result = skcl.model_selection.evaluate_tags(
             model.set_params(encoder=embedder),
@@ -214,26 +217,23 @@ def _on_tags(args: Namespace) -> tuple[Results, Results]:
             labels,
             test_mask=is_tested if is_tested.any() else None,
             n_steps=args.steps,
-            order=order,
+            order=_typed_order(args),
             scoring=args.scoring or "average_precision",
             random_state=args.seed,
         )
     return {f"RAILMultiLabel on {args.folder}": result}, {}
 
 
-def _first_order(result: Result) -> SequentialResult:
-    return result.results[0] if hasattr(result, "results") else result
+def _each_order(result: Result) -> list[SequentialResult]:
+    return result.results if hasattr(result, "results") else [result]
 
 
 def _side_by_side(results: Results) -> str:
     lines = [f"{'':32}{'Last':>8}{'Average':>9}"]
     for name, result in results.items():
-        means = (
-            result.mean
-            if hasattr(result, "mean")
-            else {"last": result.last, "average": result.average}
-        )
-        last, average = (_first_order(result).as_text(means[key]) for key in ("last", "average"))
+        orders = _each_order(result)
+        means = np.mean([(order.last, order.average) for order in orders], axis=0)
+        last, average = map(orders[0].as_text, means)
         lines.append(f"{name.replace('_', ' '):32}{last:>8}{average:>9}")
     return "\n".join(lines)
 
@@ -243,26 +243,27 @@ def run(args: Namespace) -> None:
     evaluate = _on_digits if args.folder is None else _on_images
     results, baselines = _on_tags(args) if args.multilabel else evaluate(args)
     title, main = next(iter(results.items()))
+    first_order = _each_order(main)[0]
     if args.json:
         others = {name: result.to_dict() for name, result in baselines.items()}
         print(json.dumps(main.to_dict() | ({"baselines": others} if others else {})))
     else:
-        blocks, measure = [], _first_order(main).scoring or "accuracy (%)"
+        blocks, measure = [], first_order.scoring or "accuracy (%)"
         for name, result in results.items():
             tables = [*result.results, result] if hasattr(result, "results") else [result]
-            blocks.append(f"{name}, {measure}\n" + "\n\n".join(map(str, tables)))
+            block = f"{name}, {measure}\n" + "\n\n".join(map(str, tables))
             if args.protocol == "cil" or args.multilabel:
-                steps = _first_order(result)
-                blocks[-1] += (
+                [steps] = _each_order(result)
+                block += (
                     f"\nOn all classes so far: {steps.as_text(steps.a_bar)} on average over the "
                     f"steps, and {steps.as_text(steps.a_b)} after the last"
                 )
+            blocks.append(block)
         if baselines:
             beside = _side_by_side({title.partition(" on ")[0]: main} | baselines)
             blocks.append(f"Beside refitting on every image so far, {measure}\n{beside}")
-        print("\n\n".join(blocks))
+        print(*blocks, sep="\n\n")
     if figure is not None:
-        first = _first_order(main)
-        display = skcl.plotting.AccuracyMatrixDisplay.from_result(first, ax=figure.subplots())
+        display = skcl.plotting.AccuracyMatrixDisplay.from_result(first_order, ax=figure.subplots())
         display.ax_.set_title(title, parse_math=False, wrap=True)
         figure.savefig(args.plot)
