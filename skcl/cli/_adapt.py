@@ -6,9 +6,8 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-import skcl
 from skcl.cli._editing import Outcome, add_editing, edit
-from skcl.cli._figures import with_interval
+from skcl.cli._figures import share_right
 from skcl.cli._options import add_model
 from skcl.cli._output import counted
 
@@ -23,10 +22,6 @@ def add_options(command: ArgumentParser) -> None:
     add_editing(command)
 
 
-def _figure(n_right: int, count: int) -> str:
-    return with_interval(skcl.classifier.accuracy_facts(n_right, count))
-
-
 def _adapt(model: ImageClassifier, args: Namespace) -> Outcome:
     report = model.adapt()
     lines = []
@@ -34,8 +29,8 @@ def _adapt(model: ImageClassifier, args: Namespace) -> Outcome:
         lines += [
             f"Trained on {counted(report.n_trained, 'image')}. Accuracy on the others, each left "
             "out in turn (%, with a 95% interval):",
-            f"  before: {_figure(report.n_right_before, report.n_checked)}",
-            f"  after:  {_figure(report.n_right_after, report.n_checked)}",
+            f"  before: {share_right(report.n_right_before, report.n_checked)}",
+            f"  after:  {share_right(report.n_right_after, report.n_checked)}",
         ]
     if report.kept:
         lines.append("Kept the adapted part.")

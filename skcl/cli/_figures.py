@@ -19,6 +19,10 @@ def with_interval(entry: Record) -> str:
     return f"{100 * entry['accuracy']:5.1f} ({low:.1f} to {high:.1f}) of {entry['count']}"
 
 
+def share_right(n_right: int, count: int) -> str:
+    return with_interval(skcl.classifier.accuracy_facts(n_right, count))
+
+
 def figure_line(figure: Record) -> str:
     return f"{with_interval(figure):32}on {figure['measured_on']}"
 
@@ -61,10 +65,12 @@ def limit_line(limit: Record, where: str = "On the holdout") -> str:
 def say_promise(model: BaseEstimator) -> None:
     """After a change, say what has become of the error rate and of the limits on misses."""
     facts = skcl.classifier.holdout_facts(model)
-    if facts and facts["max_error"] is not None:
+    if facts is None:
+        return
+    if facts["max_error"] is not None:
         tell = warn if facts["threshold"] is None else say
         tell(f"calibrated again on {facts['n_images']} images. {promise_line(facts)}")
-    for limit in facts["limits"] if facts else ():
+    for limit in facts["limits"]:
         tell = say if limit["holds"] else warn
         tell(limit_line(limit))
 

@@ -72,14 +72,14 @@ def _forget(model: ImageClassifier, args: Namespace) -> Outcome:
     if report.not_in_model:
         others = counted(report.not_in_model, "image")
         lines.append(f"Cleared what was left of {others} not in the model.")
-    if args.label and skcl.classifier.has_tags(model):
-        lines.append(
-            f"Forgot the tag {', '.join(args.label)}. Its images stay, with their other tags."
-        )
-    elif args.label and isinstance(model.head_, skcl.RAILFusion):
-        lines.append(f"Forgot {', '.join(args.label)}, which is now predicted zero-shot.")
-    elif args.label:
-        lines.append(f"Forgot {', '.join(args.label)}.")
+    if args.label:
+        names = ", ".join(args.label)
+        if skcl.classifier.has_tags(model):
+            lines.append(f"Forgot the tag {names}. Its images stay, with their other tags.")
+        elif isinstance(model.head_, skcl.RAILFusion):
+            lines.append(f"Forgot {names}, which is now predicted zero-shot.")
+        else:
+            lines.append(f"Forgot {names}.")
     elif report.forgotten or not lines:
         lines.append(f"Forgot {counted(report.n_images, 'image')}.")
     if args.image or args.file is not None:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 import skcl
-from skcl.cli._figures import with_interval
+from skcl.cli._figures import share_right
 from skcl.cli._models import open_model
 from skcl.cli._options import add_json, add_model
 from skcl.cli._output import figure_for
@@ -30,10 +30,8 @@ def run(args: Namespace) -> None:
         return
     print(f"{'time':18}{'action':9}{'images':>7}  {'right before learning (%)':32}batch")
     for entry in skcl.classifier.with_answers_joined(entries):
-        time, score = (entry.time or "-")[:16].replace("T", " "), ""
-        if entry.n_scored:
-            facts = {"accuracy": entry.accuracy_before, "interval": entry.interval}
-            score = with_interval(facts | {"count": entry.n_scored})
+        time = (entry.time or "-")[:16].replace("T", " ")
+        score = share_right(entry.n_right, entry.n_scored) if entry.n_scored else ""
         print(
             f"{time:18}{entry.action:9}{entry.n_images:7}  {score:32}{entry.batch or ''}".rstrip()
         )

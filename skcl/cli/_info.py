@@ -42,9 +42,11 @@ def run(args: Namespace) -> None:
         print(f"{entry['count']:10.10g}  {entry['label']}{note}")
     if figures:
         print("\nAccuracy (%, with a 95% interval):", *map(figure_line, figures), sep="\n  ")
-    if holdout and holdout["n_left_out"]:
+    if not holdout:
+        return
+    if holdout["n_left_out"]:
         print(f"Left out of the holdout, as they were learned: {holdout['n_left_out']}.")
-    if holdout and holdout["max_error"] is not None:
+    if holdout["max_error"] is not None:
         print(promise_line(holdout))
-    for limit in (holdout or {}).get("limits", []):
+    for limit in holdout.get("limits", []):
         print(limit_line(limit))
