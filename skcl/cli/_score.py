@@ -48,6 +48,10 @@ def add_options(command: ArgumentParser) -> None:
     add_reading(command)
 
 
+def _gallery(title: str, images: list[Record], n_shown: int) -> Record:
+    return {"title": title, "count": len(images), "images": images[:n_shown]}
+
+
 def _galleries(report: ScoreReport) -> dict[Label, list[Record]]:
     """Return the pictures of each class: those of each of its confusions, then some right ones."""
     result, most = report.comparison, skcl._pages.MOST_ITEMS
@@ -58,26 +62,16 @@ def _galleries(report: ScoreReport) -> dict[Label, list[Record]]:
         by_answer[result.labels[at].item(), result.predicted[at].item()].append(image)
 
     galleries, confusions = defaultdict(list), result.confusions
-    n_mistakes = sum(count for *_, count in confusions)
-    n_of_each = most if n_mistakes <= most else 1 + most // len(confusions)
-    for number, (label, predicted, count) in enumerate(confusions[:most], 1):
-        images = by_answer[label, predicted][:n_of_each]
-        galleries[label].append(
-            {
-                "confusion": number,
-                "title": f"Taken for {predicted}",
-                "count": count,
-                "images": images,
-            }
-        )
-    classes = list(result.class_accuracy)
+    n_of_each = most if len(result.mistakes) <= most else 1 + most // len(confusions)
+    for number, (label, predicted, _) in enumerate(confusions[:most], 1):
+        gallery = _gallery(f"Taken for {predicted}", by_answer[label, predicted], n_of_each)
+        galleries[label].append(gallery | {"confusion": number})
+    classes = result.class_accuracy
     n_of_each = min(_RIGHT_ONES, 1 + most // len(classes))
     for label in classes:
         right = by_answer[label, label]
         if right:
-            galleries[label].append(
-                {"title": "Right", "count": len(right), "images": right[:n_of_each]}
-            )
+            galleries[label].append(_gallery("Right", right, n_of_each))
     return galleries
 
 
@@ -93,9 +87,7 @@ def _tag_galleries(report: ScoreReport, result: TagComparison) -> dict[Label, li
         for title, cell, answer, n_shown in kinds:
             images = list(compress(report.images, (cells == cell) & (answers == answer)))
             if images:
-                galleries[tag].append(
-                    {"title": title, "count": len(images), "images": images[:n_shown]}
-                )
+                galleries[tag].append(_gallery(title, images, n_shown))
     return galleries
 
 
@@ -187,8 +179,15 @@ def run(args: Namespace) -> None:
         limit["in_words"] = limit_line(limit, where)
     title = "Leave-one-out accuracy" if report.is_leave_one_out else "Accuracy"
     if args.html is not None:
-        page = {"title": f"{title} of {args.model}", "galleries": _galleries(report)}
-        write_page(args.html, "score", model, against=args.against, **page, **facts)
+        write_page(
+            args.html,
+            "score",
+            model,
+            title=f"{title} of {args.model}",
+            galleries=_galleries(report),
+            against=args.against,
+            **facts,
+        )
     if args.json:
         print(json.dumps(facts))
     else:
