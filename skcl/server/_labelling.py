@@ -3,7 +3,6 @@
 import heapq
 import random
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ import numpy as np
 from fastapi import APIRouter, Body
 
 from skcl._compute import accuracy_interval
-from skcl._core import Label, Record
+from skcl._core import Record
 from skcl.classifier import (
     ImageClassifier,
     can_answer,
@@ -65,7 +64,11 @@ def _strangest(model: ImageClassifier, free: dict[str, Item]) -> list[str]:
 
 
 class Labelling:
-    """Shares out the inbox among the open pages. Each of these is a `tab`, and names itself."""
+    """Shares out the inbox among the open pages. Each of these is a `tab`, and names itself.
+
+    The public methods are the page's routes. Each answers with the state that follows, and an
+    `image` is a digest.
+    """
 
     def __init__(self, served: ServedModel, inbox: Inbox, batch: str) -> None:
         self._served = served
@@ -146,7 +149,7 @@ class Labelling:
         own = answers[0]
         return {"id": own.digest, "name": self._name_of(own.item), "label": str(own.label)}
 
-    def state(self, tab: str) -> Record:
+    def state(self, tab: str) -> JSON:
         """Return all that a page shows. Its image stays the same until it is dealt with."""
         with self._lock:
             version, waiting = self.inbox.waiting()
@@ -158,7 +161,7 @@ class Labelling:
             likely_next = [*place.held[1:], *filter(self._free(waiting).get, self._likely_next)]
             skipped = self._tabs.skipped()
             n_in_other_tabs = len(self._tabs.held()) - len(place.held)
-        return {
+        state = {
             "image": None if shown is None else self._image(model, shown, waiting[shown]),
             "likely_next": likely_next[: _PICKS - 1],
             "classes": list(map(str, classes_of(model))),
@@ -172,68 +175,53 @@ class Labelling:
             "inbox": self.inbox.progress(),
             "problem": self._served.problem,
         }
+        return JSON(state)
 
-    def answer(self, tab: str, digest: str, label_in: Callable[[ImageClassifier], Label]) -> None:
-        at_random = digest in self._drawn
-        self._answers.give(tab, digest, label_in, at_random)
-        with self._lock:
-            self._n_since_drawn += not at_random
-
-    def undo(self, tab: str, digest: str) -> None:
-        """Take back a tab's last answer, and show its image again."""
-        answer = self._answers.take_back(tab, digest)
-        with self._lock:
-            self._tabs.show(tab, digest)
-            self._n_since_drawn -= not answer.at_random
-
-    def skip(self, tab: str, digest: str) -> None:
-        with self._lock:
-            self._tabs.visit(tab).skip(digest)
-
-    def go_back(self, tab: str) -> None:
-        with self._lock:
-            self._tabs.visit(tab).go_back()
-
-    def bring_back_skipped(self) -> None:
-        with self._lock:
-            self._tabs.bring_back_skipped()
-
-
-def labelling_routes(labelling: Labelling) -> APIRouter:
-    """Each answers with the state that follows."""
-    routes = APIRouter(prefix="/label")
-
-    @routes.post("/answer")
     def answer(
+        self,
         tab: str,
         image: Text,
         label: Text,
         may_be_new: Flag,
         tags_shown: Annotated[list[str] | None, Body(embed=True)] = None,
     ) -> JSON:
-        labelling.answer(
-            tab, image, lambda model: label_called(model, label, may_be_new, tags_shown)
+        at_random = image in self._drawn
+        self._answers.give(
+            tab, image, lambda model: label_called(model, label, may_be_new, tags_shown), at_random
         )
-        return JSON(labelling.state(tab))
+        with self._lock:
+            self._n_since_drawn += not at_random
+        return self.state(tab)
 
-    @routes.post("/undo")
-    def undo(tab: str, image: Text) -> JSON:
-        labelling.undo(tab, image)
-        return JSON(labelling.state(tab))
+    def undo(self, tab: str, image: Text) -> JSON:
+        """Take back a tab's last answer, and show its image again."""
+        answer = self._answers.take_back(tab, image)
+        with self._lock:
+            self._tabs.show(tab, image)
+            self._n_since_drawn -= not answer.at_random
+        return self.state(tab)
 
-    @routes.post("/skip")
-    def skip(tab: str, image: Text) -> JSON:
-        labelling.skip(tab, image)
-        return JSON(labelling.state(tab))
+    def skip(self, tab: str, image: Text) -> JSON:
+        with self._lock:
+            self._tabs.visit(tab).skip(image)
+        return self.state(tab)
 
-    @routes.post("/back")
-    def go_back(tab: str) -> JSON:
-        labelling.go_back(tab)
-        return JSON(labelling.state(tab))
+    def go_back(self, tab: str) -> JSON:
+        with self._lock:
+            self._tabs.visit(tab).go_back()
+        return self.state(tab)
 
-    @routes.post("/bring-back")
-    def bring_back(tab: str) -> JSON:
-        labelling.bring_back_skipped()
-        return JSON(labelling.state(tab))
+    def bring_back_skipped(self, tab: str) -> JSON:
+        with self._lock:
+            self._tabs.bring_back_skipped()
+        return self.state(tab)
 
+
+def labelling_routes(labelling: Labelling) -> APIRouter:
+    routes = APIRouter(prefix="/label")
+    routes.post("/answer")(labelling.answer)
+    routes.post("/undo")(labelling.undo)
+    routes.post("/skip")(labelling.skip)
+    routes.post("/back")(labelling.go_back)
+    routes.post("/bring-back")(labelling.bring_back_skipped)
     return routes

@@ -29,7 +29,6 @@ from skcl.inspection import audit, heat_maps, leave_one_out
 from skcl.rail import corrects_rows
 from skcl.server._editing import class_states
 from skcl.server._labelling import Labelling
-from skcl.server._responses import JSON
 from skcl.server._served import ServedModel, Version
 
 _SMALL, _LARGE = 256, 1280  # the sides of pictures
@@ -106,7 +105,7 @@ def view_routes(served: ServedModel, labelling: Labelling | None, editable: bool
     def label_state(tab: str) -> Response:
         if labelling is None:
             raise HTTPException(404, "The server has no inbox.")
-        return JSON(labelling.state(tab))
+        return labelling.state(tab)
 
     @routes.get("/review")
     def review() -> Response:
