@@ -131,3 +131,11 @@ def test_trying_encoders_changes_nothing(skcl, model, vit, other_vit, photos, tm
     shutil.rmtree(root)
     write_picture(root / "red/1.png", "blue", 99)
     skcl("refit", model, "--try", vit, fails="where the model learned them")
+
+
+def test_export_follows_an_encoder_that_has_moved(skcl, model, photos, vit, tmp_path):
+    first_place = shutil.copytree(vit, tmp_path / "first")
+    skcl("learn", model, photos / "day", "--encoder", first_place)
+    moved = first_place.rename(tmp_path / "moved")
+    graph = model.with_suffix(".onnx")
+    assert "from pixels" in skcl("export", model, graph, "--with-features", "--encoder", moved)
