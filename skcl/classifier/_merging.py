@@ -10,6 +10,7 @@ from skcl.classifier._correcting import counted_once, rename
 from skcl.classifier._history import HistoryEntry
 from skcl.classifier._image_rows import digests_of
 from skcl.classifier._labels import renames_in_force
+from skcl.classifier._recognising import has_rows_without_image
 from skcl.classifier._removing import without_held_out, without_rows
 from skcl.classifier._reports import MergeReport
 from skcl.classifier._state import ModelState
@@ -69,6 +70,8 @@ def _merged(ours: ModelState, theirs: ModelState) -> ModelState:
         forgotten=ours.forgotten | theirs.forgotten,
         patches=_both_patches(ours.patches, theirs.patches),
     )
+    if has_rows_without_image(state):  # rounding would keep their images from being recognised
+        state = state.with_settings(precision="exact")
     added_ids = set(theirs.rows.column("id")).difference(ours.rows.column("id"))
     state = counted_once(state, dict.fromkeys(added_ids))
     state = without_rows(state, state.rows.having("digest", state.forgotten))

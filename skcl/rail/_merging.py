@@ -62,8 +62,14 @@ def _shared_rows(ours: AdapterState, theirs: AdapterState) -> list[Row]:
 
 
 def require_same_rows(ours: AdapterState | TagState, their_rows: Store, ids: Iterable[str]) -> None:
-    """Refuse those of the shared `ids` for which the two models have different features."""
-    our_kept = ours.rows.kept.only("id", ids)
+    """Refuse those of the shared `ids` for which the two models have different features.
+
+    Rows that are known to be of one image are the same, however far rounding has moved them.
+    """
+    their_digest = {row.id: row.digest for row in their_rows.having("id", ids)}
+    ours_shared = ours.rows.kept.having("id", their_digest)
+    in_doubt = [r.id for r in ours_shared if r.digest is None or r.digest != their_digest[r.id]]
+    our_kept = ours.rows.kept.only("id", in_doubt)
     our_place = {row_id: place for place, row_id in enumerate(our_kept.column("id"))}
     their_kept = their_rows.kept.only("id", our_place)
     ids = their_kept.column("id")
