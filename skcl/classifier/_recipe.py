@@ -127,8 +127,9 @@ def as_embedder(
 ) -> Embedder:
     """Return the embedder for a name. One that is given keeps the settings that it states."""
     if isinstance(encoder, str):
-        # Only a model that can weigh an encoder's inner layers takes them unasked.
-        embedder = make_embedder(encoder, layers="auto" if method == "auto" else None)
+        embedder = make_embedder(encoder)
+        if method == "auto":  # the papers' methods get the papers' features
+            embedder.set_params(layers="auto", precision="auto")
     elif isinstance(encoder, Embedder):
         embedder = clone(encoder)
     else:

@@ -6,8 +6,10 @@ import pytest
 import torch
 from sklearn.base import clone
 
-from skcl import ImageClassifier, save
+from skcl import ImageClassifier, load, save
 from skcl._images import as_pictures
+from skcl.classifier import _recognising, as_classifier, rows_of
+from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import (
     CLIPEmbedder,
@@ -20,6 +22,8 @@ from skcl.embedding import (
     source_of,
 )
 from skcl.persistence import load_for_answers
+from skcl.pipeline import make_pipeline
+from skcl.rail import _merging
 from skcl.runtime import _embedding, _shortcut
 from tests.helpers import picture
 
@@ -119,3 +123,37 @@ def test_the_shortcut_says_that_it_has_rounded(whole_clip, paths, libraries_not_
     pictures = as_pictures(paths)
     np.testing.assert_array_equal(whole_clip.transform(pictures), expected)
     assert {one.rounded_by for one in pictures} == {"openvino"}
+
+
+@pytest.mark.parametrize(("method", "rounded_by"), [("auto", "openvino"), ("dual", None)])
+def test_the_shell_and_python_make_the_same_model(vit, photos, cpu, tmp_path, method, rounded_by):
+    file, options = tmp_path / "m.skcl", ["--encoder", vit, "--method", method, "--device", "cpu"]
+    assert main(["learn", str(file), str(photos / "day"), *options]) == 0
+    model = ImageClassifier(vit, method, device="cpu")
+    model.learn(photos / "day")
+    assert set(rows_of(model).column("rounded_by")) == {rounded_by}
+    night = photos / "night"
+    np.testing.assert_allclose(
+        load(file, "cpu").predict_proba(night), model.predict_proba(night), atol=1e-4
+    )
+
+
+def test_an_image_counts_once_in_a_merge_however_far_it_was_rounded(vit, photos, cpu, monkeypatch):
+    monkeypatch.setattr(_merging, "_SAME_IMAGE", 1e-5)
+    images = load_images(photos)[::4]
+    rounded, exact = (
+        ImageClassifier(vit, device="cpu").fit(some.paths, some.labels)
+        for some in (images, images[1:])
+    )
+    assert exact.merge(rounded).report_.shared == LONG - 1
+    assert len(rows_of(exact)) == LONG
+
+
+def test_rows_from_a_pipeline_are_still_recognised_after_a_merge(vit, photos, cpu, monkeypatch):
+    monkeypatch.setattr(_recognising, "_SAME_IMAGE", 1e-5)
+    day, night = (load_images(photos / name) for name in ("day", "night"))
+    model = ImageClassifier(vit, device="cpu").fit(day.paths, day.labels)
+    steps = clone(model.encoder_).set_params(precision="exact"), clone(model.head_)
+    model.merge(as_classifier(make_pipeline(*steps).fit(night.paths, night.labels)))
+    model.learn(night)
+    assert len(rows_of(model)) == len(day) + len(night)
