@@ -116,8 +116,8 @@ class Learner(RAILHead, Generic[StateT]):
     def refit(self, **params: object) -> Self:
         """Change parameters, and become the model that a fresh fit with them would give.
 
-        It needs no data, as it uses the rows that are held. A `RAILPrimal` that has dropped rows
-        can change only the parameters that its sums do not depend on, such as `alpha`.
+        It needs no data, as it uses the rows that are held. A model that has dropped rows, as only
+        a primal does, can change only what its sums do not depend on, such as `alpha`.
 
         Parameters
         ----------

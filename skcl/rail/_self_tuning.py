@@ -59,7 +59,7 @@ class SelfTuning(Learner[StateT]):
         Returns
         -------
         self : object
-            The model. A primal that has dropped rows refuses.
+            The model. One that has dropped rows, as only a primal does, refuses.
         """
         self._state_to_update()
         return self.refit()
