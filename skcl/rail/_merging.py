@@ -40,7 +40,7 @@ def merged(ours: AdapterState, theirs: AdapterState) -> AdapterState:
         # It is less work to extend their factor. What we know of the shared images stays.
         our_facts = {row.id: row._asdict() for row in shared}
         for facts in our_facts.values():
-            del facts["weight"]
+            del facts["weight"], facts["rounded_by"]  # which go with their features
         larger = replace(ours, solver=theirs.solver, rows=theirs.rows.updated(our_facts))
         return _absorbed(larger, replace(ours, origins=theirs.origins))
     return _absorbed(ours, theirs)
