@@ -365,7 +365,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def _ask_head(self, method: str, images: Any) -> np.ndarray:
         state, listed = self._answering(), images_in(images)
-        result = getattr(state.head, method)(state.features(listed))
+        result = getattr(state.head, method)(state.features(listed, to_answer=True))
         self._after_reading(images, listed)
         return result
 
@@ -402,7 +402,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             labels = check_tags(y, len(listed), state.classes).labels_among(state.classes)
         else:
             labels = check_labels(y).tolist()
-        return state.head.score(state.features(listed), as_renamed(state, labels), sample_weight)
+        features = state.features(listed, to_answer=True)
+        return state.head.score(features, as_renamed(state, labels), sample_weight)
 
     def calibrate(
         self,

@@ -17,8 +17,10 @@ class InMemory(Answerer):
         self._state = state
         self.classes = state.classes
 
-    def embedded(self, pictures: Sequence[Picture], with_patches: bool) -> Embedded:
-        output = self._state.features(pictures, with_patches)
+    def embedded(
+        self, pictures: Sequence[Picture], with_patches: bool, to_learn: bool = False
+    ) -> Embedded:
+        output = self._state.features(pictures, with_patches, to_answer=not to_learn)
         if with_patches:
             return Embedded.split(pictures, output, self._state.head.n_features_in_)
         return Embedded([picture.path for picture in pictures], output)

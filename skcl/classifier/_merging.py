@@ -70,8 +70,8 @@ def _merged(ours: ModelState, theirs: ModelState) -> ModelState:
         forgotten=ours.forgotten | theirs.forgotten,
         patches=_both_patches(ours.patches, theirs.patches),
     )
-    if has_rows_without_image(state):  # rounding would keep their images from being recognised
-        state = state.with_settings(precision="exact")
+    if has_rows_without_image(theirs) and theirs.precision == "exact" and ours.precision == "auto":
+        state = state.with_settings(precision="exact")  # as those are recognised by their features
     added_ids = set(theirs.rows.column("id")).difference(ours.rows.column("id"))
     state = counted_once(state, dict.fromkeys(added_ids))
     state = without_rows(state, state.rows.having("digest", state.forgotten))

@@ -22,7 +22,14 @@ from skcl.classifier._sources import examples_of, images_in
 from skcl.classifier._tagging import with_claims_joined
 from skcl.classifier._traces import delete_copies_read_again
 from skcl.datasets import ImageSet
-from skcl.embedding import Embedder, Fingerprint, convert_if_frozen_is, giving_patches, start_engine
+from skcl.embedding import (
+    Embedder,
+    Fingerprint,
+    convert_if_frozen_is,
+    for_answers,
+    giving_patches,
+    start_engine,
+)
 from skcl.pipeline import IncrementalPipeline, last_steps_input
 from skcl.rail import order_of
 from skcl.runtime import Answerer, Embedded
@@ -63,18 +70,20 @@ def answerer_of(model: BaseEstimator) -> Answerer:
     return InMemory(state_of(model))
 
 
-def embedded_for(model: ImageClassifier, images: Any, unknown: float | None = None) -> Embedded:
+def embedded_for(
+    model: ImageClassifier, images: Any, unknown: float | None = None, to_learn: bool = False
+) -> Embedded:
     """Return all that ``answer`` needs of a list of images, given that option."""
-    answerer = answerer_of(model)
-    return answerer.embedded(as_pictures(images), answerer.needs_patches(unknown))
+    answerer = InMemory(state_of(model))
+    return answerer.embedded(as_pictures(images), answerer.needs_patches(unknown), to_learn)
 
 
 def start_encoder(model: ImageClassifier, may_convert: bool) -> None:
     """Start the engine that will give plain answers."""
     state = state_of(model)
     if state.encoder is not None:
-        with_patches = has_good_parts_alone(model)
-        start_engine(giving_patches(state.encoder) if with_patches else state.encoder, may_convert)
+        embedder = giving_patches(state.encoder) if has_good_parts_alone(model) else state.encoder
+        start_engine(for_answers(embedder, n_images=1), may_convert)
 
 
 def convert_for_patches(model: ImageClassifier, unknown: float | None) -> None:

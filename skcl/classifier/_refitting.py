@@ -33,7 +33,7 @@ from skcl.rail import RAILFusion, adapter_of, learn_rows_of, order_of, require_r
 
 _TUNED = ("alpha", "gamma", "balance")
 _OF_THE_EMBEDDER = ("layers", "resize", "bands", "value_range")
-_HOW_IT_RUNS = ("cache_dir", "backend", "precision")
+_HOW_IT_RUNS = ("cache_dir", "backend")
 _WITHOUT_IMAGES = (
     "Or keep the features that it has, by giving the --value-range, --layers and --resize that "
     "skcl info shows."
@@ -110,6 +110,8 @@ def _embedder_for(
     for name, value in kept.items():
         if isinstance(encoder, str) or str(getattr(encoder, name)) in ("None", "auto"):
             setattr(new, name, value)
+    if isinstance(encoder, str) and old.precision != "auto":  # or else it goes by the method
+        new.precision = old.precision
     if not embeds_classes(new) and not state.learned_classes:
         raise ValueError(f"The model has only names, and {encoder} cannot embed those.")
     return new.set_params(**asked)
@@ -208,10 +210,17 @@ def _refitted(
     if method == old_method == "auto":
         params = _freed_settings(adapter_of(state.head)) | params
 
+    # Without its rows a model forgets an image by embedding it again, perhaps on another CPU.
+    needs_float32 = not params.get("keep_rows", True) and state.precision == "auto"
+    if needs_float32:
+        state = state.with_settings(precision="exact")
+
     seeing = {name: params.pop(name) for name in _OF_THE_EMBEDDER if name in params}
     embedder = _embedder_for(state, method, encoder, seeing)
     if encoder is None and embedder is not None and _gives_same_features(state, embedder):
         state, embedder = state.with_encoder(embedder).with_adaptation(state.adaptation), None
+    if needs_float32 and embedder is None and state.rows.has_any("rounded_by"):
+        embedder = clone(state.encoder)
     # Fusion goes when the classes become grades, and comes back when they cease to be.
     is_ordered = bool(check_ordered(params.get("ordered", was_ordered)))
     moves_fusion = embeds_classes(state.encoder) and is_ordered != bool(was_ordered)

@@ -21,6 +21,7 @@ from skcl.embedding import (
     Embedder,
     Fingerprint,
     Prompts,
+    for_answers,
     giving_patches,
     note_for_models,
     with_adaptation,
@@ -85,6 +86,10 @@ class ModelState:
     def adaptation(self) -> Adaptation | None:
         """The adapted part of the encoder, which gives the last columns of the features."""
         return None if self.encoder is None else self.encoder.adaptation_
+
+    @property
+    def precision(self) -> str | None:
+        return None if self.encoder is None else self.encoder.precision
 
     @property
     def trained_on(self) -> frozenset[str]:
@@ -183,13 +188,18 @@ class ModelState:
         if self.fingerprint is not None and self.encoder is not None:
             require_same_encoder(self.fingerprint, self.encoder)
 
-    def features(self, images: Data, with_patches: bool = False) -> Any:
-        """Return what the head takes for `images`, (n_images, n_features), and then any patches."""
+    def features(self, images: Data, with_patches: bool = False, to_answer: bool = False) -> Any:
+        """Return what the head takes for `images`, (n_images, n_features), and then any patches.
+
+        Unless they are only `to_answer` with, they are rounded as the learned ones are.
+        """
         if self.encoder is None or self.fine_tunes:
             return transformed(self.transformers, images)
         self.require_same_encoder()
         pictures = as_pictures(images)
         embedder = giving_patches(self.encoder) if with_patches else self.encoder
+        if to_answer:
+            embedder = for_answers(embedder, len(pictures))
         with keeping_out(embedder.cache_dir, self.forgotten, pictures):
             embeddings = embedder.transform(pictures)
         if self.fingerprint is not None:

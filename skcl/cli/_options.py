@@ -95,7 +95,7 @@ def add_encoder(command: ArgumentParser, when: str = "only if the model's own ha
     add(
         "--precision",
         choices=("auto", "exact", "fast"),
-        help="fast allows 16 or 8 bits this time, and auto 16 for many images (default: auto with "
+        help="fast allows 16 or 8 bits this time, and auto 16 on some CPUs (default: auto with "
         "--method auto, or else exact)",
     )
     add_device(command)

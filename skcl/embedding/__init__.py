@@ -5,6 +5,7 @@ from skcl.embedding._base import (
     Embedder,
     convert_if_frozen_is,
     encoder_of,
+    for_answers,
     giving_patches,
     note_for_models,
     outputs_of,

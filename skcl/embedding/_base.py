@@ -32,6 +32,7 @@ from skcl.embedding._resizing import RESIZES, seeing_whole
 from skcl.embedding._shortcut import saves_time, shortcut_to
 from skcl.embedding._transformers import definite_source
 from skcl.runtime import (
+    FEW_IMAGES,
     EmbeddingCache,
     Run,
     Shortcut,
@@ -41,6 +42,7 @@ from skcl.runtime import (
     identity_of,
     least_side,
     name_in_a_model,
+    rounds_unasked,
     stamp_of,
 )
 
@@ -210,13 +212,12 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     def _embed_here(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
         self._batch_size()  # or refuse it
         shortcut = self._shortcut()
-        if shortcut is None:
+        if shortcut is None or (self._precision() == "auto" and rounds_unasked(shortcut.n_weights)):
             yield from self._embed_batches(pictures, len(pictures), self._encoder())
             self._note_shortcut()
         else:
             cache_for = partial(self._cache, shortcut.cache_key)
-            may_round = self._precision() == "auto"
-            yield from shortcut.batches(pictures, Reading.of(self), cache_for, may_round)
+            yield from shortcut.batches(pictures, Reading.of(self), cache_for)
 
     def _embed_on_workers(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
         # A worker may have another working folder.
@@ -226,7 +227,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         n_each = math.ceil(len(pictures) / effective_n_jobs(self.n_jobs))
         shards = [pictures[span] for span in spans(len(pictures), min(_SHARD_IMAGES, n_each))]
         sent = ([picture.from_anywhere() for picture in shard] for shard in shards)
-        tasks = (partial(worker._embed_shard, shard, len(pictures)) for shard in sent)
+        tasks = (partial(worker._embed_shard, shard, n_each) for shard in sent)
         for shard, (features, facts) in zip(shards, run_tasks(tasks, self.n_jobs), strict=True):
             for picture, (digest, rounded_by) in zip(shard, facts, strict=True):
                 picture.known_digest = digest
@@ -268,7 +269,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     def _embed_batches(
         self, pictures: list[Picture], n_images: int, encoder: Encoder
     ) -> Iterator[np.ndarray]:
-        """Yield the features of `pictures`, which are some of a run of `n_images`."""
+        """Yield the features of `pictures`, of the `n_images` that this process is to embed."""
         # Exact features are the same from every engine, so the choice of one can wait.
         engine = self._rounding_engine(encoder, n_images)
         rounded_by, reading = None if engine is None else engine.rounded_by, Reading.of(self)
@@ -326,12 +327,19 @@ def note_for_models(embedder: Embedder, identity: str) -> None:
     embedder._note_shortcut(name)
 
 
-def start_engine(embedder: Embedder, may_convert: bool, n_at_once: int = 1) -> None:
-    """Start what many images would run on, if they came `n_at_once`. It then also takes a few."""
+def start_engine(embedder: Embedder, may_convert: bool) -> None:
+    """Start what many images would run on, which from then on also takes a few at a time."""
     encoder = embedder._encoder()
-    if may_convert or is_converted(encoder):
-        rounds = embedder.precision == "fast" or embedder._rounding_engine(encoder, n_at_once)
-        engine_for(encoder, embedder.backend, bool(rounds), _MANY_IMAGES)
+    is_ready = may_convert or is_converted(encoder)
+    if is_ready and embedder._rounding_engine(encoder, _MANY_IMAGES) is None:
+        engine_for(encoder, embedder.backend, False, _MANY_IMAGES)
+
+
+def for_answers(embedder: Embedder, n_images: int) -> Embedder:
+    """Return the embedder for features that are not kept. A few come sooner in float32."""
+    if embedder.precision == "auto" and n_images <= FEW_IMAGES:
+        return rounding_as(embedder, None)
+    return embedder
 
 
 def rounding_as(embedder: Embedder, backend: str | None) -> Embedder:

@@ -33,8 +33,8 @@ from skcl.runtime import (
     Run,
     has_bfloat16,
     is_installed,
-    is_long_run,
     least_cosine,
+    rounds_unasked,
     started_before_fork,
 )
 
@@ -44,7 +44,8 @@ _RUNTIMES: dict[str, Callable[[Path, bool, int], Run]] = {  # the fastest first
 }
 BACKENDS = ("auto", "torch", *_RUNTIMES)
 PRECISIONS = ("auto", "exact", "fast")
-_WORTH_LOADING = 1.5e9  # images times weights, from which the time saved pays for loading a graph
+# Images times weights, from which the time saved pays for converting, or for loading a conversion.
+_WORTH_CONVERTING, _WORTH_LOADING = 8e9, 1.5e9
 _NOT_FAST = 'This encoder cannot run in fewer bits: {}. Use precision="exact" (--precision exact).'
 
 _STARTING = threading.Lock()
@@ -138,9 +139,10 @@ def _is_available(backend: str) -> bool:
 
 def _is_worth_starting(encoder: Encoder, backend: str, n_images: int) -> bool:
     """Say whether a runtime would be quicker than torch, in float32."""
-    if is_long_run(n_images, encoder.n_weights) or (backend, False) in encoder.kept:
+    work = n_images * encoder.n_weights
+    if work >= _WORTH_CONVERTING or (backend, False) in encoder.kept:
         return True
-    return n_images * encoder.n_weights >= _WORTH_LOADING and is_converted(encoder)
+    return work >= _WORTH_LOADING and is_converted(encoder)
 
 
 def _runtimes_for(encoder: Encoder) -> Iterator[str]:
@@ -150,6 +152,19 @@ def _runtimes_for(encoder: Encoder) -> Iterator[str]:
             yield backend
 
 
+def _unless_it_fails(encoder: Encoder, backend: str, fast: bool) -> Engine | None:
+    """Start a runtime that nobody has named. A failure is noted, so that it is not tried again."""
+    try:
+        return _started_to_gain(encoder, backend, fast)
+    except EngineFailed as error:
+        note_failure(encoder, backend, error)
+        warnings.warn(f"The encoder does not use {backend}: {error}.", stacklevel=1)
+    except NotConverted as error:
+        note_failure(encoder, "onnxscript", error)
+        warnings.warn(f"The encoder stays on torch, because {error}.", stacklevel=1)
+    return None
+
+
 def _automatic(encoder: Encoder, fast: bool, n_images: int) -> Engine:
     """Whether it leaves float32 does not depend on what has been converted or started."""
     if encoder.device == CPU and n_images < torch.get_num_threads():
@@ -157,15 +172,9 @@ def _automatic(encoder: Encoder, fast: bool, n_images: int) -> Engine:
     for backend in _runtimes_for(encoder):
         if not fast and not _is_worth_starting(encoder, backend, n_images):
             break
-        try:
-            return _started_to_gain(encoder, backend, fast)
-        except EngineFailed as error:
-            note_failure(encoder, backend, error)
-            warnings.warn(f"The encoder does not use {backend}: {error}.", stacklevel=1)
-        except NotConverted as error:
-            note_failure(encoder, "onnxscript", error)
-            warnings.warn(f"The encoder stays on torch, because {error}.", stacklevel=1)
-            break
+        engine = _unless_it_fails(encoder, backend, fast)
+        if engine is not None:
+            return engine
     return _started(encoder, "torch", fast)
 
 
@@ -190,22 +199,17 @@ def engine_for(
         ) from error
 
 
-def _has_16_bits(encoder: Encoder, backend: str) -> bool:
-    if backend == "auto":
-        backend = next(_runtimes_for(encoder), "torch")
-    if backend == "openvino":
-        return _is_available(backend) and has_bfloat16()
-    return backend == "torch" and half_type(encoder.device) is not None
+def _in_16_bits(encoder: Encoder) -> Engine | None:
+    with suppress(NotFast):
+        return _unless_it_fails(encoder, "openvino", fast=True)
+    return None
 
 
 def rounding_engine(encoder: Encoder, backend: str, precision: str, n_images: int) -> Engine | None:
     """Return the engine that a precision asks for, or None if that is any exact one."""
     if precision == "fast":
         return engine_for(encoder, backend, True, n_images)
-    is_long = is_long_run(n_images, encoder.n_weights)
-    if precision == "auto" and is_long and _has_16_bits(encoder, backend):
-        with suppress(NotFast):
-            engine = engine_for(encoder, backend, True, n_images)
-            if engine.rounded_by != "onnxruntime":  # which stands in for an OpenVINO that failed
-                return engine
+    may_round = precision == "auto" and backend in ("auto", "openvino")
+    if may_round and "openvino" in _runtimes_for(encoder) and rounds_unasked(encoder.n_weights):
+        return encoder.once("in 16 bits", partial(_in_16_bits, encoder))
     return None

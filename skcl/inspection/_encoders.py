@@ -71,7 +71,7 @@ class _Trial:
         """Return the accuracy of ``method="auto"`` on `embedder`, and its images a second."""
         new = untrained_on(self.model, clone(embedder).set_params(cache_dir=None))
         pictures = [Picture(row.path) for row in self.learned]
-        start_engine(embedder, may_convert=True, n_at_once=len(pictures))
+        start_engine(embedder, may_convert=True)
         features_of(new, list(map(Rendered.of, probe_images())))
         start = time.perf_counter()
         features = features_of(new, pictures)

@@ -10,17 +10,6 @@ from skcl.runtime._cache import EmbeddingCache
 
 Run = Callable[[Array], np.ndarray]  # from a batch of preprocessed pixels to its features
 
-_LONG_RUN = 8e9  # images times weights
-
-
-def is_long_run(n_images: int, n_weights: int) -> bool:
-    """Say whether a quicker engine saves more time than it takes to convert the encoder for it.
-
-    ``precision="auto"`` leaves float32 only then. What has been loaded, converted or cached plays
-    no part, so that a command and a Python program give the same features.
-    """
-    return n_images * n_weights >= _LONG_RUN
-
 
 def least_side(input_shape: Sequence[int]) -> int:
     """Return how small a JPEG is decoded for fewer bits. The encoder still has to shrink it."""

@@ -16,7 +16,7 @@ from skcl.runtime._patches import IMAGES_USED, PatchJudge
 from skcl.runtime._provenance import Provenance
 from skcl.runtime._rules import Rules, TagRules, Verdicts
 from skcl.runtime._saved_heads import SavedHead, read_head
-from skcl.runtime._shortcut import Shortcut, name_in_a_model
+from skcl.runtime._shortcut import FEW_IMAGES, Shortcut, name_in_a_model
 
 _USUAL_WAYS = (["auto", "auto", None], ["auto", "exact", None])  # backend, precision and n_jobs
 _ROWS_AT_ONCE = 512
@@ -88,7 +88,9 @@ class SavedModel(Answerer):
 
     def embedded(self, pictures: Sequence[Picture], with_patches: bool) -> Embedded:
         batches, params = [], self.state["steps"][0]["params"]
-        may_round = params["precision"] == "auto" and not with_patches
+        may_round = (
+            params["precision"] == "auto" and len(pictures) > FEW_IMAGES and not with_patches
+        )
         may_cache_forgotten = self.cache_dir is not None and "forgotten" in self.state
         forgotten = self.file.table(self.state["forgotten"]) if may_cache_forgotten else ()
         with (

@@ -30,9 +30,9 @@ from skcl.runtime._conversions import (
     stamp_of,
     version_of,
 )
-from skcl.runtime._embedding import Run, embedded_batches, is_long_run, least_side
+from skcl.runtime._embedding import Run, embedded_batches, least_side
 from skcl.runtime._onnxruntime import ONNXRuntime, onnx_session
-from skcl.runtime._openvino import OpenVINO, has_bfloat16, started_before_fork
+from skcl.runtime._openvino import OpenVINO, rounds_unasked, started_before_fork
 from skcl.runtime._probes import EXACT_COSINE, FAST_COSINE, least_cosine, probe_images
 from skcl.runtime._resizing import Preparation, Resizing, stacked
 
@@ -144,7 +144,7 @@ class Shortcut:
     def _openvino(self, in_16_bits: bool) -> Run | None:
         """Return None unless it runs here, and gives nearly the features that it should."""
         with suppress(Exception):  # OpenVINO may be missing, and has kinds of its own
-            if started_before_fork() or (in_16_bits and not has_bfloat16()):
+            if started_before_fork():
                 return None
             run, pixels = OpenVINO(self.graph, in_16_bits, _n_threads()), self.probe_pixels()
             cosine = least_cosine(self.features(pixels), run(pixels), self.parts)
@@ -162,11 +162,11 @@ class Shortcut:
         pictures: Sequence[Picture],
         reading: Reading,
         cache_for: Callable[[str | None], EmbeddingCache | None],
-        may_round: bool,
+        may_round: bool = False,
     ) -> Iterator[np.ndarray]:
         """Yield the features of `pictures`. `cache_for` takes the back end that rounds, if any."""
         rounding = rounded_by = enough = None
-        if may_round and is_long_run(len(pictures), self.n_weights):
+        if may_round and rounds_unasked(self.n_weights):
             rounding = self._openvino(in_16_bits=True)
         if rounding is not None:
             rounded_by, enough = "openvino", least_side(self.probe_pixels().shape[1:])

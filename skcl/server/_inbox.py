@@ -58,7 +58,7 @@ def as_embedded(items: Sequence[Item]) -> Embedded:
 
 
 def _items_for(model: ImageClassifier, pictures: list[Picture]) -> Iterator[Item]:
-    embedded = embedded_for(model, pictures)
+    embedded = embedded_for(model, pictures, to_learn=True)
     familiarity = None if embedded.patches is None else familiarity_to(model, embedded)
     for at, picture in enumerate(pictures):
         item = Item(str(picture.path), copy.copy(embedded.features[at]), picture.rounded_by)

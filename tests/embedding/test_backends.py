@@ -23,7 +23,7 @@ from skcl.embedding import (
     make_embedder,
     to_onnx,
 )
-from skcl.runtime import _conversions, _embedding, _openvino
+from skcl.runtime import _conversions, _openvino
 from tests.helpers import assert_same_model, picture, python
 
 RUNTIMES = ["openvino", "onnxruntime"]
@@ -56,7 +56,7 @@ def started(monkeypatch):
 
     for backend, start in _engines._RUNTIMES.items():
         monkeypatch.setitem(_engines._RUNTIMES, backend, noting(backend, start))
-    monkeypatch.setattr(_embedding, "_LONG_RUN", 0)
+    monkeypatch.setattr(_engines, "_WORTH_CONVERTING", 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     forget_encoders()
     yield engines
@@ -152,7 +152,7 @@ def test_an_engine_that_strays_from_torch_is_refused(vit, images, started, vnni,
 def test_auto_converts_only_for_many_images(vit, images, started, monkeypatch):
     embedder = ViTEmbedder(vit, device="cpu")
     weights = sum(p.numel() for p in encoder_of(embedder).network.parameters())
-    monkeypatch.setattr(_embedding, "_LONG_RUN", 20 * weights)
+    monkeypatch.setattr(_engines, "_WORTH_CONVERTING", 20 * weights)
     embedder.transform(images.paths[:19])
     assert not started
     embedder.transform(images.paths[:20])
@@ -161,7 +161,7 @@ def test_auto_converts_only_for_many_images(vit, images, started, monkeypatch):
 
 
 def test_fast_rounds_whether_or_not_an_engine_has_started(vit, images, started, vnni, monkeypatch):
-    monkeypatch.setattr(_embedding, "_LONG_RUN", np.inf)
+    monkeypatch.setattr(_engines, "_WORTH_CONVERTING", np.inf)
     embedder = ViTEmbedder(vit, precision="fast", device="cpu")
     first = embedder.transform(images.paths[:2])
     assert started == [("openvino", True)]
