@@ -1,7 +1,7 @@
 """OpenVINO's rounding to bfloat16, on a CPU that has only float32. It says nothing of speed.
 
-Every weight matrix and the result of every step is rounded. A CPU with bfloat16 joins some steps,
-and so rounds less often.
+Every weight matrix and the result of nearly every step is rounded. A CPU with bfloat16 joins some
+steps, and so rounds less often.
 """
 
 from contextlib import ExitStack
@@ -31,6 +31,8 @@ def _round_every_step(model: Any) -> None:
         if result.get_element_type() != openvino.Type.f32:
             continue
         readers = result.get_target_inputs()
+        if any(reader.get_node().get_type_name() == "IsNaN" for reader in readers):
+            continue  # transformers' softmax, which OpenVINO would then compile wrongly
         if node.get_type_name() in ROUNDED_STEPS:
             rounded = _rounded(result, ops)
         elif node.get_type_name() == "Constant" and node.data.ndim > 1:
@@ -45,5 +47,6 @@ def emulated_bfloat16() -> ExitStack:
     """Return a context in which ``precision="fast"`` rounds in this way."""
     context = ExitStack()
     context.enter_context(patch.object(_engines, "_fewer_bits_are_faster", lambda: True))
+    context.enter_context(patch.object(_openvino, "has_bfloat16", lambda: False))
     context.enter_context(patch.object(_openvino, "_with_8_bit_weights", _round_every_step))
     return context
