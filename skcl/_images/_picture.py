@@ -57,7 +57,7 @@ class Picture:
         self.source, self._name = source, name
         self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         self.known_digest: str | None = None
-        self.rounded_by: str | None = None  # the back end, if it was last embedded in fewer bits
+        self.rounded_by: str | None = None  # as in `Row`, for the last time that it was embedded
         self._content: bytes | None = None  # of its file: read, and not yet used
 
     @contextmanager

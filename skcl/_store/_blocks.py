@@ -28,7 +28,7 @@ class Row(NamedTuple):
     replaced: bool = False  # another image has been seen at that path since
     date: str | None = None  # when it was learned
     filed_under: Sequence[Label] = ()  # its labels in the source, which no correction changes
-    rounded_by: str | None = None  # the back end, if it was embedded in fewer bits
+    rounded_by: str | None = None  # the back end under precision="fast", or "bfloat16" under "auto"
     confirmed: bool = False  # a person has checked its label, so the audit passes over it
     trained_encoder: bool = False  # the last part of the features was fitted to its label
 

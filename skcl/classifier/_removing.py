@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from skcl._images import digest_at
+from skcl._images import as_pictures, digest_at
 from skcl._store import Row
 from skcl.classifier._image_rows import by_digest, digests_of
 from skcl.classifier._recognising import with_files_recognised
 from skcl.classifier._state import ModelState
 from skcl.embedding import rounding_as
+from skcl.runtime import BFLOAT16
 
 
 def without_rows(
@@ -32,7 +33,13 @@ def without_rows(
     for engine, summed in by_engine.items():
         assert state.encoder is not None
         as_then = state.with_encoder(rounding_as(state.encoder, engine))
-        features = as_then.features([images[str(row.digest)] for row in summed])
+        pictures = as_pictures([images[str(row.digest)] for row in summed])
+        features = as_then.features(pictures)
+        if engine == BFLOAT16 and pictures[0].rounded_by != BFLOAT16:
+            raise ValueError(
+                "The model learned these images in bfloat16 and has dropped their features. To "
+                "forget them it needs OpenVINO and a CPU with bfloat16. Nothing was forgotten."
+            )
         labels, weights = [row.label for row in summed], [row.weight for row in summed]
         head.forget(features, labels, weights, ids=[row.id for row in summed])
         for row in summed:

@@ -32,6 +32,7 @@ from skcl.embedding._resizing import RESIZES, seeing_whole
 from skcl.embedding._shortcut import saves_time, shortcut_to
 from skcl.embedding._transformers import definite_source
 from skcl.runtime import (
+    BFLOAT16,
     FEW_IMAGES,
     EmbeddingCache,
     Run,
@@ -40,7 +41,6 @@ from skcl.runtime import (
     embedded_batches,
     files_in,
     identity_of,
-    least_side,
     name_in_a_model,
     rounds_unasked,
     stamp_of,
@@ -273,7 +273,8 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         # Exact features are the same from every engine, so the choice of one can wait.
         engine = self._rounding_engine(encoder, n_images)
         rounded_by, reading = None if engine is None else engine.rounded_by, Reading.of(self)
-        enough = least_side(encoder.input_shape) if rounded_by else None
+        # Under fast a JPEG may be decoded this small, which leaves the encoder something to shrink.
+        enough = 3 * max(encoder.input_shape[1:]) // 2 if rounded_by in BACKENDS else None
         for picture in pictures:
             picture.rounded_by = rounded_by
 
@@ -344,6 +345,8 @@ def for_answers(embedder: Embedder, n_images: int) -> Embedder:
 
 def rounding_as(embedder: Embedder, backend: str | None) -> Embedder:
     """Return a copy that gives the features of a picture whose `rounded_by` is `backend`."""
+    if backend == BFLOAT16:
+        return copy.copy(embedder).set_params(precision="auto", backend="auto")
     if backend is None:
         return copy.copy(embedder).set_params(precision="exact")
     return copy.copy(embedder).set_params(precision=_AS_LEARNED, backend=backend)

@@ -26,6 +26,7 @@ from skcl.embedding._conversion import (
 )
 from skcl.embedding._encoder import Encoder, first_line
 from skcl.runtime import (
+    BFLOAT16,
     EXACT_COSINE,
     FAST_COSINE,
     ONNXRuntime,
@@ -58,7 +59,9 @@ class NotFast(ValueError):
 @dataclass(frozen=True)
 class Engine:
     run: Run
-    rounded_by: str | None = None  # under fast, the back end that gives these very features
+    rounded_by: str | None = (
+        None  # `BFLOAT16`, or under fast the back end that gives these features
+    )
 
 
 def _check(run: Run, encoder: Encoder, fast: bool) -> None:
@@ -201,7 +204,8 @@ def engine_for(
 
 def _in_16_bits(encoder: Encoder) -> Engine | None:
     with suppress(NotFast):
-        return _unless_it_fails(encoder, "openvino", fast=True)
+        engine = _unless_it_fails(encoder, "openvino", fast=True)
+        return engine and Engine(engine.run, BFLOAT16)
     return None
 
 

@@ -117,8 +117,8 @@ class ViTEmbedder(Embedder):
         What runs the image tower. ``"auto"`` takes the fastest that is installed and fits the
         device, and stays on torch for a few images or a model that does not export.
     precision : {"exact", "fast", "auto"}, default="exact"
-        ``"fast"`` allows 16 or 8 bits, and decoding a large JPEG at a smaller scale. ``"auto"`` is
-        that where OpenVINO runs on a CPU with bfloat16, and otherwise exact.
+        ``"fast"`` allows 16 or 8 bits, and decoding a large JPEG at a smaller scale. ``"auto"``
+        takes only the 16 bits, where OpenVINO runs on a CPU with bfloat16, and is otherwise exact.
     batch_size : int or "auto", default="auto"
         Images in one forward pass; ``"auto"`` is 128 on CUDA, and from 8 on a CPU. It is halved
         whenever the GPU runs out of memory.

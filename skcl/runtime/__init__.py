@@ -24,7 +24,7 @@ from skcl.runtime._conversions import (
     version_of,
 )
 from skcl.runtime._drift import Drift
-from skcl.runtime._embedding import Run, embedded_batches, least_side
+from skcl.runtime._embedding import Run, embedded_batches
 from skcl.runtime._familiarity import TooFewRows, judge_of
 from skcl.runtime._fusion import Fuser, columns_for
 from skcl.runtime._known_rows import (
@@ -37,7 +37,13 @@ from skcl.runtime._known_rows import (
 )
 from skcl.runtime._likeness import Likeness, Space, distances_to, mean_of_nearest
 from skcl.runtime._onnxruntime import ONNXRuntime, onnx_session
-from skcl.runtime._openvino import OpenVINO, has_bfloat16, rounds_unasked, started_before_fork
+from skcl.runtime._openvino import (
+    BFLOAT16,
+    OpenVINO,
+    has_bfloat16,
+    rounds_unasked,
+    started_before_fork,
+)
 from skcl.runtime._patches import (
     IMAGES_KEPT,
     IMAGES_USED,

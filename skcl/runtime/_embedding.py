@@ -11,11 +11,6 @@ from skcl.runtime._cache import EmbeddingCache
 Run = Callable[[Array], np.ndarray]  # from a batch of preprocessed pixels to its features
 
 
-def least_side(input_shape: Sequence[int]) -> int:
-    """Return how small a JPEG is decoded for fewer bits. The encoder still has to shrink it."""
-    return 3 * max(input_shape[1:]) // 2
-
-
 def embedded_batches(
     pictures: Sequence[Picture],
     batch_size: int,

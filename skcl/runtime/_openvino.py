@@ -11,6 +11,7 @@ import numpy as np
 
 from skcl._core import Array, to_numpy
 
+BFLOAT16 = "bfloat16"  # what an image was rounded by, if it was not also decoded smaller
 _GROUP = 32  # inputs that share a scale at 8 bits; with 128, cosines to float32 fall below 0.995
 _WORTH_ROUNDING = 1e7  # weights; a smaller encoder takes little longer than decoding does
 _TELEMETRY = "openvino_telemetry"

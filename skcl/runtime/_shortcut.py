@@ -30,9 +30,9 @@ from skcl.runtime._conversions import (
     stamp_of,
     version_of,
 )
-from skcl.runtime._embedding import Run, embedded_batches, least_side
+from skcl.runtime._embedding import Run, embedded_batches
 from skcl.runtime._onnxruntime import ONNXRuntime, onnx_session
-from skcl.runtime._openvino import OpenVINO, rounds_unasked, started_before_fork
+from skcl.runtime._openvino import BFLOAT16, OpenVINO, rounds_unasked, started_before_fork
 from skcl.runtime._probes import EXACT_COSINE, FAST_COSINE, least_cosine, probe_images
 from skcl.runtime._resizing import Preparation, Resizing, stacked
 
@@ -164,15 +164,13 @@ class Shortcut:
         cache_for: Callable[[str | None], EmbeddingCache | None],
         may_round: bool = False,
     ) -> Iterator[np.ndarray]:
-        """Yield the features of `pictures`. `cache_for` takes the back end that rounds, if any."""
-        rounding = rounded_by = enough = None
-        if may_round and rounds_unasked(self.n_weights):
-            rounding = self._openvino(in_16_bits=True)
-        if rounding is not None:
-            rounded_by, enough = "openvino", least_side(self.probe_pixels().shape[1:])
+        """Yield the features of `pictures`. `cache_for` takes what rounds them, if anything."""
+        rounds = may_round and rounds_unasked(self.n_weights)
+        rounding = self._openvino(in_16_bits=True) if rounds else None
+        rounded_by = None if rounding is None else BFLOAT16
 
         def pixels_of(picture: Picture) -> np.ndarray:
-            return self.preprocess(picture.pixels(reading, enough))
+            return self.preprocess(picture.pixels(reading))
 
         def start(n_expected: int) -> Run:
             return rounding or self._exact_engine(n_expected)

@@ -69,7 +69,10 @@ def learned(encoder, images):
 
 def test_an_image_is_rounded_alike_in_any_company(vit, paths, tmp_path):
     rounded = embedded(vit, paths, "auto")
-    np.testing.assert_array_equal(rounded, embedded(vit, paths, "fast", backend="openvino"))
+    fast = embedded(vit, paths, "fast", backend="openvino")
+    np.testing.assert_array_equal(rounded[1:], fast[1:])
+    Image.open(paths[0]).save(tmp_path / "large.png")  # which cannot be decoded smaller
+    np.testing.assert_array_equal(embedded(vit, [tmp_path / "large.png"], "auto"), rounded[:1])
     assert np.abs(rounded - embedded(vit, paths, "exact")).max(axis=1).min() > 1e-4
     np.testing.assert_array_equal(embedded(vit, paths[:1], "auto"), rounded[:1])
     embedded(vit, paths[1:], "exact", cache_dir=tmp_path)
@@ -138,7 +141,7 @@ def test_answers_with_and_without_torch_round_only_many(clip, photos, paths, tmp
     np.testing.assert_allclose(without_torch(paths), exact, atol=1e-5)
 
 
-@pytest.mark.parametrize(("method", "rounded_by"), [("auto", "openvino"), ("dual", None)])
+@pytest.mark.parametrize(("method", "rounded_by"), [("auto", "bfloat16"), ("dual", None)])
 def test_the_shell_and_python_make_the_same_model(vit, photos, tmp_path, method, rounded_by):
     file, options = tmp_path / "m.skcl", ["--encoder", vit, "--method", method, "--device", "cpu"]
     assert main(["learn", str(file), str(photos / "day"), *options]) == 0
@@ -178,7 +181,7 @@ def test_a_merged_row_says_how_its_features_were_rounded(vit, photos):
     )
     rows = rows_of(exact.merge(rounded))
     np.testing.assert_array_equal(rows.features(16), rows_of(rounded).features(16))
-    assert set(rows.column("rounded_by")) == {"openvino"}
+    assert set(rows.column("rounded_by")) == {"bfloat16"}
 
 
 def test_rows_from_a_pipeline_are_still_recognised_after_a_merge(vit, photos, monkeypatch):
@@ -206,3 +209,21 @@ def test_another_encoder_gets_the_precision_of_the_method_or_its_own(vit, other_
     assert model.refit(method="dual", encoder=vit).encoder_.precision == "exact"
     given = ViTEmbedder(other_vit, precision="auto")
     assert model.refit(encoder=given).encoder_.precision == "auto"
+
+
+def test_rounded_sums_refuse_to_forget_in_float32(vit, photos, monkeypatch):
+    def summed(some):
+        model = ImageClassifier(
+            ViTEmbedder(vit, precision="auto"), "primal", keep_rows=False, width=60, device="cpu"
+        )
+        return model.fit(some.paths, some.labels)
+
+    images = load_images(photos)[::2]
+    model = summed(images)
+    with monkeypatch.context() as patch:
+        patch.setattr(_openvino, "has_bfloat16", lambda: False)
+        with pytest.raises(ValueError, match="needs OpenVINO and a CPU with bfloat16"):
+            model.forget_images(images.paths[:3])
+    model.forget_images(images.paths[:3])
+    X = model.encoder_.transform(images.paths)
+    assert_same_model(model.head_, summed(images[3:]).head_, X, 1e-4)
