@@ -11,7 +11,14 @@ from skcl._images import AS_STORED, Bands, Reading, ValueRange
 from skcl.classifier._names import described_classes, prompts_with, with_names
 from skcl.classifier._state import ModelState
 from skcl.duct import DUCTClassifier
-from skcl.embedding import RESIZES, Embedder, Prompts, embeds_classes, make_embedder
+from skcl.embedding import (
+    RESIZES,
+    Embedder,
+    Prompts,
+    embeds_classes,
+    make_embedder,
+    rounds_at_no_cost,
+)
 from skcl.rail import (
     RAILDual,
     RAILDualCV,
@@ -129,7 +136,8 @@ def as_embedder(
     if isinstance(encoder, str):
         embedder = make_embedder(encoder)
         if method == "auto":  # the papers' methods get the papers' features
-            embedder.set_params(layers="auto", precision="auto")
+            precision = "auto" if rounds_at_no_cost(embedder) else "exact"
+            embedder.set_params(layers="auto", precision=precision)
     elif isinstance(encoder, Embedder):
         embedder = clone(encoder)
     else:

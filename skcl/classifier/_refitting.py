@@ -110,7 +110,7 @@ def _embedder_for(
     for name, value in kept.items():
         if isinstance(encoder, str) or str(getattr(encoder, name)) in ("None", "auto"):
             setattr(new, name, value)
-    if isinstance(encoder, str) and old.precision != "auto":  # or else it goes by the method
+    if isinstance(encoder, str) and old.precision != "auto":  # or else it is as for a new model
         new.precision = old.precision
     if not embeds_classes(new) and not state.learned_classes:
         raise ValueError(f"The model has only names, and {encoder} cannot embed those.")

@@ -95,8 +95,8 @@ def add_encoder(command: ArgumentParser, when: str = "only if the model's own ha
     add(
         "--precision",
         choices=("auto", "exact", "fast"),
-        help="fast allows 16 or 8 bits this time, and auto 16 on some CPUs (default: auto with "
-        "--method auto, or else exact)",
+        help="fast allows 16 or 8 bits this time, and auto 16 on some CPUs (default: the "
+        "model's own)",
     )
     add_device(command)
 

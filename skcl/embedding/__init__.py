@@ -27,7 +27,7 @@ from skcl.embedding._pair import PairEmbedder, inner_parts, make_embedder
 from skcl.embedding._patches import N_PATCHES, WithPatches
 from skcl.embedding._prompts import Prompts
 from skcl.embedding._resizing import RESIZES, black_and_white, find_resizing
-from skcl.embedding._spec import name_of
+from skcl.embedding._spec import name_of, rounds_at_no_cost
 from skcl.embedding._text import TextEmbedder, check_templates, embeds_classes
 from skcl.embedding._tokens import Box, Window, seen_box
 from skcl.embedding._vit import ViTEmbedder

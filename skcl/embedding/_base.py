@@ -212,7 +212,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     def _embed_here(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
         self._batch_size()  # or refuse it
         shortcut = self._shortcut()
-        if shortcut is None or (self._precision() == "auto" and rounds_unasked(shortcut.n_weights)):
+        if shortcut is None or (self._precision() == "auto" and rounds_unasked()):
             yield from self._embed_batches(pictures, len(pictures), self._encoder())
             self._note_shortcut()
         else:

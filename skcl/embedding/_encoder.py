@@ -54,10 +54,6 @@ class Encoder:
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
-    @cached_property
-    def n_weights(self) -> int:
-        return sum(parameter.numel() for parameter in self.network.parameters())
-
     def digests(self) -> list[str]:
         """Return a hash of each tensor that the identity covers."""
         return [*map(tensor_digest, self.network.state_dict().values()), *self.text_digests]

@@ -142,7 +142,7 @@ def _is_available(backend: str) -> bool:
 
 def _is_worth_starting(encoder: Encoder, backend: str, n_images: int) -> bool:
     """Say whether a runtime would be quicker than torch, in float32."""
-    work = n_images * encoder.n_weights
+    work = n_images * sum(parameter.numel() for parameter in encoder.network.parameters())
     if work >= _WORTH_CONVERTING or (backend, False) in encoder.kept:
         return True
     return work >= _WORTH_LOADING and is_converted(encoder)
@@ -214,6 +214,6 @@ def rounding_engine(encoder: Encoder, backend: str, precision: str, n_images: in
     if precision == "fast":
         return engine_for(encoder, backend, True, n_images)
     may_round = precision == "auto" and backend in ("auto", "openvino")
-    if may_round and "openvino" in _runtimes_for(encoder) and rounds_unasked(encoder.n_weights):
+    if may_round and "openvino" in _runtimes_for(encoder) and rounds_unasked():
         return encoder.once("in 16 bits", partial(_in_16_bits, encoder))
     return None

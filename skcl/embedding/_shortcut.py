@@ -35,9 +35,7 @@ def _works(shortcut: Shortcut, encoder: Encoder) -> bool:
 
 def _checked(encoder: Encoder, folder: str, stamp: str) -> Shortcut:
     """One that fails has no preparations, and its note keeps others from trying again."""
-    failed = Shortcut(
-        encoder.identity, encoder.cache_key, encoder.parts, encoder.n_weights, folder, stamp, ()
-    )
+    failed = Shortcut(encoder.identity, encoder.cache_key, encoder.parts, folder, stamp, ())
     is_pair = isinstance(encoder.preprocess, ForEach)
     members = cast(ForEach, encoder.preprocess).encoders if is_pair else [encoder]
     preparations = tuple(filter(None, map(exact_preparation, members)))

@@ -45,3 +45,10 @@ def name_of(embedder: Embedder) -> str:
         return f"clip:{model}"
     tag = "" if embedder.trained_as is None else f"@{embedder.trained_as}"
     return f"clip:{model}/{source['pretrained']}{tag}"
+
+
+def rounds_at_no_cost(embedder: Embedder) -> bool:
+    """Say whether bfloat16 was measured to cost under 0.3 points on average, and one at worst."""
+    if not isinstance(embedder, CLIPEmbedder):
+        return False
+    return (embedder.model, embedder.pretrained) == ("ViT-B-16", "openai")

@@ -13,7 +13,6 @@ from skcl._core import Array, to_numpy
 
 BFLOAT16 = "bfloat16"  # what an image was rounded by, if it was not also decoded smaller
 _GROUP = 32  # inputs that share a scale at 8 bits; with 128, cosines to float32 fall below 0.995
-_WORTH_ROUNDING = 1e7  # weights; a smaller encoder takes little longer than decoding does
 _TELEMETRY = "openvino_telemetry"
 _STARTED_IN: set[int] = set()
 
@@ -64,15 +63,15 @@ def has_bfloat16() -> bool:
     return "BF16" in _library().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def rounds_unasked(n_weights: int) -> bool:
-    """Say whether ``precision="auto"`` has OpenVINO run an encoder in 16 bits.
+def rounds_unasked() -> bool:
+    """Say whether ``precision="auto"`` has OpenVINO compute in 16 bits here.
 
     The number of images plays no part, nor what has been converted or cached. Copies of an image
     are known by their equal features, so a model must round all that it learns alike. For the same
     reason no other engine will do: OpenVINO's features do not depend on the rest of the batch.
     """
     with suppress(Exception):  # OpenVINO may be missing or broken, and has kinds of its own
-        return n_weights >= _WORTH_ROUNDING and not started_before_fork() and has_bfloat16()
+        return not started_before_fork() and has_bfloat16()
     return False
 
 

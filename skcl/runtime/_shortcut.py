@@ -89,7 +89,6 @@ class Shortcut:
     identity: str
     cache_key: str
     parts: tuple[int, ...] | None
-    n_weights: int
     folder: str  # among the conversions
     stamp: str  # of that, when it was checked
     preparations: tuple[Preparation, ...]  # two for a pair
@@ -165,8 +164,7 @@ class Shortcut:
         may_round: bool = False,
     ) -> Iterator[np.ndarray]:
         """Yield the features of `pictures`. `cache_for` takes what rounds them, if anything."""
-        rounds = may_round and rounds_unasked(self.n_weights)
-        rounding = self._openvino(in_16_bits=True) if rounds else None
+        rounding = self._openvino(in_16_bits=True) if may_round and rounds_unasked() else None
         rounded_by = None if rounding is None else BFLOAT16
 
         def pixels_of(picture: Picture) -> np.ndarray:

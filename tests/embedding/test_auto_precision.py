@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from skcl import ImageClassifier, load, save
 from skcl._images import as_pictures
-from skcl.classifier import _recognising, as_classifier, embedded_for, rows_of
+from skcl.classifier import _recipe, _recognising, as_classifier, embedded_for, rows_of
 from skcl.cli import main
 from skcl.datasets import load_images
 from skcl.embedding import (
@@ -16,6 +16,7 @@ from skcl.embedding import (
     _encoder,
     _engines,
     giving_patches,
+    rounds_at_no_cost,
     shortcut_of,
     source_of,
 )
@@ -46,7 +47,7 @@ def bfloat16(vnni, monkeypatch):
 
         monkeypatch.setattr(_openvino.OpenVINO, "__init__", in_8_bits)
         monkeypatch.setattr(_openvino, "has_bfloat16", lambda: True)
-    monkeypatch.setattr(_openvino, "_WORTH_ROUNDING", 0)
+    monkeypatch.setattr(_recipe, "rounds_at_no_cost", lambda embedder: True)
     _encoder._load.cache_clear()  # with the engines that have started
     yield
     _encoder._load.cache_clear()
@@ -65,6 +66,21 @@ def assert_exact(features, vit, paths):
 
 def learned(encoder, images):
     return ImageClassifier(encoder, device="cpu").fit(images.paths, images.labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [
+        ("clip", "auto"),
+        ("clip:ViT-B-16/openai", "auto"),
+        ("clip:ViT-B-32/openai", "exact"),
+        ("facebook/dinov2-small", "exact"),
+        ("clip+facebook/dinov2-small", "exact"),
+    ],
+)
+def test_it_is_the_default_only_where_its_cost_is_known(name, precision, monkeypatch):
+    monkeypatch.setattr(_recipe, "rounds_at_no_cost", rounds_at_no_cost)
+    assert _recipe.as_embedder(name, "auto", "cpu", cache_dir=None).precision == precision
 
 
 def test_an_image_is_rounded_alike_in_any_company(vit, paths, tmp_path):
@@ -91,10 +107,9 @@ def test_other_engines_keep_float32(vit, paths, backend):
     [
         (_openvino, "has_bfloat16", lambda: False),
         (_openvino, "has_bfloat16", lambda: 1 / 0),
-        (_openvino, "_WORTH_ROUNDING", 1e7),
         (_engines, "FAST_COSINE", 1 - 1e-9),
     ],
-    ids=["no bfloat16", "a broken OpenVINO", "a small encoder", "one that needs more bits"],
+    ids=["no bfloat16", "a broken OpenVINO", "one that needs more bits"],
 )
 def test_it_keeps_float32_without_a_word(vit, paths, monkeypatch, recwarn, module, name, value):
     monkeypatch.setattr(module, name, value)
