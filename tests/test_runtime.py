@@ -40,7 +40,7 @@ from skcl.runtime import Embedded, Resizing, SavedModel, _known_rows, in_cache
 from skcl.runtime._drift import _chance_of_at_least
 from skcl.runtime._familiarity import Judge
 from skcl.runtime._saved_heads import read_head
-from tests.helpers import blobs, python
+from tests.helpers import blobs, build_vit, python
 
 NAMES = np.array(["yew", "oak", "ash", "elm", "fir"])
 
@@ -223,8 +223,9 @@ def test_a_model_of_good_parts_is_judged_by_its_patches(fine_vit, parts, tmp_pat
     assert min(answer["confidence"] for answer in answers) < 0.01
 
 
-def test_the_estimators_answer_when_the_arrays_cannot(vit, other_vit, photos, tmp_path):
+def test_the_estimators_answer_when_the_arrays_cannot(vit, photos, tmp_path):
     images, file = load_images(photos)[::4], tmp_path / "m.skcl"
+    never_converted = build_vit(tmp_path / "own", seed=7)
 
     def is_quick(*steps, name=vit, unknown=False, **params):
         embedder = make_embedder(name, backend="onnxruntime" if name == vit else "torch")
@@ -238,7 +239,7 @@ def test_the_estimators_answer_when_the_arrays_cannot(vit, other_vit, photos, tm
     assert is_quick(RAILDual(), unknown=True)
     assert is_quick(without_rows)
     assert not is_quick(without_rows, unknown=True)
-    assert not is_quick(RAILDual(), name=other_vit, resize="whole")  # which is not converted
+    assert not is_quick(RAILDual(), name=never_converted)
     assert not is_quick(RAILDual(), precision="fast")
     assert not is_quick(StandardScaler(), RAILDual())
     assert not is_quick(DUCTClassifier(epochs=1))
