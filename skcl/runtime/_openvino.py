@@ -59,6 +59,7 @@ def _with_8_bit_weights(model: Any) -> None:
     model.validate_nodes_and_infer_types()
 
 
+@cache
 def has_bfloat16() -> bool:
     return "BF16" in _library().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
