@@ -59,9 +59,8 @@ class NotFast(ValueError):
 @dataclass(frozen=True)
 class Engine:
     run: Run
-    rounded_by: str | None = (
-        None  # `BFLOAT16`, or under fast the back end that gives these features
-    )
+    # `BFLOAT16`, or under fast the back end that gives these very features.
+    rounded_by: str | None = None
 
 
 def _check(run: Run, encoder: Encoder, fast: bool) -> None:
