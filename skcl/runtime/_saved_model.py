@@ -88,9 +88,8 @@ class SavedModel(Answerer):
 
     def embedded(self, pictures: Sequence[Picture], with_patches: bool) -> Embedded:
         batches, params = [], self.state["steps"][0]["params"]
-        may_round = (
-            params["precision"] == "auto" and len(pictures) > FEW_IMAGES and not with_patches
-        )
+        are_many = len(pictures) > FEW_IMAGES
+        may_round = params["precision"] == "auto" and are_many and not with_patches
         may_cache_forgotten = self.cache_dir is not None and "forgotten" in self.state
         forgotten = self.file.table(self.state["forgotten"]) if may_cache_forgotten else ()
         with (
