@@ -212,7 +212,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
     def _embed_here(self, pictures: list[Picture]) -> Iterator[np.ndarray]:
         self._batch_size()  # or refuse it
         shortcut = self._shortcut()
-        if shortcut is None or (self._precision() == "auto" and rounds_unasked()):
+        if shortcut is None or (self.precision == "auto" and rounds_unasked()):
             yield from self._embed_batches(pictures, len(pictures), self._encoder())
             self._note_shortcut()
         else:
@@ -256,15 +256,11 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         # On a CPU a larger batch is no faster, and takes more memory.
         return max(8, 2 * torch.get_num_threads()) if self._device() == CPU else 128
 
-    def _precision(self) -> str:
-        """Only the cost of rounding features is known to be small, so auto spares patches."""
-        precision = check_choice("precision", self.precision, PRECISIONS)
-        return "exact" if precision == "auto" and self._gives_patches else precision
-
     def _rounding_engine(self, encoder: Encoder, n_images: int) -> Engine | None:
         if self.precision == _AS_LEARNED:
             return engine_for(encoder, self.backend, True, n_images, insist=True)
-        return rounding_engine(encoder, self.backend, self._precision(), n_images)
+        precision = check_choice("precision", self.precision, PRECISIONS)
+        return rounding_engine(encoder, self.backend, precision, n_images)
 
     def _embed_batches(
         self, pictures: list[Picture], n_images: int, encoder: Encoder
@@ -306,9 +302,17 @@ def with_adaptation(embedder: Embedder, adaptation: Adaptation | None) -> Embedd
     return embedder
 
 
+def _rounding_only_if_asked(embedder: Embedder) -> Embedder:
+    """Return a copy in which ``precision="auto"`` has become exact."""
+    embedder = copy.copy(embedder)
+    if embedder.precision == "auto":
+        embedder.precision = "exact"
+    return embedder
+
+
 def giving_patches(embedder: Embedder) -> Embedder:
     """Return a copy whose output goes on with some patches, if its inner layers show any."""
-    embedder = copy.copy(embedder)
+    embedder = _rounding_only_if_asked(embedder)  # what that costs is known only for features
     embedder._gives_patches = True
     return embedder
 
@@ -338,18 +342,17 @@ def start_engine(embedder: Embedder, may_convert: bool) -> None:
 
 def for_answers(embedder: Embedder, n_images: int) -> Embedder:
     """Return the embedder for features that are not kept. A few come sooner in float32."""
-    if embedder.precision == "auto" and n_images <= FEW_IMAGES:
-        return rounding_as(embedder, None)
-    return embedder
+    return _rounding_only_if_asked(embedder) if n_images <= FEW_IMAGES else embedder
 
 
-def rounding_as(embedder: Embedder, backend: str | None) -> Embedder:
-    """Return a copy that gives the features of a picture whose `rounded_by` is `backend`."""
-    if backend == BFLOAT16:
-        return copy.copy(embedder).set_params(precision="auto", backend="auto")
-    if backend is None:
-        return copy.copy(embedder).set_params(precision="exact")
-    return copy.copy(embedder).set_params(precision=_AS_LEARNED, backend=backend)
+def rounding_as(embedder: Embedder, rounded_by: str | None) -> Embedder:
+    """Return a copy that gives the features of a picture which was so `rounded_by`."""
+    embedder = copy.copy(embedder)
+    if rounded_by is None:
+        return embedder.set_params(precision="exact")
+    if rounded_by == BFLOAT16:
+        return embedder.set_params(precision="auto", backend="auto")
+    return embedder.set_params(precision=_AS_LEARNED, backend=rounded_by)
 
 
 def shortcut_of(embedder: Embedder) -> Shortcut | None:
@@ -360,9 +363,8 @@ def shortcut_of(embedder: Embedder) -> Shortcut | None:
 def outputs_of(encoder: Encoder, embedder: Embedder, X: Data) -> Iterator[np.ndarray]:
     """Yield another encoder's output in batches, with the engine and the cache of `embedder`."""
     backend = embedder.backend if encoder.device == CPU else "torch"
-    embedder = copy.copy(embedder).set_params(device=str(encoder.device), backend=backend)
-    if embedder.precision == "auto":  # as for patches
-        embedder.precision = "exact"
+    embedder = _rounding_only_if_asked(embedder)  # as for patches
+    embedder.set_params(device=str(encoder.device), backend=backend)
     pictures = as_pictures(X)
     return embedder._embed_batches(pictures, len(pictures), encoder)
 
